@@ -1,0 +1,23 @@
+#include "arch/arch.h"
+
+#include <string.h>
+
+#include "arch/x86.h"
+
+const Arch *const arch_all[] = {&arch_x86_64, NULL};
+
+const Arch *arch_by_name(const char *name)
+{
+    const Arch *const *arch = arch_all;
+    while (*arch && strcmp((*arch)->name, name) != 0)
+        arch++;
+    return *arch;
+}
+
+const Arch *arch_by_gdb_name(const char *gdb_name)
+{
+    const Arch *const *arch = arch_all;
+    while (*arch && strcmp((*arch)->gdb_name, gdb_name) != 0)
+        arch++;
+    return *arch;
+}

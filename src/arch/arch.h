@@ -1,0 +1,91 @@
+// One constant table per guest CPU. Everything here is pure, so that the plugin can link it.
+#pragma once
+
+#include <stddef.h>
+
+#include "base/sample.h"
+#include "memory/memory.h"
+
+// The registers that unwinding follows.
+typedef enum {
+    REG_SP,
+    REG_FP,
+    REG_LR,
+    REG_ALT,         // a second frame or link register: r10, ecx, Thumb's r7, RISC-V's t0
+    REG_TRAP_PC,     // where the current trap returns to, if a register holds that
+    REG_TRAP_STATUS, // and with which privilege
+    REG_TRAP_SP,     // the stack pointer that it left in a register
+    REG_COUNT,
+} Register;
+
+// The registers that control address translation; their meaning is the architecture's.
+typedef struct {
+    bool enabled;
+    uint8_t format;
+    uint64_t root[2];
+    uint64_t control;
+} Mmu;
+
+// A vCPU at one moment, in terms that hold for every architecture.
+typedef struct {
+    uint64_t pc; // linear
+    uint64_t registers[REG_COUNT];
+    uint32_t known;      // a bit per Register
+    uint64_t code_base;  // added to return addresses, on x86 outside 64-bit code
+    uint64_t stack_base; // added to stack addresses, likewise
+    uint64_t space;      // tells user address spaces apart; 0 if unknown
+    Mmu mmu;
+    bool mmu_known;
+    Isa isa;
+    bool user;
+    bool interrupts_masked;
+    bool halted;
+    bool halted_known; // if not, the instruction before the pc decides
+} CpuState;
+
+// How QEMU names a register that an architecture needs.
+typedef struct {
+    const char *names[2];     // in target.xml and the plugin API; the second is another spelling
+    const char *dump_keys[2]; // in `info registers`, without the padding and the `=`
+    uint8_t dump_field;       // which of the hex numbers after that key it is
+} RegisterName;
+
+#define ARCH_MAX_REGISTERS 32
+
+// What a sampler could read of an architecture's registers, in the order of its table.
+typedef struct {
+    uint64_t values[ARCH_MAX_REGISTERS];
+    uint32_t known;
+} RawRegisters;
+
+static inline void raw_registers_set(RawRegisters *raw, unsigned index, uint64_t value)
+{
+    raw->values[index] = value;
+    raw->known |= 1U << index;
+}
+
+static inline bool raw_registers_has(const RawRegisters *raw, unsigned index)
+{
+    return (raw->known >> index) & 1;
+}
+
+// To port qprof, fill in one of these and list it in arch.c.
+typedef struct {
+    const char *name;         // as in qemu-system-NAME, and in recordings
+    const char *gdb_name;     // target.xml's <architecture>
+    uint16_t elf_machines[2]; // the code that it can run, its own first; 0 for none
+    unsigned word_bytes;
+    const RegisterName *registers;
+    unsigned register_count;
+    // False if the pc is missing.
+    bool (*interpret)(const RawRegisters *raw, CpuState *state);
+    // Walks the page tables in `physical`. Called only when the MMU is enabled.
+    bool (*translate)(const Mmu *mmu, Memory *physical, uint64_t address, uint64_t *translated);
+} Arch;
+
+// NULL if there is none.
+const Arch *arch_by_name(const char *name);
+const Arch *arch_by_gdb_name(const char *gdb_name);
+
+// Every architecture, then NULL.
+extern const Arch *const arch_all[];

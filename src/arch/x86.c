@@ -1,0 +1,132 @@
+#include "arch/x86.h"
+
+#include <elf.h>
+
+enum {
+    RAW_IP,
+    RAW_SP,
+    RAW_BP,
+    RAW_CX,
+    RAW_R10,
+    RAW_FLAGS,
+    RAW_CS,
+    RAW_SS,
+    RAW_CR0,
+    RAW_CR3,
+    RAW_CR4,
+    RAW_EFER,
+    RAW_CS_BASE,
+    RAW_CS_FLAGS,
+    RAW_SS_BASE,
+    RAW_HALTED,
+    RAW_COUNT,
+};
+
+static const RegisterName registers[RAW_COUNT] = {
+    [RAW_IP] = {{"rip", "eip"}, {"RIP", "EIP"}},
+    [RAW_SP] = {{"rsp", "esp"}, {"RSP", "ESP"}},
+    [RAW_BP] = {{"rbp", "ebp"}, {"RBP", "EBP"}},
+    [RAW_CX] = {{"rcx", "ecx"}, {"RCX", "ECX"}},
+    [RAW_R10] = {{"r10"}, {"R10"}},
+    [RAW_FLAGS] = {{"eflags"}, {"RFL", "EFL"}},
+    [RAW_CS] = {{"cs"}, {"CS"}},
+    [RAW_SS] = {{"ss"}, {"SS"}},
+    [RAW_CR0] = {{"cr0"}, {"CR0"}},
+    [RAW_CR3] = {{"cr3"}, {"CR3"}},
+    [RAW_CR4] = {{"cr4"}, {"CR4"}},
+    [RAW_EFER] = {{"efer"}, {"EFER"}},
+    [RAW_CS_BASE] = {{NULL}, {"CS"}, 1},
+    [RAW_CS_FLAGS] = {{NULL}, {"CS"}, 3},
+    [RAW_SS_BASE] = {{NULL}, {"SS"}, 1},
+    [RAW_HALTED] = {{NULL}, {"HLT"}},
+};
+
+#define CR0_PROTECTED (UINT64_C(1) << 0)
+#define CR0_PAGING (UINT64_C(1) << 31)
+#define CR4_LARGE_PAGES (1U << 4)
+#define CR4_PAE (1U << 5)
+#define CR4_5_LEVEL (1U << 12)
+#define EFER_LONG_ACTIVE (1U << 10)
+#define FLAGS_INTERRUPTS (1U << 9)
+#define FLAGS_VM86 (1U << 17)
+#define SEGMENT_64_BIT (1U << 21)
+#define SEGMENT_32_BIT (1U << 22)
+#define CR3_ADDRESS UINT64_C(0x000fffffffffffe0)
+
+static bool has_real_segments(const uint64_t *raw)
+{
+    return !(raw[RAW_CR0] & CR0_PROTECTED) || (raw[RAW_FLAGS] & FLAGS_VM86);
+}
+
+static Isa code_size(const RawRegisters *registers_read)
+{
+    const uint64_t *raw = registers_read->values;
+    bool long_mode = raw[RAW_EFER] & EFER_LONG_ACTIVE;
+    if (has_real_segments(raw))
+        return ISA_X86_16;
+    // Only the dump shows the code segment. Without it, the image that holds the code corrects
+    // this.
+    if (!raw_registers_has(registers_read, RAW_CS_FLAGS))
+        return long_mode ? ISA_X86_64 : ISA_X86_32;
+    if (long_mode && (raw[RAW_CS_FLAGS] & SEGMENT_64_BIT))
+        return ISA_X86_64;
+    return raw[RAW_CS_FLAGS] & SEGMENT_32_BIT ? ISA_X86_32 : ISA_X86_16;
+}
+
+static uint64_t segment_base(const RawRegisters *raw, unsigned base, unsigned selector)
+{
+    if (raw_registers_has(raw, base))
+        return raw->values[base];
+    return has_real_segments(raw->values) ? raw->values[selector] << 4 : 0;
+}
+
+static Mmu read_mmu(const uint64_t *raw)
+{
+    Mmu mmu = {.enabled = raw[RAW_CR0] & CR0_PAGING, .root = {raw[RAW_CR3] & CR3_ADDRESS}};
+    if (raw[RAW_EFER] & EFER_LONG_ACTIVE)
+        mmu.format = raw[RAW_CR4] & CR4_5_LEVEL ? X86_PAGING_5_LEVEL : X86_PAGING_4_LEVEL;
+    else if (raw[RAW_CR4] & CR4_PAE)
+        mmu.format = X86_PAGING_PAE;
+    else
+        mmu.format = raw[RAW_CR4] & CR4_LARGE_PAGES ? X86_PAGING_32_PSE : X86_PAGING_32;
+    if (mmu.format != X86_PAGING_PAE)
+        mmu.root[0] = PAGE_START(mmu.root[0]);
+    return mmu;
+}
+
+static bool interpret(const RawRegisters *registers_read, CpuState *state)
+{
+    const uint64_t *raw = registers_read->values;
+    Isa isa = code_size(registers_read);
+    *state = (CpuState){
+        .registers = {[REG_SP] = raw[RAW_SP],
+                      [REG_FP] = raw[RAW_BP],
+                      [REG_ALT] = raw[isa == ISA_X86_64 ? RAW_R10 : RAW_CX]},
+        .known = 1U << REG_SP | 1U << REG_FP | 1U << REG_ALT,
+        .mmu = read_mmu(raw),
+        .mmu_known = raw_registers_has(registers_read, RAW_CR3),
+        .isa = isa,
+        .user = has_real_segments(raw) ? raw[RAW_FLAGS] & FLAGS_VM86 : (raw[RAW_CS] & 3) == 3,
+        .interrupts_masked = !(raw[RAW_FLAGS] & FLAGS_INTERRUPTS),
+        .halted = raw[RAW_HALTED],
+        .halted_known = raw_registers_has(registers_read, RAW_HALTED),
+    };
+    if (isa != ISA_X86_64) {
+        state->code_base = segment_base(registers_read, RAW_CS_BASE, RAW_CS);
+        state->stack_base = segment_base(registers_read, RAW_SS_BASE, RAW_SS);
+    }
+    state->pc = isa == ISA_X86_64 ? raw[RAW_IP] : (uint32_t)(state->code_base + raw[RAW_IP]);
+    state->space = state->mmu.enabled ? state->mmu.root[0] : 0;
+    return raw_registers_has(registers_read, RAW_IP);
+}
+
+const Arch arch_x86_64 = {
+    .name = "x86_64",
+    .gdb_name = "i386:x86-64",
+    .elf_machines = {EM_X86_64, EM_386},
+    .word_bytes = 8,
+    .registers = registers,
+    .register_count = RAW_COUNT,
+    .interpret = interpret,
+    .translate = x86_translate,
+};

@@ -1,0 +1,85 @@
+// What a sample is: the words that samplers, the unwinder and the recording share.
+// Recordings store these enums' values, so add to their ends only.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PAGE_BYTES 4096u
+#define PAGE_OFFSET(address) ((uint32_t)((address) & (PAGE_BYTES - 1)))
+#define PAGE_START(address) ((address) & ~(uint64_t)(PAGE_BYTES - 1))
+
+// How code is encoded. One CPU may run several of these.
+typedef enum {
+    ISA_X86_16,
+    ISA_X86_32,
+    ISA_X86_64,
+    ISA_A64,
+    ISA_ARM,
+    ISA_THUMB,
+    ISA_RV32,
+    ISA_RV64,
+    ISA_COUNT,
+} Isa;
+
+// A page of guest code as it was when it ran. Other bytes at the same address, such as another
+// program's, make another page.
+typedef struct {
+    uint32_t id;       // from 1 upward, with gaps
+    uint16_t first_pc; // the offset of the first address seen in it, which is known to be code
+    uint8_t isa;
+    bool user;
+    bool paged;       // it ran with address translation on, which firmware mostly does not
+    uint64_t address; // virtual
+    uint64_t space;   // the address space in which it was first seen; 0 for kernel code
+    uint8_t bytes[PAGE_BYTES];
+} CodePage;
+
+enum {
+    FRAME_USER = 1,   // ran unprivileged
+    FRAME_RETURN = 2, // a return address; else a sampled or an interrupted pc
+};
+
+typedef struct {
+    uint64_t address;
+    uint32_t page; // the CodePage that holds frame_code_address(), or 0 if it could not be read
+    uint8_t flags;
+    uint8_t isa;
+} Frame;
+
+// The address to look up. A call may be its function's last instruction, hence the minus one.
+static inline uint64_t frame_code_address(const Frame *frame)
+{
+    return frame->address - ((frame->flags & FRAME_RETURN) != 0);
+}
+
+typedef enum {
+    STACK_WHOLE,
+    STACK_NOT_WALKED, // only the pc was asked for; neither whole nor shown as cut
+    STACK_CUT_DEPTH,
+    STACK_CUT_UNREADABLE,
+    STACK_CUT_LOOP,
+    STACK_CUT_NO_RULE,
+    STACK_CUT_BAD_CALLER, // what should be a return address follows no call
+    STACK_CUT_TORN,       // the guest moved on while its stack was read
+    STACK_END_COUNT,
+} StackEnd;
+
+typedef enum {
+    SAMPLE_KERNEL,
+    SAMPLE_USER,
+    SAMPLE_IDLE,   // halted until an interrupt
+    SAMPLE_STUCK,  // halted for good, as after a panic; counts as kernel time
+    SAMPLE_PARKED, // never started, or left halted by firmware; not counted
+    SAMPLE_KIND_COUNT,
+} SampleKind;
+
+typedef struct {
+    int64_t time_ns; // since the start of sampling; never decreases on one vCPU
+    uint64_t weight; // 1 for a time sample
+    uint32_t cpu;
+    SampleKind kind;
+    StackEnd end;
+    uint32_t depth;      // 0 only for an idle or parked vCPU whose place is unknown
+    const Frame *frames; // innermost first
+} Sample;

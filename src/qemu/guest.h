@@ -1,0 +1,59 @@
+// The QEMU that is being profiled: choosing it, starting it, and following its run state.
+// Use a Guest from one thread.
+#pragma once
+
+#include <sys/types.h>
+
+#include "arch/arch.h"
+#include "base/error.h"
+#include "memory/ram_map.h"
+
+// With no address, pid or command, the guest is the one QEMU that this user is running.
+typedef struct {
+    const char *qmp_address;
+    const char *gdb_address;
+    pid_t pid;
+    char **command;          // starts QEMU; used only when nothing above is given
+    bool keep_running;       // a started guest outlives the recording
+    const char *plugin_path; // loaded into a started QEMU that accepts it; NULL for none
+} GuestChoice;
+
+typedef struct Qmp Qmp;
+typedef struct Guard Guard;
+
+typedef struct {
+    const Arch *arch;
+    pid_t pid;           // QEMU's own; 0 if it is remote or unknown
+    char *version;       // "10.0.2"; NULL if unknown
+    char *accelerator;   // "tcg" or "kvm"; NULL if unknown
+    Qmp *qmp;            // NULL if there is only a gdbstub
+    Guard *guard;        // undoes what qprof did to the guest, should qprof die
+    RamMap ram;          // empty without QMP; guest_poll() keeps it current
+    uint32_t ram_serial; // goes up when `ram` changes
+    uint32_t resets;     // how often the guest has been reset
+    bool started;        // by qprof
+    char *plugin_absent; // why a started QEMU was not given the plugin, or NULL
+} Guest;
+
+// Never hangs. A guest that it starts is held before its first instruction until guest_release().
+// Call it before any thread is started, since it forks the guard.
+Guest *guest_open(const GuestChoice *choice, GError **error);
+
+// Lets a started guest run, unless its own command line says -S. Else does nothing.
+bool guest_release(Guest *guest, GError **error);
+
+typedef enum {
+    GUEST_RUNNING,
+    GUEST_PAUSED, // by its owner, or by QEMU itself
+    GUEST_ENDED,
+} GuestStatus;
+
+// Takes in what QEMU has announced. Cheap enough to call before every sample.
+GuestStatus guest_poll(Guest *guest);
+
+// The ELF files among QEMU's -kernel, -initrd and -bios. Free it with g_strfreev().
+char **guest_default_images(Guest *guest);
+
+// Ends a started guest unless it is to keep running, and leaves any other as it was found.
+void guest_close(Guest *guest);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Guest, guest_close)

@@ -1,0 +1,49 @@
+// Writes a recording while it is being taken. A thread of its own names new addresses and appends
+// to the file, so the calls that add samples never wait for DWARF or the disk.
+#pragma once
+
+#include "image/image_set.h"
+
+typedef struct Recorder Recorder;
+
+typedef struct {
+    const char *sampler;
+    const char *arch;
+    const char *qemu_version; // NULL if unknown
+    const char *accelerator;  // "tcg", "kvm", or NULL if unknown
+    const char *event;        // "time" or "instructions"
+    const char *call_graph;
+    const char *command_line; // qprof's own
+    double frequency;         // as asked, on each vCPU
+} RecordingSetup;
+
+// Totals since the start of sampling.
+typedef struct {
+    int64_t elapsed_ns; // without the time for which the guest's owner kept it paused
+    int64_t paused_ns;  // by qprof
+    uint64_t lost_samples;
+} RecordingTotals;
+
+// Fails if a recording could not be written at `path`. Changes nothing.
+bool recorder_check_path(const char *path, GError **error);
+
+// Moves a file that is already at `path` to PATH.old. `images` must outlive the recorder.
+Recorder *recorder_open(const char *path, const RecordingSetup *setup, ImageSet *images,
+                        GError **error);
+
+// Add each page once, before the first sample that refers to it. It is borrowed until the close.
+void recorder_add_page(Recorder *recorder, const CodePage *page);
+void recorder_add_sample(Recorder *recorder, const Sample *sample);
+void recorder_set_totals(Recorder *recorder, const RecordingTotals *totals);
+
+// A caution about how far to trust this recording, which every view shows.
+void recorder_add_warning(Recorder *recorder, const char *text);
+
+// A named moment, such as a reset of the guest.
+void recorder_add_mark(Recorder *recorder, int64_t time_ns, const char *name);
+
+// False once a write has failed; recorder_close() then says why.
+bool recorder_healthy(Recorder *recorder);
+
+// Writes what is left, with the images' final placements and names, and frees the recorder.
+bool recorder_close(Recorder *recorder, GError **error);

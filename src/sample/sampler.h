@@ -1,0 +1,44 @@
+// What every sampler offers. The session decides when to sample; a sampler knows no symbols.
+#pragma once
+
+#include "qemu/guest.h"
+#include "sample/collector.h"
+
+typedef struct {
+    double frequency;
+    double max_pause; // the share of time, from 0 to 1; with 0 a sampler must not pause
+    bool stacks;      // false for the pc alone
+} SamplerOptions;
+
+typedef struct SamplerKind SamplerKind;
+
+// The first member of each sampler's own state.
+typedef struct {
+    const SamplerKind *kind;
+    int64_t paused_ns;     // how long it has held the guest paused so far
+    uint64_t lost_samples; // taken but dropped
+    bool pauses;           // whether take() pauses the guest
+} Sampler;
+
+typedef enum {
+    TAKE_SAMPLED,
+    TAKE_GUEST_PAUSED, // by its owner, and left so; nothing was sampled
+    TAKE_FAILED,       // with ERROR_GUEST_ENDED if QEMU is gone
+} TakeResult;
+
+struct SamplerKind {
+    const char *name;
+    // Fails with ERROR_UNAVAILABLE where another sampler may serve. Leaves the guest as it was.
+    Sampler *(*open)(Guest *guest, const SamplerOptions *options, Collector *collector,
+                     GError **error);
+    // Delivers one sample of every vCPU, and leaves the guest running. A sampler that keeps its
+    // own pace delivers those that have gathered.
+    TakeResult (*take)(Sampler *sampler, GError **error);
+    // Only for a sampler that keeps its own pace: starts or suspends it.
+    void (*set_active)(Sampler *sampler, bool active);
+    void (*close)(Sampler *sampler);
+};
+
+extern const SamplerKind sampler_plugin;
+extern const SamplerKind sampler_gdb;
+extern const SamplerKind sampler_qmp;
