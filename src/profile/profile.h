@@ -1,0 +1,114 @@
+// A recording in memory: the one model that every view reads, and none changes.
+//
+// A sample points to a stack, a stack to its innermost location and its caller's stack, and a
+// location to its functions. Every index is in range, so views need no checks. Every string has
+// been through text_printable(), unless its comment says otherwise, and lives with the profile.
+#pragma once
+
+#include "recording/recorder.h"
+
+#define PROFILE_NO_IMAGE UINT32_MAX
+
+// Samples outside every stack, such as those of an idle vCPU whose place is unknown, have this
+// one. It has no location, and every chain of callers ends at it.
+#define PROFILE_EMPTY_STACK 0u
+
+typedef struct {
+    const char *name; // in full; two functions may share one
+    const char *file; // NULL if unknown
+    uint64_t start;   // in the image; 0 for a bucket, or a function that was only seen inlined
+    uint32_t image;   // or PROFILE_NO_IMAGE
+    bool bucket;      // [user], [firmware] or [unknown]: stands for code that has no name
+} ProfileFunction;
+
+typedef struct {
+    uint32_t function; // a function's id is its index
+    uint32_t line;     // 0 if unknown
+    const char *file;  // NULL if unknown; equal names are equal pointers
+} ProfileLine;
+
+typedef struct {
+    Frame frame;           // as sampled; see profile_page() for frame.page
+    uint64_t file_address; // frame_code_address() in the image, if there is one
+    uint32_t image;        // or PROFILE_NO_IMAGE
+    uint32_t line_count;   // at least 1
+    // Innermost first. The last is the real function, and the others were inlined into it.
+    const ProfileLine *lines;
+} ProfileLocation;
+
+typedef struct {
+    uint32_t location; // the innermost
+    uint32_t caller;   // the stack without that location; always a lower index
+    uint32_t depth;    // in locations
+    StackEnd end;      // why there is nothing beyond the outermost; the same along a chain
+} ProfileStack;
+
+typedef struct {
+    int64_t time_ns; // since the start of sampling, in whole microseconds
+    uint32_t stack;
+    uint16_t cpu;
+    uint8_t kind; // a SampleKind
+} ProfileSample;
+
+typedef struct {
+    int64_t time_ns;
+    const char *name;
+} ProfileMark;
+
+typedef struct ProfileStore ProfileStore;
+
+typedef struct {
+    const char *path;     // that it was loaded from
+    RecordingSetup setup; // only qemu_version and accelerator may be NULL
+    RecordingTotals totals;
+    int64_t start_unix_us; // the wall clock when the recording was opened
+    bool complete;         // false if it was cut short or damaged, which a warning then says
+    uint32_t cpu_count;    // one more than the highest vCPU index among the samples
+
+    const ImageInfo *images; // absolute_path is not fit to print
+    uint32_t image_count;
+    const char *const *warnings; // may have several lines
+    uint32_t warning_count;
+    const ProfileMark *marks;
+    uint32_t mark_count;
+    const CodePage *const *pages;
+    uint32_t page_count;
+
+    // Some of these may be reached by no sample.
+    const ProfileFunction *functions;
+    uint32_t function_count;
+    const ProfileLocation *locations;
+    uint32_t location_count;
+    const ProfileStack *stacks;
+    uint32_t stack_count; // at least 1
+
+    const ProfileSample *samples; // in the order recorded, which on each vCPU is by time
+    const uint64_t *weights;      // see profile_weight(); their sum fits in 63 bits
+    size_t sample_count;
+
+    ProfileStore *store; // owns all of the above
+} Profile;
+
+// A file that was cut short or damaged gives what is left, and a warning.
+Profile *profile_load(const char *path, GError **error);
+void profile_free(Profile *profile);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
+
+// Places more files (a NULL-ended list of FILE[@OFFSET]) by the recording's code pages, and names
+// the locations that have no name yet. A file that matches nothing adds a warning. This renumbers
+// the functions and moves the arrays, so call it before reading the profile.
+bool profile_add_names(Profile *profile, const char *const *specs, GError **error);
+
+// The page with this id, or NULL.
+const CodePage *profile_page(const Profile *profile, uint32_t id);
+
+static inline uint64_t profile_weight(const Profile *profile, size_t sample)
+{
+    return profile->weights ? profile->weights[sample] : 1;
+}
+
+// The function that really holds a location, with the line in its own body.
+static inline const ProfileLine *profile_real_line(const ProfileLocation *location)
+{
+    return &location->lines[location->line_count - 1];
+}
