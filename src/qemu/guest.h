@@ -19,7 +19,9 @@ typedef struct {
 } GuestChoice;
 
 typedef struct Qmp Qmp;
+typedef struct Gdb Gdb;
 typedef struct Guard Guard;
+typedef struct Launch Launch;
 
 typedef struct {
     const Arch *arch;
@@ -27,12 +29,19 @@ typedef struct {
     char *version;       // "10.0.2"; NULL if unknown
     char *accelerator;   // "tcg" or "kvm"; NULL if unknown
     Qmp *qmp;            // NULL if there is only a gdbstub
+    char *gdb_address;   // from --gdb, or from the command line of -p's QEMU; else NULL
+    Gdb *gdb;            // the gdbstub connection, once there is one; guest_close() closes it
     Guard *guard;        // undoes what qprof did to the guest, should qprof die
     RamMap ram;          // empty without QMP; guest_poll() keeps it current
     uint32_t ram_serial; // goes up when `ram` changes
     uint32_t resets;     // how often the guest has been reset
     bool started;        // by qprof
     char *plugin_absent; // why a started QEMU was not given the plugin, or NULL
+
+    // The rest is for guest.c alone.
+    Launch *launch;
+    int64_t ram_changed_ns;
+    int64_t ram_due_ns;
 } Guest;
 
 // Never hangs. A guest that it starts is held before its first instruction until guest_release().
