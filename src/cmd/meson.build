@@ -1,3 +1,5 @@
 command_sources += files(
+  'command.c',
+  'commands.c',
   'main.c',
 )

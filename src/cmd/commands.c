@@ -1,0 +1,90 @@
+#include "cmd/commands.h"
+
+#include <string.h>
+
+#define MAX_TYPOS 2
+
+// In the order of `qprof --help`.
+static const Command *const commands[] = {
+    &command_help,
+};
+
+// Insertions, deletions and replacements.
+static size_t edit_distance(const char *from, const char *to)
+{
+    size_t length = strlen(to);
+    g_autofree size_t *row = g_new(size_t, length + 1);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (; *from; from++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (*from != to[j - 1]);
+            size_t shifted = MIN(row[j], row[j - 1]) + 1;
+            diagonal = row[j];
+            row[j] = MIN(replaced, shifted);
+        }
+    }
+    return row[length];
+}
+
+const Command *commands_find(const char *name, GError **error)
+{
+    const Command *nearest = NULL;
+    size_t fewest_typos = MAX_TYPOS + 1;
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+        bool abbreviates = strlen(name) >= 3 && g_str_has_prefix(commands[i]->name, name);
+        size_t typos = abbreviates ? 0 : edit_distance(name, commands[i]->name);
+        if (typos < fewest_typos) {
+            fewest_typos = typos;
+            nearest = commands[i];
+        }
+    }
+    if (nearest)
+        error_set(error, ERROR_USAGE, "'%s' is not a command; did you mean `qprof %s`?", name,
+                  nearest->name);
+    else
+        error_set(error, ERROR_USAGE, "'%s' is not a command; `qprof --help` lists them", name);
+    return NULL;
+}
+
+void commands_print_help(FILE *out)
+{
+    fputs("qprof profiles whatever runs inside QEMU, from the outside.\n"
+          "\n"
+          "Usage:\n"
+          "  qprof COMMAND [OPTION...]\n"
+          "  qprof --version\n"
+          "\n"
+          "Commands:\n",
+          out);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        fprintf(out, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n"
+          "Examples:\n"
+          "  qprof record -k Kernel -- qemu-system-x86_64 ...   start a guest and profile it\n"
+          "  qprof record -k Kernel --qmp qmp-sock -d 5         profile one that is running\n"
+          "  qprof report                                       see where the time went\n",
+          out);
+}
+
+static int run_help(int argc, char **argv)
+{
+    g_autoptr(GError) error = NULL;
+    if (!command_parse(&command_help, "[COMMAND]", "qprof help report", NULL, &argc, &argv, &error))
+        return command_fail(error);
+    if (argc < 2) {
+        commands_print_help(stdout);
+        return EXIT_DONE;
+    }
+    const Command *command = commands_find(argv[1], &error);
+    if (!command)
+        return command_fail(error);
+    char flag[] = "--help";
+    char *arguments[] = {argv[1], flag, NULL};
+    return command->run(2, arguments);
+}
+
+const Command command_help = {"help", "Show a command's options", run_help};

@@ -1,0 +1,13 @@
+// The commands, each defined in a file of its own, and the table that finds them by name.
+#pragma once
+
+#include <stdio.h>
+
+#include "cmd/command.h"
+
+extern const Command command_help;
+
+// Fails with ERROR_USAGE, suggesting the nearest name, if there is no such command.
+const Command *commands_find(const char *name, GError **error);
+
+void commands_print_help(FILE *out);
