@@ -1,0 +1,48 @@
+// A client of QEMU's gdbstub. It never resumes a guest that it did not pause, and changes nothing
+// in the stub for longer than one write.
+#pragma once
+
+#include "qemu/guest.h"
+#include "qemu/target_xml.h"
+
+typedef struct Gdb Gdb;
+
+// For a guest that has a gdb_address and a guard, but no QMP: connects, and tells the CPU from the
+// stub's description. The connection stays in guest->gdb.
+const Arch *gdb_probe_arch(Guest *guest, GError **error);
+
+// Sets guest->gdb, unless that is set, and leaves the guest running or paused as it was.
+bool gdb_connect(Guest *guest, const char *address, GError **error);
+
+// Resumes the guest if this client has it paused. Call it before the guard is finished and QMP is
+// closed. `gdb` may be NULL.
+void gdb_close(Gdb *gdb);
+
+const TargetXml *gdb_target(const Gdb *gdb);
+
+// The most bytes that one `m` packet can read.
+size_t gdb_max_read(const Gdb *gdb);
+
+// Adds a packet to the next exchange, and returns the index of its reply.
+unsigned gdb_queue(Gdb *gdb, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+// Makes the `m` packets that are queued next read physical or virtual addresses, until the end of
+// the exchange. Physical ones need gdb_reads_physical().
+void gdb_queue_addressing(Gdb *gdb, bool physical);
+bool gdb_reads_physical(const Gdb *gdb);
+
+// Pauses the guest if it runs, sends the queue in one write and gathers the replies. The last
+// packet must be one that QEMU always answers.
+bool gdb_exchange(Gdb *gdb, GError **error);
+
+// A reply of the last exchange; empty if there was none. It lasts until the next exchange.
+const char *gdb_reply(const Gdb *gdb, unsigned index);
+
+// The output of an HMP command, in an exchange of its own. The caller frees it.
+char *gdb_monitor(Gdb *gdb, const char *line, GError **error);
+
+// Whether an exchange has paused the guest. If one has not, the pause is the owner's.
+bool gdb_holds_guest(const Gdb *gdb);
+
+// Ends this client's pause, if there is one, and adds its length to *paused_ns.
+bool gdb_release(Gdb *gdb, int64_t *paused_ns, GError **error);
