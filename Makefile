@@ -1,0 +1,45 @@
+# The short way in. Meson does the building; docs/development.md describes each target.
+PREFIX ?= /usr/local
+# Debian installs pytest for its own interpreter, which need not be the first on PATH.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+
+.PHONY: all demo test test-unit test-system lint bench install clean
+# Two targets at once would race for apt's lock. Ninja and pytest use every core anyway.
+.NOTPARALLEL:
+
+all:
+	@scripts/setup build
+	@test -e build/build.ninja || meson setup build
+	@ninja -C build
+
+demo: all
+	@scripts/setup demo
+	@qemu=$$(scripts/plugin-qemu) && PATH="$$qemu:$$PATH" demo/profile
+
+test: test-unit test-system
+
+test-unit:
+	@scripts/setup build test
+	@test -e build/sanitized/build.ninja || \
+		meson setup build/sanitized -Dunit_tests=true -Db_sanitize=address,undefined
+	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 meson test -C build/sanitized --print-errorlogs
+
+test-system: all
+	@scripts/setup demo test
+	@scripts/fetch-all
+	$(PYTHON) -m pytest -n auto --junitxml=build/pytest.xml $(TESTS)
+
+lint:
+	@scripts/setup build test lint
+	@PYTHON=$(PYTHON) scripts/lint $(FILES)
+
+bench: all
+	@scripts/setup demo test
+	$(PYTHON) -m bench $(BENCH)
+
+install: all
+	meson configure build --prefix="$(PREFIX)"
+	DESTDIR="$(if $(DESTDIR),$(abspath $(DESTDIR)))" meson install -C build
+
+clean:
+	rm -rf build

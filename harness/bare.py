@@ -1,0 +1,86 @@
+"""Builds the bare-metal test guest of tests/guests."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.files import ROOT, built
+from harness.qemu import Guest
+
+SOURCES = ROOT / "tests" / "guests"
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """How to build and boot the start-up code in tests/guests/NAME."""
+
+    target: str  # clang's name for it.
+    flags: tuple[str, ...]
+    machine: tuple[str, ...]
+    offset: int  # Where the guest runs, less where it is linked.
+
+
+ARCHITECTURES = {
+    "x86_64": Architecture(
+        target="x86_64-linux-gnu",
+        flags=("-mno-red-zone", "-mgeneral-regs-only", "-fcf-protection=none"),
+        machine=("-m", "32"),
+        offset=0xFFFFFFFF80100000,
+    ),
+}
+
+NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+VARIANTS = {
+    # Frame pointers and a symbol table, nothing else.
+    "fp": ("-fno-omit-frame-pointer", *NO_TABLES),
+    # No frame pointers; rules in .eh_frame, or in .debug_frame.
+    "cfi": ("-fomit-frame-pointer", "-g", "-fasynchronous-unwind-tables", "-DGUEST_EH_FRAME"),
+    "debug-frame": ("-fomit-frame-pointer", "-g", *NO_TABLES, "-DGUEST_DEBUG_FRAME"),
+    # Frame pointers, lines and rules.
+    "debug": ("-fno-omit-frame-pointer", "-g", *NO_TABLES, "-DGUEST_DEBUG_FRAME"),
+}
+
+FLAGS = (
+    "-std=gnu11", "-O2", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-fno-stack-protector",
+    "-fPIE", "-nostdlib", "-static-pie", "-fuse-ld=lld", "-Wl,-z,norelro", "-Wl,--build-id",
+)
+
+
+def build(
+    variant: str = "debug",
+    arch: str = "x86_64",
+    compiler: str = "clang",
+    flags: tuple[str, ...] = (),
+) -> Path:
+    """The guest's ELF file. The compiler "gcc" builds for x86 only."""
+    architecture = ARCHITECTURES[arch]
+    target = [f"--target={architecture.target}"] if compiler == "clang" else []
+    files = sorted([*SOURCES.glob("*.*"), *(SOURCES / arch).glob("*.*")])
+    command = [
+        compiler, *target, *FLAGS, *architecture.flags, *VARIANTS[variant], *flags,
+        f"-I{SOURCES}", f"-Wl,-T,{SOURCES / 'guest.ld'}",
+        *(str(file) for file in files if file.suffix in (".c", ".S")),
+    ]
+    return built(
+        f"guest-{arch}-{variant}.elf",
+        [*command, *files],
+        lambda output: subprocess.check_call([*command, "-o", str(output)]),
+    )
+
+
+def guest(
+    workload: str,
+    variant: str = "debug",
+    arch: str = "x86_64",
+    compiler: str = "clang",
+    flags: tuple[str, ...] = (),
+    solo: bool = False,
+) -> Guest:
+    """The guest, set to run a workload of tests/guests/guest.h.
+
+    With `solo`, it leaves every vCPU but the first parked in firmware.
+    """
+    elf = build(variant, arch, compiler, flags)
+    options = f"workload={workload}" + (" cpus=solo" if solo else "")
+    arguments = (*ARCHITECTURES[arch].machine, "-kernel", str(elf), "-append", options)
+    return Guest(arch, elf, arguments, ready="^panic:" if workload == "panic" else "^ready$")

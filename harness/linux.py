@@ -1,0 +1,73 @@
+"""Debian's own kernel, booted into a busybox shell script."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.files import built, fetched
+from harness.qemu import Guest
+
+# By QEMU's name of the architecture: Debian's name, the console, the machine.
+PLATFORMS = {
+    "x86_64": ("amd64", "ttyS0", ()),
+    "aarch64": ("arm64", "ttyAMA0", ("-M", "virt", "-cpu", "cortex-a57")),
+}
+
+INIT_PROLOGUE = """#!/bin/busybox sh
+/bin/busybox --install -s /bin
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+"""
+
+
+def folder(arch: str = "x86_64") -> Path:
+    """Holds vmlinuz, vmlinux, busybox, modules/ and debug-modules/."""
+    return fetched("fetch-linux", PLATFORMS[arch][0])
+
+
+def _write_initramfs(output: Path, init: str, files: Mapping[str, Path]) -> None:
+    with tempfile.TemporaryDirectory() as temporary:
+        root = Path(temporary)
+        for name in ("dev", "proc", "sys", "tmp"):
+            (root / name).mkdir()
+        for name, source in files.items():
+            copy = root / name.lstrip("/")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, copy)
+        (root / "init").write_text(init)
+        (root / "init").chmod(0o755)
+        names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
+        archive = subprocess.check_output(
+            ["cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0"], input=names.encode(), cwd=root
+        )
+    output.write_bytes(archive)
+
+
+def guest(
+    script: str,
+    files: Mapping[str, Path] | None = None,
+    arch: str = "x86_64",
+    kernel_options: str = "",
+) -> Guest:
+    """Runs `script` as init, with `files` at the paths that are their keys.
+
+    The script prints the line "ready" when its workload begins. QEMU ends when the script does.
+    """
+    _, console, machine = PLATFORMS[arch]
+    home = folder(arch)
+    init = f"{INIT_PROLOGUE}{script}\npoweroff -f\n"
+    contents = {"bin/busybox": home / "busybox", **(files or {})}
+    initramfs = built(
+        "initramfs.cpio",
+        [init, *contents, *contents.values()],
+        lambda output: _write_initramfs(output, init, contents),
+    )
+    arguments = (
+        *machine, "-m", "256", "-kernel", str(home / "vmlinuz"), "-initrd", str(initramfs),
+        # On a loaded host, the check that the timer ticks in time can fail and end the boot.
+        "-append", f"console={console} quiet panic=-1 no_timer_check {kernel_options}",
+    )
+    return Guest(arch, home / "vmlinux", arguments, ready="^ready$")

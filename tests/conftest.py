@@ -1,0 +1,25 @@
+"""Fixtures over the harness package; docs/development.md shows their use."""
+
+import contextlib
+
+import pytest
+
+from harness.qemu import Machine
+from harness.qprof import Qprof
+
+
+@pytest.fixture
+def qprof(tmp_path):
+    return Qprof(tmp_path)
+
+
+@pytest.fixture
+def qprofiler(tmp_path):
+    return Qprof(tmp_path, "qprofiler")
+
+
+@pytest.fixture
+def boot():
+    """Takes Machine's arguments. The machines end with the test."""
+    with contextlib.ExitStack() as machines:
+        yield lambda *arguments, **options: machines.enter_context(Machine(*arguments, **options))

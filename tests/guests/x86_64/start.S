@@ -1,0 +1,179 @@
+/* From a multiboot loader to guest_main in the high half; the ways into and out of the kernel. */
+#include "assembly.inc"
+#include "layout.h"
+
+#define PHYSICAL(symbol) (symbol - multiboot_header + LOAD_ADDRESS)
+#define MULTIBOOT_MAGIC 0x1badb002
+/* With the addresses spelt out, QEMU loads a 64-bit file too. */
+#define MULTIBOOT_ADDRESSES 0x10000
+#define TABLE 0x7   /* present, writable, open to user mode */
+#define LARGE 0x83  /* present, writable, 2 MiB */
+
+    .section .text.start, "ax"
+    .type multiboot_header, @object
+multiboot_header:
+    .long MULTIBOOT_MAGIC, MULTIBOOT_ADDRESSES, -(MULTIBOOT_MAGIC + MULTIBOOT_ADDRESSES)
+    .long LOAD_ADDRESS, LOAD_ADDRESS
+    .long PHYSICAL(image_data_end), PHYSICAL(image_end), PHYSICAL(_start)
+    .size multiboot_header, . - multiboot_header
+
+    .code32
+begin_function _start
+    CFI(.cfi_startproc)
+    CFI(.cfi_undefined 16) /* the return address */
+    movl $PHYSICAL(page_level4), %eax
+    movl $PHYSICAL(page_level3), %edx
+    movl $PHYSICAL(page_level2), %edi
+    /* One level-3 table serves both ends of the address space. */
+    leal TABLE(%edx), %ecx
+    movl %ecx, (%eax)
+    movl %ecx, 511 * 8(%eax)
+    leal TABLE(%edi), %ecx
+    movl %ecx, (%edx)
+    movl %ecx, 510 * 8(%edx)
+    movl $LARGE, %ecx
+1:  movl %ecx, (%edi)
+    addl $8, %edi
+    addl $0x200000, %ecx
+    cmpl $0x40000000, %ecx
+    jb 1b
+
+.Lenter_long_mode:
+    movl $0x20, %eax /* PAE */
+    movl %eax, %cr4
+    movl $PHYSICAL(page_level4), %eax
+    movl %eax, %cr3
+    movl $0xc0000080, %ecx /* EFER */
+    rdmsr
+    orl $0x100, %eax /* long mode */
+    wrmsr
+    movl $0x80000011, %eax /* paging, protection */
+    movl %eax, %cr0
+    movl $PHYSICAL(.Lgdt_pointer), %eax
+    lgdt (%eax)
+    ljmp $KERNEL_CODE, $PHYSICAL(.Llong_mode)
+
+    .code64
+.Llong_mode:
+    movl $KERNEL_DATA, %eax
+    movl %eax, %ds
+    movl %eax, %es
+    movl %eax, %ss
+    leaq 1f(%rip), %rax
+    addq $HIGH_HALF, %rax
+    jmp *%rax
+1:  movl $1, %r12d
+    lock xaddl %r12d, cpus_started(%rip)
+    cmpl $MAX_CPUS, %r12d
+    jae 2f
+    leal 1(%r12), %eax
+    imull $STACK_SIZE, %eax
+    leaq stacks(%rip), %rsp
+    addq %rax, %rsp
+    xorl %ebp, %ebp
+    movl %r12d, %edi
+    movl %ebx, %esi
+    call machine_init
+    movl %r12d, %edi
+    call guest_main
+2:  hlt
+    jmp 2b
+
+    .code32
+.Lother_cpu:
+    movl $KERNEL_DATA, %eax
+    movl %eax, %ds
+    jmp .Lenter_long_mode
+    CFI(.cfi_endproc)
+end_function _start
+
+    .code16
+begin_function trampoline
+    lgdtl %cs:.Lgdt_pointer - trampoline
+    movl $0x11, %eax
+    movl %eax, %cr0
+    ljmpl $BOOT_CODE, $PHYSICAL(.Lother_cpu)
+.Lgdt_pointer:
+    .word FIRST_TSS + 16 * MAX_CPUS - 1
+    .long PHYSICAL(gdt)
+end_function trampoline
+
+    .code64
+    .text
+begin_function fault_stub
+    .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+    pushq %\register
+    .endr
+    subq $8, %rsp
+    call fault_handle
+    addq $8, %rsp
+    .irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+    popq %\register
+    .endr
+    addq $8, %rsp /* the error code */
+    iretq
+end_function fault_stub
+
+/* Only wakes cpu_sleep, which acknowledges the interrupt. */
+begin_function timer_stub
+    iretq
+end_function timer_stub
+
+/* user_enter(count, code, &tss.rsp0) returns when the code traps to user_exit_stub. */
+begin_function user_enter
+    CFI(.cfi_startproc)
+    movq %rsp, (%rdx)
+    movq %rsp, %rdx /* the user code leaves it alone */
+    CFI(.cfi_def_cfa_register rdx)
+    pushq $USER_DATA
+    pushq $0 /* and needs no stack */
+    pushq $2
+    pushq $USER_CODE
+    pushq %rsi
+    iretq
+    CFI(.cfi_endproc)
+end_function user_enter
+
+begin_function user_exit_stub
+    CFI(.cfi_startproc)
+    CFI(.cfi_def_cfa_register rdx)
+    movq %rdx, %rsp
+    ret
+    CFI(.cfi_endproc)
+end_function user_exit_stub
+
+    .section .rodata
+    .globl user_program
+user_program:
+    movq %rbp, %rsi
+    xorl %ebp, %ebp
+1:  decl %edi
+    jnz 1b
+    movq %rsi, %rbp
+    int $0x80
+
+    .data
+    .balign 8
+    .globl gdt
+gdt:
+    .quad 0
+    .quad 0x00af9a000000ffff /* KERNEL_CODE */
+    .quad 0x00cf92000000ffff /* KERNEL_DATA */
+    .quad 0x00cf9a000000ffff /* BOOT_CODE */
+    .quad 0x00cff2000000ffff /* USER_DATA */
+    .quad 0x00affa000000ffff /* USER_CODE */
+    .skip 16 * MAX_CPUS
+
+    .bss
+    .balign 4096
+    .globl page_level3, cpus_started
+page_level4:
+    .skip 4096
+page_level3:
+    .skip 4096
+page_level2:
+    .skip 4096
+stacks:
+    .skip STACK_SIZE * MAX_CPUS
+cpus_started:
+    .skip 4
