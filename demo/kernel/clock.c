@@ -6,7 +6,6 @@
 #include "kernel/power.h"
 
 #define HPET_ADDRESS 0xfed00000
-#define HPET_ENABLE 1
 #define HPET_LONGEST_TICK 100000000
 #define FEMTOSECONDS_PER_MS 1000000000000
 
@@ -21,13 +20,11 @@ bool clock_init(bool prefer_whole_reads)
     if (tick == 0 || tick > HPET_LONGEST_TICK)
         power_fail("demo: this machine has no HPET; start QEMU with -machine hpet=on");
     ticks_per_ms = FEMTOSECONDS_PER_MS / tick;
-    hpet->configuration |= HPET_ENABLE;
 
     whole_reads = prefer_whole_reads && hpet_can_read_whole(hpet);
     if (prefer_whole_reads && !whole_reads)
-        console_print("demo: a 64-bit read of this HPET gives 0x%lx, not the time; "
-                      "keeping hpet=halves\n",
-                      hpet_read_whole(hpet));
+        console_print("demo: 64-bit reads of this HPET are not atomic; keeping hpet=halves\n");
+    hpet_start(hpet, 0);
     return whole_reads;
 }
 

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define HPET_ENABLE 1 /* In `configuration`. */
+
 struct hpet_registers {
     uint32_t capabilities;
     uint32_t femtoseconds_per_tick;
@@ -14,11 +16,17 @@ struct hpet_registers {
     uint32_t counter_high;
 };
 
+/* Sets the counter and lets it run. */
+void hpet_start(volatile struct hpet_registers *hpet, uint32_t count);
+
 /* Slow: three device accesses, which any HPET accepts. */
 uint64_t hpet_read_halves(const volatile struct hpet_registers *hpet);
 
-/* Fast: one access. Its answer is worthless unless hpet_can_read_whole(). */
+/* Fast: one access. It can be trusted only where hpet_can_read_whole(). */
 uint64_t hpet_read_whole(const volatile struct hpet_registers *hpet);
 
-/* Tries a 64-bit read on the running counter. QEMU 7.2 answers every one with 0. */
-bool hpet_can_read_whole(const volatile struct hpet_registers *hpet);
+/*
+ * Tests whether 64-bit reads are atomic, restarting the counter many times to do so. QEMU 7.2
+ * serves one as two, low half first, so a read during a carry is 2^32 ticks ahead.
+ */
+bool hpet_can_read_whole(volatile struct hpet_registers *hpet);

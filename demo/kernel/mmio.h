@@ -1,4 +1,4 @@
-/* Reads of memory-mapped device registers, each one access of exactly that width. */
+/* Memory-mapped device registers. Each function makes one access of exactly that width. */
 #pragma once
 
 #include <stdint.h>
@@ -8,6 +8,7 @@
 /* On the host, a unit test plays the device. */
 uint32_t mmio_read32(const volatile void *address);
 uint64_t mmio_read64(const volatile void *address);
+void mmio_write32(volatile void *address, uint32_t value);
 
 #else
 
@@ -19,6 +20,11 @@ static inline uint32_t mmio_read32(const volatile void *address)
 static inline uint64_t mmio_read64(const volatile void *address)
 {
     return *(const volatile uint64_t *)address;
+}
+
+static inline void mmio_write32(volatile void *address, uint32_t value)
+{
+    *(volatile uint32_t *)address = value;
 }
 
 #endif
