@@ -6,3 +6,21 @@ foreach name : [
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [core, cmocka]),
     protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
 endforeach
+
+# test_demo_NAME.c for each name, with the demo kernel's sources that it runs on the host.
+foreach name, sources : {
+  'heap': ['heap'],
+  'hpet': ['hpet'],
+  'options': ['options'],
+  'rbtree': ['rbtree'],
+  'regions': ['regions', 'rbtree'],
+  'zones': ['zones'],
+}
+  program_sources = ['test_demo_' + name + '.c']
+  foreach source : sources
+    program_sources += '../../demo/kernel' / source + '.c'
+  endforeach
+  test('demo_' + name, executable('test_demo_' + name, program_sources,
+      include_directories: '../../demo', dependencies: [glib, cmocka]),
+    protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
+endforeach
