@@ -4,6 +4,7 @@
 
 #include "arch/arch.h"
 #include "image/image.h"
+#include "image/source_frame.h"
 
 typedef struct ImageSet ImageSet;
 
@@ -35,14 +36,6 @@ typedef struct {
 bool image_set_locate(ImageSet *set, const Frame *frame, Placement *placement);
 
 // Strings live as long as the set. They are not yet fit to print: see text_printable().
-typedef struct {
-    const char *function; // demangled, in full
-    const char *file;     // NULL if unknown
-    uint32_t line;        // 0 if unknown
-} SourceFrame;
-
-#define IMAGE_MAX_INLINE_DEPTH 64
-
 typedef struct {
     uint32_t image_index;
     uint64_t file_address;   // frame_code_address(), in the file

@@ -1,2 +1,18 @@
 core_sources += files(
+  'address_ranges.c',
+  'code_index.c',
+  'code_map.c',
+  'debug_partner.c',
+  'demangle.c',
+  'dwarf_reader.c',
+  'dwarf_unit.c',
+  'elf_file.c',
+  'image.c',
+  'image_set.c',
+  'image_spec.c',
+  'line_table.c',
+  'page_match.c',
+  'placer.c',
+  'symbol_table.c',
+  'truncation_guard.c',
 )

@@ -1,0 +1,26 @@
+// A file's executable bytes, by address. Immutable once read.
+#pragma once
+
+#include "image/elf_file.h"
+
+typedef struct {
+    uint64_t address;
+    uint64_t size;
+    const uint8_t *bytes;
+} CodeRange;
+
+typedef struct {
+    CodeRange *ranges; // ascending and disjoint
+    size_t count;
+    uint64_t total_bytes;
+} CodeMap;
+
+// The bytes stay the file's. Fails if it holds no linked code.
+bool code_map_read(CodeMap *map, ElfFile *file, GError **error);
+void code_map_clear(CodeMap *map);
+
+// The first range that ends above `address`, or NULL.
+const CodeRange *code_map_next(const CodeMap *map, uint64_t address);
+
+// The range that holds `address`, or NULL.
+const CodeRange *code_map_find(const CodeMap *map, uint64_t address);

@@ -1,0 +1,76 @@
+#include "image/debug_partner.h"
+
+#include <stdlib.h>
+
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+
+typedef struct {
+    const char *name; // NULL if the file has no link
+    uint32_t crc;
+} DebugLink;
+
+// The section holds a name, padding to four bytes, and a CRC.
+static DebugLink read_link(ElfFile *file)
+{
+    DebugLink link = {0};
+    const ElfSection *section = elf_file_find(file, ".gnu_debuglink");
+    size_t size = 0;
+    const char *bytes = section ? (const char *)elf_file_contents(file, section, &size) : NULL;
+    if (!bytes)
+        return link;
+    size_t crc_offset = (strnlen(bytes, size) + 4) & ~(size_t)3;
+    if (crc_offset + sizeof link.crc <= size) {
+        link.name = bytes;
+        memcpy(&link.crc, bytes + crc_offset, sizeof link.crc);
+    }
+    return link;
+}
+
+static void add_linked_paths(GPtrArray *paths, const char *file_path, const char *name)
+{
+    g_autofree char *folder = g_path_get_dirname(file_path);
+    g_ptr_array_add(paths, g_build_filename(folder, name, NULL));
+    g_ptr_array_add(paths, g_build_filename(folder, ".debug", name, NULL));
+    g_ptr_array_add(paths, g_build_filename(SYSTEM_DEBUG_FOLDER, folder, name, NULL));
+}
+
+static GPtrArray *candidate_paths(const ElfFile *file, const DebugLink *link)
+{
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    if (file->build_id)
+        g_ptr_array_add(paths, g_strdup_printf(SYSTEM_DEBUG_FOLDER "/.build-id/%.2s/%s.debug",
+                                               file->build_id, file->build_id + 2));
+    if (link->name) {
+        add_linked_paths(paths, file->path, link->name);
+        g_autofree char *resolved = realpath(file->path, NULL);
+        if (resolved)
+            add_linked_paths(paths, resolved, link->name);
+    }
+    return paths;
+}
+
+static bool is_same_build(const ElfFile *file, const DebugLink *link, const ElfFile *candidate)
+{
+    if (file->build_id && candidate->build_id)
+        return g_str_equal(file->build_id, candidate->build_id);
+    uint32_t crc = 0;
+    return link->name && elf_file_crc(candidate, &crc) && crc == link->crc;
+}
+
+ElfFile *debug_partner_open(ElfFile *file, char **stale_path)
+{
+    DebugLink link = read_link(file);
+    g_autoptr(GPtrArray) paths = candidate_paths(file, &link);
+    const char *stale = NULL;
+    for (unsigned i = 0; i < paths->len; i++) {
+        g_autoptr(ElfFile) candidate = elf_file_open(paths->pdata[i], NULL);
+        // A link may bear the file's own name, and so lead back to it.
+        if (!candidate || elf_file_find(candidate, ".gnu_debuglink"))
+            continue;
+        if (is_same_build(file, &link, candidate))
+            return g_steal_pointer(&candidate);
+        stale = stale ? stale : paths->pdata[i];
+    }
+    *stale_path = g_strdup(stale);
+    return NULL;
+}

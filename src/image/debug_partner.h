@@ -1,0 +1,8 @@
+// Finds the separate file that holds a stripped file's symbols and DWARF.
+#pragma once
+
+#include "image/elf_file.h"
+
+// Follows the build id, then .gnu_debuglink. Returns NULL if no file of the same build is found;
+// *stale_path, which the caller frees, is then set if one of another build was.
+ElfFile *debug_partner_open(ElfFile *file, char **stale_path);

@@ -1,0 +1,6 @@
+// Turns a symbol's name into its function's name in the source.
+#pragma once
+
+// Drops the suffixes of compiler clones and symbol versions, then demangles C++ and Rust.
+// Any other name is kept. The caller frees the result.
+char *demangle_symbol(const char *symbol);

@@ -1,0 +1,20 @@
+// Lines and inline chains from a file's DWARF. It reads nothing until asked, and then only the
+// units that are hit. Not thread-safe: use one reader for each thread.
+#pragma once
+
+#include "image/source_frame.h"
+#include "image/symbol_table.h"
+
+typedef struct DwarfReader DwarfReader;
+
+// The arguments must outlive the reader.
+DwarfReader *dwarf_reader_new(ElfFile *file, const CodeMap *code, const SymbolTable *symbols);
+void dwarf_reader_free(DwarfReader *reader);
+
+// Fills in the chain, innermost first, and returns its depth: 0 if DWARF says nothing there.
+// The last frame's function may be NULL. Strings live as long as the reader.
+uint32_t dwarf_reader_lookup(DwarfReader *reader, uint64_t address,
+                             SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
+
+// Whether the file was found overwritten. The reader then answers nothing more.
+bool dwarf_reader_lost_file(const DwarfReader *reader);

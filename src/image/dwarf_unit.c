@@ -1,0 +1,212 @@
+#include "image/dwarf_unit.h"
+
+#include <dwarf.h>
+
+#include "image/address_ranges.h"
+#include "image/demangle.h"
+#include "image/line_table.h"
+
+#define MAX_NESTING 256 // bounds recursion on a damaged file
+
+struct DwarfUnit {
+    const DwarfContext *context;
+    GArray *functions; // of AddressRange
+    LineTable *lines;  // NULL if there are none
+    Dwarf_Files *files;
+    size_t file_count;
+    const char **paths; // by file index, made on first use
+    const char *build_folder;
+};
+
+// Types may hold methods, and functions may hold other functions or local types.
+static bool may_hold_functions(int tag, bool types_have_methods)
+{
+    switch (tag) {
+    case DW_TAG_namespace:
+    case DW_TAG_module:
+    case DW_TAG_subprogram:
+    case DW_TAG_lexical_block:
+        return true;
+    case DW_TAG_class_type:
+    case DW_TAG_structure_type:
+    case DW_TAG_union_type:
+    case DW_TAG_enumeration_type:
+        return types_have_methods;
+    default:
+        return false;
+    }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it
+static void index_functions(DwarfUnit *unit, Dwarf_Die *parent, bool types_have_methods,
+                            unsigned nesting)
+{
+    Dwarf_Die entry;
+    if (nesting > MAX_NESTING || dwarf_child(parent, &entry) != 0)
+        return;
+    do {
+        int tag = dwarf_tag(&entry);
+        if (tag == DW_TAG_subprogram)
+            address_ranges_add(unit->functions, &entry, unit->context->code);
+        if (may_hold_functions(tag, types_have_methods))
+            index_functions(unit, &entry, types_have_methods, nesting + 1);
+    } while (dwarf_siblingof(&entry, &entry) == 0);
+}
+
+static bool is_written_in_c(Dwarf_Die *entry)
+{
+    int language = dwarf_srclang(entry);
+    return language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 ||
+           language == DW_LANG_C11;
+}
+
+static Dwarf_Word number_attribute(Dwarf_Die *entry, unsigned name, Dwarf_Word fallback)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value = 0;
+    return dwarf_formudata(dwarf_attr(entry, name, &attribute), &value) == 0 ? value : fallback;
+}
+
+static const char *string_attribute(Dwarf_Die *entry, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+}
+
+static void read_lines(DwarfUnit *unit, Dwarf_Die *entry)
+{
+    const DwarfContext *context = unit->context;
+    Dwarf_Word offset = number_attribute(entry, DW_AT_stmt_list, UINT64_MAX);
+    if (offset >= context->line_section_size ||
+        dwarf_getsrcfiles(entry, &unit->files, &unit->file_count) != 0)
+        return;
+    unit->paths = g_new0(const char *, unit->file_count);
+    unit->build_folder = string_attribute(entry, DW_AT_comp_dir);
+    unit->lines = line_table_read(context->line_section + offset,
+                                  context->line_section_size - offset, context->code);
+}
+
+DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context)
+{
+    DwarfUnit *unit = g_new0(DwarfUnit, 1);
+    unit->context = context;
+    unit->functions = g_array_new(false, false, sizeof(AddressRange));
+    read_lines(unit, entry);
+
+    // With split DWARF the lines stay with the skeleton, and the functions are in a .dwo file.
+    uint8_t type = 0;
+    Dwarf_Die split = {0};
+    if (dwarf_cu_info(entry->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
+        type == DW_UT_skeleton && split.cu)
+        entry = &split;
+    index_functions(unit, entry, !is_written_in_c(entry), 0);
+    address_ranges_sort(unit->functions);
+    return unit;
+}
+
+void dwarf_unit_free(DwarfUnit *unit)
+{
+    g_array_unref(unit->functions);
+    line_table_free(unit->lines);
+    g_free(unit->paths);
+    g_free(unit);
+}
+
+static const char *file_path(DwarfUnit *unit, uint64_t index)
+{
+    if (!unit->paths || index >= unit->file_count)
+        return NULL;
+    if (unit->paths[index])
+        return unit->paths[index];
+    const char *name = dwarf_filesrc(unit->files, index, NULL, NULL);
+    if (!name || g_str_equal(name, "???"))
+        return NULL;
+
+    // libdw has already put the build folder before the files that lie directly in it.
+    const char *folder = unit->build_folder ? unit->build_folder : "";
+    bool complete =
+        g_path_is_absolute(name) || (g_str_has_prefix(name, folder) && name[strlen(folder)] == '/');
+    g_autofree char *path = complete ? g_strdup(name) : g_build_filename(folder, name, NULL);
+    unit->paths[index] = g_string_chunk_insert_const(unit->context->strings, path);
+    return unit->paths[index];
+}
+
+static const char *function_name(DwarfUnit *unit, Dwarf_Die *entry)
+{
+    const char *symbol = string_attribute(entry, DW_AT_linkage_name);
+    if (!symbol)
+        symbol = string_attribute(entry, DW_AT_MIPS_linkage_name);
+    g_autofree char *demangled = symbol ? demangle_symbol(symbol) : NULL;
+    const char *name = demangled ? demangled : string_attribute(entry, DW_AT_name);
+    return name ? g_string_chunk_insert_const(unit->context->strings, name) : NULL;
+}
+
+// A function that claims address 0 was discarded, unless the symbol table has its like there.
+static bool was_discarded(const DwarfUnit *unit, const AddressRange *function)
+{
+    if (function->start > 0)
+        return false;
+    const Symbol *symbol = symbol_table_find(unit->context->symbols, 0);
+    if (!symbol || symbol->function_end != function->end)
+        return true;
+    Dwarf_Die entry = function->entry;
+    const char *name = string_attribute(&entry, DW_AT_name);
+    return name && !g_str_has_prefix(symbol->name, "_Z") && !strcasestr(symbol->name, name);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it
+static bool find_inlined_call(Dwarf_Die *scope, uint64_t address, unsigned nesting, Dwarf_Die *call)
+{
+    Dwarf_Die entry;
+    if (nesting > MAX_NESTING || dwarf_child(scope, &entry) != 0)
+        return false;
+    do {
+        int tag = dwarf_tag(&entry);
+        if (tag == DW_TAG_inlined_subroutine && dwarf_haspc(&entry, address) > 0) {
+            *call = entry;
+            return true;
+        }
+        // A block's own ranges may be missing, or leave out some of its children's.
+        if (tag == DW_TAG_lexical_block && find_inlined_call(&entry, address, nesting + 1, call))
+            return true;
+    } while (dwarf_siblingof(&entry, &entry) == 0);
+    return false;
+}
+
+uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, uint64_t unit_range_end,
+                           SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
+{
+    AddressRange *function = NULL;
+    bool only_discarded = false;
+    while ((function = address_ranges_find(unit->functions, address, function)) &&
+           was_discarded(unit, function))
+        only_discarded = true;
+    if (!function && only_discarded)
+        unit_range_end = 0;
+
+    const LineRow *row = unit->lines ? line_table_find(unit->lines, address, unit_range_end) : NULL;
+    SourceFrame place = {0};
+    if (row)
+        place = (SourceFrame){.file = file_path(unit, row->file), .line = row->line};
+    if (!function) {
+        frames[0] = place;
+        return row != NULL;
+    }
+
+    Dwarf_Die scopes[IMAGE_MAX_INLINE_DEPTH + 1] = {function->entry};
+    uint32_t depth = 1;
+    while (depth <= IMAGE_MAX_INLINE_DEPTH &&
+           find_inlined_call(&scopes[depth - 1], address, 0, &scopes[depth]))
+        depth++;
+
+    // Each scope is at the place where the one inside it was called.
+    uint32_t count = 0;
+    for (uint32_t i = depth; i-- > 0;) {
+        place.function = function_name(unit, &scopes[i]);
+        if (i < IMAGE_MAX_INLINE_DEPTH && (place.function || i == 0))
+            frames[count++] = place;
+        place.file = file_path(unit, number_attribute(&scopes[i], DW_AT_call_file, UINT64_MAX));
+        place.line = number_attribute(&scopes[i], DW_AT_call_line, 0);
+    }
+    return count;
+}

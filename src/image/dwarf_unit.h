@@ -1,0 +1,25 @@
+// One compilation unit's functions and lines, indexed once. For the DWARF reader's own use.
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "image/source_frame.h"
+#include "image/symbol_table.h"
+
+// What the units of one file share.
+typedef struct {
+    const CodeMap *code;
+    const SymbolTable *symbols;
+    const uint8_t *line_section;
+    size_t line_section_size;
+    GStringChunk *strings; // holds every string handed out
+} DwarfContext;
+
+typedef struct DwarfUnit DwarfUnit;
+
+DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context);
+void dwarf_unit_free(DwarfUnit *unit);
+
+// As dwarf_reader_lookup(). `unit_range_end` is the end of the unit's range that holds `address`.
+uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, uint64_t unit_range_end,
+                           SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);

@@ -1,0 +1,204 @@
+#include "image/image_private.h"
+
+#include <elf.h>
+
+#include "image/debug_partner.h"
+#include "image/demangle.h"
+#include "image/dwarf_reader.h"
+
+struct Image {
+    ElfFile *file;
+    ElfFile *partner;    // or NULL
+    char *stale_partner; // the path of one that was refused, or NULL
+    CodeMap code;
+    SymbolTable symbols;
+    char *fingerprint;
+
+    GMutex naming_lock; // for the rest; nothing that sampling calls takes it
+    DwarfReader *dwarf; // or NULL
+    GHashTable *demangled;
+};
+
+static bool has_dwarf(const ElfFile *file)
+{
+    return file && (elf_file_find(file, ".debug_info") || elf_file_find(file, ".zdebug_info"));
+}
+
+static void read_symbols(Image *image)
+{
+    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(ElfSymbol));
+    elf_file_read_symbols(image->file, SHT_SYMTAB, candidates);
+    if (image->partner)
+        elf_file_read_symbols(image->partner, SHT_SYMTAB, candidates);
+    elf_file_read_symbols(image->file, SHT_DYNSYM, candidates);
+    symbol_table_build(&image->symbols, candidates, &image->code);
+}
+
+static char *digest_code(const CodeMap *code)
+{
+    g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_MD5);
+    for (size_t i = 0; i < code->count; i++) {
+        const CodeRange *range = &code->ranges[i];
+        g_checksum_update(digest, (const uint8_t *)&range->address, sizeof range->address);
+        g_checksum_update(digest, range->bytes, (gssize)range->size);
+    }
+    return g_strdup(g_checksum_get_string(digest));
+}
+
+Image *image_open(const char *path, GError **error)
+{
+    g_autoptr(Image) image = g_new0(Image, 1);
+    g_mutex_init(&image->naming_lock);
+    image->demangled = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    image->file = elf_file_open(path, error);
+    if (!image->file || !code_map_read(&image->code, image->file, error))
+        return NULL;
+
+    if (!has_dwarf(image->file))
+        image->partner = debug_partner_open(image->file, &image->stale_partner);
+    read_symbols(image);
+    if (elf_file_changed(image->file) || (image->partner && elf_file_changed(image->partner))) {
+        error_set(error, ERROR_FAILED, "%s is still being written; try again when the build ends",
+                  path);
+        return NULL;
+    }
+    ElfFile *with_dwarf = image->partner ? image->partner : image->file;
+    if (has_dwarf(with_dwarf))
+        image->dwarf = dwarf_reader_new(with_dwarf, &image->code, &image->symbols);
+    const char *build_id = image->file->build_id;
+    image->fingerprint = build_id ? g_strdup(build_id) : digest_code(&image->code);
+    return g_steal_pointer(&image);
+}
+
+void image_free(Image *image)
+{
+    if (!image)
+        return;
+    g_hash_table_unref(image->demangled);
+    dwarf_reader_free(image->dwarf);
+    g_mutex_clear(&image->naming_lock);
+    g_free(image->fingerprint);
+    symbol_table_clear(&image->symbols);
+    code_map_clear(&image->code);
+    g_free(image->stale_partner);
+    elf_file_free(image->partner);
+    elf_file_free(image->file);
+    g_free(image);
+}
+
+const char *image_path(const Image *image)
+{
+    return image->file->path;
+}
+
+unsigned image_machine(const Image *image)
+{
+    return image->file->machine;
+}
+
+unsigned image_word_bytes(const Image *image)
+{
+    return image->file->word_bytes;
+}
+
+const CodeMap *image_code_map(const Image *image)
+{
+    return &image->code;
+}
+
+const SymbolTable *image_symbols(const Image *image)
+{
+    return &image->symbols;
+}
+
+const char *image_fingerprint(const Image *image)
+{
+    return image->fingerprint;
+}
+
+bool image_function_range(Image *image, uint64_t address, uint64_t *start, uint64_t *end)
+{
+    const Symbol *symbol = symbol_table_find(&image->symbols, address);
+    if (!symbol)
+        return false;
+    *start = symbol->function_start;
+    *end = symbol->function_end;
+    return true;
+}
+
+bool image_is_entry_function(Image *image, uint64_t address)
+{
+    const Symbol *entry = symbol_table_find(&image->symbols, image->file->entry);
+    return entry && entry->function_start <= address && address < entry->function_end;
+}
+
+const uint8_t *image_code(Image *image, uint64_t address, size_t *size)
+{
+    const CodeRange *range = code_map_find(&image->code, address);
+    if (!range)
+        return NULL;
+    *size = range->address + range->size - address;
+    return range->bytes + (address - range->address);
+}
+
+const uint8_t *image_section(Image *image, const char *name, uint64_t *address, size_t *size)
+{
+    ElfFile *files[] = {image->file, image->partner};
+    for (size_t i = 0; i < G_N_ELEMENTS(files) && files[i]; i++) {
+        const ElfSection *section = elf_file_find(files[i], name);
+        if (!section)
+            continue;
+        if (address)
+            *address = section->address;
+        return elf_file_contents(files[i], section, size);
+    }
+    return NULL;
+}
+
+static const char *demangled_name(Image *image, const Symbol *symbol)
+{
+    char *name = g_hash_table_lookup(image->demangled, symbol->name);
+    if (!name) {
+        name = demangle_symbol(symbol->name);
+        g_hash_table_insert(image->demangled, (void *)symbol->name, name);
+    }
+    return name;
+}
+
+uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
+                    SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
+{
+    const Symbol *symbol = symbol_table_find(&image->symbols, address);
+    *function_start = symbol ? symbol->function_start : 0;
+    if (!symbol)
+        return 0;
+
+    g_mutex_lock(&image->naming_lock);
+    uint32_t depth = image->dwarf ? dwarf_reader_lookup(image->dwarf, address, frames) : 0;
+    if (depth == 0)
+        frames[depth++] = (SourceFrame){0};
+    // DWARF's name may lack its scope, as with clang -g1.
+    frames[depth - 1].function = demangled_name(image, symbol);
+    g_mutex_unlock(&image->naming_lock);
+    return depth;
+}
+
+void image_add_warnings(Image *image, GPtrArray *warnings)
+{
+    const char *path = image_path(image);
+    if (image->stale_partner)
+        g_ptr_array_add(warnings, g_strdup_printf("%s is from another build than %s and was not "
+                                                  "used; split the debug information off again",
+                                                  image->stale_partner, path));
+    if (image->symbols.count == 0)
+        g_ptr_array_add(warnings, g_strdup_printf("%s has no symbols, so its functions have no "
+                                                  "names; give the file as it was before `strip`",
+                                                  path));
+    g_mutex_lock(&image->naming_lock);
+    if (image->dwarf && dwarf_reader_lost_file(image->dwarf))
+        g_ptr_array_add(warnings, g_strdup_printf("%s was overwritten while in use: function names "
+                                                  "are right, but some lines and inlined calls are "
+                                                  "missing",
+                                                  image->partner ? image->partner->path : path));
+    g_mutex_unlock(&image->naming_lock);
+}

@@ -1,0 +1,24 @@
+// What the rest of src/image may do with an Image.
+#pragma once
+
+#include "image/image.h"
+#include "image/source_frame.h"
+#include "image/symbol_table.h"
+
+// Reads the file's code and symbols, and finds its debug partner. DWARF waits for its first use.
+Image *image_open(const char *path, GError **error);
+void image_free(Image *image);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Image, image_free)
+
+const CodeMap *image_code_map(const Image *image);
+const SymbolTable *image_symbols(const Image *image);
+
+// The build id, or else a digest of the code.
+const char *image_fingerprint(const Image *image);
+
+// Fills in the inline chain, innermost first, and returns its depth: 0 if no symbol is there.
+uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
+                    SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
+
+// Appends a sentence for each reason why names or lines are missing.
+void image_add_warnings(Image *image, GPtrArray *warnings);

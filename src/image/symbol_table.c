@@ -1,0 +1,153 @@
+#include "image/symbol_table.h"
+
+#include <elf.h>
+
+// $a, $d, $t and $x mark where ARM and RISC-V code changes its encoding.
+static bool is_mapping_symbol(const char *name)
+{
+    if (name[0] != '$' || name[1] == '\0' || !strchr("adtx", name[1]))
+        return false;
+    return name[2] == '\0' || name[2] == '.' || g_str_has_prefix(name + 2, "rv");
+}
+
+static bool is_function(const ElfSymbol *symbol)
+{
+    return symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
+}
+
+// Data in a code section stays a candidate: it names nothing, but it ends the label before it.
+static bool is_candidate(const ElfSymbol *symbol, const CodeMap *code)
+{
+    return (is_function(symbol) || symbol->type == STT_NOTYPE || symbol->type == STT_OBJECT) &&
+           symbol->name[0] != '\0' && !g_str_has_prefix(symbol->name, ".L") &&
+           !is_mapping_symbol(symbol->name) && code_map_find(code, symbol->address);
+}
+
+// Among aliases the highest wins.
+static unsigned alias_rank(const ElfSymbol *symbol)
+{
+    unsigned rank = symbol->type != STT_OBJECT;
+    rank = rank * 2 + (symbol->size > 0);
+    rank = rank * 2 + is_function(symbol);
+    rank = rank * 2 + (symbol->binding != STB_LOCAL);
+    rank = rank * 2 + (symbol->binding != STB_WEAK);
+    return rank * 2 + (strchr(symbol->name, '.') == NULL);
+}
+
+static int compare_candidates(const void *left, const void *right)
+{
+    const ElfSymbol *a = left;
+    const ElfSymbol *b = right;
+    if (a->address != b->address)
+        return a->address < b->address ? -1 : 1;
+    int order = (int)alias_rank(b) - (int)alias_rank(a);
+    if (order == 0)
+        order = (a->size < b->size) - (a->size > b->size);
+    if (order == 0)
+        order = (int)strspn(a->name, "_") - (int)strspn(b->name, "_");
+    return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+// Leaves the best candidate at each address, in ascending order.
+static void choose_candidates(GArray *candidates, const CodeMap *code)
+{
+    ElfSymbol *all = (ElfSymbol *)candidates->data;
+    unsigned kept = 0;
+    for (unsigned i = 0; i < candidates->len; i++) {
+        if (is_candidate(&all[i], code))
+            all[kept++] = all[i];
+    }
+    g_array_set_size(candidates, kept);
+    g_array_sort(candidates, compare_candidates);
+
+    kept = 0;
+    for (unsigned i = 0; i < candidates->len; i++) {
+        if (kept == 0 || all[kept - 1].address != all[i].address)
+            all[kept++] = all[i];
+    }
+    g_array_set_size(candidates, kept);
+}
+
+typedef struct {
+    GArray *pieces;
+    GArray *open; // Symbols that have begun, innermost last
+    uint64_t position;
+} Sweep;
+
+// Gives the bytes up to `limit` to the innermost function that holds them.
+static void sweep_to(Sweep *sweep, uint64_t limit)
+{
+    while (sweep->open->len > 0) {
+        Symbol piece = g_array_index(sweep->open, Symbol, sweep->open->len - 1);
+        piece.start = sweep->position;
+        piece.end = MIN(piece.function_end, limit);
+        if (piece.start < piece.end) {
+            g_array_append_val(sweep->pieces, piece);
+            sweep->position = piece.end;
+        }
+        if (piece.function_end > limit)
+            break;
+        g_array_set_size(sweep->open, sweep->open->len - 1);
+    }
+    sweep->position = limit;
+}
+
+void symbol_table_build(SymbolTable *table, GArray *candidates, const CodeMap *code)
+{
+    choose_candidates(candidates, code);
+    g_autoptr(GArray) open = g_array_new(false, false, sizeof(Symbol));
+    Sweep sweep = {.pieces = g_array_new(false, false, sizeof(Symbol)), .open = open};
+    uint64_t sized_end = 0;
+
+    for (unsigned i = 0; i < candidates->len; i++) {
+        const ElfSymbol *candidate = &g_array_index(candidates, ElfSymbol, i);
+        bool is_inner_label = candidate->size == 0 && candidate->address < sized_end;
+        if (candidate->type == STT_OBJECT || is_inner_label)
+            continue;
+
+        const CodeRange *range = code_map_find(code, candidate->address);
+        uint64_t size = range->address + range->size - candidate->address;
+        if (candidate->size > 0) {
+            size = MIN(size, candidate->size);
+            sized_end = MAX(sized_end, candidate->address + size);
+        } else if (i + 1 < candidates->len) {
+            size = MIN(size, candidate[1].address - candidate->address);
+        }
+        sweep_to(&sweep, candidate->address);
+        Symbol symbol = {.function_start = candidate->address,
+                         .function_end = candidate->address + size,
+                         .name = candidate->name};
+        g_array_append_val(open, symbol);
+    }
+    sweep_to(&sweep, UINT64_MAX);
+    table->count = sweep.pieces->len;
+    table->symbols = (Symbol *)g_array_free(sweep.pieces, false);
+}
+
+void symbol_table_clear(SymbolTable *table)
+{
+    g_free(table->symbols);
+    *table = (SymbolTable){0};
+}
+
+size_t symbol_table_next(const SymbolTable *table, uint64_t address)
+{
+    size_t low = 0;
+    size_t high = table->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (table->symbols[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const Symbol *symbol_table_find(const SymbolTable *table, uint64_t address)
+{
+    size_t index = symbol_table_next(table, address);
+    if (index == table->count || table->symbols[index].start > address)
+        return NULL;
+    return &table->symbols[index];
+}

@@ -1,0 +1,27 @@
+// Which function each byte of code belongs to. Immutable once built.
+#pragma once
+
+#include "image/code_map.h"
+
+typedef struct {
+    uint64_t start; // of this piece: a function is in several if another is nested in it
+    uint64_t end;
+    uint64_t function_start;
+    uint64_t function_end;
+    const char *name; // mangled
+} Symbol;
+
+typedef struct {
+    Symbol *symbols; // ascending and disjoint
+    size_t count;
+} SymbolTable;
+
+// Chooses among an array of ElfSymbols, which it reorders. Their names are borrowed.
+void symbol_table_build(SymbolTable *table, GArray *candidates, const CodeMap *code);
+void symbol_table_clear(SymbolTable *table);
+
+// The index of the first symbol that ends above `address`; `count` if there is none.
+size_t symbol_table_next(const SymbolTable *table, uint64_t address);
+
+// The symbol that holds `address`, or NULL.
+const Symbol *symbol_table_find(const SymbolTable *table, uint64_t address);
