@@ -2,6 +2,10 @@ cmocka = dependency('cmocka')
 
 # test_NAME.c for each name.
 foreach name : [
+  'gdb_packet',
+  'register_dump',
+  'socket_memory',
+  'target_xml',
 ]
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [core, cmocka]),
     protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)

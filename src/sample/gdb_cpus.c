@@ -1,0 +1,188 @@
+#include "sample/gdb_cpus.h"
+
+#include <string.h>
+
+#include "qemu/gdb_packet.h"
+
+#define MAX_CPUS 4096
+#define MAX_THREAD_ID 0xffff
+#define LIST_AHEAD 2
+
+typedef struct {
+    uint32_t index;
+    unsigned select_reply;
+    unsigned halted_reply;
+    unsigned general_reply; // those of the `p` packets follow it
+    bool present;
+    CpuState state;
+} Cpu;
+
+struct GdbCpus {
+    Gdb *gdb;
+    const Arch *arch;
+    bool asks_halted;
+    const TargetRegister *registers[ARCH_MAX_REGISTERS]; // NULL for one that the stub lacks
+    size_t general_bytes;                                // in the reply to `g`; 0 until known
+    GArray *list;                                        // of Cpu
+};
+
+GdbCpus *gdb_cpus_new(const Guest *guest, GError **error)
+{
+    const TargetXml *target = gdb_target(guest->gdb);
+    const Arch *arch = guest->arch;
+    if (g_strcmp0(target->architecture, arch->gdb_name) != 0) {
+        error_set(error, ERROR_UNAVAILABLE, "the gdbstub describes a CPU of kind %s, not %s",
+                  target->architecture ? target->architecture : "unknown", arch->gdb_name);
+        return NULL;
+    }
+    GdbCpus *cpus = g_new0(GdbCpus, 1);
+    cpus->gdb = guest->gdb;
+    cpus->arch = arch;
+    // KVM halts a vCPU in the host's kernel, and QEMU's flag does not always follow.
+    cpus->asks_halted = g_strcmp0(guest->accelerator, "kvm") != 0;
+    cpus->list = g_array_new(false, false, sizeof(Cpu));
+    for (unsigned i = 0; i < arch->register_count; i++) {
+        const RegisterName *wanted = &arch->registers[i];
+        for (size_t j = 0; j < G_N_ELEMENTS(wanted->names) && !cpus->registers[i]; j++)
+            cpus->registers[i] =
+                wanted->names[j] ? target_xml_find(target, wanted->names[j]) : NULL;
+    }
+    return cpus;
+}
+
+void gdb_cpus_free(GdbCpus *cpus)
+{
+    if (!cpus)
+        return;
+    g_array_unref(cpus->list);
+    g_free(cpus);
+}
+
+// A thread's id is its cpu-index plus one. Once any client has asked for multiprocess ids, QEMU
+// puts "pPROCESS." before it for good, but still takes the id without.
+static bool add_threads(GdbCpus *cpus, const char *ids)
+{
+    g_auto(GStrv) split = g_strsplit(ids, ",", -1);
+    for (char **id = split; *id; id++) {
+        const char *dot = strchr(*id, '.');
+        guint64 thread;
+        if (cpus->list->len == MAX_CPUS ||
+            !g_ascii_string_to_unsigned(dot ? dot + 1 : *id, 16, 1, MAX_THREAD_ID, &thread, NULL))
+            return false;
+        Cpu cpu = {.index = (uint32_t)thread - 1};
+        g_array_append_val(cpus->list, cpu);
+    }
+    return split[0] != NULL;
+}
+
+static bool measure_general_registers(GdbCpus *cpus, GError **error)
+{
+    unsigned general = gdb_queue(cpus->gdb, "g");
+    if (!gdb_exchange(cpus->gdb, error))
+        return false;
+    cpus->general_bytes = strlen(gdb_reply(cpus->gdb, general)) / 2;
+    return true;
+}
+
+bool gdb_cpus_list(GdbCpus *cpus, GError **error)
+{
+    unsigned asked = cpus->list->len + LIST_AHEAD;
+    g_array_set_size(cpus->list, 0);
+    for (bool first = true;; first = false) {
+        unsigned start = gdb_queue(cpus->gdb, "q%cThreadInfo", first ? 'f' : 's');
+        for (unsigned i = 1; i < asked; i++)
+            gdb_queue(cpus->gdb, "qsThreadInfo");
+        if (!gdb_exchange(cpus->gdb, error))
+            return false;
+        for (unsigned i = 0; i < asked; i++) {
+            const char *reply = gdb_reply(cpus->gdb, start + i);
+            if (reply[0] == 'l' && cpus->list->len > 0)
+                return cpus->general_bytes || measure_general_registers(cpus, error);
+            if (reply[0] != 'm' || !add_threads(cpus, reply + 1))
+                return error_set(error, ERROR_UNAVAILABLE, "the gdbstub does not list its vCPUs");
+        }
+    }
+}
+
+unsigned gdb_cpus_count(const GdbCpus *cpus)
+{
+    return cpus->list->len;
+}
+
+static bool is_general(const GdbCpus *cpus, const TargetRegister *target)
+{
+    return (size_t)target->offset + target->bytes <= cpus->general_bytes;
+}
+
+unsigned gdb_cpus_queue_select(const GdbCpus *cpus, uint32_t cpu)
+{
+    return gdb_queue(cpus->gdb, "Hg%x", cpu + 1);
+}
+
+void gdb_cpus_queue(GdbCpus *cpus)
+{
+    for (unsigned position = 0; position < cpus->list->len; position++) {
+        Cpu *cpu = &g_array_index(cpus->list, Cpu, position);
+        cpu->select_reply = gdb_cpus_queue_select(cpus, cpu->index);
+        if (cpus->asks_halted)
+            cpu->halted_reply = gdb_queue(cpus->gdb, "qThreadExtraInfo,%x", cpu->index + 1);
+        // First, since only `g` fetches the state from KVM.
+        cpu->general_reply = gdb_queue(cpus->gdb, "g");
+        for (unsigned i = 0; i < cpus->arch->register_count; i++) {
+            if (cpus->registers[i] && !is_general(cpus, cpus->registers[i]))
+                gdb_queue(cpus->gdb, "p%x", cpus->registers[i]->number);
+        }
+    }
+}
+
+static RawRegisters parse_registers(const GdbCpus *cpus, const Cpu *cpu)
+{
+    RawRegisters raw = {0};
+    const char *general = gdb_reply(cpus->gdb, cpu->general_reply);
+    bool whole = strlen(general) / 2 == cpus->general_bytes;
+    unsigned next_reply = cpu->general_reply + 1;
+    for (unsigned i = 0; i < cpus->arch->register_count; i++) {
+        const TargetRegister *target = cpus->registers[i];
+        if (!target)
+            continue;
+        const char *hex = "";
+        if (!is_general(cpus, target))
+            hex = gdb_reply(cpus->gdb, next_reply++);
+        else if (whole)
+            hex = general + 2 * (size_t)target->offset;
+        uint64_t value = 0;
+        // An error is "E" and two digits, which is too short for any register of interest.
+        if (target->bytes > 1 && gdb_hex_decode(hex, &value, MIN(target->bytes, sizeof value)))
+            raw_registers_set(&raw, i, value);
+    }
+    return raw;
+}
+
+static void parse_halted(const GdbCpus *cpus, Cpu *cpu)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (!gdb_hex_decode_text(gdb_reply(cpus->gdb, cpu->halted_reply), text))
+        return;
+    cpu->state.halted = strstr(text->str, "[halted") != NULL;
+    cpu->state.halted_known = cpu->state.halted || strstr(text->str, "[running");
+}
+
+void gdb_cpus_parse(GdbCpus *cpus)
+{
+    for (unsigned position = 0; position < cpus->list->len; position++) {
+        Cpu *cpu = &g_array_index(cpus->list, Cpu, position);
+        RawRegisters raw = parse_registers(cpus, cpu);
+        // After a refused selection, the registers are another vCPU's.
+        cpu->present = strcmp(gdb_reply(cpus->gdb, cpu->select_reply), "OK") == 0 &&
+                       cpus->arch->interpret(&raw, &cpu->state);
+        if (cpu->present && cpus->asks_halted)
+            parse_halted(cpus, cpu);
+    }
+}
+
+const CpuState *gdb_cpus_state(const GdbCpus *cpus, unsigned position, uint32_t *cpu)
+{
+    const Cpu *found = &g_array_index(cpus->list, Cpu, position);
+    *cpu = found->index;
+    return found->present ? &found->state : NULL;
+}

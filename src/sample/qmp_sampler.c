@@ -1,0 +1,174 @@
+// The qmp sampler: reads the monitor's register dump, with the guest paused or, for the pc alone,
+// running. It needs nothing but the QMP socket.
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "qemu/guard.h"
+#include "qemu/qmp.h"
+#include "qemu/register_dump.h"
+#include "sample/sampler.h"
+#include "sample/socket_memory.h"
+
+#define DUMP_COMMAND "info registers -a"
+
+typedef struct {
+    Sampler sampler;
+    Guest *guest;
+    Collector *collector;
+    SocketMemory *memory;
+} QmpSampler;
+
+static bool read_physical(void *context, SocketRead *reads, size_t count, GError **error)
+{
+    Qmp *qmp = context;
+    for (size_t i = 0; i < count; i++) {
+        g_autofree char *line =
+            g_strdup_printf("xp/%ugx 0x%" PRIx64, reads[i].size / 8, reads[i].address);
+        qmp_queue_hmp(qmp, QMP_ANY_CPU, line);
+    }
+    for (size_t i = 0; i < count; i++) {
+        g_autofree char *text = qmp_result_text(qmp, error);
+        if (!text) {
+            qmp_drop_results(qmp);
+            return false;
+        }
+        reads[i].done = register_dump_memory(text, reads[i].bytes, reads[i].size);
+    }
+    return true;
+}
+
+static bool translate(void *context, uint32_t cpu, uint64_t address, uint64_t *translated,
+                      GError **error)
+{
+    static const char prefix[] = "gpa: ";
+    g_autofree char *line = g_strdup_printf("gva2gpa 0x%" PRIx64, address);
+    g_autofree char *text = qmp_hmp(context, (int)cpu, line, error);
+    *translated = text && g_str_has_prefix(text, prefix)
+                      ? g_ascii_strtoull(text + strlen(prefix), NULL, 16)
+                      : UINT64_MAX;
+    return text != NULL;
+}
+
+static bool fail_on_dump(GError **error)
+{
+    return error_set(error, ERROR_UNAVAILABLE,
+                     "QEMU's `" DUMP_COMMAND "` shows no program counter; try --sampler gdb");
+}
+
+// Takes the result of a queued dump.
+static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
+{
+    g_autofree char *dump = qmp_result_text(self->guest->qmp, error);
+    if (!dump)
+        return false;
+    const Arch *arch = self->guest->arch;
+    socket_memory_begin(self->memory);
+    uint32_t cpu;
+    RawRegisters raw;
+    bool any = false;
+    for (const char *rest = dump; register_dump_next(arch, &rest, &cpu, &raw);) {
+        CpuState state;
+        if (!arch->interpret(&raw, &state)) {
+            self->sampler.lost_samples++;
+            continue;
+        }
+        // The stack has moved on since the dump, so nothing may be unwound from these.
+        if (!self->sampler.pauses)
+            state.known = 0;
+        collector_add(self->collector, time_ns, cpu, &state,
+                      socket_memory_of(self->memory, cpu, &state));
+        any = true;
+    }
+    return socket_memory_end(self->memory, error) && (any || fail_on_dump(error));
+}
+
+static bool resume(Guest *guest, GError **error)
+{
+    qmp_drop_results(guest->qmp);
+    qmp_queue(guest->qmp, "cont", NULL);
+    if (!qmp_flush(guest->qmp, error))
+        return false;
+    guard_mark_resumed(guest->guard);
+    // Its result times the end of the pause.
+    g_autoptr(json_object) result = qmp_result(guest->qmp, error);
+    return result != NULL;
+}
+
+static TakeResult take_paused(QmpSampler *self, GError **error)
+{
+    Guest *guest = self->guest;
+    qmp_queue(guest->qmp, "stop", NULL);
+    qmp_queue_hmp(guest->qmp, QMP_ANY_CPU, DUMP_COMMAND);
+    guard_mark_paused(guest->guard);
+    int64_t start_ns = clock_now_ns();
+    bool paused_by_us;
+    bool answered = qmp_result_stop(guest->qmp, &paused_by_us, error);
+    if (answered && !paused_by_us) {
+        guard_mark_resumed(guest->guard);
+        qmp_drop_results(guest->qmp);
+        return TAKE_GUEST_PAUSED;
+    }
+    bool delivered = answered && deliver(self, start_ns, error);
+    bool resumed = resume(guest, delivered ? error : NULL);
+    self->sampler.paused_ns += clock_now_ns() - start_ns;
+    return delivered && resumed ? TAKE_SAMPLED : TAKE_FAILED;
+}
+
+static TakeResult take(Sampler *sampler, GError **error)
+{
+    QmpSampler *self = (QmpSampler *)sampler;
+    if (guest_poll(self->guest) == GUEST_PAUSED)
+        return TAKE_GUEST_PAUSED;
+    if (sampler->pauses)
+        return take_paused(self, error);
+    qmp_queue_hmp(self->guest->qmp, QMP_ANY_CPU, DUMP_COMMAND);
+    return deliver(self, clock_now_ns(), error) ? TAKE_SAMPLED : TAKE_FAILED;
+}
+
+static bool check_dump(Guest *guest, GError **error)
+{
+    g_autofree char *dump = qmp_hmp(guest->qmp, QMP_ANY_CPU, DUMP_COMMAND, error);
+    const char *rest = dump;
+    uint32_t cpu;
+    RawRegisters raw;
+    CpuState state;
+    return dump && ((register_dump_next(guest->arch, &rest, &cpu, &raw) &&
+                     guest->arch->interpret(&raw, &state)) ||
+                    fail_on_dump(error));
+}
+
+static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collector *collector,
+                             GError **error)
+{
+    if (!guest->qmp) {
+        error_set(error, ERROR_UNAVAILABLE,
+                  "the qmp sampler needs a QMP socket; give it with --qmp");
+        return NULL;
+    }
+    if (!check_dump(guest, error))
+        return NULL;
+    // KVM's dump of a running vCPU is exact. TCG's is not, so there even the pc is worth a pause.
+    bool kvm = g_strcmp0(guest->accelerator, "kvm") == 0;
+    bool pauses = options->max_pause > 0 && (options->stacks || !kvm);
+    const SocketReader reader = {guest->qmp, read_physical, .translate = translate};
+    QmpSampler *self = g_new(QmpSampler, 1);
+    *self = (QmpSampler){{&sampler_qmp, .pauses = pauses},
+                         guest,
+                         collector,
+                         socket_memory_new(guest, &guest->ram, &reader)};
+    return &self->sampler;
+}
+
+static void close_sampler(Sampler *sampler)
+{
+    socket_memory_free(((QmpSampler *)sampler)->memory);
+    g_free(sampler);
+}
+
+const SamplerKind sampler_qmp = {
+    .name = "qmp",
+    .open = open_sampler,
+    .take = take,
+    .close = close_sampler,
+};
