@@ -1,2 +1,6 @@
 core_sources += files(
+  'load.c',
+  'load_functions.c',
+  'load_names.c',
+  'profile.c',
 )

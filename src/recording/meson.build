@@ -1,2 +1,8 @@
 core_sources += files(
+  'encoder.c',
+  'namer.c',
+  'output.c',
+  'piece.c',
+  'recorder.c',
+  'stack_tree.c',
 )

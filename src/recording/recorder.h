@@ -1,5 +1,5 @@
-// Writes a recording while it is being taken. A thread of its own names new addresses and appends
-// to the file, so the calls that add samples never wait for DWARF or the disk.
+// Writes a recording while it is being taken. One thread of its own names new addresses and
+// another appends to the file, so the calls that add samples never wait for DWARF or the disk.
 #pragma once
 
 #include "image/image_set.h"
@@ -31,7 +31,7 @@ bool recorder_check_path(const char *path, GError **error);
 Recorder *recorder_open(const char *path, const RecordingSetup *setup, ImageSet *images,
                         GError **error);
 
-// Add each page once, before the first sample that refers to it. It is borrowed until the close.
+// Add each page once, here and to the ImageSet, before the first sample that refers to it.
 void recorder_add_page(Recorder *recorder, const CodePage *page);
 void recorder_add_sample(Recorder *recorder, const Sample *sample);
 void recorder_set_totals(Recorder *recorder, const RecordingTotals *totals);
@@ -46,4 +46,5 @@ void recorder_add_mark(Recorder *recorder, int64_t time_ns, const char *name);
 bool recorder_healthy(Recorder *recorder);
 
 // Writes what is left, with the images' final placements and names, and frees the recorder.
+// Call image_set_finish() first.
 bool recorder_close(Recorder *recorder, GError **error);

@@ -1,0 +1,350 @@
+// Reads a recording's records into a profile. Each record is checked before it takes effect, so
+// the profile is sound wherever reading stops.
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "profile/store.h"
+#include "recording/piece.h"
+
+// About 70 years, so that views can add times without overflow.
+#define TIME_LIMIT_NS (INT64_C(1) << 61)
+#define UINT32_LIMIT (UINT64_C(1) << 32)
+
+// Far above real use, and low enough that no count overflows 32 bits, inlined frames included.
+#define MAX_SAMPLES (1u << 30)
+#define MAX_OTHER_RECORDS (1u << 25)
+
+typedef struct {
+    const char *raw;
+    const char *printable;
+    bool warned; // it has been added as a warning
+} LoadedString;
+
+typedef struct {
+    Profile *profile;
+    ProfileStore *store;
+    GArray *strings;      // of LoadedString, by id
+    GArray *cpu_times_ns; // of int64_t: each vCPU's latest sample
+    uint32_t record_counts[PIECE_TYPE_COUNT];
+    uint64_t address; // of the previous location
+    uint64_t time_us; // of the previous sample
+    uint64_t total_weight;
+    int64_t latest_ns;           // among all samples
+    int64_t latest_at_totals_ns; // when the totals were last given
+    bool has_setup;
+    bool over_limit;
+} Loader;
+
+static LoadedString *read_string(Loader *loader, Cursor *in)
+{
+    uint64_t id = cursor_uleb_below(in, loader->strings->len);
+    return &g_array_index(loader->strings, LoadedString, id);
+}
+
+static const char *read_optional_text(Loader *loader, Cursor *in)
+{
+    return read_string(loader, in)->printable;
+}
+
+static const char *read_text(Loader *loader, Cursor *in)
+{
+    const char *text = read_optional_text(loader, in);
+    return text ? text : "";
+}
+
+static int64_t read_duration(Cursor *in)
+{
+    return (int64_t)cursor_uleb_below(in, TIME_LIMIT_NS);
+}
+
+static bool load_string(Loader *loader, Cursor *in)
+{
+    const char *text = cursor_string(in);
+    if (in->failed || strlen(text) > FORMAT_MAX_STRING_BYTES)
+        return false;
+    LoadedString string = {
+        .raw = g_string_chunk_insert_const(loader->store->strings, text),
+        .printable = store_text(loader->store, text),
+    };
+    g_array_append_val(loader->strings, string);
+    return true;
+}
+
+static bool load_setup(Loader *loader, Cursor *in)
+{
+    RecordingSetup setup;
+    setup.sampler = read_text(loader, in);
+    setup.arch = read_text(loader, in);
+    setup.qemu_version = read_optional_text(loader, in);
+    setup.accelerator = read_optional_text(loader, in);
+    setup.event = read_text(loader, in);
+    setup.call_graph = read_text(loader, in);
+    setup.command_line = read_text(loader, in);
+    uint64_t frequency_bits = cursor_uleb(in);
+    memcpy(&setup.frequency, &frequency_bits, sizeof setup.frequency);
+    int64_t start_unix_us = cursor_sleb(in);
+    if (in->failed || loader->has_setup || !isfinite(setup.frequency) || setup.frequency < 0)
+        return false;
+    loader->profile->setup = setup;
+    loader->profile->start_unix_us = start_unix_us;
+    loader->has_setup = true;
+    return true;
+}
+
+static bool load_warning(Loader *loader, Cursor *in)
+{
+    LoadedString *text = read_string(loader, in);
+    if (!text->raw)
+        return false;
+    if (!text->warned)
+        store_add_warning(loader->store, text->raw);
+    text->warned = true;
+    return true;
+}
+
+static bool load_image(Loader *loader, Cursor *in)
+{
+    GArray *images = loader->store->images;
+    uint64_t index = cursor_uleb_below(in, (uint64_t)images->len + 1);
+    ImageInfo info;
+    info.path = read_text(loader, in);
+    const char *absolute_path = read_string(loader, in)->raw;
+    info.absolute_path = absolute_path ? absolute_path : "";
+    info.fingerprint = read_text(loader, in);
+    info.placed = cursor_uleb_below(in, 2);
+    info.offset = cursor_uleb(in);
+    if (in->failed)
+        return false;
+    if (index == images->len)
+        g_array_set_size(images, images->len + 1);
+    g_array_index(images, ImageInfo, index) = info;
+    return true;
+}
+
+static bool load_page(Loader *loader, Cursor *in)
+{
+    g_autofree CodePage *page = g_new0(CodePage, 1);
+    page->id = (uint32_t)cursor_uleb_below(in, UINT32_LIMIT);
+    page->first_pc = (uint16_t)cursor_uleb_below(in, PAGE_BYTES);
+    page->isa = (uint8_t)cursor_uleb_below(in, ISA_COUNT);
+    uint64_t flags = cursor_uleb(in);
+    page->user = flags & FORMAT_PAGE_USER;
+    page->paged = flags & FORMAT_PAGE_PAGED;
+    page->address = cursor_uleb(in);
+    page->space = cursor_uleb(in);
+    const uint8_t *bytes = cursor_bytes(in, PAGE_BYTES);
+    if (!bytes || page->id == 0 || profile_page(loader->profile, page->id))
+        return false;
+    memcpy(page->bytes, bytes, PAGE_BYTES);
+    g_hash_table_insert(loader->store->pages_by_id, &page->id, page);
+    g_ptr_array_add(loader->store->pages, g_steal_pointer(&page));
+    return true;
+}
+
+static bool load_location(Loader *loader, Cursor *in)
+{
+    ProfileLocation location = {.image = PROFILE_NO_IMAGE};
+    loader->address += (uint64_t)cursor_sleb(in);
+    location.frame.address = loader->address;
+    location.frame.page = (uint32_t)cursor_uleb_below(in, UINT32_LIMIT);
+    location.frame.flags = (uint8_t)cursor_uleb_below(in, UINT8_MAX + 1);
+    location.frame.isa = (uint8_t)cursor_uleb_below(in, ISA_COUNT);
+    if (in->failed)
+        return false;
+    StoredName nameless = {0};
+    g_array_append_val(loader->store->locations, location);
+    g_array_append_val(loader->store->names, nameless);
+    return true;
+}
+
+static bool load_name(Loader *loader, Cursor *in)
+{
+    ProfileStore *store = loader->store;
+    uint32_t location = (uint32_t)cursor_uleb_below(in, store->locations->len);
+    uint32_t image = (uint32_t)cursor_uleb_below(in, (uint64_t)store->images->len + 1);
+    CodeName name;
+    if (image) {
+        name.image_index = image - 1;
+        name.file_address = cursor_uleb(in);
+        name.depth = (uint32_t)cursor_uleb_below(in, IMAGE_MAX_INLINE_DEPTH + 1);
+        name.function_start = name.depth ? name.file_address - cursor_uleb(in) : 0;
+        for (uint32_t i = 0; i < name.depth; i++) {
+            name.frames[i].function = read_text(loader, in);
+            name.frames[i].file = read_optional_text(loader, in);
+            name.frames[i].line = (uint32_t)cursor_uleb_below(in, UINT32_LIMIT);
+        }
+    }
+    if (in->failed)
+        return false;
+    store_set_name(store, location, image ? &name : NULL);
+    return true;
+}
+
+static bool load_stack(Loader *loader, Cursor *in)
+{
+    GArray *stacks = loader->store->stacks;
+    ProfileStack stack = {.depth = 1};
+    stack.location = (uint32_t)cursor_uleb_below(in, loader->store->locations->len);
+    uint32_t distance = (uint32_t)cursor_uleb_below(in, stacks->len);
+    if (distance) {
+        stack.caller = stacks->len - distance;
+        const ProfileStack *caller = &g_array_index(stacks, ProfileStack, stack.caller);
+        stack.depth = caller->depth + 1;
+        stack.end = caller->end;
+    } else {
+        stack.end = (StackEnd)cursor_uleb_below(in, STACK_END_COUNT);
+    }
+    if (in->failed || stack.depth > FORMAT_MAX_DEPTH)
+        return false;
+    g_array_append_val(stacks, stack);
+    return true;
+}
+
+// Most recordings weigh every sample 1, and are spared the array.
+static void add_weight(ProfileStore *store, uint64_t weight)
+{
+    if (weight == 1 && store->weights->len == 0)
+        return;
+    const uint64_t one = 1;
+    while (store->weights->len < store->samples->len)
+        g_array_append_val(store->weights, one);
+    g_array_append_val(store->weights, weight);
+}
+
+// Views rely on time never going back on a vCPU, whatever the writer did.
+static int64_t advance_cpu_time(Loader *loader, uint32_t cpu, int64_t time_ns)
+{
+    if (cpu >= loader->cpu_times_ns->len)
+        g_array_set_size(loader->cpu_times_ns, cpu + 1);
+    int64_t *latest = &g_array_index(loader->cpu_times_ns, int64_t, cpu);
+    *latest = MAX(*latest, time_ns);
+    loader->latest_ns = MAX(loader->latest_ns, time_ns);
+    return *latest;
+}
+
+static bool load_sample(Loader *loader, Cursor *in)
+{
+    ProfileStore *store = loader->store;
+    uint64_t head = cursor_uleb_below(in, FORMAT_MAX_CPUS << FORMAT_SAMPLE_CPU_SHIFT);
+    loader->time_us += (uint64_t)cursor_sleb(in);
+    ProfileSample sample = {
+        .cpu = (uint16_t)(head >> FORMAT_SAMPLE_CPU_SHIFT),
+        .kind = head & FORMAT_SAMPLE_KIND_MASK,
+        .stack = (uint32_t)cursor_uleb_below(in, store->stacks->len),
+    };
+    uint64_t weight = head & FORMAT_SAMPLE_WEIGHTED ? cursor_uleb(in) : 1;
+    if (in->failed || sample.kind >= SAMPLE_KIND_COUNT ||
+        loader->time_us >= TIME_LIMIT_NS / NS_PER_US || weight > INT64_MAX - loader->total_weight)
+        return false;
+
+    sample.time_ns = advance_cpu_time(loader, sample.cpu, (int64_t)loader->time_us * NS_PER_US);
+    loader->total_weight += weight;
+    add_weight(store, weight);
+    g_array_append_val(store->samples, sample);
+    return true;
+}
+
+static bool load_mark(Loader *loader, Cursor *in)
+{
+    ProfileMark mark;
+    mark.time_ns = read_duration(in);
+    mark.name = read_text(loader, in);
+    if (in->failed)
+        return false;
+    g_array_append_val(loader->store->marks, mark);
+    return true;
+}
+
+static bool load_totals(Loader *loader, Cursor *in)
+{
+    RecordingTotals totals;
+    totals.elapsed_ns = read_duration(in);
+    totals.paused_ns = read_duration(in);
+    totals.lost_samples = cursor_uleb_below(in, INT64_MAX);
+    if (in->failed)
+        return false;
+    loader->profile->totals = totals;
+    loader->latest_at_totals_ns = loader->latest_ns;
+    return true;
+}
+
+static bool (*const record_loaders[PIECE_END])(Loader *loader, Cursor *in) = {
+    [PIECE_STRINGS] = load_string, [PIECE_SETUP] = load_setup,   [PIECE_WARNINGS] = load_warning,
+    [PIECE_IMAGES] = load_image,   [PIECE_PAGES] = load_page,    [PIECE_LOCATIONS] = load_location,
+    [PIECE_NAMES] = load_name,     [PIECE_STACKS] = load_stack,  [PIECE_SAMPLES] = load_sample,
+    [PIECE_MARKS] = load_mark,     [PIECE_TOTALS] = load_totals,
+};
+
+static bool load_records(Loader *loader, PieceType type, Cursor *records)
+{
+    uint32_t limit = type == PIECE_SAMPLES ? MAX_SAMPLES : MAX_OTHER_RECORDS;
+    while (cursor_left(records)) {
+        loader->over_limit = ++loader->record_counts[type] > limit;
+        if (loader->over_limit || !record_loaders[type](loader, records))
+            return false;
+    }
+    return true;
+}
+
+// Returns what kept the file from being read to its end, to follow its name; NULL if nothing did.
+static char *load_pieces(Loader *loader, PieceReader *reader)
+{
+    PieceStatus status;
+    PieceType type;
+    Cursor records;
+    while ((status = piece_read(reader, &type, &records)) == PIECE_READ) {
+        if (type == PIECE_END) {
+            if (piece_read(reader, &type, &records) == PIECE_NONE_LEFT)
+                return NULL;
+            return g_strdup_printf("is damaged: it goes on after its end, at byte %" PRIu64,
+                                   piece_reader_offset(reader));
+        }
+        if (!load_records(loader, type, &records))
+            break;
+    }
+    if (loader->over_limit)
+        return g_strdup("holds more than qprof can load");
+    if (status == PIECE_NONE_LEFT || status == PIECE_CUT_SHORT)
+        return g_strdup("was cut short, or is still being recorded");
+    return g_strdup_printf("is damaged at byte %" PRIu64, piece_reader_offset(reader));
+}
+
+static void note_incomplete(Loader *loader, const char *fault)
+{
+    Profile *profile = loader->profile;
+    // The totals are older than the last samples.
+    profile->totals.elapsed_ns += loader->latest_ns - loader->latest_at_totals_ns;
+    g_autofree char *warning = g_strdup_printf(
+        "%s %s; showing the %u samples of its first %.2f s. Code may lack its name, which "
+        "-k FILE restores",
+        profile->path, fault, loader->store->samples->len,
+        (double)loader->latest_ns / NS_PER_SECOND);
+    store_add_warning(loader->store, warning);
+}
+
+Profile *profile_load(const char *path, GError **error)
+{
+    g_autoptr(PieceReader) reader = piece_reader_open(path, error);
+    if (!reader)
+        return NULL;
+
+    g_autoptr(Profile) profile = store_new_profile(path);
+    g_autoptr(GArray) strings = g_array_new(false, true, sizeof(LoadedString));
+    g_autoptr(GArray) cpu_times_ns = g_array_new(false, true, sizeof(int64_t));
+    g_array_set_size(strings, 1); // id 0 stands for no string
+    Loader loader = {profile, profile->store, strings, cpu_times_ns};
+
+    g_autofree char *fault = load_pieces(&loader, reader);
+    if (!loader.has_setup) {
+        error_set(error, ERROR_FAILED, "%s %s, and nothing in it can be read; record again", path,
+                  fault ? fault : "is damaged");
+        return NULL;
+    }
+    if (fault)
+        note_incomplete(&loader, fault);
+    profile->complete = !fault;
+    profile->cpu_count = cpu_times_ns->len;
+    store_publish(profile);
+    return g_steal_pointer(&profile);
+}

@@ -1,0 +1,148 @@
+// Decides which names are one function.
+//
+// A real function is known by its image, name and start. An inlined one has no start, so it is
+// known by its image, name and source file, and is the same as a real function that has those.
+#include "profile/store.h"
+
+// The strings are the store's, so equal pointers mean equal text.
+typedef struct {
+    const char *name;
+    const char *file;
+    uint64_t start;
+    uint32_t image;
+    uint32_t id; // not part of the key
+} FunctionKey;
+
+typedef struct {
+    const Profile *profile;
+    ProfileStore *store;
+    GHashTable *by_start;
+    GHashTable *by_file; // under no file is the first function of each name
+} Functions;
+
+static guint hash_key(const void *data)
+{
+    const FunctionKey *key = data;
+    return (g_direct_hash(key->name) * 31 + g_direct_hash(key->file)) * 31 +
+           g_int64_hash(&key->start) + key->image;
+}
+
+static gboolean keys_equal(const void *first, const void *second)
+{
+    const FunctionKey *a = first;
+    const FunctionKey *b = second;
+    return a->name == b->name && a->file == b->file && a->start == b->start && a->image == b->image;
+}
+
+static void remember(GHashTable *table, FunctionKey key, uint32_t id)
+{
+    key.id = id;
+    if (!g_hash_table_contains(table, &key))
+        g_hash_table_add(table, g_memdup2(&key, sizeof key));
+}
+
+// The id under `key`, which becomes that of `function` if there is none yet.
+static uint32_t intern(Functions *functions, GHashTable *table, FunctionKey key,
+                       ProfileFunction function)
+{
+    const FunctionKey *known = g_hash_table_lookup(table, &key);
+    if (known)
+        return known->id;
+    uint32_t id = functions->store->functions->len;
+    g_array_append_val(functions->store->functions, function);
+    remember(table, key, id);
+    remember(functions->by_file, (FunctionKey){.name = key.name, .image = key.image}, id);
+    return id;
+}
+
+static uint32_t real_function(Functions *functions, uint32_t image, uint64_t start,
+                              const SourceFrame *frame)
+{
+    uint32_t id =
+        intern(functions, functions->by_start,
+               (FunctionKey){.name = frame->function, .start = start, .image = image},
+               (ProfileFunction){.name = frame->function, .start = start, .image = image});
+    ProfileFunction *function = &g_array_index(functions->store->functions, ProfileFunction, id);
+    if (!function->file && frame->file) {
+        function->file = frame->file;
+        remember(functions->by_file,
+                 (FunctionKey){.name = frame->function, .file = frame->file, .image = image}, id);
+    }
+    return id;
+}
+
+static uint32_t inlined_function(Functions *functions, uint32_t image, const SourceFrame *frame)
+{
+    return intern(functions, functions->by_file,
+                  (FunctionKey){.name = frame->function, .file = frame->file, .image = image},
+                  (ProfileFunction){.name = frame->function, .file = frame->file, .image = image});
+}
+
+static uint32_t bucket_function(Functions *functions, const ProfileLocation *location)
+{
+    const CodePage *page = profile_page(functions->profile, location->frame.page);
+    const char *label = "[unknown]";
+    if (location->frame.flags & FRAME_USER)
+        label = "[user]";
+    else if (page && !page->paged && location->image == PROFILE_NO_IMAGE)
+        label = "[firmware]";
+    const char *name = g_string_chunk_insert_const(functions->store->strings, label);
+    return intern(functions, functions->by_start,
+                  (FunctionKey){.name = name, .image = PROFILE_NO_IMAGE},
+                  (ProfileFunction){.name = name, .image = PROFILE_NO_IMAGE, .bucket = true});
+}
+
+// The less that is known of a frame, the later it is settled, so that it can join a function that
+// is better known, whatever the order of the samples.
+typedef enum {
+    PASS_REAL,
+    PASS_INLINED,
+    PASS_INLINED_WITHOUT_FILE,
+    PASS_COUNT,
+} Pass;
+
+static void settle_lines(Functions *functions, Pass pass, const ProfileLocation *location,
+                         const StoredName *name, ProfileLine *lines)
+{
+    if (name->depth == 0 && pass == PASS_REAL)
+        lines[0] = (ProfileLine){.function = bucket_function(functions, location)};
+
+    for (uint32_t i = 0; i < name->depth; i++) {
+        const SourceFrame *frame =
+            &g_array_index(functions->store->source_frames, SourceFrame, name->first_frame + i);
+        bool real = i == name->depth - 1;
+        Pass inlined_pass = frame->file ? PASS_INLINED : PASS_INLINED_WITHOUT_FILE;
+        if (pass != (real ? PASS_REAL : inlined_pass))
+            continue;
+        uint32_t id = real ? real_function(functions, location->image, name->function_start, frame)
+                           : inlined_function(functions, location->image, frame);
+        lines[i] = (ProfileLine){.function = id, .line = frame->line, .file = frame->file};
+    }
+}
+
+void store_derive_functions(Profile *profile)
+{
+    ProfileStore *store = profile->store;
+    ProfileLocation *locations = (void *)store->locations->data;
+    const StoredName *names = (const void *)store->names->data;
+
+    guint line_count = 0;
+    for (guint i = 0; i < store->locations->len; i++) {
+        locations[i].line_count = MAX(names[i].depth, 1);
+        line_count += locations[i].line_count;
+    }
+    g_array_set_size(store->lines, line_count);
+    g_array_set_size(store->functions, 0);
+
+    g_autoptr(GHashTable) by_start = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+    g_autoptr(GHashTable) by_file = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+    Functions functions = {profile, store, by_start, by_file};
+    for (Pass pass = 0; pass < PASS_COUNT; pass++) {
+        ProfileLine *lines = (void *)store->lines->data;
+        for (guint i = 0; i < store->locations->len; i++) {
+            settle_lines(&functions, pass, &locations[i], &names[i], lines);
+            locations[i].lines = lines;
+            lines += locations[i].line_count;
+        }
+    }
+}

@@ -1,0 +1,68 @@
+// Names from files that are given to a view, after the recording was made.
+#include "profile/store.h"
+
+// The file's index among the profile's images. One that the recording knows keeps its entry.
+static uint32_t adopt_image(ProfileStore *store, ImageInfo info)
+{
+    info.path = store_text(store, info.path);
+    info.absolute_path = g_string_chunk_insert_const(store->strings, info.absolute_path);
+    info.fingerprint = store_text(store, info.fingerprint);
+    for (guint i = 0; i < store->images->len; i++) {
+        ImageInfo *known = &g_array_index(store->images, ImageInfo, i);
+        bool elsewhere = known->placed && info.placed && known->offset != info.offset;
+        if (known->fingerprint != info.fingerprint || elsewhere)
+            continue;
+        if (!known->placed)
+            *known = info;
+        return i;
+    }
+    g_array_append_val(store->images, info);
+    return store->images->len - 1;
+}
+
+static void name_location(ProfileStore *store, uint32_t index, ImageSet *set,
+                          const uint32_t *image_indexes)
+{
+    const ProfileLocation *location = &g_array_index(store->locations, ProfileLocation, index);
+    CodeName name;
+    if (g_array_index(store->names, StoredName, index).depth ||
+        !image_set_name(set, &location->frame, &name) ||
+        (name.depth == 0 && location->image != PROFILE_NO_IMAGE))
+        return;
+    name.image_index = image_indexes[name.image_index];
+    for (uint32_t i = 0; i < name.depth; i++) {
+        name.frames[i].function = store_text(store, name.frames[i].function);
+        name.frames[i].file = store_text(store, name.frames[i].file);
+    }
+    store_set_name(store, index, &name);
+}
+
+bool profile_add_names(Profile *profile, const char *const *specs, GError **error)
+{
+    if (!specs || !*specs)
+        return true;
+    g_autoptr(ImageSet) set = image_set_new();
+    for (; *specs; specs++) {
+        if (!image_set_add_file(set, *specs, false, error))
+            return false;
+    }
+    const Arch *arch = arch_by_name(profile->setup.arch);
+    if (arch && !image_set_check_arch(set, arch, error))
+        return false;
+
+    ProfileStore *store = profile->store;
+    for (uint32_t i = 0; i < profile->page_count; i++)
+        image_set_add_page(set, profile->pages[i]);
+    g_auto(GStrv) warnings = image_set_finish(set);
+    for (char **warning = warnings; warning && *warning; warning++)
+        store_add_warning(store, *warning);
+
+    uint32_t image_count = image_set_count(set);
+    g_autofree uint32_t *image_indexes = g_new(uint32_t, image_count);
+    for (uint32_t i = 0; i < image_count; i++)
+        image_indexes[i] = adopt_image(store, image_set_describe(set, i));
+    for (uint32_t i = 0; i < profile->location_count; i++)
+        name_location(store, i, set, image_indexes);
+    store_publish(profile);
+    return true;
+}

@@ -1,0 +1,271 @@
+#include "recording/encoder.h"
+
+#include "base/clock.h"
+#include "recording/piece.h"
+#include "recording/stack_tree.h"
+
+// Small enough that damage costs little, and large enough to compress well.
+#define PIECE_TARGET_BYTES (256u << 10)
+
+struct Encoder {
+    GByteArray *open[PIECE_TYPE_COUNT]; // records that are in no piece yet
+    GPtrArray *sealed;
+    GHashTable *string_ids;
+    GPtrArray *image_records; // the latest for each image
+    StackTree *tree;
+    uint32_t locations_written;
+    uint32_t stacks_written;
+    uint64_t last_address;
+    int64_t last_time_us;
+};
+
+static void put_u8(GByteArray *out, uint8_t value)
+{
+    g_byte_array_append(out, &value, 1);
+}
+
+static void put_uleb(GByteArray *out, uint64_t value)
+{
+    uint8_t bytes[10];
+    guint size = 0;
+    for (; value > 0x7f; value >>= 7)
+        bytes[size++] = (uint8_t)(value | 0x80);
+    bytes[size++] = (uint8_t)value;
+    g_byte_array_append(out, bytes, size);
+}
+
+static void put_sleb(GByteArray *out, int64_t value)
+{
+    for (; value < -0x40 || value >= 0x40; value >>= 7)
+        put_u8(out, (uint8_t)(value | 0x80));
+    put_u8(out, value & 0x7f);
+}
+
+static void put_duration(GByteArray *out, int64_t ns)
+{
+    put_uleb(out, (uint64_t)MAX(ns, 0));
+}
+
+static void seal(Encoder *encoder, PieceType type)
+{
+    if (encoder->open[type]->len == 0)
+        return;
+    piece_list_add(encoder->sealed, type, encoder->open[type]);
+    encoder->open[type] = g_byte_array_new();
+}
+
+// Seals the lower types too, since these records may refer to theirs.
+static void seal_through(Encoder *encoder, PieceType last)
+{
+    for (PieceType type = 0; type <= last; type++)
+        seal(encoder, type);
+}
+
+// Where to put the next record of this type.
+static GByteArray *begin_record(Encoder *encoder, PieceType type)
+{
+    if (encoder->open[type]->len >= PIECE_TARGET_BYTES)
+        seal_through(encoder, type);
+    return encoder->open[type];
+}
+
+static uint32_t intern_string(Encoder *encoder, const char *text)
+{
+    if (!text)
+        return 0;
+    uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->string_ids, text));
+    if (id)
+        return id;
+    id = g_hash_table_size(encoder->string_ids) + 1;
+    g_hash_table_insert(encoder->string_ids, g_strdup(text), GUINT_TO_POINTER(id));
+    GByteArray *out = begin_record(encoder, PIECE_STRINGS);
+    g_byte_array_append(out, (const uint8_t *)text, (guint)strnlen(text, FORMAT_MAX_STRING_BYTES));
+    put_u8(out, 0);
+    return id;
+}
+
+static void put_string(Encoder *encoder, GByteArray *out, const char *text)
+{
+    put_uleb(out, intern_string(encoder, text));
+}
+
+static void add_setup(Encoder *encoder, const RecordingSetup *setup, int64_t start_unix_us)
+{
+    GByteArray *out = begin_record(encoder, PIECE_SETUP);
+    const char *texts[] = {setup->sampler,     setup->arch,  setup->qemu_version,
+                           setup->accelerator, setup->event, setup->call_graph,
+                           setup->command_line};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        put_string(encoder, out, texts[i]);
+    uint64_t frequency_bits;
+    memcpy(&frequency_bits, &setup->frequency, sizeof frequency_bits);
+    put_uleb(out, frequency_bits);
+    put_sleb(out, start_unix_us);
+}
+
+Encoder *encoder_new(const RecordingSetup *setup, int64_t start_unix_us)
+{
+    Encoder *encoder = g_new0(Encoder, 1);
+    for (PieceType type = 0; type < PIECE_TYPE_COUNT; type++)
+        encoder->open[type] = g_byte_array_new();
+    encoder->sealed = piece_list_new();
+    encoder->string_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    encoder->image_records = g_ptr_array_new_with_free_func((GDestroyNotify)g_byte_array_unref);
+    encoder->tree = stack_tree_new();
+    add_setup(encoder, setup, start_unix_us);
+    return encoder;
+}
+
+void encoder_free(Encoder *encoder)
+{
+    for (PieceType type = 0; type < PIECE_TYPE_COUNT; type++)
+        g_byte_array_unref(encoder->open[type]);
+    g_ptr_array_unref(encoder->sealed);
+    g_hash_table_unref(encoder->string_ids);
+    g_ptr_array_unref(encoder->image_records);
+    stack_tree_free(encoder->tree);
+    g_free(encoder);
+}
+
+void encoder_add_page(Encoder *encoder, const CodePage *page)
+{
+    GByteArray *out = begin_record(encoder, PIECE_PAGES);
+    put_uleb(out, page->id);
+    put_uleb(out, page->first_pc);
+    put_uleb(out, page->isa);
+    put_uleb(out, (page->user ? FORMAT_PAGE_USER : 0) | (page->paged ? FORMAT_PAGE_PAGED : 0));
+    put_uleb(out, page->address);
+    put_uleb(out, page->space);
+    g_byte_array_append(out, page->bytes, PAGE_BYTES);
+}
+
+static void add_new_locations(Encoder *encoder)
+{
+    while (encoder->locations_written < stack_tree_location_count(encoder->tree)) {
+        Frame frame = stack_tree_location(encoder->tree, encoder->locations_written++);
+        GByteArray *out = begin_record(encoder, PIECE_LOCATIONS);
+        put_sleb(out, (int64_t)(frame.address - encoder->last_address));
+        put_uleb(out, frame.page);
+        put_uleb(out, frame.flags);
+        put_uleb(out, frame.isa);
+        encoder->last_address = frame.address;
+    }
+}
+
+static void add_new_stacks(Encoder *encoder)
+{
+    while (encoder->stacks_written < stack_tree_last_id(encoder->tree)) {
+        const StackNode *node = stack_tree_node(encoder->tree, ++encoder->stacks_written);
+        GByteArray *out = begin_record(encoder, PIECE_STACKS);
+        put_uleb(out, node->location);
+        put_uleb(out, node->caller ? node->id - node->caller : 0);
+        if (!node->caller)
+            put_uleb(out, node->end);
+    }
+}
+
+void encoder_add_sample(Encoder *encoder, const Sample *sample)
+{
+    g_return_if_fail(sample->cpu < FORMAT_MAX_CPUS);
+    uint32_t stack = stack_tree_intern(encoder->tree, sample);
+    if (stack > encoder->stacks_written) {
+        add_new_locations(encoder);
+        add_new_stacks(encoder);
+    }
+
+    GByteArray *out = begin_record(encoder, PIECE_SAMPLES);
+    bool weighted = sample->weight != 1;
+    int64_t time_us = MAX(sample->time_ns, 0) / NS_PER_US;
+    put_uleb(out, sample->cpu << FORMAT_SAMPLE_CPU_SHIFT | (weighted ? FORMAT_SAMPLE_WEIGHTED : 0) |
+                      sample->kind);
+    put_sleb(out, time_us - encoder->last_time_us);
+    put_uleb(out, stack);
+    if (weighted)
+        put_uleb(out, sample->weight);
+    encoder->last_time_us = time_us;
+}
+
+void encoder_set_totals(Encoder *encoder, const RecordingTotals *totals)
+{
+    // Only the latest counts, so one that is not yet in a piece is dropped.
+    GByteArray *out = g_byte_array_set_size(encoder->open[PIECE_TOTALS], 0);
+    put_duration(out, totals->elapsed_ns);
+    put_duration(out, totals->paused_ns);
+    put_uleb(out, totals->lost_samples);
+}
+
+void encoder_add_warning(Encoder *encoder, const char *text)
+{
+    put_string(encoder, begin_record(encoder, PIECE_WARNINGS), text);
+}
+
+void encoder_add_mark(Encoder *encoder, int64_t time_ns, const char *name)
+{
+    GByteArray *out = begin_record(encoder, PIECE_MARKS);
+    put_duration(out, time_ns);
+    put_string(encoder, out, name);
+}
+
+void encoder_set_image(Encoder *encoder, uint32_t index, const ImageInfo *info)
+{
+    GPtrArray *known = encoder->image_records;
+    g_return_if_fail(index <= known->len);
+    if (index == known->len)
+        g_ptr_array_add(known, g_byte_array_new());
+
+    g_autoptr(GByteArray) record = g_byte_array_new();
+    put_uleb(record, index);
+    put_string(encoder, record, info->path);
+    put_string(encoder, record, info->absolute_path);
+    put_string(encoder, record, info->fingerprint);
+    put_uleb(record, info->placed);
+    put_uleb(record, info->offset);
+
+    GByteArray *latest = known->pdata[index];
+    if (latest->len == record->len && memcmp(latest->data, record->data, record->len) == 0)
+        return;
+    g_byte_array_append(g_byte_array_set_size(latest, 0), record->data, record->len);
+    g_byte_array_append(begin_record(encoder, PIECE_IMAGES), record->data, record->len);
+}
+
+uint32_t encoder_location_count(const Encoder *encoder)
+{
+    return stack_tree_location_count(encoder->tree);
+}
+
+Frame encoder_location(const Encoder *encoder, uint32_t location)
+{
+    return stack_tree_location(encoder->tree, location);
+}
+
+void encoder_set_name(Encoder *encoder, uint32_t location, const CodeName *name)
+{
+    GByteArray *out = begin_record(encoder, PIECE_NAMES);
+    put_uleb(out, location);
+    put_uleb(out, name ? name->image_index + 1 : 0);
+    if (!name)
+        return;
+    put_uleb(out, name->file_address);
+    put_uleb(out, name->depth);
+    if (name->depth)
+        put_uleb(out, name->file_address - name->function_start);
+    for (uint32_t i = 0; i < name->depth; i++) {
+        put_string(encoder, out, name->frames[i].function);
+        put_string(encoder, out, name->frames[i].file);
+        put_uleb(out, name->frames[i].line);
+    }
+}
+
+void encoder_finish(Encoder *encoder)
+{
+    seal_through(encoder, PIECE_END);
+    piece_list_add(encoder->sealed, PIECE_END, g_byte_array_new());
+}
+
+GPtrArray *encoder_take(Encoder *encoder)
+{
+    seal_through(encoder, PIECE_END);
+    GPtrArray *pieces = encoder->sealed;
+    encoder->sealed = piece_list_new();
+    return pieces;
+}

@@ -1,0 +1,44 @@
+// The numbers that writers and readers of a recording share. See docs/recording-format.md.
+#pragma once
+
+#define FORMAT_MAGIC "\x89QPROF\r\n"
+#define FORMAT_MAGIC_BYTES 8u
+#define FORMAT_VERSION 1u
+
+// A record refers only to records of its own or a lower type, so pieces that are written in this
+// order never refer forward.
+typedef enum {
+    PIECE_STRINGS,
+    PIECE_SETUP,
+    PIECE_WARNINGS,
+    PIECE_IMAGES,
+    PIECE_PAGES,
+    PIECE_LOCATIONS,
+    PIECE_NAMES,
+    PIECE_STACKS,
+    PIECE_SAMPLES,
+    PIECE_MARKS,
+    PIECE_TOTALS,
+    PIECE_END,
+    PIECE_TYPE_COUNT,
+} PieceType;
+
+enum {
+    FORMAT_PAGE_USER = 1,
+    FORMAT_PAGE_PAGED = 2,
+};
+
+// The first number of a sample holds its kind, whether a weight follows, and its vCPU.
+enum {
+    FORMAT_SAMPLE_KIND_MASK = 7,
+    FORMAT_SAMPLE_WEIGHTED = 8,
+    FORMAT_SAMPLE_CPU_SHIFT = 4,
+};
+
+#define FORMAT_MAX_PIECE_BYTES (16u << 20)
+#define FORMAT_MAX_STRING_BYTES (1u << 20)
+#define FORMAT_MAX_CPUS 65536u
+#define FORMAT_MAX_DEPTH 65536u
+
+// A piece grows at most this much when it is decompressed, so a small file stays small in memory.
+#define FORMAT_MAX_EXPANSION 32u
