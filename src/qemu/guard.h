@@ -3,6 +3,7 @@
 // connections to QEMU.
 #pragma once
 
+#include "qemu/process.h"
 #include "qemu/socket.h"
 
 typedef struct Guard Guard;
@@ -42,3 +43,10 @@ void guard_set_private_gdbstub(Guard *guard, bool present);
 // A folder for sockets that only this user can enter, made on the first call. The guard removes
 // it with all that it holds.
 const char *guard_private_folder(Guard *guard, GError **error);
+
+// Names QEMU's process, once it is known.
+void guard_set_qemu(Guard *guard, Process qemu);
+
+// Has the guard end this command, all that it started, and QEMU. A pid of 0 takes that back.
+// A child of qprof may call it between fork and exec.
+void guard_set_command(Guard *guard, Process command);

@@ -22,6 +22,7 @@ typedef struct Qmp Qmp;
 typedef struct Gdb Gdb;
 typedef struct Guard Guard;
 typedef struct Launch Launch;
+typedef struct RamWatch RamWatch;
 
 typedef struct {
     const Arch *arch;
@@ -29,7 +30,7 @@ typedef struct {
     char *version;       // "10.0.2"; NULL if unknown
     char *accelerator;   // "tcg" or "kvm"; NULL if unknown
     Qmp *qmp;            // NULL if there is only a gdbstub
-    char *gdb_address;   // from --gdb, or from the command line of -p's QEMU; else NULL
+    char *gdb_address;   // from --gdb, or from QEMU's command line if it offers no QMP; else NULL
     Gdb *gdb;            // the gdbstub connection, once there is one; guest_close() closes it
     Guard *guard;        // undoes what qprof did to the guest, should qprof die
     RamMap ram;          // empty without QMP; guest_poll() keeps it current
@@ -40,8 +41,8 @@ typedef struct {
 
     // The rest is for guest.c alone.
     Launch *launch;
-    int64_t ram_changed_ns;
-    int64_t ram_due_ns;
+    RamWatch *ram_watch;
+    char **default_images;
 } Guest;
 
 // Never hangs. A guest that it starts is held before its first instruction until guest_release().

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "qemu/socket_address.h"
 
 // How long a peer that is known to be QEMU may take. A pause flushes disks, which can be slow.
 #define SOCKET_REPLY_TIMEOUT_MS 20000
@@ -14,21 +14,6 @@ typedef struct {
     int fd;
     char *name; // the path or HOST:PORT, for messages
 } Socket;
-
-// Either `path`, or `host` and `port`.
-typedef struct {
-    char *path;
-    char *host;
-    char *port;
-    bool abstract; // the path is a name in Linux's abstract namespace
-    bool tight;    // and is not padded with zeros
-} SocketAddress;
-
-// Takes PATH, HOST:PORT, :PORT, [IPV6]:PORT and QEMU's spellings: unix:PATH,server=on,…,
-// tcp:HOST:PORT,… and a chardev's socket,path=…. Fails with ERROR_USAGE.
-bool socket_address_parse(const char *text, SocketAddress *address, GError **error);
-void socket_address_clear(SocketAddress *address);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SocketAddress, socket_address_clear)
 
 // Sees each descriptor before it is connected.
 typedef void SocketHook(int fd, void *data);

@@ -1,0 +1,40 @@
+// The host's processes, as /proc shows them.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+// The start time tells a process from a later one with the same id.
+typedef struct {
+    pid_t pid; // 0 for none
+    uint64_t start_time;
+} Process;
+
+// Its pid is 0 if there is no such process.
+Process process_identify(pid_t pid);
+
+// A zombie is not alive.
+bool process_is_alive(Process process);
+bool process_is_suspended(Process process);
+
+// Does nothing if the process has ended.
+void process_signal(Process process, int signal_number);
+
+// Whether it has ended within that time.
+bool process_await_end(Process process, int timeout_ms);
+
+// Arrays of Process: all that are alive, and all that descend from one.
+GArray *process_list(void);
+GArray *process_descendants(pid_t ancestor);
+
+bool process_is_mine(pid_t pid);
+bool process_has_thread(pid_t pid, pid_t thread);
+
+// NULL if they cannot be read. The caller frees them.
+char **process_arguments(pid_t pid);
+char *process_executable(pid_t pid);
+
+// What a path on that process's command line means here. The caller frees it.
+char *process_resolve_path(pid_t pid, const char *path);
