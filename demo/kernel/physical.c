@@ -10,7 +10,7 @@ static bool use_arithmetic;
 
 size_t physical_init(uint64_t start, uint64_t end, bool find_by_arithmetic)
 {
-    zones_init(&zones, start, end);
+    zones_init(&zones, physical_pointer(start), start, end);
     use_arithmetic = find_by_arithmetic;
     return zones.count;
 }
@@ -39,7 +39,7 @@ void physical_free_page(uint64_t page)
     spinlock_lock(&physical_memory_lock);
     struct zone *zone =
         use_arithmetic ? zones_find_by_arithmetic(&zones, page) : zones_find_by_scan(&zones, page);
-    if (zone == NULL || !zones_return_page(zone, page))
+    if (zone == NULL || !zones_return_page(&zones, zone, page))
         power_fail("demo: page 0x%lx was freed but not in use", page);
     spinlock_unlock(&physical_memory_lock);
 }

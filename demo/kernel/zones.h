@@ -1,4 +1,4 @@
-/* A range of physical memory, cut into zones of 16 MiB and, for the remainder, of 1 MiB. */
+/* Up to 4 GiB of physical memory, cut into zones of 16 MiB and, for the remainder, of 1 MiB. */
 #pragma once
 
 #include "kernel/bitmap.h"
@@ -6,10 +6,12 @@
 
 #define ZONE_LARGE_SIZE (16UL << 20)
 #define ZONE_SMALL_SIZE (1UL << 20)
-#define ZONES_MAX 272 /* Enough for anything up to 4 GiB. */
+#define ZONES_MAX (256 + 15)
 
+/* Each zone keeps this in its own first page. */
 struct zone {
     uint64_t start;
+    uint32_t index;
     uint32_t page_count;
     uint32_t free_count;
     uint64_t used[BITMAP_WORDS(ZONE_LARGE_SIZE / PAGE_SIZE)];
@@ -19,11 +21,12 @@ struct zones {
     uint64_t start;
     size_t large_count;
     size_t count;
-    struct zone zone[ZONES_MAX];
+    size_t full_from; /* The zones from this index on have no free page. */
+    struct zone *zone[ZONES_MAX];
 };
 
-/* `zones` must be zeroed, and `start` page-aligned and not 0. A last part under 1 MiB is unused. */
-void zones_init(struct zones *zones, uint64_t start, uint64_t end);
+/* `start` is page-aligned, and mapped at `memory`. A last part under 1 MiB stays unused. */
+void zones_init(struct zones *zones, void *memory, uint64_t start, uint64_t end);
 
 /* Returns a page from the highest zone that has one, which spares low memory for DMA; or 0. */
 uint64_t zones_take_page(struct zones *zones);
@@ -33,4 +36,4 @@ struct zone *zones_find_by_scan(struct zones *zones, uint64_t address);
 struct zone *zones_find_by_arithmetic(struct zones *zones, uint64_t address);
 
 /* Frees a page of this zone. Returns false if it was free already. */
-bool zones_return_page(struct zone *zone, uint64_t page);
+bool zones_return_page(struct zones *zones, struct zone *zone, uint64_t page);

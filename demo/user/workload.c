@@ -6,8 +6,8 @@
 #include "kernel/page.h"
 #include "user/syscall.h"
 
-#define ROUNDS 24
-#define BUFFERS 512
+#define ROUNDS 2
+#define BUFFERS 2048
 #define BUFFER_PAGES 3
 #define BUFFER_SPACING ((BUFFER_PAGES + 1) * PAGE_SIZE) /* With a guard page. */
 
