@@ -178,3 +178,18 @@ bool command_parse_seconds(const char *flag, const char *text, double *seconds, 
                      "%s: '%s' is not a time; give seconds, such as 1.5, or 500ms or 2m", flag,
                      text);
 }
+
+bool command_parse_choice(const char *flag, const char *text, const char *const *choices,
+                          int *index, GError **error)
+{
+    if (!text)
+        return true;
+    for (int i = 0; choices[i]; i++) {
+        if (strcmp(text, choices[i]) == 0) {
+            *index = i;
+            return true;
+        }
+    }
+    g_autofree char *list = g_strjoinv(", ", (char **)choices);
+    return error_set(error, ERROR_USAGE, "%s: '%s' is not one of: %s", flag, text, list);
+}

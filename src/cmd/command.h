@@ -33,6 +33,10 @@ bool command_parse(const Command *command, const char *operands, const char *exa
 // "1.5", "500ms" or "2m", not negative. `flag` is for the message.
 bool command_parse_seconds(const char *flag, const char *text, double *seconds, GError **error);
 
+// Finds `text` among `choices`, which end with NULL. Without a text, *index keeps its default.
+bool command_parse_choice(const char *flag, const char *text, const char *const *choices,
+                          int *index, GError **error);
+
 // Flushes standard output, and returns `status`, or EXIT_FAILED if results could not be written.
 // A reader that left early, such as head, is no failure.
 int command_finish(int status);

@@ -1,2 +1,4 @@
 core_sources += files(
+  'export.c',
+  'folded.c',
 )

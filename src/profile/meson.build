@@ -3,4 +3,10 @@ core_sources += files(
   'load_functions.c',
   'load_names.c',
   'profile.c',
+  'breakdown.c',
+  'call_tree.c',
+  'filter.c',
+  'peek.c',
+  'selection.c',
+  'short_name.c',
 )

@@ -3,7 +3,10 @@ cmocka = dependency('cmocka')
 # test_NAME.c for each name.
 foreach name : [
   'gdb_packet',
+  'labels',
   'register_dump',
+  'report',
+  'selection',
   'socket_memory',
   'target_xml',
 ]

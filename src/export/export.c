@@ -1,0 +1,24 @@
+#include "export/export.h"
+
+#include <string.h>
+
+static const ExportFormat *const formats[] = {
+    &export_folded,
+};
+
+const ExportFormat *export_find(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        if (strcmp(formats[i]->name, name) == 0)
+            return formats[i];
+    }
+    return NULL;
+}
+
+char *export_names(void)
+{
+    GString *names = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+        g_string_append_printf(names, "%s%s", names->len ? ", " : "", formats[i]->name);
+    return g_string_free(names, false);
+}

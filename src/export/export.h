@@ -1,0 +1,20 @@
+// The formats that other viewers read. Each has a file of its own, and a row in export.c.
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/selection.h"
+
+typedef struct {
+    const char *name;
+    // The caller checks the stream for write errors.
+    void (*write)(const Selection *selection, FILE *out);
+} ExportFormat;
+
+extern const ExportFormat export_folded;
+
+// NULL if there is no such format.
+const ExportFormat *export_find(const char *name);
+
+// The formats' names, with commas between. The caller frees them.
+char *export_names(void);

@@ -1,0 +1,128 @@
+#include "profile/breakdown.h"
+
+#include <string.h>
+
+#define NO_ROW UINT32_MAX
+
+// Frames with equal identities share a row.
+typedef struct {
+    uint32_t function;
+    uint32_t number;
+    uint64_t place;
+    uint32_t row; // not compared
+} Identity;
+
+static guint identity_hash(gconstpointer key)
+{
+    const Identity *identity = key;
+    return (identity->function * 65599U + identity->number) * 65599U + (guint)identity->place;
+}
+
+static gboolean identity_equal(gconstpointer left, gconstpointer right)
+{
+    const Identity *a = left;
+    const Identity *b = right;
+    return a->function == b->function && a->number == b->number && a->place == b->place;
+}
+
+// False if the frame belongs in no row.
+static bool identify(const Selection *selection, const SelectionFrame *frame, BreakdownKey key,
+                     Identity *identity)
+{
+    *identity = (Identity){.function = frame->function};
+    if (frame->total == 0 || frame->function == selection->cut_function)
+        return false;
+    switch (key) {
+    case BREAKDOWN_FUNCTION:
+        break;
+    case BREAKDOWN_LINE:
+        identity->number = frame->line;
+        identity->place = (uintptr_t)frame->file;
+        break;
+    case BREAKDOWN_ADDRESS:
+        identity->place = frame->location ? frame->location->frame.address : 0;
+        break;
+    case BREAKDOWN_IMAGE:
+        if (frame->location && frame->location->image != PROFILE_NO_IMAGE)
+            *identity = (Identity){.function = UINT32_MAX, .number = frame->location->image};
+        break;
+    case BREAKDOWN_CALL:
+        identity->number = selection->frames[frame->caller].function;
+        return frame->caller != SELECTION_ROOT;
+    }
+    return true;
+}
+
+// Adds the rows, with all but their totals, and returns each frame's row.
+static uint32_t *assign_rows(const Selection *selection, BreakdownKey key, GArray *rows)
+{
+    g_autoptr(GHashTable) known =
+        g_hash_table_new_full(identity_hash, identity_equal, g_free, NULL);
+    uint32_t *frame_rows = g_new(uint32_t, selection->frame_count);
+    for (uint32_t i = 0; i < selection->frame_count; i++) {
+        const SelectionFrame *frame = &selection->frames[i];
+        Identity identity;
+        frame_rows[i] = NO_ROW;
+        if (i == SELECTION_ROOT || !identify(selection, frame, key, &identity))
+            continue;
+        const Identity *found = g_hash_table_lookup(known, &identity);
+        identity.row = found ? found->row : rows->len;
+        if (!found) {
+            BreakdownRow row = {frame, selection_function(selection, frame->function)};
+            g_array_append_val(rows, row);
+            g_hash_table_add(known, g_memdup2(&identity, sizeof identity));
+        }
+        frame_rows[i] = identity.row;
+        BreakdownRow *row = &g_array_index(rows, BreakdownRow, identity.row);
+        row->self += frame->self;
+        row->some_inlined |= frame->inlined;
+        row->some_real |= !frame->inlined;
+    }
+    return frame_rows;
+}
+
+// Walks the tree depth first, adding a frame's total only if no caller has the same row.
+static void sum_totals(const Selection *selection, const uint32_t *frame_rows, GArray *rows)
+{
+    const SelectionFrame *frames = selection->frames;
+    g_autofree uint32_t *times_on_stack = g_new0(uint32_t, rows->len);
+    uint32_t at = SELECTION_ROOT;
+    uint32_t callee = frames[at].first_callee; // the next to visit
+    while (callee || at != SELECTION_ROOT) {
+        if (callee) {
+            at = callee;
+            callee = frames[at].first_callee;
+            if (frame_rows[at] != NO_ROW && times_on_stack[frame_rows[at]]++ == 0)
+                g_array_index(rows, BreakdownRow, frame_rows[at]).total += frames[at].total;
+        } else {
+            if (frame_rows[at] != NO_ROW)
+                times_on_stack[frame_rows[at]]--;
+            callee = frames[at].next_sibling;
+            at = frames[at].caller;
+        }
+    }
+}
+
+static int compare_rows(gconstpointer left, gconstpointer right, gpointer order)
+{
+    const BreakdownRow *a = left;
+    const BreakdownRow *b = right;
+    if (*(BreakdownOrder *)order == BREAKDOWN_BY_TOTAL && a->total != b->total)
+        return a->total > b->total ? -1 : 1;
+    if (a->self != b->self)
+        return a->self > b->self ? -1 : 1;
+    if (a->total != b->total)
+        return a->total > b->total ? -1 : 1;
+    int by_name = strcmp(a->function->name, b->function->name);
+    return by_name ? by_name
+                   : (a->frame->line > b->frame->line) - (a->frame->line < b->frame->line);
+}
+
+GArray *breakdown_new(const Selection *selection, BreakdownKey key, BreakdownOrder order)
+{
+    GArray *rows = g_array_new(false, false, sizeof(BreakdownRow));
+    g_autofree uint32_t *frame_rows = assign_rows(selection, key, rows);
+    sum_totals(selection, frame_rows, rows);
+    g_array_sort_with_data(rows, compare_rows, &order);
+    return rows;
+}

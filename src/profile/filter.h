@@ -1,0 +1,48 @@
+// Which samples and frames a view is to show. All zero shows every busy sample, whole.
+#pragma once
+
+#include "profile/profile.h"
+
+typedef enum {
+    FILTER_MODE_ALL,
+    FILTER_MODE_KERNEL,
+    FILTER_MODE_USER,
+} FilterMode;
+
+typedef struct {
+    uint32_t first;
+    uint32_t last;
+} CpuRange;
+
+typedef struct {
+    // These two bound the part of the recording that is looked at, headers included.
+    GArray *cpus;    // of CpuRange; NULL for all
+    int64_t from_ns; // included
+    int64_t to_ns;   // not included; 0 for the end
+
+    FilterMode mode;
+    bool idle;
+    bool inlines;   // inlined functions become frames
+    GRegex *focus;  // keeps only the samples with such a function, even inlined, on their stack
+    GRegex *ignore; // drops those samples
+    GRegex *hide;   // drops such frames; their time goes to the caller
+} Filter;
+
+void filter_clear(Filter *filter);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Filter, filter_clear)
+
+bool filter_has_cpu(const Filter *filter, uint32_t cpu);
+bool filter_has_kind(const Filter *filter, SampleKind kind);
+
+static inline bool filter_has_time(const Filter *filter, int64_t time_ns)
+{
+    return (!filter->from_ns || time_ns >= filter->from_ns) &&
+           (!filter->to_ns || time_ns < filter->to_ns);
+}
+
+// Compiles a pattern for function names. It need not be UTF-8.
+GRegex *filter_compile(const char *pattern, GError **error);
+
+// Whether the pattern is found in a function's full name or in its short one, so that what a table
+// shows can be typed. False if there is no pattern.
+bool filter_matches(const GRegex *pattern, const char *name);

@@ -1,0 +1,183 @@
+#include "profile/selection.h"
+
+enum {
+    MATCH_FOCUS = 1,
+    MATCH_IGNORE = 2,
+    MATCH_HIDE = 4,
+};
+
+// The frames that come before those of the profile's stacks.
+enum {
+    CUT_FRAME = SELECTION_ROOT + 1,
+    IDLE_FRAME,
+};
+
+// What has become of one of the profile's stacks.
+typedef struct {
+    uint32_t frame;  // the innermost that is not hidden
+    uint8_t matches; // of all its functions
+    bool outermost_is_unnamed;
+} FilteredStack;
+
+const ProfileFunction *selection_function(const Selection *selection, uint32_t function)
+{
+    static const ProfileFunction cut = {.name = "[cut]", .image = PROFILE_NO_IMAGE, .bucket = true};
+    static const ProfileFunction idle = {
+        .name = "[idle]", .image = PROFILE_NO_IMAGE, .bucket = true};
+    if (function < selection->profile->function_count)
+        return &selection->profile->functions[function];
+    return function == selection->cut_function ? &cut : &idle;
+}
+
+static uint8_t *match_functions(const Selection *selection)
+{
+    const Filter *filter = selection->filter;
+    uint8_t *matches = g_new(uint8_t, selection->function_count);
+    for (uint32_t i = 0; i < selection->function_count; i++) {
+        const char *name = selection_function(selection, i)->name;
+        matches[i] = (filter_matches(filter->focus, name) ? MATCH_FOCUS : 0) |
+                     (filter_matches(filter->ignore, name) ? MATCH_IGNORE : 0) |
+                     (filter_matches(filter->hide, name) ? MATCH_HIDE : 0);
+    }
+    return matches;
+}
+
+static uint32_t add_frame(Selection *selection, SelectionFrame frame)
+{
+    selection->frames[selection->frame_count] = frame;
+    return selection->frame_count++;
+}
+
+static void add_location(Selection *selection, const ProfileLocation *location,
+                         const uint8_t *matches, FilteredStack *stack)
+{
+    for (uint32_t i = location->line_count; i-- > 0;) {
+        const ProfileLine *line = &location->lines[i];
+        bool inlined = line != profile_real_line(location);
+        stack->matches |= matches[line->function];
+        if ((matches[line->function] & MATCH_HIDE) || (inlined && !selection->filter->inlines))
+            continue;
+        SelectionFrame frame = {
+            .location = location,
+            .file = line->file,
+            .line = line->line,
+            .function = line->function,
+            .caller = stack->frame,
+            .inlined = inlined,
+        };
+        stack->frame = add_frame(selection, frame);
+    }
+}
+
+static size_t most_frames(const Profile *profile, bool inlines)
+{
+    size_t count = IDLE_FRAME + 1;
+    for (uint32_t i = PROFILE_EMPTY_STACK + 1; i < profile->stack_count; i++)
+        count += inlines ? profile->locations[profile->stacks[i].location].line_count : 1;
+    return count;
+}
+
+static FilteredStack *filter_stacks(Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    g_autofree uint8_t *matches = match_functions(selection);
+
+    selection->frames = g_new(SelectionFrame, most_frames(profile, selection->filter->inlines));
+    add_frame(selection, (SelectionFrame){.function = UINT32_MAX});
+    add_frame(selection, (SelectionFrame){.function = selection->cut_function});
+    add_frame(selection, (SelectionFrame){.function = selection->idle_function});
+
+    FilteredStack *filtered = g_new(FilteredStack, profile->stack_count);
+    uint8_t idle_matches = matches[selection->idle_function];
+    filtered[PROFILE_EMPTY_STACK] = (FilteredStack){
+        .frame = (idle_matches & MATCH_HIDE) ? SELECTION_ROOT : IDLE_FRAME,
+        .matches = idle_matches,
+    };
+    for (uint32_t i = PROFILE_EMPTY_STACK + 1; i < profile->stack_count; i++) {
+        const ProfileStack *stack = &profile->stacks[i];
+        const ProfileLocation *location = &profile->locations[stack->location];
+        if (stack->caller == PROFILE_EMPTY_STACK) {
+            bool cut = stack_end_is_cut(stack->end);
+            uint32_t outermost = profile_real_line(location)->function;
+            filtered[i] = (FilteredStack){
+                .frame = cut ? CUT_FRAME : SELECTION_ROOT,
+                .matches = cut ? matches[selection->cut_function] : 0,
+                .outermost_is_unnamed = profile->functions[outermost].bucket,
+            };
+        } else {
+            filtered[i] = filtered[stack->caller];
+        }
+        add_location(selection, location, matches, &filtered[i]);
+    }
+    return filtered;
+}
+
+static bool stack_passes(const Filter *filter, const FilteredStack *stack)
+{
+    bool all_hidden = stack->frame == SELECTION_ROOT || stack->frame == CUT_FRAME;
+    return !all_hidden && !(stack->matches & MATCH_IGNORE) &&
+           (!filter->focus || (stack->matches & MATCH_FOCUS));
+}
+
+static void select_samples(Selection *selection, const FilteredStack *filtered)
+{
+    const Profile *profile = selection->profile;
+    const Filter *filter = selection->filter;
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        const ProfileSample *sample = &profile->samples[i];
+        if (!filter_has_time(filter, sample->time_ns) || !filter_has_cpu(filter, sample->cpu))
+            continue;
+        uint64_t weight = profile_weight(profile, i);
+        selection->counts.kinds[sample->kind] += weight;
+        selection->cpus[sample->cpu].kinds[sample->kind] += weight;
+
+        const FilteredStack *stack = &filtered[sample->stack];
+        if (!filter_has_kind(filter, sample->kind) || !stack_passes(filter, stack))
+            continue;
+        selection->sample_frames[i] = stack->frame;
+        selection->frames[stack->frame].self += weight;
+        selection->counts.selected += weight;
+        selection->cpus[sample->cpu].selected += weight;
+
+        StackEnd end = sample->stack == PROFILE_EMPTY_STACK ? STACK_NOT_WALKED
+                                                            : profile->stacks[sample->stack].end;
+        selection->ends[end] += weight;
+        if (stack_end_is_cut(end) && stack->outermost_is_unnamed)
+            selection->cut_in_unnamed_code += weight;
+    }
+}
+
+Selection *selection_new(const Profile *profile, const Filter *filter)
+{
+    Selection *selection = g_new(Selection, 1);
+    *selection = (Selection){
+        .profile = profile,
+        .filter = filter,
+        .sample_frames = g_new0(uint32_t, profile->sample_count),
+        .function_count = profile->function_count + 2,
+        .cut_function = profile->function_count,
+        .idle_function = profile->function_count + 1,
+        .cpus = g_new0(SampleCounts, profile->cpu_count),
+    };
+    g_autofree FilteredStack *filtered = filter_stacks(selection);
+    select_samples(selection, filtered);
+    for (uint32_t i = selection->frame_count - 1; i > SELECTION_ROOT; i--) {
+        SelectionFrame *frame = &selection->frames[i];
+        SelectionFrame *caller = &selection->frames[frame->caller];
+        frame->total += frame->self;
+        caller->total += frame->total;
+        frame->next_sibling = caller->first_callee;
+        caller->first_callee = i;
+    }
+    return selection;
+}
+
+void selection_free(Selection *selection)
+{
+    if (!selection)
+        return;
+    g_free(selection->frames);
+    g_free(selection->sample_frames);
+    g_free(selection->cpus);
+    g_free(selection);
+}

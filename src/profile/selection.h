@@ -1,0 +1,78 @@
+// A profile with a filter applied: what every view and export reads.
+//
+// The stacks that are left form a tree of frames, each pointing to its caller. A frame with
+// `self` above zero is the innermost of one distinct stack, and that is the stack's weight.
+#pragma once
+
+#include "profile/filter.h"
+
+// The frame that calls every outermost one. It has no function, and is never shown.
+#define SELECTION_ROOT 0u
+
+typedef struct {
+    const ProfileLocation *location; // NULL for the root, [cut] and [idle]
+    const char *file;                // NULL if unknown
+    uint32_t line;                   // 0 if unknown
+    uint32_t function;               // see selection_function()
+    uint32_t caller;                 // always a lower index
+    uint32_t first_callee;           // 0 if there is none
+    uint32_t next_sibling;           // the caller's next callee, or 0
+    bool inlined;                    // into its caller
+    uint64_t self;
+    uint64_t total; // with its callees; 0 if only samples that were filtered out reach it
+} SelectionFrame;
+
+// Weights on one vCPU, or on all.
+typedef struct {
+    uint64_t kinds[SAMPLE_KIND_COUNT]; // within the filter's vCPUs and time, whatever else it says
+    uint64_t selected;                 // what passed the whole filter
+} SampleCounts;
+
+typedef struct {
+    const Profile *profile;
+    const Filter *filter;
+
+    SelectionFrame *frames;
+    uint32_t frame_count;
+    // For each of the profile's samples, its innermost frame; SELECTION_ROOT if it is left out.
+    uint32_t *sample_frames;
+
+    // The profile's functions, and then two more.
+    uint32_t function_count;
+    uint32_t cut_function;  // "[cut]", the outermost frame of a stack that could not be finished
+    uint32_t idle_function; // "[idle]", the one frame of an idle vCPU whose place is unknown
+
+    SampleCounts counts;
+    SampleCounts *cpus; // profile->cpu_count of them
+    // The selected weight, by how its stack ends; [idle] counts as not walked.
+    uint64_t ends[STACK_END_COUNT];
+    uint64_t cut_in_unnamed_code; // the weight of cut stacks whose outermost frame has no name
+} Selection;
+
+// The profile and the filter must outlive the selection.
+Selection *selection_new(const Profile *profile, const Filter *filter);
+void selection_free(Selection *selection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
+
+const ProfileFunction *selection_function(const Selection *selection, uint32_t function);
+
+static inline bool stack_end_is_cut(StackEnd end)
+{
+    return end != STACK_WHOLE && end != STACK_NOT_WALKED;
+}
+
+static inline uint64_t counts_kernel(const SampleCounts *counts)
+{
+    return counts->kinds[SAMPLE_KERNEL] + counts->kinds[SAMPLE_STUCK];
+}
+
+// Kernel, user and idle. Parked time is not counted.
+static inline uint64_t counts_total(const SampleCounts *counts)
+{
+    return counts_kernel(counts) + counts->kinds[SAMPLE_USER] + counts->kinds[SAMPLE_IDLE];
+}
+
+static inline bool counts_stayed_parked(const SampleCounts *counts)
+{
+    return counts->kinds[SAMPLE_PARKED] > 0 && counts_total(counts) == 0;
+}

@@ -1,0 +1,19 @@
+// Builds JSON in the forms that all of qprof's output shares.
+#pragma once
+
+#include <glib.h>
+#include <json.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+// Each adds a member to `parent`; with a NULL key, it appends to the array `parent`.
+json_object *json_add_object(json_object *parent, const char *key);
+json_object *json_add_array(json_object *parent, const char *key);
+void json_add_text(json_object *parent, const char *key, const char *text); // NULL gives null
+void json_add_count(json_object *parent, const char *key, uint64_t count);
+void json_add_flag(json_object *parent, const char *key, bool flag);
+void json_add_real(json_object *parent, const char *key, double value);        // to six decimals
+void json_add_address(json_object *parent, const char *key, uint64_t address); // a hex string
+
+// Appends the value and a line feed to `out`, and frees the value.
+void json_finish(json_object *root, GString *out);

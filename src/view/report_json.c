@@ -1,0 +1,194 @@
+#include "profile/peek.h"
+#include "view/json_writer.h"
+#include "view/report.h"
+#include "view/summary.h"
+
+static void add_recording(json_object *root, const Profile *profile)
+{
+    json_add_text(root, "sampler", profile->setup.sampler);
+    json_add_text(root, "arch", profile->setup.arch);
+    json_add_real(root, "seconds", summary_seconds(profile->totals.elapsed_ns));
+    json_add_real(root, "paused_seconds", summary_seconds(profile->totals.paused_ns));
+    json_add_text(root, "event", profile->setup.event);
+    json_add_real(root, "frequency", profile->setup.frequency);
+    json_add_real(root, "rate", summary_rate(profile));
+    json_add_text(root, "call_graph", profile->setup.call_graph);
+    json_add_text(root, "qemu_version", profile->setup.qemu_version);
+    json_add_text(root, "accelerator", profile->setup.accelerator);
+    json_add_flag(root, "complete", profile->complete);
+}
+
+static void add_counts(json_object *object, const SampleCounts *counts)
+{
+    json_add_count(object, "total", counts_total(counts));
+    json_add_count(object, "kernel", counts_kernel(counts));
+    json_add_count(object, "user", counts->kinds[SAMPLE_USER]);
+    json_add_count(object, "idle", counts->kinds[SAMPLE_IDLE]);
+    json_add_count(object, "stuck", counts->kinds[SAMPLE_STUCK]);
+    json_add_count(object, "selected", counts->selected);
+}
+
+static void add_samples(json_object *root, const Selection *selection)
+{
+    json_object *samples = json_add_object(root, "samples");
+    add_counts(samples, &selection->counts);
+    json_add_count(samples, "lost", selection->profile->totals.lost_samples);
+
+    json_object *cpus = json_add_array(root, "cpus");
+    json_object *parked = json_add_array(root, "parked_cpus");
+    for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++) {
+        if (counts_stayed_parked(&selection->cpus[cpu])) {
+            json_add_count(parked, NULL, cpu);
+        } else if (counts_total(&selection->cpus[cpu]) > 0) {
+            json_object *object = json_add_object(cpus, NULL);
+            json_add_count(object, "cpu", cpu);
+            add_counts(object, &selection->cpus[cpu]);
+        }
+    }
+
+    json_object *stacks = json_add_object(root, "stacks");
+    json_object *cut = json_add_object(stacks, "cut");
+    for (StackEnd end = 0; end < STACK_END_COUNT; end++)
+        json_add_count(stack_end_is_cut(end) ? cut : stacks, summary_end_key(end),
+                       selection->ends[end]);
+    json_add_text(stacks, "cure", summary_stack_cure(selection));
+}
+
+static void add_images(json_object *root, const Profile *profile)
+{
+    json_object *images = json_add_array(root, "images");
+    for (uint32_t i = 0; i < profile->image_count; i++) {
+        json_object *image = json_add_object(images, NULL);
+        json_add_text(image, "path", profile->images[i].path);
+        if (profile->images[i].placed)
+            json_add_address(image, "offset", profile->images[i].offset);
+        else
+            json_add_text(image, "offset", NULL);
+    }
+}
+
+static void add_remarks(json_object *root, const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    json_object *warnings = json_add_array(root, "warnings");
+    for (uint32_t i = 0; i < profile->warning_count; i++)
+        json_add_text(warnings, NULL, profile->warnings[i]);
+
+    json_object *hints = json_add_array(root, "hints");
+    g_auto(GStrv) texts = summary_hints(selection);
+    for (char **text = texts; *text; text++)
+        json_add_text(hints, NULL, *text);
+
+    json_object *marks = json_add_array(root, "marks");
+    for (uint32_t i = 0; i < profile->mark_count; i++) {
+        json_object *mark = json_add_object(marks, NULL);
+        json_add_text(mark, "name", profile->marks[i].name);
+        json_add_real(mark, "seconds", summary_seconds(profile->marks[i].time_ns));
+    }
+}
+
+static json_object *add_row(json_object *array, const Selection *selection, BreakdownKey by,
+                            const BreakdownRow *row)
+{
+    const SelectionFrame *frame = row->frame;
+    const char *image = report_row_image(selection, row);
+    json_object *object = json_add_object(array, NULL);
+    json_add_text(object, "name", by == BREAKDOWN_IMAGE && image ? image : row->function->name);
+    json_add_count(object, "self", row->self);
+    json_add_count(object, "total", row->total);
+    if (by == BREAKDOWN_IMAGE)
+        return object;
+    json_add_text(object, "image", image);
+    json_add_text(object, "file", by == BREAKDOWN_FUNCTION ? row->function->file : frame->file);
+    if (by != BREAKDOWN_FUNCTION)
+        json_add_count(object, "line", frame->line);
+    if (by == BREAKDOWN_ADDRESS && frame->location)
+        json_add_address(object, "address", frame->location->frame.address);
+    else if (by == BREAKDOWN_ADDRESS)
+        json_add_text(object, "address", NULL);
+    if (selection->filter->inlines)
+        json_add_flag(object, "inlined", row->some_inlined);
+    return object;
+}
+
+static void add_table(json_object *root, const Selection *selection, const ReportOptions *options)
+{
+    static const char *const keys[] = {
+        [BREAKDOWN_FUNCTION] = "functions",
+        [BREAKDOWN_LINE] = "lines",
+        [BREAKDOWN_ADDRESS] = "addresses",
+        [BREAKDOWN_IMAGE] = "by_image",
+    };
+    json_object *array = json_add_array(root, keys[options->by]);
+    g_autoptr(GArray) rows = breakdown_new(selection, options->by, options->order);
+    for (guint i = 0; i < report_limit(options, rows->len); i++)
+        add_row(array, selection, options->by, &g_array_index(rows, BreakdownRow, i));
+}
+
+// A flat list, because JSON readers refuse the nesting that a deep recursion would need.
+static void add_tree(json_object *root, const Selection *selection, const ReportOptions *options)
+{
+    json_object *array = json_add_array(root, "tree");
+    g_autoptr(GArray) nodes = report_tree(selection, options);
+    for (guint i = 0; i < nodes->len; i++) {
+        const CallNode *node = &g_array_index(nodes, CallNode, i);
+        json_object *object = json_add_object(array, NULL);
+        json_add_text(object, "name", selection_function(selection, node->function)->name);
+        json_add_count(object, "depth", node->depth);
+        json_add_count(object, "self", node->self);
+        json_add_count(object, "total", node->total);
+        if (selection->filter->inlines)
+            json_add_flag(object, "inlined", node->inlined);
+    }
+}
+
+static void add_neighbours(json_object *array, const Selection *selection, const GArray *neighbours)
+{
+    for (guint i = 0; i < neighbours->len; i++) {
+        const PeekNeighbour *neighbour = &g_array_index(neighbours, PeekNeighbour, i);
+        json_object *object = json_add_object(array, NULL);
+        json_add_text(object, "name", selection_function(selection, neighbour->function)->name);
+        json_add_count(object, "total", neighbour->weight);
+    }
+}
+
+static void add_peeks(json_object *root, const Selection *selection, const ReportOptions *options,
+                      const GArray *peeks)
+{
+    json_object *array = json_add_array(root, "peek");
+    for (guint i = 0; i < report_limit(options, peeks->len); i++) {
+        const Peek *peek = &g_array_index(peeks, Peek, i);
+        json_object *object = add_row(array, selection, BREAKDOWN_FUNCTION, &peek->row);
+        add_neighbours(json_add_array(object, "callers"), selection, peek->callers);
+        add_neighbours(json_add_array(object, "callees"), selection, peek->callees);
+    }
+}
+
+bool report_json(const Selection *selection, const ReportOptions *options, GString *out,
+                 GError **error)
+{
+    g_autoptr(GArray) peeks = NULL;
+    if (options->layout == REPORT_PEEK) {
+        peeks = report_peeks(selection, options, error);
+        if (!peeks)
+            return false;
+    }
+    json_object *root = json_object_new_object();
+    add_recording(root, selection->profile);
+    add_samples(root, selection);
+    add_images(root, selection->profile);
+    add_remarks(root, selection);
+
+    // Scripts can count on "functions", whatever else was asked for.
+    bool is_table = options->layout == REPORT_TABLE;
+    if (!is_table || options->by != BREAKDOWN_FUNCTION)
+        add_table(root, selection, &(ReportOptions){.by = BREAKDOWN_FUNCTION});
+    if (is_table)
+        add_table(root, selection, options);
+    else if (options->layout == REPORT_TREE)
+        add_tree(root, selection, options);
+    else if (peeks)
+        add_peeks(root, selection, options, peeks);
+    json_finish(root, out);
+    return true;
+}

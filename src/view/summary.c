@@ -1,0 +1,294 @@
+#include "view/summary.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define ENOUGH_WHOLE_PERCENT 90
+#define HINT_PERCENT 1
+
+#define FRAME_POINTER_CURE "build the guest with -fno-omit-frame-pointer"
+
+static const struct {
+    const char *key;
+    const char *reason;
+    const char *cure;
+} stack_ends[STACK_END_COUNT] = {
+    [STACK_WHOLE] = {"whole"},
+    [STACK_NOT_WALKED] = {"not_walked"},
+    [STACK_CUT_DEPTH] = {"too_deep", "too deep", "record with a higher --max-stack"},
+    [STACK_CUT_UNREADABLE] = {"unreadable", "at unreadable memory", FRAME_POINTER_CURE},
+    [STACK_CUT_LOOP] = {"loop", "at a loop", FRAME_POINTER_CURE},
+    [STACK_CUT_NO_RULE] = {"no_rule", "at code with no unwind rule", FRAME_POINTER_CURE},
+    [STACK_CUT_BAD_CALLER] = {"bad_caller", "at a false return address", FRAME_POINTER_CURE},
+    [STACK_CUT_TORN] = {"torn", "because the guest moved on",
+                        "start the guest with `qprof record -- COMMAND`, which uses the plugin"},
+};
+
+const char *summary_end_key(StackEnd end)
+{
+    return stack_ends[end].key;
+}
+
+static bool counts_instructions(const Profile *profile)
+{
+    return strcmp(profile->setup.event, "instructions") == 0;
+}
+
+const char *summary_unit(const Profile *profile)
+{
+    return counts_instructions(profile) ? "instructions" : "samples";
+}
+
+double summary_rate(const Profile *profile)
+{
+    g_autofree SampleCounts *cpus = g_new0(SampleCounts, profile->cpu_count);
+    for (size_t i = 0; i < profile->sample_count; i++)
+        cpus[profile->samples[i].cpu].kinds[profile->samples[i].kind] += profile_weight(profile, i);
+    uint64_t taken = 0;
+    uint32_t ran = 0;
+    for (uint32_t cpu = 0; cpu < profile->cpu_count; cpu++) {
+        if (counts_total(&cpus[cpu]) == 0)
+            continue;
+        taken += counts_total(&cpus[cpu]) + cpus[cpu].kinds[SAMPLE_PARKED];
+        ran++;
+    }
+    double seconds = summary_seconds(profile->totals.elapsed_ns);
+    return ran > 0 && seconds > 0 ? (double)taken / ran / seconds : 0;
+}
+
+static uint64_t walked_weight(const Selection *selection)
+{
+    return selection->counts.selected - selection->ends[STACK_NOT_WALKED];
+}
+
+const char *summary_stack_cure(const Selection *selection)
+{
+    uint64_t walked = walked_weight(selection);
+    uint64_t whole = selection->ends[STACK_WHOLE];
+    if (walked == 0 || summary_percent(whole, walked) >= ENOUGH_WHOLE_PERCENT)
+        return NULL;
+    StackEnd commonest = STACK_CUT_DEPTH;
+    for (StackEnd end = commonest; end < STACK_END_COUNT; end++) {
+        if (selection->ends[end] > selection->ends[commonest])
+            commonest = end;
+    }
+    bool blames_code = commonest != STACK_CUT_DEPTH && commonest != STACK_CUT_TORN;
+    if (blames_code && selection->cut_in_unnamed_code > (walked - whole) / 2)
+        return "most stop in code that has no name; record with -k FILE for that code";
+    return stack_ends[commonest].cure;
+}
+
+// Takes the text.
+static void add_line(GArray *lines, const char *topic, GString *text, bool caution)
+{
+    SummaryLine line = {topic, g_string_free(text, false), caution};
+    g_array_append_val(lines, line);
+}
+
+static void describe_recording(GArray *lines, const Profile *profile)
+{
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%s: %s", profile->path, profile->setup.arch);
+    if (profile->setup.qemu_version)
+        g_string_append_printf(text, ", QEMU %s", profile->setup.qemu_version);
+    if (profile->setup.accelerator)
+        g_string_append_printf(text, ", %s", profile->setup.accelerator);
+    if (!profile->complete)
+        g_string_append(text, " (incomplete)");
+    add_line(lines, "Recording", text, !profile->complete);
+}
+
+static void describe_sampler(GArray *lines, const Profile *profile)
+{
+    const RecordingTotals *totals = &profile->totals;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%s, %.2f s", profile->setup.sampler,
+                    summary_seconds(totals->elapsed_ns));
+    if (!counts_instructions(profile)) {
+        double rate = summary_rate(profile);
+        g_string_append_printf(text, " at %.*f Hz on each vCPU (%g asked)", rate < 10, rate,
+                               profile->setup.frequency);
+    }
+    if (totals->paused_ns > 0)
+        g_string_append_printf(text, ", guest paused for %.3f s (%.1f%%)",
+                               summary_seconds(totals->paused_ns),
+                               summary_percent(totals->paused_ns, totals->elapsed_ns));
+    else
+        g_string_append(text, ", guest never paused");
+    add_line(lines, "Sampler", text, false);
+}
+
+static void describe_samples(GArray *lines, const Selection *selection)
+{
+    const SampleCounts *counts = &selection->counts;
+    uint64_t total = counts_total(counts);
+    const struct {
+        const char *name;
+        uint64_t weight;
+    } kinds[] = {
+        {"kernel", counts_kernel(counts)},
+        {"user", counts->kinds[SAMPLE_USER]},
+        {"idle", counts->kinds[SAMPLE_IDLE]},
+    };
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%" PRIu64 ":", total);
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+        g_string_append_printf(text, "%s %" PRIu64 " %s (%.1f%%)", i ? "," : "", kinds[i].weight,
+                               kinds[i].name, summary_percent(kinds[i].weight, total));
+    uint64_t lost = selection->profile->totals.lost_samples;
+    g_string_append_printf(text, "; %" PRIu64 " lost", lost);
+    add_line(lines, counts_instructions(selection->profile) ? "Executed" : "Samples", text,
+             lost > total / 100);
+
+    if (counts->kinds[SAMPLE_STUCK] > 0) {
+        text = g_string_new(NULL);
+        g_string_printf(text, "%" PRIu64 " of the kernel's are stuck: halted with interrupts off",
+                        counts->kinds[SAMPLE_STUCK]);
+        add_line(lines, "", text, true);
+    }
+}
+
+static void describe_cpus(GArray *lines, const Selection *selection)
+{
+    uint32_t ran = 0;
+    g_autoptr(GString) parked = g_string_new(NULL);
+    for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++) {
+        ran += counts_total(&selection->cpus[cpu]) > 0;
+        if (counts_stayed_parked(&selection->cpus[cpu]))
+            g_string_append_printf(parked, "%s%" PRIu32, parked->len ? ", " : "", cpu);
+    }
+    if (ran <= 1 && parked->len == 0)
+        return;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%" PRIu32 " ran", ran);
+    if (parked->len > 0)
+        g_string_append_printf(text, "; parked in firmware, and not counted: vCPU %s", parked->str);
+    add_line(lines, "vCPUs", text, false);
+}
+
+static void describe_images(GArray *lines, const Profile *profile)
+{
+    for (uint32_t i = 0; i < profile->image_count; i++) {
+        const ImageInfo *image = &profile->images[i];
+        GString *text = g_string_new(image->path);
+        if (image->placed)
+            g_string_append_printf(text, " at offset 0x%" PRIx64, image->offset);
+        else
+            g_string_append(text, " was not found running");
+        add_line(lines, i == 0 ? "Images" : "", text, !image->placed);
+    }
+}
+
+// Rounds toward the middle, so that neither 0.0% nor 100.0% is said unless it is exact.
+static double honest_percent(uint64_t part, uint64_t whole)
+{
+    double percent = summary_percent(part, whole);
+    return part == 0 || part == whole ? percent : CLAMP(percent, 0.1, 99.9);
+}
+
+static void describe_stacks(GArray *lines, const Selection *selection)
+{
+    uint64_t walked = walked_weight(selection);
+    if (walked == 0) {
+        if (selection->counts.selected > 0)
+            add_line(lines, "Stacks", g_string_new("not recorded"), false);
+        return;
+    }
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%.1f%% whole", honest_percent(selection->ends[STACK_WHOLE], walked));
+    const char *separator = "; cut: ";
+    for (StackEnd end = 0; end < STACK_END_COUNT; end++) {
+        if (!stack_end_is_cut(end) || selection->ends[end] == 0)
+            continue;
+        g_string_append_printf(text, "%s%.1f%% %s", separator,
+                               honest_percent(selection->ends[end], walked),
+                               stack_ends[end].reason);
+        separator = ", ";
+    }
+    const char *cure = summary_stack_cure(selection);
+    add_line(lines, "Stacks", text, cure != NULL);
+    if (cure) {
+        text = g_string_new("likely cure: ");
+        add_line(lines, "", g_string_append(text, cure), true);
+    }
+}
+
+static void describe_selection(GArray *lines, const Selection *selection)
+{
+    const Filter *filter = selection->filter;
+    uint64_t selected = selection->counts.selected;
+    uint64_t total = counts_total(&selection->counts);
+    bool bounded = filter->cpus || filter->from_ns || filter->to_ns;
+    if (selected == 0 || (selected == total && !bounded))
+        return;
+    bool only_idle_left_out =
+        !filter->idle && selected == total - selection->counts.kinds[SAMPLE_IDLE];
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "shares of the %" PRIu64 " %s that %s", selected,
+                    summary_unit(selection->profile),
+                    only_idle_left_out && !bounded ? "are not idle" : "pass the filters");
+    add_line(lines, "Shown", text, false);
+}
+
+static void summary_line_clear(gpointer line)
+{
+    g_free(((SummaryLine *)line)->text);
+}
+
+GArray *summary_lines(const Selection *selection)
+{
+    GArray *lines = g_array_new(false, false, sizeof(SummaryLine));
+    g_array_set_clear_func(lines, summary_line_clear);
+    describe_recording(lines, selection->profile);
+    describe_sampler(lines, selection->profile);
+    describe_samples(lines, selection);
+    describe_cpus(lines, selection);
+    describe_images(lines, selection->profile);
+    describe_stacks(lines, selection);
+    describe_selection(lines, selection);
+    return lines;
+}
+
+char **summary_hints(const Selection *selection)
+{
+    static const struct {
+        const char *bucket;
+        const char *hint;
+    } buckets[] = {
+        {"[unknown]", "is code that no given file names. Add its ELF file, with symbols: -k FILE."},
+        {"[user]", "is user-mode code that no given file names. Add the program: -k FILE."},
+        {"[firmware]", "is firmware or a boot loader. Leave it out with --time, or name it with "
+                       "-k FILE."},
+    };
+    g_autofree uint64_t *self = g_new0(uint64_t, selection->function_count);
+    for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++)
+        self[selection->frames[i].function] += selection->frames[i].self;
+
+    g_autoptr(GStrvBuilder) hints = g_strv_builder_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(buckets); i++) {
+        uint64_t weight = 0;
+        for (uint32_t id = 0; id < selection->function_count; id++) {
+            const ProfileFunction *function = selection_function(selection, id);
+            if (function->bucket && strcmp(function->name, buckets[i].bucket) == 0)
+                weight += self[id];
+        }
+        if (summary_percent(weight, selection->counts.selected) < HINT_PERCENT)
+            continue;
+        g_autofree char *hint = g_strjoin(" ", buckets[i].bucket, buckets[i].hint, NULL);
+        g_strv_builder_add(hints, hint);
+    }
+    return g_strv_builder_end(hints);
+}
+
+const char *summary_why_empty(const Selection *selection)
+{
+    const SampleCounts *counts = &selection->counts;
+    if (selection->profile->sample_count == 0)
+        return "The recording holds no samples.";
+    if (counts_stayed_parked(counts))
+        return "No vCPU ran: they stayed parked in firmware.";
+    if (counts_total(counts) > 0 && counts_total(counts) == counts->kinds[SAMPLE_IDLE] &&
+        !selection->filter->idle)
+        return "The guest was idle throughout; --idle shows where it waited.";
+    return "No sample passes the filters.";
+}

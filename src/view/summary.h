@@ -1,0 +1,42 @@
+// What a view's header says about a recording, and what would improve the next one.
+#pragma once
+
+#include "profile/selection.h"
+
+typedef struct {
+    const char *topic; // one word, such as "Sampler"; empty where a topic goes on
+    char *text;
+    bool caution; // deserves the reader's attention
+} SummaryLine;
+
+// An array of SummaryLine.
+GArray *summary_lines(const Selection *selection);
+
+// Advice on each bucket of unnamed code that holds a real share of the samples.
+// Free it with g_strfreev().
+char **summary_hints(const Selection *selection);
+
+// Why no sample is selected, as a sentence.
+const char *summary_why_empty(const Selection *selection);
+
+// Samples a second on each vCPU that ran, over the whole recording.
+double summary_rate(const Profile *profile);
+
+// What would most likely make more stacks whole; NULL if nearly all are.
+const char *summary_stack_cure(const Selection *selection);
+
+// A word that names the end for scripts, such as "unreadable".
+const char *summary_end_key(StackEnd end);
+
+// What the weights count: "samples" or "instructions".
+const char *summary_unit(const Profile *profile);
+
+static inline double summary_percent(uint64_t part, uint64_t whole)
+{
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static inline double summary_seconds(int64_t ns)
+{
+    return (double)ns / 1e9;
+}
