@@ -258,19 +258,24 @@ static bool read_features(Gdb *gdb, GError **error)
     return true;
 }
 
-// Connecting has paused the guest, and without QMP only traces tell whether it ran before: QEMU
-// names every kind of pause but the plain one, and up to version 7 it announces ours.
-static bool disown_earlier_pause(Gdb *gdb, GError **error)
+// Learns from the monitor what QMP would have told. Connecting has paused the guest, and only
+// traces show whether it ran before: QEMU names every kind of pause but the plain one, and up to
+// version 7 it announces ours.
+static bool describe_without_qmp(Gdb *gdb, GError **error)
 {
     g_autofree char *status = gdb_monitor(gdb, "info status", error);
     g_autofree char *version = status ? gdb_monitor(gdb, "info version", error) : NULL;
-    if (!version)
+    g_autofree char *kvm = version ? gdb_monitor(gdb, "info kvm", error) : NULL;
+    if (!kvm)
         return false;
     guint64 major = g_ascii_strtoull(version, NULL, 10);
-    if (major > 0 && !gdb->guest->version)
-        gdb->guest->version = g_strndup(version, strspn(version, "0123456789."));
     if (strstr(status, "paused (") || (major > 0 && major < 8 && !gdb->saw_stop))
         disown_pause(gdb);
+    Guest *guest = gdb->guest;
+    if (major > 0 && !guest->version)
+        guest->version = g_strndup(version, strspn(version, "0123456789."));
+    if (strstr(kvm, "support: enabled") && !guest->accelerator)
+        guest->accelerator = g_strdup("kvm");
     return true;
 }
 
@@ -314,7 +319,7 @@ static Gdb *new_client(Guest *guest)
 
 static bool greet(Gdb *gdb, GError **error)
 {
-    if (!read_features(gdb, error) || (!gdb->guest->qmp && !disown_earlier_pause(gdb, error)))
+    if (!read_features(gdb, error) || (!gdb->guest->qmp && !describe_without_qmp(gdb, error)))
         return false;
     // Until this is read, QEMU 7.2 refuses `p` and lays out `g` in an older way.
     gdb->target = target_xml_read(fetch_document, gdb, error);

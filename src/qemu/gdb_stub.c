@@ -4,24 +4,13 @@
 
 #include "qemu/gdb_chardev.h"
 #include "qemu/guard.h"
+#include "qemu/process.h"
 
 static void remove_private_stub(Guest *guest)
 {
     g_autofree char *output = qmp_hmp(guest->qmp, QMP_ANY_CPU, "gdbserver none", NULL);
     if (output)
         guard_set_private_gdbstub(guest->guard, false);
-}
-
-// The path passes through HMP's quoting, and then through QEMU's option syntax.
-static char *start_command(const char *path)
-{
-    GString *line = g_string_new(path);
-    g_string_replace(line, ",", ",,", 0);
-    g_string_replace(line, "\\", "\\\\", 0);
-    g_string_replace(line, "\"", "\\\"", 0);
-    g_string_prepend(line, "gdbserver \"unix:");
-    g_string_append(line, ",server=on,wait=off\"");
-    return g_string_free(line, false);
 }
 
 // Where the user did not name the address, another sampler may serve.
@@ -38,7 +27,7 @@ static bool attach_private(Guest *guest, GError **error)
     if (!folder)
         return false;
     g_autofree char *path = g_build_filename(folder, "gdb", NULL);
-    g_autofree char *line = start_command(path);
+    g_autofree char *line = g_strdup_printf("gdbserver unix:%s,server=on,wait=off", path);
     guard_set_private_gdbstub(guest->guard, true);
     g_autofree char *output = qmp_hmp(guest->qmp, QMP_ANY_CPU, line, error);
     if (!output || !strstr(output, "Waiting for gdb connection")) {
@@ -53,11 +42,6 @@ static bool attach_private(Guest *guest, GError **error)
     return false;
 }
 
-static char **command_line(pid_t pid)
-{
-    return NULL;
-}
-
 bool gdb_stub_attach(Guest *guest, bool *is_private, GError **error)
 {
     *is_private = false;
@@ -66,7 +50,7 @@ bool gdb_stub_attach(Guest *guest, bool *is_private, GError **error)
     g_autoptr(json_object) devices = qmp_execute(guest->qmp, "query-chardev", NULL, error);
     if (!devices)
         return false;
-    g_auto(GStrv) arguments = command_line(guest->pid);
+    g_auto(GStrv) arguments = guest->pid ? process_arguments(guest->pid) : NULL;
     g_autofree char *place = NULL;
     GdbChardev found = gdb_chardev_find(devices, arguments, &place);
     if (found == GDB_CHARDEV_BUSY)

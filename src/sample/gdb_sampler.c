@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "qemu/gdb_packet.h"
 #include "qemu/gdb_stub.h"
+#include "qemu/mtree.h"
 #include "qemu/qmp.h"
 #include "sample/gdb_cpus.h"
 #include "sample/sampler.h"
@@ -24,7 +25,8 @@ typedef struct {
     bool private_stub;
     GdbCpus *cpus;
     SocketMemory *memory;
-    RamMap own_map; // used where QMP gives none
+    RamMap own_map;    // used where QMP gives none
+    char *mapped_text; // what that was made from
     int64_t cpu_list_due_ns;
     int64_t ram_map_due_ns;
     int64_t next_attempt_ns;
@@ -71,12 +73,29 @@ static bool read_virtual(void *context, uint32_t cpu, SocketRead *reads, size_t 
     return exchange_reads(self->guest->gdb, false, reads, count, error);
 }
 
+static bool locate_ranges(GdbSampler *self, const GArray *ranges, GError **error)
+{
+    self->own_map.count = 0;
+    for (unsigned i = 0; i < ranges->len; i++) {
+        const MtreeRange *range = &g_array_index(ranges, MtreeRange, i);
+        g_autofree char *line = g_strdup_printf("gpa2hva 0x%" PRIx64, range->start);
+        g_autofree char *reply = gdb_monitor(self->guest->gdb, line, error);
+        if (!reply)
+            return false;
+        mtree_add_range(&self->own_map, range, reply, "");
+    }
+    return true;
+}
+
 static bool read_ram_map(GdbSampler *self, GError **error)
 {
     g_autofree char *text = gdb_monitor(self->guest->gdb, "info mtree -f", error);
-    if (text)
-        self->own_map.count = 0;
-    return text != NULL;
+    if (!text || g_strcmp0(text, self->mapped_text) == 0)
+        return text != NULL;
+    g_autoptr(GArray) ranges = mtree_parse(text);
+    g_free(self->mapped_text);
+    self->mapped_text = g_steal_pointer(&text);
+    return locate_ranges(self, ranges, error);
 }
 
 // Brings up to date what changes seldom.
@@ -140,6 +159,7 @@ static void close_sampler(Sampler *sampler)
     socket_memory_free(self->memory);
     gdb_cpus_free(self->cpus);
     gdb_stub_detach(self->guest, self->private_stub);
+    g_free(self->mapped_text);
     g_free(self);
 }
 
@@ -168,13 +188,14 @@ static bool prepare(GdbSampler *self, GError **error)
     bool physical = gdb_reads_physical(guest->gdb);
     if (!physical || guest->qmp)
         self->ram_map_due_ns = INT64_MAX;
+    int64_t paused_ns = 0;
+    bool surveyed = survey(self, error);
+    if (!gdb_release(guest->gdb, &paused_ns, surveyed ? error : NULL) || !surveyed)
+        return false;
     const SocketReader reader = {self, read_physical, read_virtual};
     self->memory =
         socket_memory_new(guest, physical && guest->qmp ? &guest->ram : &self->own_map, &reader);
-    int64_t paused_ns = 0;
-    bool surveyed = survey(self, error);
-    return gdb_release(guest->gdb, &paused_ns, surveyed ? error : NULL) && surveyed &&
-           check_cpu_count(self, error);
+    return check_cpu_count(self, error);
 }
 
 static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collector *collector,

@@ -98,9 +98,12 @@ static bool resume(Guest *guest, GError **error)
 static TakeResult take_paused(QmpSampler *self, GError **error)
 {
     Guest *guest = self->guest;
+    // A STOP event that comes before this reply is the owner's.
+    qmp_queue(guest->qmp, "query-status", NULL);
     qmp_queue(guest->qmp, "stop", NULL);
     qmp_queue_hmp(guest->qmp, QMP_ANY_CPU, DUMP_COMMAND);
     guard_mark_paused(guest->guard);
+    json_object_put(qmp_result(guest->qmp, NULL));
     int64_t start_ns = clock_now_ns();
     bool paused_by_us;
     bool answered = qmp_result_stop(guest->qmp, &paused_by_us, error);

@@ -2,6 +2,7 @@ cmocka = dependency('cmocka')
 
 # test_NAME.c for each name.
 foreach name : [
+  'gdb_chardev',
   'gdb_packet',
   'labels',
   'register_dump',
