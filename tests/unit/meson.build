@@ -3,6 +3,11 @@ cmocka = dependency('cmocka')
 # test_NAME.c for each name.
 foreach name : [
   'gdb_chardev',
+  'cursor',
+  'profile_model',
+  'profile_names',
+  'recorder',
+  'recording_format',
   'gdb_packet',
   'labels',
   'register_dump',
