@@ -71,10 +71,11 @@ def main() -> int:
     build, *sources = (Path(argument).resolve() for argument in sys.argv[1:])
     known = meson_flags(build)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(
-            pool.map(lambda file: passes(file, known.get(file) or guest_flags(file), build), sources)
-        )
-    return 0 if all(results) else 1
+        checks = [
+            pool.submit(passes, source, known.get(source) or guest_flags(source), build)
+            for source in sources
+        ]
+    return 0 if all(check.result() for check in checks) else 1
 
 
 if __name__ == "__main__":

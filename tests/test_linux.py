@@ -1,0 +1,36 @@
+"""Debian's own kernel: KASLR, self-patched code, no frame pointers, two vCPUs."""
+
+import subprocess
+
+import pytest
+
+from harness import linux
+
+READ_RANDOM = """
+grep ' _stext$' /proc/kallsyms
+echo ready
+taskset 1 dd if=/dev/urandom of=/dev/null bs=1M
+"""
+
+
+def link_address(elf, symbol):
+    table = subprocess.check_output(["nm", "--extern-only", elf], text=True)
+    return next(int(line[:16], 16) for line in table.splitlines() if line.endswith(f" {symbol}"))
+
+
+@pytest.mark.parametrize("version", ["7.2", "11.1"])
+def test_profile_through_a_qmp_socket_alone(boot, qprof, version):
+    guest = linux.guest(READ_RANDOM)
+    machine = boot(guest, version, smp=2)
+    running_at = int(machine.serial.wait_for(r"([0-9a-f]{16}) T _stext")[1], 16)
+
+    # A loaded host makes each pause long; the allowance keeps the samples coming all the same.
+    qprof.run("record", "-k", guest.elf, "--qmp", machine.qmp, "-d", 3, "--max-pause", 50)
+
+    assert machine.owner.status() == "running"
+    report = qprof.report()
+    assert int(report["images"][0]["offset"], 16) == running_at - link_address(guest.elf, "_stext")
+    assert "chacha" in report["functions"][0]["name"]
+    samples = report["samples"]
+    assert samples["total"] >= 100
+    assert samples["idle"] / samples["total"] == pytest.approx(0.5, abs=0.1)
