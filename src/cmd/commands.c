@@ -6,6 +6,8 @@
 
 // In the order of `qprof --help`.
 static const Command *const commands[] = {
+    &command_report,
+    &command_export,
     &command_help,
 };
 

@@ -5,6 +5,8 @@
 
 #include "cmd/command.h"
 
+extern const Command command_report;
+extern const Command command_export;
 extern const Command command_help;
 
 // Fails with ERROR_USAGE, suggesting the nearest name, if there is no such command.

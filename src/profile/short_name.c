@@ -156,8 +156,10 @@ static const char *take_parameters(Shortener *state, const char *open, const cha
     if (open == state->name || open[-1] == ' ') // "decltype (...)", which is a return type
         return end;
     // Only a template's name has its return type in front.
-    if (open[-1] == '>' && !state->had_parameters)
+    if (open[-1] == '>') {
         g_string_erase(state->out, 0, (gssize)state->last_word);
+        state->last_word = 0;
+    }
     state->had_parameters = true;
     end = skip_qualifiers(end);
     if (state->detail.parameters)
@@ -190,7 +192,7 @@ static const char *take_text(Shortener *state, const char *at)
     state->in_operator |= length > 0 || g_str_has_prefix(at, "operator ");
     length = MAX(length, 1);
     g_string_append_len(state->out, at, (gssize)length);
-    if (*at == ' ' && !state->in_operator)
+    if (*at == ' ' && !state->in_operator && !state->had_parameters)
         state->last_word = state->out->len;
     return at + length;
 }

@@ -1,0 +1,83 @@
+#include "export/export.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cmd/commands.h"
+#include "cmd/view_options.h"
+#include "view/summary.h"
+
+static bool is_same_file(const char *left, const char *right)
+{
+    struct stat a;
+    struct stat b;
+    return stat(left, &a) == 0 && stat(right, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static bool write_file(const ExportFormat *format, const Selection *selection, const char *path,
+                       GError **error)
+{
+    FILE *out = fopen(path, "we");
+    if (!out)
+        return error_set(error, ERROR_FAILED, "cannot create %s: %s", path, g_strerror(errno));
+    format->write(selection, out);
+    bool failed = ferror(out);
+    if (fclose(out) != 0 || failed)
+        return error_set(error, ERROR_FAILED, "cannot write %s: %s", path, g_strerror(errno));
+    return true;
+}
+
+static bool export(int argc, char **argv, GError **error)
+{
+    g_autofree char *format_name = NULL;
+    g_autofree char *output = NULL;
+    g_autofree char *names = export_names();
+    g_autofree char *format_help = g_strconcat("One of: ", names, NULL);
+    const GOptionEntry entries[] = {
+        {"format", 'f', 0, G_OPTION_ARG_FILENAME, &format_name, format_help, "FORMAT"},
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
+         "Where to write (default: standard output)", "FILE"},
+        {NULL},
+    };
+    g_auto(ViewOptions) options = {0};
+    GOptionGroup *groups[] = {g_option_group_new("export", "Export:", "", NULL, NULL),
+                              view_options_group(&options), NULL};
+    g_option_group_add_entries(groups[0], entries);
+    if (!command_parse(&command_export, "[RECORDING]",
+                       "qprof export -f folded | flamegraph.pl > flame.svg", groups, &argc, &argv,
+                       error) ||
+        !view_options_take_operand(&options, argc, argv, error))
+        return false;
+
+    if (!format_name)
+        return error_set(error, ERROR_USAGE, "choose a format with -f, one of: %s", names);
+    const ExportFormat *format = export_find(format_name);
+    if (!format)
+        return error_set(error, ERROR_USAGE, "-f: '%s' is not one of: %s", format_name, names);
+    bool to_file = output && strcmp(output, "-") != 0;
+    if (to_file && is_same_file(output, view_options_input(&options)))
+        return error_set(error, ERROR_USAGE, "-o: %s is the recording itself; choose another file",
+                         output);
+    if (options.json)
+        command_warn("--json changes nothing in an export: -f chooses the format");
+
+    g_auto(View) view = {0};
+    if (!view_open(&view, &options, error))
+        return false;
+    if (view.selection->counts.selected == 0)
+        command_warn("the export is empty. %s", summary_why_empty(view.selection));
+    if (to_file)
+        return write_file(format, view.selection, output, error);
+    format->write(view.selection, stdout);
+    return true;
+}
+
+static int run_export(int argc, char **argv)
+{
+    g_autoptr(GError) error = NULL;
+    return export(argc, argv, &error) ? EXIT_DONE : command_fail(error);
+}
+
+const Command command_export = {"export", "Write a recording for another viewer", run_export};

@@ -1,0 +1,51 @@
+// The flags that every view shares, and the opening of a recording by them.
+#pragma once
+
+#include "profile/selection.h"
+
+// As typed. Start from all zero.
+typedef struct {
+    char *input;
+    char **kernels;
+    char **focus;
+    char **ignore;
+    char **hide;
+    char *cpus;
+    char *time;
+    char *mode;
+    gboolean idle;
+    gboolean inlines;
+    gboolean full_names;
+    gboolean json;
+} ViewOptions;
+
+void view_options_clear(ViewOptions *options);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ViewOptions, view_options_clear)
+
+// For command_parse().
+GOptionGroup *view_options_group(ViewOptions *options);
+
+// For a command without operands of its own: takes the one that may stand for -i FILE.
+bool view_options_take_operand(ViewOptions *options, int argc, char **argv, GError **error);
+
+// The recording's path.
+const char *view_options_input(const ViewOptions *options);
+
+// Fails with ERROR_USAGE if a flag's value is wrong. Clear the filter either way.
+bool view_options_filter(const ViewOptions *options, Filter *filter, GError **error);
+
+// A recording, filtered. Start from all zero, and do not move it.
+typedef struct {
+    Filter filter;
+    Profile *profile;
+    Selection *selection;
+} View;
+
+void view_clear(View *view);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(View, view_clear)
+
+// Checks the flags, loads the recording, adds the names of -k, prints its warnings, and filters it.
+bool view_open(View *view, const ViewOptions *options, GError **error);
+
+// Prints a profile's warnings on standard error.
+void view_warn(const Profile *profile);
