@@ -5,8 +5,10 @@
 
 // Changes nothing in a gdbstub, is a syntax error in QMP, and ends no line on a serial console.
 #define GDB_PROBE "$qC#b4"
-#define GDB_ASK_STATUS "$qRcmd,696e666f20737461747573#14" // "info status"
-#define GDB_PAUSED_FOR_A_REASON "7061757365642028"        // "paused ("
+#define GDB_ASK_STATUS "$qRcmd,696e666f20737461747573#14"    // "info status"
+#define GDB_PAUSED_FOR_A_REASON "7061757365642028"           // "paused ("
+#define GDB_ASK_VERSION "$qRcmd,696e666f2076657273696f6e#e8" // "info version"
+#define GDB_VERSION_7 "$O372e"                               // "7."
 #define GDB_CONTINUE "$c#63"
 
 static ssize_t receive(Socket *socket, int timeout_ms, GString *input)
@@ -31,14 +33,21 @@ static bool exchange(Socket *socket, const char *request, const char *awaited, G
     return true;
 }
 
-// A guest that waits at -S, at a breakpoint or after a panic was not paused by the connection.
-static void resume_through_gdbstub(Socket *socket)
+// Whether a stub that announced no stop had its guest paused already: at -S, at a breakpoint or
+// after a panic, or in any way if it is of a version that would have announced it.
+static bool was_paused_before(Socket *socket)
 {
     g_autoptr(GString) reply = g_string_new(NULL);
     if (exchange(socket, GDB_ASK_STATUS, "$OK#", reply) &&
         strstr(reply->str, GDB_PAUSED_FOR_A_REASON))
-        return;
-    exchange(socket, GDB_CONTINUE, "+", reply);
+        return true;
+    return exchange(socket, GDB_ASK_VERSION, "$OK#", reply) && strstr(reply->str, GDB_VERSION_7);
+}
+
+static void resume_through_gdbstub(Socket *socket, GString *input)
+{
+    if (strstr(input->str, "$T") || !was_paused_before(socket))
+        exchange(socket, GDB_CONTINUE, "+", input);
 }
 
 bool qmp_greeting_refuse(const char *name, const char *what, GError **error)
@@ -73,7 +82,7 @@ bool qmp_greeting_await(Socket *socket, int timeout_ms, GString *input, GError *
         return true;
     if (g_str_equal(input->str, "+") || g_str_has_prefix(input->str, "+$") ||
         g_str_has_prefix(input->str, "$T")) {
-        resume_through_gdbstub(socket);
+        resume_through_gdbstub(socket, input);
         return qmp_greeting_refuse(socket->name, QMP_GREETING_GDBSTUB, error);
     }
     bool human = g_str_has_prefix(input->str, "QEMU ") || strstr(input->str, "(qemu)");

@@ -13,6 +13,12 @@ foreach name : [
   'register_dump',
   'report',
   'selection',
+  'command_line',
+  'gdb_packet',
+  'mtree',
+  'qmp',
+  'register_dump',
+  'socket_address',
   'socket_memory',
   'target_xml',
 ]
