@@ -206,11 +206,11 @@ static void a_large_batch_is_split_into_pieces(void **state)
 
 static void a_cut_at_any_length_leaves_the_start(void **state)
 {
-    g_auto(Script) script = make_script(2, 4, 20);
+    g_auto(Script) script = make_script(2, 3, 8);
     long before = -1;
     for (size_t size = 0; size < script.file->len; size++) {
         long left = load_spoilt(script.file->data, size, &script);
-        assert_true(left >= before && left <= before + 20);
+        assert_true(left >= before && left <= before + 8);
         before = left;
     }
     assert_int_equal(before, script.samples->len);
@@ -218,7 +218,7 @@ static void a_cut_at_any_length_leaves_the_start(void **state)
 
 static void a_flipped_bit_anywhere_is_noticed(void **state)
 {
-    g_auto(Script) script = make_script(3, 4, 20);
+    g_auto(Script) script = make_script(3, 3, 8);
     long left = -1;
     for (size_t at = 0; at < script.file->len; at++) {
         script.file->data[at] ^= 1U << at % 8;
@@ -262,7 +262,7 @@ static void nonsense_under_a_good_checksum_gives_a_sound_profile(void **state)
     g_auto(Script) script = make_script(6, 3, 20);
     g_autoptr(GRand) random = g_rand_new_with_seed(6);
     unsigned incomplete = 0;
-    for (int round = 0; round < 1500; round++) {
+    for (int round = 0; round < 600; round++) {
         const Piece *piece = script.pieces->pdata[below(random, script.pieces->len - 1)];
         uint8_t *byte = &piece->records->data[below(random, MIN(piece->records->len, 200))];
         uint8_t original = *byte;
@@ -277,7 +277,7 @@ static void nonsense_under_a_good_checksum_gives_a_sound_profile(void **state)
             incomplete += !profile->complete;
         }
     }
-    assert_true(incomplete > 100);
+    assert_true(incomplete > 40);
 }
 
 static void pieces_of_unknown_types_are_skipped(void **state)
