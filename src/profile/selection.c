@@ -17,6 +17,7 @@ typedef struct {
     uint32_t frame;  // the innermost that is not hidden
     uint8_t matches; // of all its functions
     bool outermost_is_unnamed;
+    uint64_t selected; // the weight of its samples that pass
 } FilteredStack;
 
 const ProfileFunction *selection_function(const Selection *selection, uint32_t function)
@@ -119,7 +120,8 @@ static bool stack_passes(const Filter *filter, const FilteredStack *stack)
            (!filter->focus || (stack->matches & MATCH_FOCUS));
 }
 
-static void select_samples(Selection *selection, const FilteredStack *filtered)
+// Samples meet their stacks in no order, so this touches as little memory for each as it can.
+static void select_samples(Selection *selection, FilteredStack *filtered)
 {
     const Profile *profile = selection->profile;
     const Filter *filter = selection->filter;
@@ -131,19 +133,34 @@ static void select_samples(Selection *selection, const FilteredStack *filtered)
         selection->counts.kinds[sample->kind] += weight;
         selection->cpus[sample->cpu].kinds[sample->kind] += weight;
 
-        const FilteredStack *stack = &filtered[sample->stack];
+        FilteredStack *stack = &filtered[sample->stack];
         if (!filter_has_kind(filter, sample->kind) || !stack_passes(filter, stack))
             continue;
         selection->sample_frames[i] = stack->frame;
-        selection->frames[stack->frame].self += weight;
+        stack->selected += weight;
         selection->counts.selected += weight;
         selection->cpus[sample->cpu].selected += weight;
+    }
+}
 
-        StackEnd end = sample->stack == PROFILE_EMPTY_STACK ? STACK_NOT_WALKED
-                                                            : profile->stacks[sample->stack].end;
-        selection->ends[end] += weight;
+static void weigh_frames(Selection *selection, const FilteredStack *filtered)
+{
+    const Profile *profile = selection->profile;
+    for (uint32_t i = 0; i < profile->stack_count; i++) {
+        const FilteredStack *stack = &filtered[i];
+        StackEnd end = i == PROFILE_EMPTY_STACK ? STACK_NOT_WALKED : profile->stacks[i].end;
+        selection->frames[stack->frame].self += stack->selected;
+        selection->ends[end] += stack->selected;
         if (stack_end_is_cut(end) && stack->outermost_is_unnamed)
-            selection->cut_in_unnamed_code += weight;
+            selection->cut_in_unnamed_code += stack->selected;
+    }
+    for (uint32_t i = selection->frame_count - 1; i > SELECTION_ROOT; i--) {
+        SelectionFrame *frame = &selection->frames[i];
+        SelectionFrame *caller = &selection->frames[frame->caller];
+        frame->total += frame->self;
+        caller->total += frame->total;
+        frame->next_sibling = caller->first_callee;
+        caller->first_callee = i;
     }
 }
 
@@ -161,14 +178,7 @@ Selection *selection_new(const Profile *profile, const Filter *filter)
     };
     g_autofree FilteredStack *filtered = filter_stacks(selection);
     select_samples(selection, filtered);
-    for (uint32_t i = selection->frame_count - 1; i > SELECTION_ROOT; i--) {
-        SelectionFrame *frame = &selection->frames[i];
-        SelectionFrame *caller = &selection->frames[frame->caller];
-        frame->total += frame->self;
-        caller->total += frame->total;
-        frame->next_sibling = caller->first_callee;
-        caller->first_callee = i;
-    }
+    weigh_frames(selection, filtered);
     return selection;
 }
 

@@ -56,40 +56,54 @@ static char *propose_detail(const Clash *clash, size_t index, NameDetail detail)
     return g_utf8_strlen(text, -1) <= MAX_NAME_CHARACTERS ? g_steal_pointer(&text) : NULL;
 }
 
-// 0 if the names are equal: then no excerpt can tell them apart.
 static size_t first_difference(const char *a, const char *b)
 {
     size_t length = 0;
     while (a[length] && a[length] == b[length])
         length++;
-    return a[length] == b[length] ? 0 : length;
+    return length;
 }
 
-// Quotes the full name around the place where it parts from those most like it.
+static bool is_word_break(char character)
+{
+    return strchr(WORD_BREAKS, character) != NULL;
+}
+
+// The word at `parting`; or, if that is punctuation, the words on both sides.
+static char *quote_around(const char *name, const char *parting)
+{
+    const char *start = parting;
+    while (start > name && parting - start < MAX_EXCERPT_CHARACTERS / 2 &&
+           (is_word_break(*start) || !is_word_break(start[-1])))
+        start--;
+    while (start > name && (*start & 0xc0) == 0x80) // inside a character
+        start--;
+    const char *last_word = parting + strspn(parting, WORD_BREAKS);
+    if (!*last_word)
+        last_word = parting;
+    const char *stop = last_word + MAX(strcspn(last_word, WORD_BREAKS), 1);
+    const char *end = start;
+    for (int i = 0; *end && end < stop && i < MAX_EXCERPT_CHARACTERS; i++)
+        end = g_utf8_next_char(end);
+    return g_strndup(start, end - start);
+}
+
+// Quotes the full name where it parts from those most like it.
 static char *propose_excerpt(const Clash *clash, size_t index, NameDetail unused)
 {
     const Member *member = &clash->members[index];
     const char *name = member->function->name;
     size_t parting = 0;
-    if (index > 0)
-        parting = first_difference(name, member[-1].function->name);
-    if (index + 1 < clash->count)
-        parting = MAX(parting, first_difference(name, member[1].function->name));
-
-    const char *start = name + parting;
-    while (start > name && !strchr(WORD_BREAKS, start[-1]) &&
-           name + parting - start < MAX_EXCERPT_CHARACTERS / 2)
-        start--;
-    while (start > name && (*start & 0xc0) == 0x80) // inside a character
-        start--;
-    const char *end = start;
-    for (int i = 0; *end && i < MAX_EXCERPT_CHARACTERS; i++) {
-        if (end > name + parting && strchr(WORD_BREAKS, *end))
-            break;
-        end = g_utf8_next_char(end);
+    for (ptrdiff_t step = -1; step <= 1; step += 2) {
+        // Namesakes are passed over, so that they get the same quote and stay together.
+        size_t other = index + step;
+        while (other < clash->count && strcmp(name, clash->members[other].function->name) == 0)
+            other += step;
+        if (other < clash->count)
+            parting = MAX(parting, first_difference(name, clash->members[other].function->name));
     }
-    return end > start ? g_strdup_printf("%s [%.*s]", *member->text, (int)(end - start), start)
-                       : g_strdup(*member->text);
+    g_autofree char *excerpt = quote_around(name, name + parting);
+    return g_strdup_printf("%s [%s]", *member->text, excerpt);
 }
 
 static char *with_base_name(const Member *member, const char *path)

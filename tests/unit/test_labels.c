@@ -98,6 +98,9 @@ static void quotes_the_difference_between_long_names(void **state)
         {"Wrapper<" WIDE "read(int)::{lambda()#1}>::call()", "Wrapper::call [read]"},
         {"Wrapper<" WIDE "write(int)::{lambda()#1}>::call()", "Wrapper::call [#1]"},
         {"Wrapper<" WIDE "write(int)::{lambda()#2}>::call()", "Wrapper::call [#2]"},
+        {"find(" WIDE WIDE "Key)", "find [Key)]"},
+        {"find(" WIDE WIDE "Key, int)@a.c", "find [Key, int] (a.c)"},
+        {"find(" WIDE WIDE "Key, int)@b.c", "find [Key, int] (b.c)"},
     };
     assert_labels(cases, G_N_ELEMENTS(cases), false);
 }
