@@ -49,7 +49,17 @@ core_library = static_library('qprof-core', pure_sources + core_sources,
 core = declare_dependency(link_with: core_library,
   include_directories: includes, dependencies: libraries)
 
-executable('qprof', command_sources, dependencies: core, install: true)
+qprof = executable('qprof', command_sources, dependencies: core, install: true)
+custom_target('qprofiler', output: 'qprofiler', depends: qprof, build_by_default: true,
+  command: ['ln', '-sf', 'qprof', '@OUTPUT@'])
+install_symlink('qprofiler', pointing_to: 'qprof', install_dir: get_option('bindir'))
+
+# GLib's symbols come from the copy that QEMU has loaded, which may not be this machine's.
+subdir('plugin')
+shared_module('qprof-plugin', plugin_sources, pure_sources, name_prefix: '',
+  include_directories: includes, gnu_symbol_visibility: 'hidden',
+  dependencies: [glib.partial_dependency(compile_args: true, includes: true), threads, dependency('dl')],
+  install: true, install_dir: 'lib/qprof')
 
 if get_option('unit_tests')
   subdir('tests/unit')

@@ -77,6 +77,7 @@ typedef struct {
     unsigned word_bytes;
     const RegisterName *registers;
     unsigned register_count;
+    uint32_t halt_codes[3]; // instructions that wait for an interrupt, as little-endian numbers
     // False if the pc is missing.
     bool (*interpret)(const RawRegisters *raw, CpuState *state);
     // Walks the page tables in `physical`. Called only when the MMU is enabled.

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "arch/x86_encoding.h"
+
 enum {
     RAW_IP,
     RAW_SP,
@@ -64,8 +66,7 @@ static Isa code_size(const RawRegisters *registers_read)
     bool long_mode = raw[RAW_EFER] & EFER_LONG_ACTIVE;
     if (has_real_segments(raw))
         return ISA_X86_16;
-    // Only the dump shows the code segment. Without it, the image that holds the code corrects
-    // this.
+    // Only the dump shows the code segment; without it, assume the mode's native size.
     if (!raw_registers_has(registers_read, RAW_CS_FLAGS))
         return long_mode ? ISA_X86_64 : ISA_X86_32;
     if (long_mode && (raw[RAW_CS_FLAGS] & SEGMENT_64_BIT))
@@ -101,8 +102,9 @@ static bool interpret(const RawRegisters *registers_read, CpuState *state)
     *state = (CpuState){
         .registers = {[REG_SP] = raw[RAW_SP],
                       [REG_FP] = raw[RAW_BP],
-                      [REG_ALT] = raw[isa == ISA_X86_64 ? RAW_R10 : RAW_CX]},
-        .known = 1U << REG_SP | 1U << REG_FP | 1U << REG_ALT,
+                      [REG_ALT] = raw[isa == ISA_X86_64 ? RAW_R10 : RAW_CX],
+                      [REG_TRAP_PC] = raw[RAW_CX]},
+        .known = 1U << REG_SP | 1U << REG_FP | 1U << REG_ALT | 1U << REG_TRAP_PC,
         .mmu = read_mmu(raw),
         .mmu_known = raw_registers_has(registers_read, RAW_CR3),
         .isa = isa,
@@ -127,6 +129,34 @@ const Arch arch_x86_64 = {
     .word_bytes = 8,
     .registers = registers,
     .register_count = RAW_COUNT,
+    .halt_codes = {0xf4, 0xc9010f},
     .interpret = interpret,
     .translate = x86_translate,
 };
+
+static void leave_real_mode_trap(uint64_t selector, Resumption *resumption)
+{
+    resumption->code_base = selector << 4;
+}
+
+static void leave_trap(uint64_t selector, Resumption *resumption)
+{
+    resumption->user = (selector & 3) == 3;
+    resumption->uses_trap_sp = resumption->user && resumption->isa == ISA_X86_32;
+}
+
+#define X86_ISA(word, alt, trap_pc, kept, leave)                                            \
+    {                                                                                       \
+        .word_bytes = (word), .alignment = 1, .calls_push = true,                           \
+        .machine = {X86_SP,  X86_BP,          MACHINE_UNKNOWN, alt,                         \
+                    trap_pc, MACHINE_UNKNOWN, MACHINE_UNKNOWN},                             \
+        .kept_by_calls = 1U << X86_SP | 1U << X86_BP | 1U << X86_BX | (kept),               \
+        .record_register = REG_FP, .record_return = (word), .record_caller_sp = 2 * (word), \
+        .decode = x86_decode, .leave_trap = (leave),                                        \
+    }
+
+const IsaInfo isa_x86_16 = X86_ISA(2, X86_CX, MACHINE_UNKNOWN, 0, leave_real_mode_trap);
+const IsaInfo isa_x86_32 =
+    X86_ISA(4, X86_CX, MACHINE_UNKNOWN, 1U << X86_SI | 1U << X86_DI, leave_trap);
+// `syscall` leaves its return address in rcx.
+const IsaInfo isa_x86_64 = X86_ISA(8, X86_R10, X86_CX, 0xf000U, leave_trap);

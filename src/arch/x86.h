@@ -1,9 +1,12 @@
 // x86, from real mode to long mode.
 #pragma once
 
-#include "arch/arch.h"
+#include "arch/isa.h"
 
 extern const Arch arch_x86_64;
+extern const IsaInfo isa_x86_16;
+extern const IsaInfo isa_x86_32;
+extern const IsaInfo isa_x86_64;
 
 // Mmu.format.
 enum {
@@ -15,3 +18,5 @@ enum {
 };
 
 bool x86_translate(const Mmu *mmu, Memory *physical, uint64_t address, uint64_t *translated);
+bool x86_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address,
+                Instruction *instruction);

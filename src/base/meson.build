@@ -1,4 +1,5 @@
 core_sources += files(
   'error.c',
+  'shared_memory.c',
   'text.c',
 )

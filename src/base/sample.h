@@ -53,6 +53,14 @@ static inline uint64_t frame_code_address(const Frame *frame)
     return frame->address - ((frame->flags & FRAME_RETURN) != 0);
 }
 
+// What to call code that has no name. `unplaced` is its page, if that belongs to no file.
+static inline const char *frame_bucket_name(const Frame *frame, const CodePage *unplaced)
+{
+    if (frame->flags & FRAME_USER)
+        return "[user]";
+    return unplaced && !unplaced->paged ? "[firmware]" : "[unknown]";
+}
+
 typedef enum {
     STACK_WHOLE,
     STACK_NOT_WALKED, // only the pc was asked for; neither whole nor shown as cut

@@ -6,9 +6,7 @@
 
 // In the order of `qprof --help`.
 static const Command *const commands[] = {
-    &command_report,
-    &command_export,
-    &command_help,
+    &command_record, &command_report, &command_export, &command_qemu_args, &command_help,
 };
 
 // Insertions, deletions and replacements.

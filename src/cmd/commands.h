@@ -8,6 +8,9 @@
 extern const Command command_report;
 extern const Command command_export;
 extern const Command command_help;
+extern const Command command_qemu_args;
+extern const Command command_qprofiler; // a program of its own, so not in the table
+extern const Command command_record;
 
 // Fails with ERROR_USAGE, suggesting the nearest name, if there is no such command.
 const Command *commands_find(const char *name, GError **error);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cmd/commands.h"
+#include "qemu/shim.h"
 
 // A closed standard stream's number would go to the next socket or recording that is opened.
 // Standard output is plugged read-only, so that writing results to it still fails.
@@ -30,6 +31,9 @@ static void survive_failed_writes(void)
 
 static int dispatch(int argc, char **argv)
 {
+    g_autofree char *program = g_path_get_basename(argv[0]);
+    if (strcmp(program, command_qprofiler.name) == 0)
+        return command_qprofiler.run(argc, argv);
     if (argc < 2) {
         commands_print_help(stderr);
         return EXIT_USAGE;
@@ -47,6 +51,9 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    g_autoptr(GError) error = NULL;
+    if (shim_is_invoked(argv[0]) && !shim_main(argv, &error))
+        return command_fail(error);
     plug_closed_streams();
     survive_failed_writes();
     return command_finish(dispatch(argc, argv));

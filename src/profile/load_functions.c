@@ -81,11 +81,8 @@ static uint32_t inlined_function(Functions *functions, uint32_t image, const Sou
 static uint32_t bucket_function(Functions *functions, const ProfileLocation *location)
 {
     const CodePage *page = profile_page(functions->profile, location->frame.page);
-    const char *label = "[unknown]";
-    if (location->frame.flags & FRAME_USER)
-        label = "[user]";
-    else if (page && !page->paged && location->image == PROFILE_NO_IMAGE)
-        label = "[firmware]";
+    const char *label =
+        frame_bucket_name(&location->frame, location->image == PROFILE_NO_IMAGE ? page : NULL);
     const char *name = g_string_chunk_insert_const(functions->store->strings, label);
     return intern(functions, functions->by_start,
                   (FunctionKey){.name = name, .image = PROFILE_NO_IMAGE},

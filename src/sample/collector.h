@@ -1,11 +1,56 @@
 // Where samplers deliver: turns a vCPU's state into a stack, and hands it on.
 #pragma once
 
-#include "arch/arch.h"
+#include "base/shared_memory.h"
+#include "unwind/rewind.h"
+#include "unwind/rulebook.h"
+#include "unwind/walk.h"
 
 typedef struct Collector Collector;
+
+typedef struct {
+    void *context;
+    // Called once for a page, before the first sample that refers to it.
+    void (*add_page)(void *context, const CodePage *page);
+    void (*add_sample)(void *context, const Sample *sample);
+} SampleSink;
+
+// The images hold on to the collector's pages, so free them first.
+Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth, GError **error);
+void collector_free(Collector *collector);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Collector, collector_free)
+
+// Samples' times count from `start_ns`.
+void collector_start(Collector *collector, const SampleSink *sink, int64_t start_ns);
 
 // Walks the stack of one vCPU now. `time_ns` is from clock_now_ns(). `memory` is that vCPU's
 // virtual memory, from which stacks and code are read; NULL records the pc alone.
 void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const CpuState *state,
                    Memory *memory);
+
+// After a reset, vCPUs wait in firmware again.
+void collector_note_reset(Collector *collector);
+
+// Samples delivered so far, of all vCPUs that count, and how many those are.
+uint64_t collector_sample_count(const Collector *collector);
+uint32_t collector_cpu_count(const Collector *collector);
+
+// The rest is for the plugin, which begins its walks itself.
+
+// The Atlas, and the depth to walk to: 0 for the pc alone.
+const SharedMemory *collector_atlas(const Collector *collector);
+uint32_t collector_max_depth(const Collector *collector);
+
+typedef struct {
+    CpuState state;
+    Memory *code; // the vCPU's memory as it is by now; may be NULL
+    StackEnd end;
+    uint32_t depth;
+    Frame *frames; // with room for WALK_MAX_DEPTH + 1
+} Stack;
+
+void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory);
+void collector_rewind(Collector *collector, Stack *stack, const Block *block, uint64_t shift);
+SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *stack);
+void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
+                       const Stack *stack);

@@ -1,6 +1,16 @@
+pure_sources += files(
+  'ring.c',
+)
 core_sources += files(
+  'capture.c',
+  'choose.c',
+  'collector.c',
   'gdb_cpus.c',
   'gdb_sampler.c',
+  'pacer.c',
+  'plugin_link.c',
+  'plugin_sampler.c',
   'qmp_sampler.c',
+  'session.c',
   'socket_memory.c',
 )

@@ -1,2 +1,15 @@
+pure_sources += files(
+  'atlas.c',
+  'page_cache.c',
+  'rule.c',
+  'step.c',
+  'walk.c',
+  'x86_trap.c',
+)
 core_sources += files(
+  'code_view.c',
+  'machine.c',
+  'rewind.c',
+  'rulebook.c',
+  'scan.c',
 )

@@ -1,0 +1,31 @@
+// Walks one vCPU's stack, and writes the Capture to its ring.
+#pragma once
+
+#include "guest_ram.h"
+#include "unwind/page_cache.h"
+
+#define CAPTURER_LINKS 8
+
+// What qprof has shared, while it is attached.
+typedef struct {
+    Atlas *atlas;
+    Channel *channel;
+} Attachment;
+
+// All zeros is a fresh one. It serves one attachment.
+typedef struct {
+    GuestRam ram;
+    PageCache pages;
+    int64_t lost_until_ns;
+    // The page offsets at which stacks were seen to point to other stacks.
+    uint16_t links[CAPTURER_LINKS];
+    unsigned links_seen;
+    union {
+        Capture capture;
+        uint8_t bytes[CAPTURE_MAX_BYTES];
+    };
+} Capturer;
+
+// The caller has filled in capture's time, kind, state, previous and shift. False if it was lost.
+bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch *arch,
+                   unsigned cpu);

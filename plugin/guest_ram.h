@@ -1,0 +1,15 @@
+// The guest's physical memory, read where it lies in this process. QEMU's own calls for that would
+// reach devices too.
+#pragma once
+
+#include "memory/memory.h"
+#include "sample/channel.h"
+
+typedef struct {
+    Memory memory;
+    uint32_t serial; // 0 before the first update
+    RamMap map;
+} GuestRam;
+
+// Takes over the channel's map if that has changed, and returns &ram->memory.
+Memory *guest_ram_update(GuestRam *ram, const Channel *channel);

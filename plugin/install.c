@@ -1,0 +1,40 @@
+// The plugin's entry point. Whatever goes wrong here, QEMU starts all the same.
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "qemu_api.h"
+#include "sampling.h"
+#include "server.h"
+
+#define NEWEST_API 7
+
+__attribute__((visibility("default"))) int qemu_plugin_install(uint64_t id, const QemuInfo *info,
+                                                               int argc, char **argv);
+
+static const char *install(uint64_t id, const QemuInfo *info)
+{
+    const Arch *arch = arch_by_name(info->target);
+    if (!arch || !info->whole_system)
+        return "this kind of guest is not supported";
+    if (info->api > NEWEST_API || !qemu_api_load(id, info))
+        return "this QEMU's plugin API is not supported; try a newer qprof";
+    unsigned max_cpus = CLAMP(info->max_cpus, 1, CHANNEL_MAX_CPUS);
+    if (qemu.api >= CHANNEL_SAMPLING_API)
+        sampling_install(arch, max_cpus, server_stop);
+    return server_start(max_cpus) ? NULL : strerror(errno);
+}
+
+int qemu_plugin_install(uint64_t id, const QemuInfo *info, int argc, char **argv)
+{
+    // qprof asks this of a QEMU before it trusts a guest's start to the plugin.
+    if (argc > 0 && strcmp(argv[0], "probe=on") == 0) {
+        dprintf(STDOUT_FILENO, "qprof plugin API %d\n", info->api);
+        _exit(0);
+    }
+    const char *problem = install(id, info);
+    if (problem)
+        fprintf(stderr, "qprof's plugin is off: %s\n", problem);
+    return 0;
+}

@@ -1,0 +1,106 @@
+#include "qemu_api.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+// From this version on, callbacks take a pointer of ours in place of the plugin's id.
+#define API_WITH_DATA 7
+
+QemuApi qemu;
+
+static uint64_t id;
+static QemuHooks hooks;
+
+typedef void (*AnyFunction)(void);
+
+// Before API 7 these calls take no `data`, and do not mind getting it.
+typedef void (*Registration)(uint64_t plugin_id, AnyFunction callback, void *data);
+
+static struct {
+    Registration translate, flush, add_cpu, sleep, wake, exit, visit_cpus;
+} calls;
+
+static const struct {
+    const char *name;
+    void *slot;
+    int since;
+} symbols[] = {
+    {"qemu_plugin_register_vcpu_tb_trans_cb", &calls.translate, 1},
+    {"qemu_plugin_register_flush_cb", &calls.flush, 1},
+    {"qemu_plugin_register_vcpu_init_cb", &calls.add_cpu, 1},
+    {"qemu_plugin_register_vcpu_idle_cb", &calls.sleep, 1},
+    {"qemu_plugin_register_vcpu_resume_cb", &calls.wake, 1},
+    {"qemu_plugin_register_atexit_cb", &calls.exit, 1},
+    {"qemu_plugin_vcpu_for_each", &calls.visit_cpus, 1},
+    {"qemu_plugin_tb_n_insns", &qemu.block_length, 1},
+    {"qemu_plugin_tb_get_insn", &qemu.block_instruction, 1},
+    {"qemu_plugin_insn_vaddr", &qemu.instruction_address, 1},
+    {"qemu_plugin_insn_size", &qemu.instruction_size, 1},
+    {"qemu_plugin_register_vcpu_insn_exec_cb", &qemu.on_instruction, 1},
+    {"qemu_plugin_scoreboard_new", &qemu.scoreboard_new, 2},
+    {"qemu_plugin_scoreboard_find", &qemu.scoreboard_find, 2},
+    {"qemu_plugin_get_registers", &qemu.registers, 2},
+    {"qemu_plugin_read_register", &qemu.read_register, 2},
+    {"qemu_plugin_register_vcpu_tb_exec_inline_per_vcpu", &qemu.on_block_inline, 2},
+    {"qemu_plugin_insn_data", &qemu.instruction_bytes, 3},
+    {"qemu_plugin_register_vcpu_tb_exec_cond_cb", &qemu.on_block_if, 3},
+};
+
+bool qemu_api_load(uint64_t plugin_id, const QemuInfo *info)
+{
+    id = plugin_id;
+    qemu.api = info->api;
+    for (size_t i = 0; i < G_N_ELEMENTS(symbols); i++) {
+        if (qemu.api < symbols[i].since)
+            continue;
+        void *function = dlsym(RTLD_DEFAULT, symbols[i].name);
+        if (!function)
+            return false;
+        memcpy(symbols[i].slot, &function, sizeof function);
+    }
+    return true;
+}
+
+static void translate_with_id(uint64_t plugin_id, QemuBlock *block)
+{
+    hooks.translate(block);
+}
+
+static void translate_with_data(QemuBlock *block, void *data)
+{
+    hooks.translate(block);
+}
+
+#define CPU_HOOK(name)                                           \
+    static void name##_with_id(uint64_t plugin_id, unsigned cpu) \
+    {                                                            \
+        hooks.name(cpu);                                         \
+    }                                                            \
+    static void name##_with_data(unsigned cpu, void *data)       \
+    {                                                            \
+        hooks.name(cpu);                                         \
+    }
+
+CPU_HOOK(add_cpu)
+CPU_HOOK(sleep)
+CPU_HOOK(wake)
+CPU_HOOK(visit_cpu)
+
+#define FOR_THIS_API(name) \
+    (qemu.api >= API_WITH_DATA ? (AnyFunction)name##_with_data : (AnyFunction)name##_with_id)
+
+void qemu_api_hook(const QemuHooks *chosen)
+{
+    hooks = *chosen;
+    calls.translate(id, FOR_THIS_API(translate), NULL);
+    calls.add_cpu(id, FOR_THIS_API(add_cpu), NULL);
+    calls.sleep(id, FOR_THIS_API(sleep), NULL);
+    calls.wake(id, FOR_THIS_API(wake), NULL);
+    calls.flush(id, hooks.flush, NULL);
+    calls.exit(id, hooks.exit, NULL);
+}
+
+void qemu_api_visit_cpus(void)
+{
+    calls.visit_cpus(id, FOR_THIS_API(visit_cpu), NULL);
+}

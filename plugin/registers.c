@@ -1,0 +1,42 @@
+#include "registers.h"
+
+#include <string.h>
+
+#include "qemu_api.h"
+
+static void find_handles(RegisterReader *reader, const Arch *arch)
+{
+    GArray *all = qemu.registers();
+    guint stride = g_array_get_element_size(all);
+    for (guint i = 0; i < all->len; i++) {
+        const QemuRegister *offered = (const QemuRegister *)(all->data + (size_t)i * stride);
+        for (unsigned index = 0; index < arch->register_count; index++) {
+            const char *const *names = arch->registers[index].names;
+            if (offered->name && (g_strcmp0(offered->name, names[0]) == 0 ||
+                                  g_strcmp0(offered->name, names[1]) == 0)) {
+                reader->handles[index] = offered->handle;
+                reader->found |= 1U << index;
+            }
+        }
+    }
+    g_array_free(all, true);
+    reader->value = g_byte_array_sized_new(64);
+}
+
+bool register_reader_read(RegisterReader *reader, const Arch *arch, CpuState *state)
+{
+    if (!reader->value)
+        find_handles(reader, arch);
+    RawRegisters raw = {0};
+    for (unsigned index = 0; index < arch->register_count; index++) {
+        if (!(reader->found >> index & 1))
+            continue;
+        g_byte_array_set_size(reader->value, 0);
+        qemu.read_register(reader->handles[index], reader->value);
+        uint64_t value = 0;
+        memcpy(&value, reader->value->data, MIN(reader->value->len, sizeof value));
+        if (reader->value->len)
+            raw_registers_set(&raw, index, value);
+    }
+    return arch->interpret(&raw, state);
+}

@@ -1,0 +1,14 @@
+// Reads a vCPU's state. Call it in that vCPU's thread, from a callback that may read registers.
+#pragma once
+
+#include <glib.h>
+
+#include "arch/arch.h"
+
+typedef struct {
+    GByteArray *value; // NULL until the handles have been looked up
+    uint32_t found;
+    void *handles[ARCH_MAX_REGISTERS];
+} RegisterReader;
+
+bool register_reader_read(RegisterReader *reader, const Arch *arch, CpuState *state);

@@ -1,0 +1,292 @@
+#include "sampling.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "qemu_api.h"
+#include "registers.h"
+
+// More than QEMU's largest code buffer holds. Only those in use cost memory.
+#define MAX_BLOCKS (1U << 22)
+#define HALT_TRUST_NS (10 * NS_PER_MS)
+
+// Words.latest is the index of the block that ran last, or one of these.
+enum {
+    NO_BLOCK,
+    HALTED,
+    UNLISTED_BLOCK,
+    FIRST_BLOCK
+};
+
+// The part of a vCPU's state that translated code touches.
+typedef struct {
+    _Atomic uint64_t due;
+    _Atomic uint64_t latest;
+    uint8_t apart[112]; // vCPUs that shared a cache line would slow each other on every block
+} Words;
+
+typedef struct {
+    _Atomic bool busy; // someone is using the attachment and what follows `asleep`
+    _Atomic bool asleep;
+    RegisterReader registers;
+    CpuState halt;        // at its latest halt
+    int64_t halt_sent_ns; // 0 if qprof has not heard of that one
+    Capturer *capturer;
+} Cpu;
+
+static const Arch *arch;
+static unsigned cpu_limit;
+static _Atomic(Cpu *) cpus[CHANNEL_MAX_CPUS];
+static QemuScoreboard *scoreboard;
+static Block *blocks;
+static _Atomic uint32_t block_count;
+static _Atomic(const Attachment *) attached;
+
+// For the plugin's own thread.
+static int64_t tick_ns;
+static uint32_t resets_seen;
+static bool was_reset;
+
+static Cpu *find_cpu(unsigned index)
+{
+    return index < cpu_limit ? atomic_load(&cpus[index]) : NULL;
+}
+
+// Never waits: the vCPU does without, in the rare moment when the plugin's thread has it.
+static bool claim(Cpu *cpu)
+{
+    return cpu && !atomic_exchange(&cpu->busy, true);
+}
+
+static void release(Cpu *cpu)
+{
+    atomic_store_explicit(&cpu->busy, false, memory_order_release);
+}
+
+static Capture *begin_capture(Cpu *cpu, CaptureKind kind)
+{
+    if (!cpu->capturer)
+        cpu->capturer = g_try_new0(Capturer, 1);
+    if (!cpu->capturer)
+        return NULL;
+    cpu->capturer->capture = (Capture){.time_ns = clock_now_ns(), .kind = kind};
+    return &cpu->capturer->capture;
+}
+
+// The pc register may lag behind the instruction, while the address at translation is wrong for
+// code that is mapped twice. Together they are exact.
+static uint64_t true_address(uint64_t pc, uint64_t translated)
+{
+    if (PAGE_START(translated) == PAGE_START(pc))
+        return translated;
+    return pc + PAGE_OFFSET(translated - pc);
+}
+
+static void on_due(unsigned index, void *address)
+{
+    Words *words = qemu.scoreboard_find(scoreboard, index);
+    Cpu *cpu = find_cpu(index);
+    if (!claim(cpu))
+        return;
+    atomic_store(&words->due, 0);
+    const Attachment *attachment = atomic_load(&attached);
+    Capture *capture = attachment ? begin_capture(cpu, CAPTURE_BLOCK) : NULL;
+    if (capture && register_reader_read(&cpu->registers, arch, &capture->state)) {
+        uint64_t latest = atomic_load_explicit(&words->latest, memory_order_relaxed);
+        if (latest >= FIRST_BLOCK && latest < MAX_BLOCKS)
+            capture->previous = blocks[latest];
+        capture->state.pc = true_address(capture->state.pc, (uintptr_t)address);
+        capture->state.halted_known = true;
+        capture->shift = capture->state.pc - (uintptr_t)address;
+        capturer_send(cpu->capturer, attachment, arch, index);
+    }
+    release(cpu);
+}
+
+static void send_halt(Cpu *cpu, unsigned index, CaptureKind kind)
+{
+    const Attachment *attachment = atomic_load(&attached);
+    Capture *capture = attachment ? begin_capture(cpu, kind) : NULL;
+    if (!capture)
+        return;
+    if (capture->time_ns - cpu->halt_sent_ns < HALT_TRUST_NS)
+        capture->kind = CAPTURE_HALT_AGAIN;
+    if (kind == CAPTURE_EARLIER_HALT)
+        capture->time_ns = 0;
+    capture->state = cpu->halt;
+    if (capturer_send(cpu->capturer, attachment, arch, index) && capture->kind == CAPTURE_HALT)
+        cpu->halt_sent_ns = capture->time_ns;
+}
+
+// This, unlike QEMU's idle callback, comes with registers, and under -icount too.
+static void on_halt(unsigned index, void *address)
+{
+    Words *words = qemu.scoreboard_find(scoreboard, index);
+    Cpu *cpu = find_cpu(index);
+    CpuState state;
+    atomic_store(&words->latest, HALTED);
+    if (!claim(cpu))
+        return;
+    if (register_reader_read(&cpu->registers, arch, &state)) {
+        state.pc = true_address(state.pc, (uintptr_t)address);
+        state.halted = state.halted_known = true;
+        if (state.pc != cpu->halt.pc || state.registers[REG_SP] != cpu->halt.registers[REG_SP] ||
+            state.interrupts_masked != cpu->halt.interrupts_masked)
+            cpu->halt_sent_ns = 0;
+        cpu->halt = state;
+        atomic_store(&words->due, 0);
+        send_halt(cpu, index, CAPTURE_HALT);
+    }
+    release(cpu);
+}
+
+static bool is_halt(const QemuInstruction *instruction)
+{
+    uint32_t code = 0;
+    if (qemu.instruction_size(instruction) > sizeof code)
+        return false;
+    qemu.instruction_bytes(instruction, &code, sizeof code);
+    for (size_t i = 0; i < G_N_ELEMENTS(arch->halt_codes); i++) {
+        if (code && code == arch->halt_codes[i])
+            return true;
+    }
+    return false;
+}
+
+static uint64_t list_block(uint64_t address, const QemuInstruction *last)
+{
+    uint32_t index = FIRST_BLOCK + atomic_fetch_add(&block_count, 1);
+    if (!blocks || index >= MAX_BLOCKS)
+        return UNLISTED_BLOCK;
+    Block *block = &blocks[index];
+    block->address = address;
+    block->last_size = qemu.instruction_bytes(last, block->last_code, sizeof block->last_code);
+    block->size = qemu.instruction_address(last) + block->last_size - address;
+    return index;
+}
+
+static void on_translate(QemuBlock *block)
+{
+    size_t length = qemu.block_length(block);
+    if (length == 0)
+        return;
+    uint64_t address = qemu.instruction_address(qemu.block_instruction(block, 0));
+    qemu.on_block_if(block, on_due, QEMU_READS_REGISTERS, QEMU_IF_NOT_EQUAL,
+                     (QemuWord){scoreboard, offsetof(Words, due)}, 0, (void *)(uintptr_t)address);
+    qemu.on_block_inline(block, QEMU_STORE, (QemuWord){scoreboard, offsetof(Words, latest)},
+                         list_block(address, qemu.block_instruction(block, length - 1)));
+    for (size_t i = 0; i < length; i++) {
+        QemuInstruction *instruction = qemu.block_instruction(block, i);
+        if (is_halt(instruction))
+            qemu.on_instruction(instruction, on_halt, QEMU_READS_REGISTERS,
+                                (void *)(uintptr_t)qemu.instruction_address(instruction));
+    }
+}
+
+static void on_flush(void)
+{
+    atomic_store(&block_count, 0);
+}
+
+static void on_add_cpu(unsigned index)
+{
+    if (index < cpu_limit && !find_cpu(index))
+        atomic_store(&cpus[index], g_try_new0(Cpu, 1));
+}
+
+static void set_asleep(unsigned index, bool asleep)
+{
+    Cpu *cpu = find_cpu(index);
+    if (cpu)
+        atomic_store(&cpu->asleep, asleep);
+}
+
+static void on_sleep(unsigned index)
+{
+    set_asleep(index, true);
+}
+
+static void on_wake(unsigned index)
+{
+    set_asleep(index, false);
+}
+
+static void tick_cpu(unsigned index)
+{
+    Cpu *cpu = find_cpu(index);
+    if (!cpu)
+        return;
+    Channel *channel = atomic_load(&attached)->channel;
+    Words *words = qemu.scoreboard_find(scoreboard, index);
+    if (was_reset && index > 0)
+        atomic_store(&words->latest, NO_BLOCK);
+    uint64_t latest = atomic_load(&words->latest);
+    Tick tick = {tick_ns, index,
+                 latest == HALTED     ? TICK_HALTED
+                 : latest == NO_BLOCK ? TICK_NEVER_RAN
+                                      : TICK_RUNNING};
+    // Asleep without a halt, it has been paused or switched off.
+    if (tick.state == TICK_RUNNING && atomic_load(&cpu->asleep))
+        return;
+    if (!ring_write(&channel->ticks, &tick, sizeof tick))
+        atomic_fetch_add(&channel->lost_ticks, 1);
+    else if (tick.state == TICK_RUNNING)
+        atomic_store(&words->due, 1);
+}
+
+void sampling_tick(void)
+{
+    uint32_t resets = atomic_load(&atomic_load(&attached)->channel->resets);
+    was_reset = resets != resets_seen;
+    resets_seen = resets;
+    tick_ns = clock_now_ns();
+    qemu_api_visit_cpus();
+}
+
+static void wait_for(Cpu *cpu)
+{
+    while (!claim(cpu))
+        sched_yield();
+}
+
+void sampling_attach(const Attachment *attachment)
+{
+    resets_seen = atomic_load(&attachment->channel->resets);
+    atomic_store(&attached, attachment);
+    for (unsigned index = 0; index < cpu_limit; index++) {
+        Cpu *cpu = find_cpu(index);
+        if (!cpu)
+            continue;
+        wait_for(cpu);
+        if (cpu->halt.halted)
+            send_halt(cpu, index, CAPTURE_EARLIER_HALT);
+        release(cpu);
+    }
+}
+
+void sampling_detach(void)
+{
+    atomic_store(&attached, NULL);
+    for (unsigned index = 0; index < cpu_limit; index++) {
+        Cpu *cpu = find_cpu(index);
+        if (!cpu)
+            continue;
+        wait_for(cpu);
+        g_clear_pointer(&cpu->capturer, g_free);
+        cpu->halt_sent_ns = 0;
+        release(cpu);
+    }
+}
+
+void sampling_install(const Arch *guest_arch, unsigned max_cpus, void (*on_exit)(void))
+{
+    arch = guest_arch;
+    cpu_limit = max_cpus;
+    scoreboard = qemu.scoreboard_new(sizeof(Words));
+    void *room = mmap(NULL, MAX_BLOCKS * sizeof(Block), PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    blocks = room == MAP_FAILED ? NULL : room;
+    qemu_api_hook(
+        &(QemuHooks){on_translate, on_flush, on_add_cpu, on_sleep, on_wake, tick_cpu, on_exit});
+}

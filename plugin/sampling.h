@@ -1,0 +1,14 @@
+// Sampling inside QEMU: the code added to each block, and what the vCPUs and the timer do.
+#pragma once
+
+#include "capturer.h"
+
+void sampling_install(const Arch *arch, unsigned max_cpus, void (*on_exit)(void));
+
+// The rest is for the plugin's own thread. The attachment is in use until sampling_detach()
+// returns.
+void sampling_attach(const Attachment *attachment);
+void sampling_detach(void);
+
+// Takes one sample of every vCPU.
+void sampling_tick(void);

@@ -1,0 +1,100 @@
+// As much of an instruction's meaning as unwinding needs, in one form for every encoding.
+#pragma once
+
+#include "base/sample.h"
+
+#define INSTRUCTION_MAX_BYTES 16
+#define INSTRUCTION_MAX_EFFECTS 20
+
+// Machine registers 0 to 31 are the encoding's own general registers.
+enum {
+    MACHINE_ZERO = 32,
+    MACHINE_TARGET, // where a return or an indirect jump goes
+    MACHINE_STATUS, // the privilege that a return from a trap restores
+    MACHINE_TRAP_PC,
+    MACHINE_TRAP_STATUS,
+    MACHINE_TRAP_SP,
+    MACHINE_SCRATCH,
+    MACHINE_UNKNOWN, // any register or address that is not modelled
+    MACHINE_COUNT,
+};
+
+typedef enum {
+    EFFECT_SET,      // value = base + offset
+    EFFECT_LOAD,     // value = memory[base + offset]
+    EFFECT_STORE,    // memory[base + offset] = value
+    EFFECT_ADD,      // value = base + the register numbered `offset`
+    EFFECT_SUBTRACT, // value = base - the register numbered `offset`
+} EffectKind;
+
+typedef struct {
+    uint8_t kind;
+    uint8_t value;
+    uint8_t base;
+    uint8_t bytes;
+    int64_t offset;
+} Effect;
+
+typedef enum {
+    FLOW_NEXT,
+    FLOW_JUMP,
+    FLOW_JUMP_INDIRECT,
+    FLOW_CALL,
+    FLOW_RETURN,
+    FLOW_TRAP_RETURN,
+    FLOW_SYSTEM_CALL,
+    FLOW_HALT, // waits for an interrupt
+    FLOW_STOP, // faults on purpose, or leaves in a way that is not modelled
+} Flow;
+
+typedef struct {
+    uint8_t length;
+    Flow flow;
+    bool conditional; // it may do nothing and go on to the next instruction
+    bool unmasks;     // it may let interrupts in
+    bool has_target;
+    uint64_t target;
+    unsigned effect_count; // a call has none: the callee undoes them
+    Effect effects[INSTRUCTION_MAX_EFFECTS];
+} Instruction;
+
+static inline void instruction_add(Instruction *instruction, Effect effect)
+{
+    if (instruction->effect_count < INSTRUCTION_MAX_EFFECTS)
+        instruction->effects[instruction->effect_count++] = effect;
+}
+
+static inline void instruction_set(Instruction *instruction, unsigned value, unsigned base,
+                                   int64_t offset)
+{
+    instruction_add(instruction, (Effect){EFFECT_SET, value, base, 0, offset});
+}
+
+static inline void instruction_clobber(Instruction *instruction, unsigned value)
+{
+    instruction_set(instruction, value, MACHINE_UNKNOWN, 0);
+}
+
+static inline void instruction_load(Instruction *instruction, unsigned value, unsigned base,
+                                    int64_t offset, unsigned bytes)
+{
+    instruction_add(instruction, (Effect){EFFECT_LOAD, value, base, bytes, offset});
+}
+
+static inline void instruction_store(Instruction *instruction, unsigned value, unsigned base,
+                                     int64_t offset, unsigned bytes)
+{
+    instruction_add(instruction, (Effect){EFFECT_STORE, value, base, bytes, offset});
+}
+
+static inline void instruction_go(Instruction *instruction, Flow flow, uint64_t target)
+{
+    instruction->flow = flow;
+    instruction->has_target = true;
+    instruction->target = target;
+}
+
+static inline int64_t instruction_sign_extend(uint64_t value, unsigned bits)
+{
+    return (int64_t)(value << (64 - bits)) >> (64 - bits);
+}

@@ -1,0 +1,43 @@
+#include "arch/isa.h"
+
+#include <string.h>
+
+#include "arch/x86.h"
+
+// The longest call or halt without idle prefixes: REX, opcode, ModRM, SIB and a displacement.
+#define LOOK_BEHIND 8
+
+static const IsaInfo *const tables[ISA_COUNT] = {
+    [ISA_X86_16] = &isa_x86_16,
+    [ISA_X86_32] = &isa_x86_32,
+    [ISA_X86_64] = &isa_x86_64,
+};
+
+const IsaInfo *isa_info(Isa isa)
+{
+    return isa < ISA_COUNT && tables[isa] ? tables[isa] : &isa_x86_64;
+}
+
+bool isa_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address,
+                Instruction *instruction)
+{
+    memset(instruction, 0, offsetof(Instruction, effects));
+    return isa_info(isa)->decode(isa, code, size, address, instruction);
+}
+
+bool isa_preceded_by(Isa isa, Memory *code, uint64_t address, Flow flow)
+{
+    unsigned step = isa_info(isa)->alignment;
+    if (address % step)
+        return false;
+    for (unsigned length = step; length <= LOOK_BEHIND; length += step) {
+        uint8_t bytes[LOOK_BEHIND];
+        Instruction instruction;
+        if (memory_read(code, address - length, bytes, length) != length)
+            return false;
+        if (isa_decode(isa, bytes, length, address - length, &instruction) &&
+            instruction.length == length && instruction.flow == flow)
+            return true;
+    }
+    return false;
+}

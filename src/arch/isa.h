@@ -1,0 +1,46 @@
+// One constant table per instruction encoding: how to decode it, and how its calls use the stack.
+#pragma once
+
+#include "arch/arch.h"
+#include "arch/instruction.h"
+
+// The code that a return leads to.
+typedef struct {
+    uint64_t pc;
+    uint64_t code_base;
+    Isa isa;
+    bool user;
+    bool uses_trap_sp; // its stack pointer is REG_TRAP_SP rather than REG_SP
+} Resumption;
+
+typedef struct {
+    unsigned word_bytes;
+    unsigned alignment; // of instructions
+    bool calls_push;    // the return address, rather than leave it in REG_LR
+    // The machine register of each Register, or MACHINE_UNKNOWN.
+    uint8_t machine[REG_COUNT];
+    uint32_t kept_by_calls; // a bit per general register
+
+    // The usual frame record, relative to the register that points at it.
+    Register record_register;
+    int record_link;
+    int record_return;
+    int record_caller_sp; // -1 if the record does not tell
+
+    // `size` may be short of INSTRUCTION_MAX_BYTES. False if the bytes are no instruction.
+    bool (*decode)(Isa isa, const uint8_t *code, size_t size, uint64_t address,
+                   Instruction *instruction);
+    // Turns a saved return address into an address and an encoding. May be NULL.
+    void (*clean_return)(Resumption *resumption);
+    // Applies the status that a trap saved.
+    void (*leave_trap)(uint64_t status, Resumption *resumption);
+} IsaInfo;
+
+const IsaInfo *isa_info(Isa isa);
+
+// Clears `instruction` first.
+bool isa_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address,
+                Instruction *instruction);
+
+// Whether an instruction with this flow ends just before `address`.
+bool isa_preceded_by(Isa isa, Memory *code, uint64_t address, Flow flow);

@@ -1,0 +1,101 @@
+#include "cmd/progress.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cmd/command.h"
+
+#define LOW_RATE 0.9
+#define PUSH_TITLE "\033[22;2t"
+#define POP_TITLE "\033[23;2t"
+
+static bool line_shown;
+static bool title_shown;
+
+static double seconds_of(const Session *session)
+{
+    return (double)session->totals.elapsed_ns / NS_PER_SECOND;
+}
+
+static double rate_of(const Session *session)
+{
+    double cpu_seconds = seconds_of(session) * collector_cpu_count(session->collector);
+    return cpu_seconds > 0 ? (double)collector_sample_count(session->collector) / cpu_seconds : 0;
+}
+
+static double paused_percent(const Session *session)
+{
+    return 100.0 * (double)session->totals.paused_ns / (double)MAX(session->totals.elapsed_ns, 1);
+}
+
+void progress_begin(const Session *session)
+{
+    for (guint i = 0; i < session->notes->len; i++)
+        command_note("%s", (const char *)session->notes->pdata[i]);
+    command_note("sampling with the %s sampler, %g times a second", session->setup.sampler,
+                 session->setup.frequency);
+}
+
+static bool owns_terminal(void)
+{
+    return isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp() &&
+           g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
+// QEMU takes the terminal out of line mode when it puts a console there.
+static bool guest_has_console(const Session *session)
+{
+    struct termios modes;
+    return session->guest->started && tcgetattr(STDERR_FILENO, &modes) == 0 &&
+           !(modes.c_lflag & ICANON);
+}
+
+void progress_update(const Session *session)
+{
+    if (!owns_terminal())
+        return;
+    g_autofree char *state = session->guest_paused
+                                 ? g_strdup("the guest is paused")
+                                 : g_strdup_printf("%.0f a second, paused %.1f%%", rate_of(session),
+                                                   paused_percent(session));
+    g_autofree char *text =
+        g_strdup_printf("qprof: %.1f s, %" PRIu64 " samples, %s", seconds_of(session),
+                        collector_sample_count(session->collector), state);
+    if (guest_has_console(session)) {
+        fprintf(stderr, "%s\033]2;%s\a", title_shown ? "" : PUSH_TITLE, text);
+        title_shown = true;
+    } else {
+        fprintf(stderr, "\r%s\033[K\r", text);
+        line_shown = true;
+    }
+}
+
+void progress_clear(void)
+{
+    if (title_shown)
+        fputs(POP_TITLE, stderr);
+    else if (line_shown)
+        fputs("\r\033[K", stderr);
+    line_shown = title_shown = false;
+}
+
+void progress_end(const Session *session)
+{
+    uint32_t cpus = collector_cpu_count(session->collector);
+    command_note(
+        "%s sampler: %" PRIu64 " samples in %.2f s, %.0f a second on %s%u vCPU%s; the guest "
+        "was paused for %.3f s (%.1f%%)",
+        session->setup.sampler, collector_sample_count(session->collector), seconds_of(session),
+        rate_of(session), cpus > 1 ? "each of " : "", cpus, cpus == 1 ? "" : "s",
+        (double)session->totals.paused_ns / NS_PER_SECOND, paused_percent(session));
+    if (session->totals.lost_samples)
+        command_warn("%" PRIu64 " samples were lost because qprof fell behind; lower -F",
+                     session->totals.lost_samples);
+    if (session->pacer.put_off > session->pacer.taken / 10 &&
+        rate_of(session) < LOW_RATE * session->setup.frequency)
+        command_note(
+            "the rate was lowered to keep within --max-pause; raise that for more samples");
+}

@@ -1,0 +1,62 @@
+#include "sample/capture.h"
+
+#include <string.h>
+
+typedef struct {
+    Memory memory;
+    const uint8_t *pieces;
+    size_t size;
+} CopiedStack;
+
+static bool read_copy(Memory *memory, uint64_t address, void *buffer, size_t size)
+{
+    const CopiedStack *copy = (const CopiedStack *)memory;
+    StackPiece piece;
+    for (size_t at = 0; copy->size - at >= sizeof piece; at += piece.size) {
+        memcpy(&piece, copy->pieces + at, sizeof piece);
+        at += sizeof piece;
+        if (piece.size > copy->size - at)
+            return false;
+        uint64_t offset = address - piece.address;
+        if (offset < piece.size && size <= piece.size - offset) {
+            memcpy(buffer, copy->pieces + at + offset, size);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool finish_walk(const Capture *capture, const uint8_t *rest, size_t size,
+                        Collector *collector, Stack *stack)
+{
+    Walk walk;
+    if (size < sizeof walk)
+        return false;
+    memcpy(&walk, rest, sizeof walk);
+    if (walk.depth != stack->depth || walk.stack_count - 1 >= WALK_MAX_STACKS)
+        return false;
+    walk.max_depth = MIN(walk.max_depth, WALK_MAX_DEPTH);
+    CopiedStack copy = {{read_copy}, rest + sizeof walk, size - sizeof walk};
+    // A vCPU that halted long ago has left its stack alone.
+    bool live = capture->kind == CAPTURE_EARLIER_HALT && stack->code;
+    collector_finish_walk(collector, stack, &walk, live ? stack->code : &copy.memory);
+    return true;
+}
+
+bool capture_to_stack(const Capture *capture, size_t size, Collector *collector, Stack *stack)
+{
+    size_t frame_bytes = capture->depth * sizeof(Frame);
+    if (capture->depth > WALK_MAX_DEPTH || size - sizeof *capture < frame_bytes ||
+        capture->end >= STACK_END_COUNT)
+        return false;
+    const uint8_t *frames = (const uint8_t *)(capture + 1);
+    stack->state = capture->state;
+    stack->depth = capture->depth;
+    stack->end = capture->end;
+    memcpy(stack->frames, frames, frame_bytes);
+    if (!capture->finished && !finish_walk(capture, frames + frame_bytes,
+                                           size - sizeof *capture - frame_bytes, collector, stack))
+        return false;
+    collector_rewind(collector, stack, &capture->previous, capture->shift);
+    return stack->depth > 0;
+}

@@ -1,0 +1,107 @@
+// What the plugin and qprof say to each other. They meet on a unix socket named after QEMU's pid:
+// the plugin sends a ChannelHello, and qprof answers with the descriptors of an Atlas and a
+// Channel. The plugin samples until that socket closes.
+//
+// The plugin's timer writes a Tick for every sample that is due, and raises a flag. The vCPU sees
+// the flag at its next block, and writes a Capture, which stands for all of its ticks up to then.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "memory/ram_map.h"
+#include "sample/ring.h"
+#include "unwind/rewind.h"
+#include "unwind/walk.h"
+
+#define CHANNEL_VERSION 1
+#define CHANNEL_MAX_CPUS 4096
+#define CHANNEL_SAMPLING_API 4 // the first plugin API that can read memory
+
+typedef enum {
+    CHANNEL_READY,
+    CHANNEL_IN_USE
+} ChannelAnswer;
+
+typedef struct {
+    uint32_t version;
+    uint32_t answer;
+    uint32_t api;
+    uint32_t max_cpus;
+    char qprof_version[32];
+} ChannelHello;
+
+typedef enum {
+    TICK_RUNNING,
+    TICK_HALTED,    // the vCPU's latest CAPTURE_HALT says where
+    TICK_NEVER_RAN, // not since the last reset
+} TickState;
+
+typedef struct {
+    int64_t time_ns;
+    uint32_t cpu;
+    uint32_t state;
+} Tick;
+
+typedef enum {
+    CAPTURE_BLOCK,
+    CAPTURE_HALT,
+    CAPTURE_HALT_AGAIN,   // where it last halted
+    CAPTURE_EARLIER_HALT, // from before qprof came; it has a Walk to run, and no pieces
+} CaptureKind;
+
+// Followed by `depth` Frames. If the walk met an address without a rule, the Walk follows, and then
+// pieces of the stack, each a StackPiece and its bytes.
+typedef struct {
+    int64_t time_ns;
+    int64_t lost_until_ns; // the captures for ticks up to then did not fit
+    CpuState state;
+    Block previous; // of size 0 if unknown
+    uint64_t shift; // as for rewind_stack()
+    uint32_t kind;
+    uint32_t depth;
+    uint32_t end;
+    uint32_t finished;
+} Capture;
+
+typedef struct {
+    uint64_t address;
+    uint64_t size;
+} StackPiece;
+
+#define CAPTURE_MAX_PIECES 4
+#define CAPTURE_PIECE_BYTES (UINT64_C(24) * 1024)
+#define CAPTURE_MAX_BYTES                                              \
+    (sizeof(Capture) + WALK_MAX_DEPTH * sizeof(Frame) + sizeof(Walk) + \
+     CAPTURE_MAX_PIECES * (sizeof(StackPiece) + CAPTURE_PIECE_BYTES))
+
+typedef struct {
+    // Set by qprof.
+    int64_t period_ns;
+    uint32_t max_depth; // 0 for the pc alone
+    _Atomic uint32_t active;
+    _Atomic uint32_t resets;
+    _Atomic uint32_t ram_serial; // odd while `ram` is being changed
+    RamMap ram;
+    // Set by the plugin.
+    _Atomic uint64_t lost_ticks;
+    Ring ticks;
+    Ring captures[]; // one for each possible vCPU
+} Channel;
+
+static inline size_t channel_size(uint32_t max_cpus)
+{
+    return sizeof(Channel) + max_cpus * sizeof(Ring);
+}
+
+// The name is in the abstract namespace, so there is no file to clean up. Each side checks who the
+// other is.
+static inline socklen_t channel_address(struct sockaddr_un *address, int qemu_pid)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length =
+        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "qprof-plugin-%d", qemu_pid);
+    return offsetof(struct sockaddr_un, sun_path) + 1 + length;
+}

@@ -1,0 +1,252 @@
+#include "sample/collector.h"
+
+#include "base/clock.h"
+#include "unwind/code_view.h"
+#include "unwind/page_cache.h"
+
+// Each check of a page may cost a round trip to QEMU.
+#define KERNEL_TRUST_NS (100 * NS_PER_MS)
+#define USER_TRUST_NS (2 * NS_PER_MS)
+
+enum {
+    PAGE_OFFERED = 1,
+    PAGE_DELIVERED = 2
+};
+
+typedef struct {
+    int64_t latest_ns;
+    bool counted;       // it has given a sample that counts
+    bool left_firmware; // since the last reset
+} CpuHistory;
+
+struct Collector {
+    SharedMemory shared;
+    Atlas *atlas;
+    ImageSet *images;
+    Rulebook *rules;
+    uint32_t max_depth;
+    SampleSink sink;
+    int64_t start_ns;
+    uint64_t sample_count;
+    uint32_t cpu_count;
+    GArray *cpus;
+    PageCache pages;
+    uint8_t page_marks[ATLAS_MAX_PAGES];
+    Frame frames[WALK_MAX_DEPTH + 1];
+};
+
+// What the walk and the rewind call back into.
+typedef struct {
+    union {
+        WalkSource walk;
+        RewindSource rewind;
+    };
+    Collector *collector;
+    const Stack *stack;
+    int64_t now_ns;
+} Lookup;
+
+Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth, GError **error)
+{
+    SharedMemory shared;
+    if (!shared_memory_create(&shared, sizeof(Atlas), error))
+        return NULL;
+    Collector *collector = g_new0(Collector, 1);
+    collector->shared = shared;
+    collector->atlas = collector->pages.atlas = shared.data;
+    collector->images = images;
+    collector->rules = rulebook_new(collector->atlas, images, method);
+    collector->max_depth = method == CALL_GRAPH_NONE ? 0 : MIN(max_depth, WALK_MAX_DEPTH);
+    collector->cpus = g_array_new(false, true, sizeof(CpuHistory));
+    collector->pages.kernel_trust_ns = KERNEL_TRUST_NS;
+    collector->pages.user_trust_ns = USER_TRUST_NS;
+    return collector;
+}
+
+void collector_free(Collector *collector)
+{
+    rulebook_free(collector->rules);
+    g_array_unref(collector->cpus);
+    shared_memory_clear(&collector->shared);
+    g_free(collector);
+}
+
+void collector_start(Collector *collector, const SampleSink *sink, int64_t start_ns)
+{
+    collector->sink = *sink;
+    collector->start_ns = start_ns;
+}
+
+const SharedMemory *collector_atlas(const Collector *collector)
+{
+    return &collector->shared;
+}
+
+uint32_t collector_max_depth(const Collector *collector)
+{
+    return collector->max_depth;
+}
+
+uint64_t collector_sample_count(const Collector *collector)
+{
+    return collector->sample_count;
+}
+
+uint32_t collector_cpu_count(const Collector *collector)
+{
+    return collector->cpu_count;
+}
+
+void collector_note_reset(Collector *collector)
+{
+    for (guint cpu = 0; cpu < collector->cpus->len; cpu++)
+        g_array_index(collector->cpus, CpuHistory, cpu).left_firmware = false;
+}
+
+static CpuHistory *history_of(Collector *collector, uint32_t cpu)
+{
+    if (cpu >= collector->cpus->len)
+        g_array_set_size(collector->cpus, cpu + 1);
+    return &g_array_index(collector->cpus, CpuHistory, cpu);
+}
+
+// The page, once the images have had their chance to place it.
+static const CodePage *offered_page(Collector *collector, uint32_t id)
+{
+    const CodePage *page = atlas_page(collector->atlas, id);
+    if (page && !(collector->page_marks[id] & PAGE_OFFERED)) {
+        collector->page_marks[id] |= PAGE_OFFERED;
+        image_set_add_page(collector->images, page);
+        rulebook_refresh(collector->rules);
+    }
+    return page;
+}
+
+static void view_code(Collector *collector, const Stack *stack, const Frame *frame, CodeView *view)
+{
+    code_view_init(view, collector->images, offered_page(collector, frame->page), frame,
+                   stack->code);
+}
+
+static uint32_t find_page(WalkSource *source, const Frame *frame)
+{
+    const Lookup *lookup = (const Lookup *)source;
+    return page_cache_find(&lookup->collector->pages, &lookup->stack->state, lookup->stack->code,
+                           frame, lookup->now_ns);
+}
+
+static const Rule *find_rule(WalkSource *source, const Frame *frame)
+{
+    const Lookup *lookup = (const Lookup *)source;
+    offered_page(lookup->collector, frame->page);
+    return rulebook_find(lookup->collector->rules, frame, lookup->stack->code);
+}
+
+void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory)
+{
+    Lookup lookup = {
+        {.walk = {stack_memory, find_page, find_rule}}, collector, stack, clock_now_ns()};
+    walk_run(walk, &lookup.walk, stack->frames);
+    stack->depth = walk->depth;
+    stack->end = walk->end;
+}
+
+// The stack's own frames are the better witness: the guest has moved on since.
+static const CodePage *find_page_again(RewindSource *source, Frame *frame)
+{
+    Lookup *lookup = (Lookup *)source;
+    const Stack *stack = lookup->stack;
+    frame->page = 0;
+    for (uint32_t i = 0; i < MIN(stack->depth, REWIND_FRAMES) && !frame->page; i++) {
+        const Frame *known = &stack->frames[i];
+        if (PAGE_START(frame_code_address(known)) == PAGE_START(frame_code_address(frame)) &&
+            !((known->flags ^ frame->flags) & FRAME_USER))
+            frame->page = known->page;
+    }
+    if (!frame->page)
+        frame->page = find_page(&lookup->walk, frame);
+    return atlas_page(lookup->collector->atlas, frame->page);
+}
+
+static bool follows_call(RewindSource *source, const Frame *frame)
+{
+    return find_rule(&((Lookup *)source)->walk, frame)->flags & RULE_AFTER_CALL;
+}
+
+void collector_rewind(Collector *collector, Stack *stack, const Block *block, uint64_t shift)
+{
+    Lookup lookup = {{.rewind = {find_page_again, follows_call}}, collector, stack, clock_now_ns()};
+    stack->depth = rewind_stack(&lookup.rewind, block, shift, stack->frames, stack->depth);
+    if (stack->depth > collector->max_depth) {
+        stack->depth = MAX(collector->max_depth, 1);
+        stack->end = collector->max_depth ? STACK_CUT_DEPTH : STACK_NOT_WALKED;
+    }
+}
+
+SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *stack)
+{
+    const CpuState *state = &stack->state;
+    const Frame *top = &stack->frames[0];
+    CpuHistory *history = history_of(collector, cpu);
+    if (top->flags & FRAME_USER) {
+        history->left_firmware = true;
+        return SAMPLE_USER;
+    }
+    if (state->halted_known && !state->halted && history->left_firmware)
+        return SAMPLE_KERNEL;
+
+    CodeView code;
+    view_code(collector, stack, top, &code);
+    bool halted = state->halted_known
+                      ? state->halted
+                      : isa_preceded_by(top->isa, &code.memory, top->address, FLOW_HALT);
+    if (code.placement.image || (state->mmu.enabled && !halted))
+        history->left_firmware = true;
+    if (!halted)
+        return SAMPLE_KERNEL;
+    if (!state->interrupts_masked)
+        return SAMPLE_IDLE;
+    return cpu > 0 && !history->left_firmware ? SAMPLE_PARKED : SAMPLE_STUCK;
+}
+
+void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
+                       const Stack *stack)
+{
+    for (uint32_t i = 0; i < stack->depth; i++) {
+        uint32_t id = stack->frames[i].page;
+        if (id < ATLAS_MAX_PAGES && (collector->page_marks[id] & PAGE_DELIVERED))
+            continue;
+        const CodePage *page = offered_page(collector, id);
+        if (!page) {
+            stack->frames[i].page = 0;
+            continue;
+        }
+        collector->page_marks[id] |= PAGE_DELIVERED;
+        collector->sink.add_page(collector->sink.context, page);
+    }
+    CpuHistory *history = history_of(collector, cpu);
+    history->latest_ns = MAX(history->latest_ns, time_ns - collector->start_ns);
+    if (kind != SAMPLE_PARKED) {
+        collector->sample_count++;
+        collector->cpu_count += !history->counted;
+        history->counted = true;
+    }
+    Sample sample = {history->latest_ns, 1, cpu, kind, stack->end, stack->depth, stack->frames};
+    collector->sink.add_sample(collector->sink.context, &sample);
+}
+
+void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const CpuState *state,
+                   Memory *memory)
+{
+    Stack stack = {*state, memory, STACK_NOT_WALKED, 1, collector->frames};
+    if (memory && collector->max_depth && (state->known >> REG_SP & 1)) {
+        Walk walk;
+        walk_begin(&walk, state, collector->max_depth);
+        collector_finish_walk(collector, &stack, &walk, memory);
+    } else {
+        Frame *top = &stack.frames[0];
+        *top = (Frame){state->pc, 0, state->user ? FRAME_USER : 0, state->isa};
+        top->page = page_cache_find(&collector->pages, state, memory, top, time_ns);
+    }
+    collector_deliver(collector, time_ns, cpu, collector_classify(collector, cpu, &stack), &stack);
+}

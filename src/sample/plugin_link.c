@@ -1,0 +1,100 @@
+#include "sample/plugin_link.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PLUGIN_NAME "qprof-plugin.so"
+#define ANSWER_SECONDS 5
+
+char *plugin_link_path(GError **error)
+{
+    g_autofree char *program = g_file_read_link("/proc/self/exe", error);
+    if (!program)
+        return NULL;
+    g_autofree char *folder = g_path_get_dirname(program);
+    const char *places[] = {PLUGIN_NAME, "../lib/qprof/" PLUGIN_NAME};
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        g_autofree char *path = g_canonicalize_filename(places[i], folder);
+        if (access(path, R_OK) == 0)
+            return g_steal_pointer(&path);
+    }
+    error_set(error, ERROR_UNAVAILABLE,
+              PLUGIN_NAME " is neither in %s nor in %s/../lib/qprof; build or install qprof again",
+              folder, folder);
+    return NULL;
+}
+
+static bool reaches_qemu(int link, pid_t pid)
+{
+    struct sockaddr_un address;
+    socklen_t length = channel_address(&address, pid);
+    struct timeval limit = {.tv_sec = ANSWER_SECONDS};
+    struct ucred peer;
+    socklen_t peer_size = sizeof peer;
+    return pid > 0 && setsockopt(link, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) == 0 &&
+           setsockopt(link, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) == 0 &&
+           connect(link, (struct sockaddr *)&address, length) == 0 &&
+           getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) == 0 && peer.pid == pid;
+}
+
+static bool greet(int link, const Guest *guest, ChannelHello *hello, GError **error)
+{
+    if (g_strcmp0(guest->accelerator, "kvm") == 0)
+        return error_set(error, ERROR_UNAVAILABLE, "plugins work only with -accel tcg");
+    if (guest->plugin_absent)
+        return error_set(error, ERROR_UNAVAILABLE, "%s", guest->plugin_absent);
+    if (!guest->qmp)
+        return error_set(error, ERROR_UNAVAILABLE, "it needs a QMP socket; give --qmp");
+    if (!reaches_qemu(link, guest->pid))
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "this QEMU was started without it; start the guest by `qprof record -- "
+                         "COMMAND`, or add the flags that `qprof qemu-args` prints");
+    if (recv(link, hello, sizeof *hello, 0) != sizeof *hello)
+        return error_set(error, ERROR_UNAVAILABLE, "it does not answer; run qprof as QEMU's user");
+    if (hello->version != CHANNEL_VERSION || hello->max_cpus > CHANNEL_MAX_CPUS ||
+        strncmp(hello->qprof_version, QPROF_VERSION, sizeof hello->qprof_version) != 0)
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "this QEMU has loaded that of another qprof; restart it with the flags "
+                         "that `qprof qemu-args` prints");
+    if (hello->api < CHANNEL_SAMPLING_API)
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "QEMU %s has plugin API %u, which cannot read the guest's stack; QEMU 9.2 "
+                         "and later can",
+                         guest->version, hello->api);
+    if (hello->answer != CHANNEL_READY)
+        return error_set(error, ERROR_UNAVAILABLE, "another qprof is using it; end that one first");
+    return true;
+}
+
+int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error)
+{
+    int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (link < 0) {
+        error_set(error, ERROR_FAILED, "cannot make a socket: %s", g_strerror(errno));
+    } else if (!greet(link, guest, hello, error)) {
+        close(link);
+        return -1;
+    }
+    return link;
+}
+
+bool plugin_link_share(int link, int atlas_fd, int channel_fd, GError **error)
+{
+    int fds[] = {atlas_fd, channel_fd};
+    char byte = 0;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    header->cmsg_len = CMSG_LEN(sizeof fds);
+    memcpy(CMSG_DATA(header), fds, sizeof fds);
+    if (sendmsg(link, &message, MSG_NOSIGNAL) != 1 || recv(link, &byte, 1, 0) != 1)
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "it could not map the shared memory; raise QEMU's `ulimit -v`");
+    return true;
+}

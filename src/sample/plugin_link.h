@@ -1,0 +1,15 @@
+// Finds the plugin, on disk and inside a running QEMU.
+#pragma once
+
+#include "qemu/guest.h"
+#include "sample/channel.h"
+
+// The plugin's file: beside this program in a build folder, or where it was installed.
+// NULL, with an error, if it is in neither. The caller frees it.
+char *plugin_link_path(GError **error);
+
+// Returns a socket whose plugin can sample, or -1 with ERROR_UNAVAILABLE saying why not.
+int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error);
+
+// Hands over the shared memory, and waits until the plugin has taken it.
+bool plugin_link_share(int link, int atlas_fd, int channel_fd, GError **error);

@@ -1,0 +1,219 @@
+// qprof's end of the plugin: matches the timer's ticks with the vCPUs' captures.
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "memory/host_ram.h"
+#include "memory/paged.h"
+#include "sample/capture.h"
+#include "sample/plugin_link.h"
+#include "sample/sampler.h"
+
+// A vCPU that runs no block for this long has been switched off, or is held by its host.
+#define TICK_PATIENCE_NS (5 * NS_PER_SECOND)
+
+typedef struct {
+    GArray *ticks; // those that wait for a capture, oldest first
+    Stack halt;    // where it last halted; of depth 0 if unknown
+    SampleKind halt_kind;
+} PluginCpu;
+
+typedef struct {
+    Sampler sampler;
+    Guest *guest;
+    Collector *collector;
+    int link;
+    SharedMemory shared;
+    Channel *channel;
+    HostRam *ram; // NULL if QEMU's memory cannot be read
+    uint32_t ram_serial;
+    uint64_t lost_ticks;
+    uint32_t cpu_count;
+    PluginCpu *cpus;
+    Capture *capture;
+    Frame frames[WALK_MAX_DEPTH + 1];
+} PluginSampler;
+
+static void publish_ram(PluginSampler *plugin)
+{
+    atomic_fetch_add(&plugin->channel->ram_serial, 1);
+    plugin->channel->ram = plugin->guest->ram;
+    atomic_fetch_add(&plugin->channel->ram_serial, 1);
+    plugin->ram_serial = plugin->guest->ram_serial;
+}
+
+static void close_plugin(Sampler *sampler)
+{
+    PluginSampler *plugin = (PluginSampler *)sampler;
+    close(plugin->link);
+    for (uint32_t cpu = 0; cpu < plugin->cpu_count; cpu++) {
+        g_array_unref(plugin->cpus[cpu].ticks);
+        g_free(plugin->cpus[cpu].halt.frames);
+    }
+    g_clear_pointer(&plugin->ram, host_ram_free);
+    shared_memory_clear(&plugin->shared);
+    g_free(plugin->cpus);
+    g_free(plugin->capture);
+    g_free(plugin);
+}
+
+static bool share_channel(PluginSampler *plugin, const SamplerOptions *options, GError **error)
+{
+    if (plugin->guest->ram.count == 0)
+        return error_set(error, ERROR_UNAVAILABLE, "QEMU does not tell where the guest's RAM is");
+    if (!shared_memory_create(&plugin->shared, channel_size(plugin->cpu_count), error))
+        return false;
+    plugin->channel = plugin->shared.data;
+    plugin->channel->period_ns = (int64_t)(NS_PER_SECOND / options->frequency);
+    plugin->channel->max_depth = collector_max_depth(plugin->collector);
+    atomic_store(&plugin->channel->resets, plugin->guest->resets);
+    publish_ram(plugin);
+    return plugin_link_share(plugin->link, collector_atlas(plugin->collector)->fd,
+                             plugin->shared.fd, error);
+}
+
+static Sampler *open_plugin(Guest *guest, const SamplerOptions *options, Collector *collector,
+                            GError **error)
+{
+    ChannelHello hello;
+    int link = plugin_link_open(guest, &hello, error);
+    if (link < 0)
+        return NULL;
+    PluginSampler *plugin = g_new0(PluginSampler, 1);
+    plugin->sampler.kind = &sampler_plugin;
+    plugin->guest = guest;
+    plugin->collector = collector;
+    plugin->link = link;
+    plugin->cpu_count = hello.max_cpus;
+    plugin->cpus = g_new0(PluginCpu, hello.max_cpus);
+    for (uint32_t cpu = 0; cpu < hello.max_cpus; cpu++)
+        plugin->cpus[cpu].ticks = g_array_new(false, false, sizeof(Tick));
+    plugin->capture = g_malloc(CAPTURE_MAX_BYTES);
+    if (!share_channel(plugin, options, error)) {
+        close_plugin(&plugin->sampler);
+        return NULL;
+    }
+    plugin->ram = host_ram_open(guest->pid, &guest->ram, NULL);
+    return &plugin->sampler;
+}
+
+static void deliver_halted(PluginSampler *plugin, const Tick *tick)
+{
+    const PluginCpu *cpu = &plugin->cpus[tick->cpu];
+    Stack nowhere = {.end = STACK_NOT_WALKED};
+    if (tick->state == TICK_NEVER_RAN)
+        collector_deliver(plugin->collector, tick->time_ns, tick->cpu, SAMPLE_PARKED, &nowhere);
+    else if (cpu->halt.depth == 0)
+        collector_deliver(plugin->collector, tick->time_ns, tick->cpu, SAMPLE_IDLE, &nowhere);
+    else
+        collector_deliver(plugin->collector, tick->time_ns, tick->cpu, cpu->halt_kind, &cpu->halt);
+}
+
+// Settles the ticks up to the capture, or without one, those that need none.
+static void settle_ticks(PluginSampler *plugin, uint32_t index, const Capture *capture,
+                         Stack *running, int64_t now_ns)
+{
+    GArray *ticks = plugin->cpus[index].ticks;
+    guint done = 0;
+    for (; done < ticks->len; done++) {
+        const Tick *tick = &g_array_index(ticks, Tick, done);
+        if (capture && tick->time_ns > capture->time_ns)
+            break;
+        if (tick->state != TICK_RUNNING)
+            deliver_halted(plugin, tick);
+        else if (running && running->depth && tick->time_ns > capture->lost_until_ns)
+            collector_deliver(plugin->collector, tick->time_ns, index,
+                              running->frames[0].flags & FRAME_USER ? SAMPLE_USER : SAMPLE_KERNEL,
+                              running);
+        else if (capture || now_ns - tick->time_ns > TICK_PATIENCE_NS)
+            plugin->sampler.lost_samples++;
+        else
+            break;
+    }
+    g_array_remove_range(ticks, 0, done);
+}
+
+static void take_capture(PluginSampler *plugin, uint32_t index, size_t size)
+{
+    PluginCpu *cpu = &plugin->cpus[index];
+    const Capture *capture = plugin->capture;
+    if (capture->kind == CAPTURE_HALT_AGAIN) {
+        settle_ticks(plugin, index, capture, &cpu->halt, 0);
+        return;
+    }
+    PagedMemory paged;
+    Stack stack = {.frames = plugin->frames};
+    if (plugin->ram)
+        stack.code = paged_memory_init(&paged, plugin->guest->arch, &capture->state.mmu,
+                                       host_ram_fresh(plugin->ram));
+    if (!capture_to_stack(capture, size, plugin->collector, &stack))
+        stack.depth = 0;
+    SampleKind kind =
+        stack.depth ? collector_classify(plugin->collector, index, &stack) : SAMPLE_IDLE;
+    settle_ticks(plugin, index, capture, &stack, 0);
+    if (capture->kind != CAPTURE_BLOCK) {
+        g_free(cpu->halt.frames);
+        cpu->halt = stack;
+        cpu->halt.code = NULL;
+        cpu->halt.frames = g_memdup2(stack.frames, stack.depth * sizeof(Frame));
+        cpu->halt_kind = kind;
+    }
+}
+
+static void read_ticks(PluginSampler *plugin)
+{
+    Tick tick;
+    while (ring_read(&plugin->channel->ticks, &tick, sizeof tick) == sizeof tick) {
+        if (tick.cpu < plugin->cpu_count)
+            g_array_append_val(plugin->cpus[tick.cpu].ticks, tick);
+    }
+}
+
+static void read_captures(PluginSampler *plugin, uint32_t index, int64_t now_ns)
+{
+    Ring *ring = &plugin->channel->captures[index];
+    size_t size;
+    while ((size = ring_read(ring, plugin->capture, CAPTURE_MAX_BYTES)) >= sizeof(Capture)) {
+        // A tick is written before its flag is raised, so this capture's are all there by now.
+        read_ticks(plugin);
+        take_capture(plugin, index, size);
+        // Leave the rest for the next round, however fast they come.
+        if (plugin->capture->time_ns > now_ns)
+            return;
+    }
+    settle_ticks(plugin, index, NULL, NULL, now_ns);
+}
+
+static TakeResult take_gathered(Sampler *sampler, GError **error)
+{
+    PluginSampler *plugin = (PluginSampler *)sampler;
+    if (plugin->ram_serial != plugin->guest->ram_serial)
+        publish_ram(plugin);
+    atomic_store(&plugin->channel->resets, plugin->guest->resets);
+    int64_t now_ns = clock_now_ns();
+    read_ticks(plugin);
+    for (uint32_t cpu = 0; cpu < plugin->cpu_count; cpu++)
+        read_captures(plugin, cpu, now_ns);
+    uint64_t lost_ticks = atomic_load(&plugin->channel->lost_ticks);
+    sampler->lost_samples += lost_ticks - plugin->lost_ticks;
+    plugin->lost_ticks = lost_ticks;
+    return TAKE_SAMPLED;
+}
+
+static void set_active(Sampler *sampler, bool active)
+{
+    PluginSampler *plugin = (PluginSampler *)sampler;
+    // Ticks that still wait fell after the guest was paused.
+    read_ticks(plugin);
+    for (uint32_t cpu = 0; active && cpu < plugin->cpu_count; cpu++)
+        g_array_set_size(plugin->cpus[cpu].ticks, 0);
+    atomic_store(&plugin->channel->active, active);
+    send(plugin->link, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+const SamplerKind sampler_plugin = {
+    .name = "plugin",
+    .open = open_plugin,
+    .take = take_gathered,
+    .set_active = set_active,
+    .close = close_plugin,
+};

@@ -1,0 +1,192 @@
+#include "sample/session.h"
+
+#include <sys/prctl.h>
+
+#include "base/clock.h"
+#include "sample/choose.h"
+#include "sample/plugin_link.h"
+
+// How often the guest's state is looked at, and the plugin's samples are fetched.
+#define WATCH_NS (4 * NS_PER_MS)
+
+static bool add_images(Session *session, char **specs, GError **error)
+{
+    for (char **spec = specs; spec && *spec; spec++) {
+        if (!image_set_add_file(session->images, *spec, false, error))
+            return false;
+    }
+    g_auto(GStrv) guessed = specs ? NULL : guest_default_images(session->guest);
+    for (char **path = guessed; path && *path; path++) {
+        g_autoptr(GError) failure = NULL;
+        if (!image_set_add_file(session->images, *path, true, &failure))
+            g_ptr_array_add(session->notes, g_strdup(failure->message));
+    }
+    if (image_set_count(session->images) == 0)
+        g_ptr_array_add(session->notes,
+                        g_strdup("no ELF file is known for this guest, so functions "
+                                 "get no names; give one with -k FILE"));
+    return image_set_check_arch(session->images, session->guest->arch, error);
+}
+
+static const char *keep(Session *session, const char *text)
+{
+    return text ? g_string_chunk_insert(session->strings, text) : NULL;
+}
+
+static bool open_guest(Session *session, const SessionOptions *options, GError **error)
+{
+    GuestChoice choice = options->guest;
+    g_autoptr(GError) missing = NULL;
+    bool wants_plugin = !options->sampler || options->sampler == &sampler_plugin;
+    g_autofree char *plugin_path = wants_plugin ? plugin_link_path(&missing) : NULL;
+    choice.plugin_path = plugin_path;
+    session->guest = guest_open(&choice, error);
+    if (session->guest && session->guest->started && missing && !session->guest->plugin_absent)
+        session->guest->plugin_absent = g_strdup(missing->message);
+    return session->guest != NULL;
+}
+
+Session *session_open(const SessionOptions *options, GError **error)
+{
+    g_autoptr(Session) session = g_new0(Session, 1);
+    session->strings = g_string_chunk_new(64);
+    session->notes = g_ptr_array_new_with_free_func(g_free);
+    session->images = image_set_new();
+    session->max_pause = options->max_pause;
+    // The images come second, since a command such as `make run` builds them.
+    if (!open_guest(session, options, error) || !add_images(session, options->image_specs, error))
+        return NULL;
+    session->collector =
+        collector_new(session->images, options->call_graph, options->max_depth, error);
+    if (!session->collector)
+        return NULL;
+    SamplerOptions sampling = {options->frequency, options->max_pause,
+                               options->call_graph != CALL_GRAPH_NONE};
+    session->sampler = sampler_choose(options->sampler, session->guest, &sampling,
+                                      session->collector, session->notes, error);
+    if (!session->sampler)
+        return NULL;
+    session->resets_before = session->guest->resets;
+    session->setup = (RecordingSetup){
+        .sampler = session->sampler->kind->name,
+        .arch = session->guest->arch->name,
+        .qemu_version = keep(session, session->guest->version),
+        .accelerator = keep(session, session->guest->accelerator),
+        .event = "time",
+        .call_graph = call_graph_names[options->call_graph],
+        .frequency = sampling.frequency,
+    };
+    return g_steal_pointer(&session);
+}
+
+static bool keeps_own_pace(const Session *session)
+{
+    return session->sampler->kind->set_active != NULL;
+}
+
+static void set_active(Session *session, bool active)
+{
+    if (session->start_ns && keeps_own_pace(session))
+        session->sampler->kind->set_active(session->sampler, active);
+}
+
+bool session_start(Session *session, const SampleSink *sink, GError **error)
+{
+    prctl(PR_SET_TIMERSLACK, 1);
+    if (!guest_release(session->guest, error))
+        return false;
+    session->start_ns = session->counted_until_ns = clock_now_ns();
+    session->paused_before_ns = session->sampler->paused_ns;
+    session->pacer = pacer_start(session->start_ns, session->setup.frequency, session->max_pause);
+    collector_start(session->collector, sink, session->start_ns);
+    session->guest_paused = guest_poll(session->guest) != GUEST_RUNNING;
+    set_active(session, !session->guest_paused);
+    return true;
+}
+
+static void count_time(Session *session, bool guest_paused)
+{
+    if (session->start_ns) {
+        int64_t now_ns = clock_now_ns();
+        if (!session->guest_paused)
+            session->totals.elapsed_ns += now_ns - session->counted_until_ns;
+        session->counted_until_ns = now_ns;
+        session->totals.paused_ns = session->sampler->paused_ns - session->paused_before_ns;
+        session->totals.lost_samples = session->sampler->lost_samples;
+    }
+    if (guest_paused != session->guest_paused)
+        set_active(session, !guest_paused);
+    session->guest_paused = guest_paused;
+}
+
+static SessionStatus take_sample(Session *session, GError **error)
+{
+    Sampler *sampler = session->sampler;
+    int64_t paused_ns = sampler->paused_ns;
+    g_autoptr(GError) failure = NULL;
+    TakeResult result = sampler->kind->take(sampler, &failure);
+    count_time(session, result == TAKE_GUEST_PAUSED);
+    if (result == TAKE_FAILED && error_is(failure, ERROR_GUEST_ENDED))
+        return SESSION_GUEST_ENDED;
+    if (result == TAKE_FAILED) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return SESSION_FAILED;
+    }
+    if (!keeps_own_pace(session))
+        pacer_advance(&session->pacer, clock_now_ns(), sampler->paused_ns - paused_ns);
+    return SESSION_GOING;
+}
+
+SessionStatus session_run(Session *session, int64_t deadline_ns, GError **error)
+{
+    for (;;) {
+        GuestStatus guest = guest_poll(session->guest);
+        if (session->guest->resets - session->resets_before != session->resets) {
+            session->resets = session->guest->resets - session->resets_before;
+            collector_note_reset(session->collector);
+        }
+        if (guest != GUEST_RUNNING || session->guest->qmp)
+            count_time(session, guest != GUEST_RUNNING);
+        if (guest == GUEST_ENDED)
+            return SESSION_GUEST_ENDED;
+
+        bool sampling = session->start_ns && guest == GUEST_RUNNING;
+        bool paced = sampling && !keeps_own_pace(session);
+        if (sampling && (!paced || clock_now_ns() >= session->pacer.due_ns)) {
+            SessionStatus status = take_sample(session, error);
+            if (status != SESSION_GOING)
+                return status;
+        }
+        int64_t now_ns = clock_now_ns();
+        if (now_ns >= deadline_ns)
+            return SESSION_GOING;
+        int64_t wake_ns = MIN(deadline_ns, now_ns + WATCH_NS);
+        clock_sleep_until(paced ? MIN(wake_ns, session->pacer.due_ns) : wake_ns);
+    }
+}
+
+void session_leave_guest(Session *session)
+{
+    Sampler *sampler = session->sampler;
+    if (sampler && session->start_ns) {
+        count_time(session, true);
+        if (keeps_own_pace(session))
+            sampler->kind->take(sampler, NULL);
+        session->totals.lost_samples = sampler->lost_samples;
+    }
+    if (sampler)
+        sampler->kind->close(sampler);
+    session->sampler = NULL;
+    g_clear_pointer(&session->guest, guest_close);
+}
+
+void session_free(Session *session)
+{
+    session->start_ns = 0;
+    session_leave_guest(session);
+    image_set_free(session->images);
+    g_clear_pointer(&session->collector, collector_free);
+    g_ptr_array_unref(session->notes);
+    g_string_chunk_free(session->strings);
+    g_free(session);
+}

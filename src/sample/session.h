@@ -1,0 +1,58 @@
+// One sitting with a guest: its images, its sampler, and the clock. What becomes of the samples is
+// the command's business.
+#pragma once
+
+#include "recording/recorder.h"
+#include "sample/pacer.h"
+#include "sample/sampler.h"
+
+typedef struct {
+    GuestChoice guest;
+    char **image_specs;         // NULL for the guest's default images
+    const SamplerKind *sampler; // NULL for the best
+    double frequency;           // 0 for the sampler's default
+    double max_pause;           // from 0 to 1
+    CallGraph call_graph;
+    uint32_t max_depth;
+} SessionOptions;
+
+typedef struct {
+    Guest *guest; // NULL after session_leave_guest(), as is the sampler
+    Sampler *sampler;
+    ImageSet *images;
+    Collector *collector;
+    RecordingSetup setup; // without a command line
+    GPtrArray *notes;     // what the user should hear before sampling starts
+    RecordingTotals totals;
+    int64_t start_ns;
+    bool guest_paused; // by its owner
+    uint32_t resets;   // since the session began
+    Pacer pacer;
+
+    // The rest is for session.c alone.
+    GStringChunk *strings;
+    double max_pause;
+    int64_t counted_until_ns;
+    int64_t paused_before_ns;
+    uint32_t resets_before;
+} Session;
+
+// Reaches or starts the guest, opens the images and chooses the sampler. See guest_open().
+Session *session_open(const SessionOptions *options, GError **error);
+void session_free(Session *session);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_free)
+
+// Starts sampling, and lets a started guest run if it does not yet.
+bool session_start(Session *session, const SampleSink *sink, GError **error);
+
+typedef enum {
+    SESSION_GOING,
+    SESSION_GUEST_ENDED,
+    SESSION_FAILED
+} SessionStatus;
+
+// Samples until the deadline; before session_start(), only watches the guest.
+SessionStatus session_run(Session *session, int64_t deadline_ns, GError **error);
+
+// Delivers the last samples, and lets go of the guest. The images and the collector stay.
+void session_leave_guest(Session *session);

@@ -1,0 +1,16 @@
+// The code around a frame: its own page as it ran, and beyond that the file it belongs to, or
+// else the guest's memory.
+#pragma once
+
+#include "image/image_set.h"
+
+typedef struct {
+    Memory memory;
+    const CodePage *page;
+    Memory *guest;       // may be NULL
+    Placement placement; // its image is NULL if the code belongs to no file
+    uint64_t offset;     // from the file's addresses to the guest's
+} CodeView;
+
+void code_view_init(CodeView *view, ImageSet *images, const CodePage *page, const Frame *frame,
+                    Memory *guest);

@@ -1,0 +1,63 @@
+// How to get from one frame to its caller. Frame pointers, unwind tables and what is read from
+// the code all become this one kind of rule.
+#pragma once
+
+#include "arch/isa.h"
+
+// Place.base is a Register of the frame, or one of these.
+enum {
+    BASE_ANCHOR = REG_COUNT, // Rule.anchor, such as DWARF's CFA
+    BASE_ZERO,
+    BASE_NONE, // the value is lost
+};
+
+// base + offset; or, if `bytes` is not 0, the word at that address plus `then_add`.
+typedef struct {
+    int64_t offset;
+    int32_t then_add;
+    uint16_t base;
+    uint16_t bytes;
+} Place;
+
+static inline Place place_value(unsigned base, int64_t offset)
+{
+    return (Place){.base = base, .offset = offset};
+}
+
+static inline Place place_saved(unsigned base, int64_t offset, unsigned bytes)
+{
+    return (Place){.base = base, .offset = offset, .bytes = bytes};
+}
+
+#define PLACE_NONE place_value(BASE_NONE, 0)
+
+typedef enum {
+    RULE_NONE, // nothing is known
+    RULE_CALL,
+    RULE_TRAP, // the next frame was interrupted rather than calling
+    RULE_END,  // the outermost frame
+} RuleKind;
+
+enum {
+    RULE_AFTER_CALL = 1,     // the address follows a call, as a return address must
+    RULE_FUNCTION_START = 2, // it starts a function, as one planted under a new thread does
+    RULE_FROM_TABLE = 4,     // the compiler said so
+    RULE_HAS_RECORD = 8,     // the frame record serves where the stack pointer is unknown
+    RULE_MAYBE_STUB = 16,    // if the rule fails, a trap's frame may lie above
+};
+
+// It has no padding, so that rules can be compared as bytes.
+typedef struct {
+    uint32_t kind;
+    uint32_t flags;
+    Place anchor;
+    Place pc;
+    Place status;               // for a trap; without one the privilege stays
+    Place registers[REG_COUNT]; // the caller's
+} Rule;
+
+// A rule of that kind which keeps the frame pointers and loses all else.
+Rule rule_new(RuleKind kind, Isa isa);
+
+// The rule of a function that has made the usual frame record.
+Rule rule_frame_record(Isa isa);

@@ -1,0 +1,127 @@
+#include "unwind/rulebook.h"
+
+#include <string.h>
+
+#include "unwind/code_view.h"
+#include "unwind/scan.h"
+
+const char *const call_graph_names[CALL_GRAPH_COUNT] = {"auto", "fp", "dwarf", "orc", "none"};
+
+struct Rulebook {
+    Atlas *atlas;
+    ImageSet *images;
+    CallGraph method;
+    uint32_t generation;
+    GHashTable *distinct; // the rules in the atlas
+    Rule latest;
+};
+
+static guint hash_rule(gconstpointer rule)
+{
+    guint hash = 0;
+    for (size_t i = 0; i < sizeof(Rule); i++)
+        hash = hash * 31 + ((const uint8_t *)rule)[i];
+    return hash;
+}
+
+static gboolean rules_equal(gconstpointer a, gconstpointer b)
+{
+    return memcmp(a, b, sizeof(Rule)) == 0;
+}
+
+Rulebook *rulebook_new(Atlas *atlas, ImageSet *images, CallGraph method)
+{
+    Rulebook *book = g_new(Rulebook, 1);
+    *book = (Rulebook){atlas, images, method, image_set_generation(images),
+                       g_hash_table_new(hash_rule, rules_equal)};
+    return book;
+}
+
+void rulebook_free(Rulebook *book)
+{
+    g_hash_table_unref(book->distinct);
+    g_free(book);
+}
+
+void rulebook_refresh(Rulebook *book)
+{
+    uint32_t generation = image_set_generation(book->images);
+    if (generation != book->generation)
+        atlas_forget_rules(book->atlas);
+    book->generation = generation;
+}
+
+// Each way of reading the code can be fooled: the way out by a call that never returns, the way
+// in by a label that is not called, such as a function's cold part.
+static Rule rule_from_code(const ScanRequest *request, const ScanExit *exit)
+{
+    if (exit->certain)
+        return exit->rule;
+    Rule from_entry;
+    bool built_frame = false;
+    bool entered = scan_from_entry(request, &from_entry, &built_frame);
+    if (entered && (built_frame || exit->rule.kind == RULE_NONE))
+        return from_entry;
+    return exit->rule.kind != RULE_NONE ? exit->rule : rule_frame_record(request->isa);
+}
+
+static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRequest *request)
+{
+    if (code->placement.image &&
+        image_is_entry_function(code->placement.image, code->placement.address))
+        return rule_new(RULE_END, request->isa);
+    ScanExit exit = scan_to_exit(request);
+    if (exit.rule.kind == RULE_TRAP)
+        return exit.rule;
+    Rule rule = book->method == CALL_GRAPH_AUTO || book->method == CALL_GRAPH_FP
+                    ? rule_from_code(request, &exit)
+                    : rule_new(RULE_NONE, request->isa);
+    if (!exit.returns && rule.anchor.base != isa_info(request->isa)->record_register)
+        rule.flags |= RULE_MAYBE_STUB;
+    return rule;
+}
+
+static Rule make_rule(const Rulebook *book, const Frame *frame, Memory *guest)
+{
+    CodeView code;
+    code_view_init(&code, book->images, atlas_page(book->atlas, frame->page), frame, guest);
+    ScanRequest request = {frame->isa, &code.memory, frame->address, frame->flags & FRAME_RETURN};
+    Image *image = code.placement.image;
+    uint64_t start;
+    uint64_t end;
+    if (image && image_function_range(image, code.placement.address, &start, &end)) {
+        request.function_start = start + code.offset;
+        request.function_end = end + code.offset;
+    }
+    if (request.is_return &&
+        !isa_preceded_by(frame->isa, &code.memory, frame->address, FLOW_CALL)) {
+        Rule rule = rule_new(RULE_NONE, frame->isa);
+        uint64_t address = frame->address - code.offset;
+        if (image && image_function_range(image, address, &start, &end) && start == address)
+            rule.flags = RULE_FUNCTION_START;
+        return rule;
+    }
+    Rule rule = choose_rule(book, &code, &request);
+    if (request.is_return)
+        rule.flags |= RULE_AFTER_CALL;
+    return rule;
+}
+
+const Rule *rulebook_find(Rulebook *book, const Frame *frame, Memory *guest)
+{
+    const Rule *rule = atlas_rule(book->atlas, frame);
+    if (rule)
+        return rule;
+    book->latest = make_rule(book, frame, guest);
+    rule = g_hash_table_lookup(book->distinct, &book->latest);
+    if (!rule) {
+        guint count = g_hash_table_size(book->distinct);
+        if (count == ATLAS_MAX_RULES)
+            return &book->latest;
+        book->atlas->rules[count] = book->latest;
+        rule = &book->atlas->rules[count];
+        g_hash_table_add(book->distinct, &book->atlas->rules[count]);
+    }
+    atlas_set_rule(book->atlas, frame, rule - book->atlas->rules);
+    return rule;
+}

@@ -1,0 +1,15 @@
+// One step of the walk: applies a rule to a frame.
+#pragma once
+
+#include "unwind/walk.h"
+
+typedef enum {
+    STEP_DONE,
+    STEP_OUTERMOST,
+    STEP_UNREADABLE,
+    STEP_UNKNOWN_REGISTER,
+} StepResult;
+
+// `link` is set to the address from which the caller's stack pointer was read, or 0.
+StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, WalkPoint *caller,
+                      uint64_t *link);

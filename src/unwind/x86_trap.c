@@ -1,0 +1,58 @@
+#include "unwind/x86_trap.h"
+
+// Room for every general register and an fxsave area.
+#define SEARCH_BYTES 1024
+#define MAX_SELECTOR 0xff
+#define FLAGS_FIXED_MASK UINT64_C(0xffffffffffc0802a)
+#define FLAGS_FIXED_VALUE 2
+
+enum {
+    SLOT_IP,
+    SLOT_CS,
+    SLOT_FLAGS,
+    SLOT_SP,
+    SLOT_SS,
+    SLOT_COUNT
+};
+
+static bool is_trap_frame(const uint64_t *slots, bool long_mode)
+{
+    uint64_t ring = slots[SLOT_CS] & 3;
+    if (slots[SLOT_IP] <= MAX_SELECTOR || slots[SLOT_CS] < 8 || slots[SLOT_CS] > MAX_SELECTOR ||
+        (ring != 0 && ring != 3) || (slots[SLOT_FLAGS] & FLAGS_FIXED_MASK) != FLAGS_FIXED_VALUE)
+        return false;
+    bool saves_stack = long_mode || ring == 3;
+    return !saves_stack || (slots[SLOT_SS] <= MAX_SELECTOR && (slots[SLOT_SS] & 3) == ring);
+}
+
+static Rule trap_rule(Isa isa, int64_t offset, int64_t word)
+{
+    Rule rule = rule_new(RULE_TRAP, isa);
+    Place saved_sp = place_saved(REG_SP, offset + SLOT_SP * word, word);
+    rule.pc = place_saved(REG_SP, offset, word);
+    rule.status = place_saved(REG_SP, offset + SLOT_CS * word, 2);
+    rule.registers[REG_TRAP_SP] = saved_sp;
+    rule.registers[REG_SP] = isa == ISA_X86_64 ? saved_sp : place_value(REG_SP, saved_sp.offset);
+    return rule;
+}
+
+bool x86_trap_search(const WalkPoint *stub, Memory *stack, Rule *rule)
+{
+    if ((stub->isa != ISA_X86_64 && stub->isa != ISA_X86_32) || (stub->flags & FRAME_USER) ||
+        !(stub->known >> REG_SP & 1))
+        return false;
+    int64_t word = isa_info(stub->isa)->word_bytes;
+    uint64_t bottom = stub->stack_base + stub->registers[REG_SP];
+    uint64_t slots[SLOT_COUNT] = {0};
+    for (int64_t offset = 0; offset < SEARCH_BYTES; offset += word) {
+        for (unsigned i = 1; i < SLOT_COUNT; i++)
+            slots[i - 1] = slots[i];
+        if (!memory_read_word(stack, bottom + offset, word, &slots[SLOT_SS]))
+            return false;
+        if (is_trap_frame(slots, stub->isa == ISA_X86_64)) {
+            *rule = trap_rule(stub->isa, offset - SLOT_SS * word, word);
+            return true;
+        }
+    }
+    return false;
+}

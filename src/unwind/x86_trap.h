@@ -1,0 +1,7 @@
+// Finds the frame that an x86 CPU pushes on a trap, for entry stubs that no rule describes.
+#pragma once
+
+#include "unwind/walk.h"
+
+// Looks a short way above the stub's stack pointer. False if there is no such frame.
+bool x86_trap_search(const WalkPoint *stub, Memory *stack, Rule *rule);
