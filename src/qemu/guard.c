@@ -34,6 +34,16 @@ struct Guard {
     Socket channel;
 };
 
+static GuardState *volatile state_for_signals;
+
+// Someone else's SIGCONT ends the suspension, even if the guard has woken qprof already.
+static void note_continuation(int signal_number, siginfo_t *info, void *context)
+{
+    GuardState *state = state_for_signals;
+    if (state && info->si_pid != state->guard)
+        state->woken = false;
+}
+
 // A descriptor of -1 empties the slot.
 static void send_descriptor(Guard *guard, Slot slot, int fd)
 {
@@ -73,7 +83,7 @@ static bool receive_descriptor(int channel, Socket *slots)
 static void wake_if_suspended_in_pause(GuardState *state, Process qprof)
 {
     // The flag is read again once qprof is known to stand still.
-    if (state->paused && process_is_suspended(qprof) && !process_is_suspended(state->qemu) &&
+    if (state->paused && !process_is_suspended(state->qemu) && process_is_suspended(qprof) &&
         atomic_load(&state->paused)) {
         state->woken = true;
         process_signal(qprof, SIGCONT);
@@ -102,6 +112,7 @@ static int detach(int channel)
 static void stand_guard(GuardState *state, int channel, Process qprof)
 {
     Socket slots[SLOT_COUNT] = {[SLOT_QMP] = {-1, "QMP"}, [SLOT_GDB] = {-1, "the gdbstub"}};
+    state->guard = getpid();
     struct pollfd watched = {.fd = channel, .events = POLLIN};
     while (poll(&watched, 1, SUSPENSION_CHECK_MS) <= 0 || receive_descriptor(channel, slots))
         wake_if_suspended_in_pause(state, qprof);
@@ -140,6 +151,10 @@ Guard *guard_start(GError **error)
     if (state != MAP_FAILED && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 &&
         fork_guard(state, ends[1])) {
         close(ends[1]);
+        state_for_signals = state;
+        struct sigaction action = {.sa_sigaction = note_continuation,
+                                   .sa_flags = SA_SIGINFO | SA_RESTART};
+        sigaction(SIGCONT, &action, NULL);
         Guard *guard = g_new(Guard, 1);
         *guard = (Guard){.state = state, .channel = {ends[0], "the guard"}};
         return guard;
@@ -164,6 +179,7 @@ void guard_finish(Guard *guard)
     char nothing;
     socket_receive(&guard->channel, &nothing, 1, FINISH_TIMEOUT_MS, NULL);
     close(guard->channel.fd);
+    state_for_signals = NULL;
     munmap(guard->state, sizeof *guard->state);
     g_free(guard);
 }

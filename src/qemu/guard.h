@@ -8,7 +8,7 @@
 
 typedef struct Guard Guard;
 
-// Forks, so call it before any thread is started.
+// Forks, so call it before any thread is started. It installs a handler for SIGCONT.
 Guard *guard_start(GError **error);
 
 // Has the guard do whatever is still registered, as if qprof had died, and waits for that.

@@ -15,6 +15,7 @@ typedef struct {
     atomic_bool ends_command;
     atomic_uint gdb_restore_in_use; // the other one can be rewritten meanwhile
     char gdb_restore[2][GUARD_MAX_GDB_RESTORE + 1];
+    pid_t guard;
     Process command;
     Process qemu;
     char folder[GUARD_MAX_FOLDER];

@@ -108,8 +108,10 @@ bool socket_address_same(const char *first, const char *second)
     g_auto(SocketAddress) b = {0};
     if (!socket_address_parse(first, &a, NULL) || !socket_address_parse(second, &b, NULL))
         return false;
+    if (a.host && b.host)
+        return g_strcmp0(a.port, b.port) == 0 && same_host(a.host, b.host);
     if (!a.path || !b.path)
-        return !a.path && !b.path && g_str_equal(a.port, b.port) && same_host(a.host, b.host);
+        return false;
     if (a.abstract || b.abstract)
         return a.abstract == b.abstract && g_str_equal(a.path, b.path);
     struct stat file_a;

@@ -14,6 +14,7 @@ foreach name : [
   'report',
   'selection',
   'command_line',
+  'guard',
   'mtree',
   'qmp',
   'socket_address',
