@@ -1,8 +1,10 @@
 """Whatever becomes of qprof, the guest is left as its owner had it."""
 
+import contextlib
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -38,10 +40,25 @@ def suspend_in_mid_pause(process, machine):
     wait_until(caught)
 
 
+def qprof_or_guard_lives(process):
+    """The guard has qprof's command line."""
+    command_line = "".join(word + "\0" for word in process.command).encode()
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (path / "cmdline").read_bytes() == command_line:
+                return True
+    return False
+
+
+def kill_and_await_guard(process):
+    os.killpg(process.pid, signal.SIGKILL)
+    wait_until(lambda: not qprof_or_guard_lives(process))
+
+
 def kill_in_mid_pause(process, machine):
     """SIGSTOP pins qprof down, since a pause is over sooner than a signal can be sent."""
     suspend_in_mid_pause(process, machine)
-    os.killpg(process.pid, signal.SIGKILL)
+    kill_and_await_guard(process)
 
 
 def assert_stays(machine, status):
@@ -63,7 +80,7 @@ def test_sigkill_leaves_the_guest_running_and_nothing_behind(boot, qprof, sample
         with start_recording(qprof, machine, "--qmp", machine.qmp, "--sampler", sampler) as process:
             await_pauses(machine)
             kill_in_mid_pause(process, machine)
-            wait_until(lambda: not list(machine.folder.glob("qprof-*")))
+            assert not list(machine.folder.glob("qprof-*"))
             assert_stays(machine, "running")
             assert not has_gdbstub(machine)
 
@@ -74,6 +91,7 @@ def test_sigkill_with_a_gdbstub_alone(boot, qprof, version):
     for _ in range(3):
         with start_recording(qprof, machine, "--gdb", machine.gdb) as process:
             await_pauses(machine)
+            assert qprof_or_guard_lives(process)
             kill_in_mid_pause(process, machine)
             assert_stays(machine, "running")
     assert has_gdbstub(machine)
@@ -91,8 +109,7 @@ def test_the_owners_pause_outlasts_sigkill(boot, qprof, sampler):
         machine.owner.execute("stop")
         process.send_signal(signal.SIGCONT)
         time.sleep(0.3)
-        os.killpg(process.pid, signal.SIGKILL)
-        wait_until(lambda: not list(machine.folder.glob("qprof-*")))
+        kill_and_await_guard(process)
         assert_stays(machine, "paused")
 
 
