@@ -109,7 +109,7 @@ static uint32_t look_in_units(DwarfReader *reader, uint64_t address, SourceFrame
             unit = dwarf_unit_new(&range->entry, &reader->context);
             g_hash_table_insert(reader->units, range->entry.cu, unit);
         }
-        uint32_t depth = dwarf_unit_lookup(unit, address, range->end, frames);
+        uint32_t depth = dwarf_unit_lookup(unit, address, range, frames);
         if (depth > 0)
             return depth;
     }

@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 
-#include "image/address_ranges.h"
 #include "image/demangle.h"
 #include "image/line_table.h"
 
@@ -37,7 +36,6 @@ static bool may_hold_functions(int tag, bool types_have_methods)
     }
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it
 static void index_functions(DwarfUnit *unit, Dwarf_Die *parent, bool types_have_methods,
                             unsigned nesting)
 {
@@ -154,7 +152,26 @@ static bool was_discarded(const DwarfUnit *unit, const AddressRange *function)
     return name && !g_str_has_prefix(symbol->name, "_Z") && !strcasestr(symbol->name, name);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it
+// Whether a range of the unit's that starts at 0 stands for discarded code.
+static bool is_discarded_range(const DwarfUnit *unit, uint64_t end)
+{
+    bool any_kept = false;
+    bool any_discarded = false;
+    bool ends_like_discarded = false;
+    for (unsigned i = 0; i < unit->functions->len; i++) {
+        const AddressRange *function = &g_array_index(unit->functions, AddressRange, i);
+        if (function->start > 0)
+            break;
+        bool discarded = was_discarded(unit, function);
+        if (!discarded && function->end == end)
+            return false;
+        any_kept |= !discarded;
+        any_discarded |= discarded;
+        ends_like_discarded |= discarded && function->end == end;
+    }
+    return any_kept ? ends_like_discarded : any_discarded;
+}
+
 static bool find_inlined_call(Dwarf_Die *scope, uint64_t address, unsigned nesting, Dwarf_Die *call)
 {
     Dwarf_Die entry;
@@ -173,18 +190,17 @@ static bool find_inlined_call(Dwarf_Die *scope, uint64_t address, unsigned nesti
     return false;
 }
 
-uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, uint64_t unit_range_end,
+uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, const AddressRange *unit_range,
                            SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
 {
-    AddressRange *function = NULL;
-    bool only_discarded = false;
-    while ((function = address_ranges_find(unit->functions, address, function)) &&
-           was_discarded(unit, function))
-        only_discarded = true;
-    if (!function && only_discarded)
-        unit_range_end = 0;
+    if (unit_range->start == 0 && is_discarded_range(unit, unit_range->end))
+        return 0;
+    AddressRange *function = address_ranges_find(unit->functions, address, NULL);
+    while (function && was_discarded(unit, function))
+        function = address_ranges_find(unit->functions, address, function);
 
-    const LineRow *row = unit->lines ? line_table_find(unit->lines, address, unit_range_end) : NULL;
+    const LineRow *row =
+        unit->lines ? line_table_find(unit->lines, address, unit_range->end) : NULL;
     SourceFrame place = {0};
     if (row)
         place = (SourceFrame){.file = file_path(unit, row->file), .line = row->line};

@@ -1,8 +1,7 @@
 // One compilation unit's functions and lines, indexed once. For the DWARF reader's own use.
 #pragma once
 
-#include <elfutils/libdw.h>
-
+#include "image/address_ranges.h"
 #include "image/source_frame.h"
 #include "image/symbol_table.h"
 
@@ -20,6 +19,6 @@ typedef struct DwarfUnit DwarfUnit;
 DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context);
 void dwarf_unit_free(DwarfUnit *unit);
 
-// As dwarf_reader_lookup(). `unit_range_end` is the end of the unit's range that holds `address`.
-uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, uint64_t unit_range_end,
+// As dwarf_reader_lookup(). `unit_range` is the one of the unit's ranges that holds `address`.
+uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, const AddressRange *unit_range,
                            SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);

@@ -283,12 +283,15 @@ static void read_symbol_table(ElfFile *file, Elf_Scn *table, GArray *symbols)
         return;
     Elf_Data *data = elf_getdata(table, NULL);
     GElf_Sym raw;
+    uint32_t source_file = 0;
     for (int i = 1; gelf_getsym(data, i, &raw); i++) {
         ElfSymbol symbol = {.name = elf_strptr(file->private->elf, header.sh_link, raw.st_name),
                             .address = raw.st_value,
                             .size = raw.st_size,
                             .type = GELF_ST_TYPE(raw.st_info),
                             .binding = GELF_ST_BIND(raw.st_info)};
+        source_file += symbol.type == STT_FILE;
+        symbol.source_file = symbol.binding == STB_LOCAL ? source_file : 0;
         if (file->machine == EM_ARM && symbol.type != STT_OBJECT)
             symbol.address &= ~UINT64_C(1);
         bool placed = raw.st_shndx >= SHN_LORESERVE

@@ -51,8 +51,9 @@ typedef struct {
     const char *name; // lives as long as the file
     uint64_t address; // without the Thumb bit
     uint64_t size;
-    uint8_t type;    // STT_FUNC and so on
-    uint8_t binding; // STB_GLOBAL and so on
+    uint32_t source_file; // equal for the local symbols of one object file; 0 if unknown
+    uint8_t type;         // STT_FUNC and so on
+    uint8_t binding;      // STB_GLOBAL and so on
 } ElfSymbol;
 
 // Appends the ElfSymbols of a table (SHT_SYMTAB or SHT_DYNSYM) that lie inside a loaded section.

@@ -27,9 +27,10 @@ static bool has_dwarf(const ElfFile *file)
 static void read_symbols(Image *image)
 {
     g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(ElfSymbol));
-    elf_file_read_symbols(image->file, SHT_SYMTAB, candidates);
     if (image->partner)
         elf_file_read_symbols(image->partner, SHT_SYMTAB, candidates);
+    if (candidates->len == 0)
+        elf_file_read_symbols(image->file, SHT_SYMTAB, candidates);
     elf_file_read_symbols(image->file, SHT_DYNSYM, candidates);
     symbol_table_build(&image->symbols, candidates, &image->code);
 }
@@ -169,7 +170,7 @@ uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
                     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
 {
     const Symbol *symbol = symbol_table_find(&image->symbols, address);
-    *function_start = symbol ? symbol->function_start : 0;
+    *function_start = symbol ? symbol->origin : 0;
     if (!symbol)
         return 0;
 

@@ -38,9 +38,11 @@ bool image_set_locate(ImageSet *set, const Frame *frame, Placement *placement);
 // Strings live as long as the set. They are not yet fit to print: see text_printable().
 typedef struct {
     uint32_t image_index;
-    uint64_t file_address;   // frame_code_address(), in the file
-    uint64_t function_start; // of the real function, in the file
-    uint32_t depth;          // 0 if the file has no symbol there
+    uint64_t file_address; // frame_code_address(), in the file
+    // Of the real function, in the file. A compiler clone (f.cold, f.part.0) gives its original's,
+    // which may lie above file_address.
+    uint64_t function_start;
+    uint32_t depth; // 0 if the file has no symbol there
     // Innermost first. The last is the real function, with the line in its own body.
     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH];
 } CodeName;

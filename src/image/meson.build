@@ -1,5 +1,6 @@
 core_sources += files(
   'address_ranges.c',
+  'clones.c',
   'code_index.c',
   'code_map.c',
   'debug_partner.c',

@@ -111,16 +111,31 @@ static bool has_moved_or_rewritten_code(const Overlap *overlap)
     return false;
 }
 
-static bool is_copy_of_neighbour(const SymbolTable *table, size_t index, const CodeRange *range,
-                                 const uint8_t *running)
+// A function that has moved keeps its bytes, but for displacements, which come out as those of the
+// function whose place it took if the two have one shape.
+static bool is_blend(const Overlap *function, const uint8_t *neighbour)
 {
-    uint64_t size = table->symbols[index].end - table->symbols[index].start;
+    for (size_t at = 0; at < function->size; at++) {
+        if (function->running[at] != neighbour[at] &&
+            function->running[at] != function->expected[at])
+            return false;
+    }
+    return true;
+}
+
+static bool is_copy_of_neighbour(const Overlap *function, const SymbolTable *table, size_t index,
+                                 bool blend_suffices)
+{
+    const CodeRange *range = function->range;
     size_t last = MIN(index + SWAP_REACH, table->count - 1);
     for (size_t i = index - MIN(index, SWAP_REACH); i <= last; i++) {
         const Symbol *other = &table->symbols[i];
         uint64_t into_range = other->start - range->address;
-        if (other->end - other->start == size && into_range < range->size &&
-            memcmp(range->bytes + into_range, running, size) == 0)
+        if (other->end - other->start != function->size || into_range >= range->size)
+            continue;
+        const uint8_t *neighbour = range->bytes + into_range;
+        if (blend_suffices ? is_blend(function, neighbour)
+                           : memcmp(neighbour, function->running, function->size) == 0)
             return true;
     }
     return false;
@@ -134,8 +149,7 @@ static bool is_mostly_different(const Overlap *part)
 }
 
 // Functions of one shape that have traded places differ in a few bytes only, as if patched.
-// In a small file, which offers little other evidence, a short function may not be rewritten
-// either.
+// A small file offers little other evidence, so its functions are judged more strictly.
 static bool has_replaced_function(const Overlap *overlap, const SymbolTable *table, bool small_file)
 {
     for (size_t i = symbol_table_next(table, overlap->address); i < table->count; i++) {
@@ -145,12 +159,13 @@ static bool has_replaced_function(const Overlap *overlap, const SymbolTable *tab
         if (symbol->start < overlap->address || symbol->end - symbol->start < MIN_FUNCTION_BYTES)
             continue;
         uint64_t at = symbol->start - overlap->address;
-        Overlap function = {.size = symbol->end - symbol->start,
+        Overlap function = {.range = overlap->range,
+                            .size = symbol->end - symbol->start,
                             .running = overlap->running + at,
                             .expected = overlap->expected + at};
         if (memcmp(function.running, function.expected, function.size) == 0)
             continue;
-        if (is_copy_of_neighbour(table, i, overlap->range, function.running) ||
+        if (is_copy_of_neighbour(&function, table, i, small_file) ||
             (small_file && is_mostly_different(&function)))
             return true;
     }

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "image/clones.h"
+
 // $a, $d, $t and $x mark where ARM and RISC-V code changes its encoding.
 static bool is_mapping_symbol(const char *name)
 {
@@ -48,8 +50,7 @@ static int compare_candidates(const void *left, const void *right)
     return order != 0 ? order : strcmp(a->name, b->name);
 }
 
-// Leaves the best candidate at each address, in ascending order.
-static void choose_candidates(GArray *candidates, const CodeMap *code)
+static void drop_unfit_candidates(GArray *candidates, const CodeMap *code)
 {
     ElfSymbol *all = (ElfSymbol *)candidates->data;
     unsigned kept = 0;
@@ -58,9 +59,14 @@ static void choose_candidates(GArray *candidates, const CodeMap *code)
             all[kept++] = all[i];
     }
     g_array_set_size(candidates, kept);
-    g_array_sort(candidates, compare_candidates);
+}
 
-    kept = 0;
+// Leaves the best candidate at each address, in ascending order.
+static void drop_aliases(GArray *candidates)
+{
+    g_array_sort(candidates, compare_candidates);
+    ElfSymbol *all = (ElfSymbol *)candidates->data;
+    unsigned kept = 0;
     for (unsigned i = 0; i < candidates->len; i++) {
         if (kept == 0 || all[kept - 1].address != all[i].address)
             all[kept++] = all[i];
@@ -92,9 +98,28 @@ static void sweep_to(Sweep *sweep, uint64_t limit)
     sweep->position = limit;
 }
 
+// A clone takes its original's name as well, which may be that of an alias.
+static void merge_clones(SymbolTable *table, GHashTable *origins)
+{
+    for (size_t i = 0; i < table->count; i++) {
+        Symbol *symbol = &table->symbols[i];
+        symbol->origin = symbol->function_start;
+        if (symbol->name[clone_base_length(symbol->name)] == '\0')
+            continue;
+        const uint64_t *origin = g_hash_table_lookup(origins, &symbol->function_start);
+        const Symbol *original = origin ? symbol_table_find(table, *origin) : NULL;
+        if (original) {
+            symbol->origin = original->function_start;
+            symbol->name = original->name;
+        }
+    }
+}
+
 void symbol_table_build(SymbolTable *table, GArray *candidates, const CodeMap *code)
 {
-    choose_candidates(candidates, code);
+    drop_unfit_candidates(candidates, code);
+    g_autoptr(GHashTable) origins = clone_find_origins(candidates);
+    drop_aliases(candidates);
     g_autoptr(GArray) open = g_array_new(false, false, sizeof(Symbol));
     Sweep sweep = {.pieces = g_array_new(false, false, sizeof(Symbol)), .open = open};
     uint64_t sized_end = 0;
@@ -122,6 +147,7 @@ void symbol_table_build(SymbolTable *table, GArray *candidates, const CodeMap *c
     sweep_to(&sweep, UINT64_MAX);
     table->count = sweep.pieces->len;
     table->symbols = (Symbol *)g_array_free(sweep.pieces, false);
+    merge_clones(table, origins);
 }
 
 void symbol_table_clear(SymbolTable *table)

@@ -8,6 +8,7 @@ typedef struct {
     uint64_t end;
     uint64_t function_start;
     uint64_t function_end;
+    uint64_t origin;  // for a compiler clone, the start of its original; else function_start
     const char *name; // mangled
 } Symbol;
 

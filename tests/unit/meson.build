@@ -42,3 +42,10 @@ foreach name, sources : {
       include_directories: '../../demo', dependencies: [glib, cmocka]),
     protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
 endforeach
+
+# test_image_NAME.c for each name. They build their own ELF files as they run.
+foreach name : ['files', 'names', 'placement']
+  test('image_' + name, executable('test_image_' + name, 'test_image_' + name + '.c',
+      'image_fixture.c', dependencies: [core, cmocka]),
+    protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
+endforeach
