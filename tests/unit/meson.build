@@ -20,6 +20,8 @@ foreach name : [
   'socket_address',
   'socket_memory',
   'target_xml',
+  'pacer',
+  'unwind_x86',
 ]
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [core, cmocka]),
     protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
