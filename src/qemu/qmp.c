@@ -7,6 +7,8 @@
 #define RECEIVE_BYTES 16384
 #define MAX_RECEIVES_PER_POLL 256
 #define RESUME_PATIENCE_NS NS_PER_SECOND
+// QEMU 10.0 can deadlock on its way out if a command arrives just then.
+#define SHUTDOWN_PATIENCE_NS NS_PER_SECOND
 
 struct Qmp {
     Socket *socket;
@@ -159,8 +161,12 @@ static json_object *await_message(Qmp *qmp, int64_t *budget_ns)
     while (!qmp->failure) {
         int64_t start_ns = clock_now_ns();
         json_object *message = *budget_ns > 0 ? take_message(qmp) : NULL;
+        if (qmp->state.shut_down)
+            *budget_ns = MIN(*budget_ns, SHUTDOWN_PATIENCE_NS);
         if (!message && *budget_ns > 0)
             receive(qmp, slice_ms);
+        else if (!message && qmp->state.shut_down)
+            error_set(&qmp->failure, ERROR_GUEST_ENDED, "the guest has shut down");
         else if (!message)
             error_set(&qmp->failure, ERROR_FAILED,
                       "QEMU does not answer on %s. Check that it is not suspended or stuck",
