@@ -75,7 +75,7 @@ typedef struct {
 // False if this QEMU lacks a call that its version should have.
 bool qemu_api_load(uint64_t plugin_id, const QemuInfo *info);
 
-void qemu_api_hook(const QemuHooks *hooks);
+void qemu_api_hook(const QemuHooks *chosen);
 
 // Calls visit_cpu for each vCPU. QEMU holds its lock meanwhile, so no scoreboard moves.
 void qemu_api_visit_cpus(void);

@@ -17,9 +17,8 @@ from harness.qprof import Qprof
 def record(folder, workload, named=True, solo=False):
     qprof = Qprof(folder)
     guest = bare.guest(workload, solo=solo)
-    # Without -k, qprof takes QEMU's -kernel, which a gdbstub does not reveal.
     with Machine(guest, smp=2, gdb=True) as machine:
-        kernel = ("-k", guest.elf) if named else ()
+        kernel = ("-k", guest.elf if named else "/bin/true")
         qprof.run("record", *kernel, "--gdb", machine.gdb, "-d2", "-F500", "--max-pause", 80)
     return qprof
 

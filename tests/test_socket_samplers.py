@@ -147,7 +147,7 @@ def test_a_vcpu_that_is_added_is_sampled(boot, qprof, way):
         machine.owner.execute("device_add", {"driver": slot["type"], **slot["props"]})
         wait_for_pauses(machine, 40)
         finish(recording)
-    assert qprof.report()["samples"]["parked"] > 0
+    assert len(qprof.report()["parked_cpus"]) == 1
 
 
 @contextlib.contextmanager
@@ -194,6 +194,7 @@ def test_a_wild_pointer_reads_no_device(boot, qprof, tmp_path, way):
     hpet, trace = 0x40003000, tmp_path / "trace"
     machine = boot_for(boot, way, "panic", gdb=True, extra=("-D", trace))
     rbp, rsp = 6, 7
+    wait_until(lambda: "HLT=1" in machine.owner.monitor("info registers"))
     with debugger(machine) as client:
         client.ask("qXfer:features:read:target.xml:0,10")
         # With no RAM map, the stack pointer is all that there is to trust.

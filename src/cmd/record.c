@@ -134,7 +134,7 @@ static bool record(const Plan *plan, GError **error)
     bool done = status == SESSION_GOING ? record_into_file(session, plan, &command, error)
                                         : status != SESSION_FAILED;
     g_autoptr(GError) failure = NULL;
-    if (!host_command_finish(&command, &failure) && !interrupt_requested())
+    if (plan->host_command && !host_command_finish(&command, &failure) && !interrupt_requested())
         command_warn("%s: %s", plan->host_command[0], failure->message);
     return done;
 }

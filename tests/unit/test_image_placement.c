@@ -44,14 +44,19 @@ static void assert_placed(uint32_t index, uint64_t offset)
     assert_int_equal(info.offset, offset);
 }
 
-static void assert_refused_as_another_build(const char *given, const char *running)
+static void assert_refused(const char *given, const char *running, const char *warning)
 {
     fixture_open(given);
     Loaded *loaded = fixture_load(running, 0, 0);
     fixture_add_pages(loaded);
-    fixture_assert_warning("another build");
+    fixture_assert_warning(warning);
     assert_false(image_set_describe(fixture_set, 0).placed);
     assert_names(loaded, running, "_start", "");
+}
+
+static void assert_refused_as_another_build(const char *given, const char *running)
+{
+    assert_refused(given, running, "another build");
 }
 
 static void test_any_offset_is_found(void **state)
@@ -203,8 +208,9 @@ static void test_a_stale_tiny_guest_is_refused(void **state)
     build_tiny("old", TINY_HEAD TINY_A TINY_B TINY_TAIL);
     build_tiny("swapped", TINY_HEAD TINY_B TINY_A TINY_TAIL);
     build_tiny("rewritten", TINY_HEAD TINY_A TINY_OTHER_B TINY_TAIL);
-    assert_refused_as_another_build("old", "swapped");
-    assert_refused_as_another_build("old", "rewritten");
+    // So little is left of it that it may pass for other code altogether.
+    assert_refused("old", "swapped", "gives no names");
+    assert_refused("old", "rewritten", "gives no names");
 }
 
 static void test_other_code_gets_no_name(void **state)
