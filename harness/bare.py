@@ -18,6 +18,7 @@ class Architecture:
     flags: tuple[str, ...]
     machine: tuple[str, ...]
     offset: int  # Where the guest runs, less where it is linked.
+    folder: str = ""  # Instead of NAME, where architectures share their code.
 
 
 ARCHITECTURES = {
@@ -26,6 +27,20 @@ ARCHITECTURES = {
         flags=("-mno-red-zone", "-mgeneral-regs-only", "-fcf-protection=none"),
         machine=("-m", "32"),
         offset=0xFFFFFFFF80100000,
+    ),
+    "riscv64": Architecture(
+        target="riscv64-linux-gnu",
+        flags=("-march=rv64imac", "-mabi=lp64", "-mno-relax", "-Wl,-Ttext=0x80200000"),
+        machine=("-M", "virt", "-m", "64"),
+        offset=0xFFFFFFBF80000000,
+        folder="riscv",
+    ),
+    "riscv32": Architecture(
+        target="riscv32-linux-gnu",
+        flags=("-march=rv32imac", "-mabi=ilp32", "-mno-relax", "-Wl,-Ttext=0x80000000"),
+        machine=("-M", "virt", "-m", "64", "-bios", "none"),
+        offset=0x40000000,
+        folder="riscv",
     ),
 }
 
@@ -55,7 +70,8 @@ def build(
     """The guest's ELF file. The compiler "gcc" builds for x86 only."""
     architecture = ARCHITECTURES[arch]
     target = [f"--target={architecture.target}"] if compiler == "clang" else []
-    files = sorted([*SOURCES.glob("*.*"), *(SOURCES / arch).glob("*.*")])
+    folder = SOURCES / (architecture.folder or arch)
+    files = sorted([*SOURCES.glob("*.*"), *folder.glob("*.*")])
     command = [
         compiler, *target, *FLAGS, *architecture.flags, *VARIANTS[variant], *flags,
         f"-I{SOURCES}", f"-Wl,-T,{SOURCES / 'guest.ld'}",
