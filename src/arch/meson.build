@@ -1,4 +1,5 @@
 pure_sources += files(
+  'a64_decode.c',
   'arch.c',
   'isa.c',
   'x86.c',
