@@ -28,6 +28,12 @@ ARCHITECTURES = {
         machine=("-m", "32"),
         offset=0xFFFFFFFF80100000,
     ),
+    "arm": Architecture(
+        target="armv7a-linux-gnueabi",
+        flags=("-mcpu=cortex-a15", "-mfloat-abi=soft", "-Wl,-Ttext=0x40200000"),
+        machine=("-M", "virt", "-cpu", "cortex-a15", "-m", "32"),
+        offset=0x80000000,
+    ),
     "riscv64": Architecture(
         target="riscv64-linux-gnu",
         flags=("-march=rv64imac", "-mabi=lp64", "-mno-relax", "-Wl,-Ttext=0x80200000"),
@@ -54,6 +60,12 @@ VARIANTS = {
     # Frame pointers, lines and rules.
     "debug": ("-fno-omit-frame-pointer", "-g", *NO_TABLES, "-DGUEST_DEBUG_FRAME"),
 }
+# 32-bit Arm has tables of its own, and makes .eh_frame only on request.
+ARM_VARIANTS = {
+    **VARIANTS,
+    "cfi": (*VARIANTS["cfi"], "-fdwarf-exceptions"),
+    "exidx": ("-fomit-frame-pointer", "-funwind-tables"),
+}
 
 FLAGS = (
     "-std=gnu11", "-O2", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-fno-stack-protector",
@@ -72,8 +84,9 @@ def build(
     target = [f"--target={architecture.target}"] if compiler == "clang" else []
     folder = SOURCES / (architecture.folder or arch)
     files = sorted([*SOURCES.glob("*.*"), *folder.glob("*.*")])
+    variants = ARM_VARIANTS if arch == "arm" else VARIANTS
     command = [
-        compiler, *target, *FLAGS, *architecture.flags, *VARIANTS[variant], *flags,
+        compiler, *target, *FLAGS, *architecture.flags, *variants[variant], *flags,
         f"-I{SOURCES}", f"-Wl,-T,{SOURCES / 'guest.ld'}",
         *(str(file) for file in files if file.suffix in (".c", ".S")),
     ]

@@ -5,6 +5,8 @@ SECTIONS {
     . = 0x100000;
     .text : { KEEP(*(.text.start)) *(.text .text.*) } :text
     .rodata ALIGN(4096) : { *(.rodata .rodata.*) } :data
+    .ARM.extab : { *(.ARM.extab*) }
+    .ARM.exidx : { *(.ARM.exidx*) }
     .eh_frame_hdr : { *(.eh_frame_hdr) }
     .eh_frame : { *(.eh_frame) }
     .note.gnu.build-id : { *(.note.gnu.build-id) }
@@ -12,9 +14,9 @@ SECTIONS {
     .dynstr : { *(.dynstr) }
     .hash : { *(.hash) }
     .gnu.hash : { *(.gnu.hash) }
-    .rela.dyn : { *(.rela.*) }
+    .rela.dyn : { *(.rela.* .rel.*) }
     .dynamic : { *(.dynamic) }
     .data ALIGN(4096) : { *(.data .data.* .sdata .sdata.* .got .got.*) image_data_end = .; }
-    .bss ALIGN(4096) : { *(.bss .bss.* .sbss .sbss.* COMMON) image_end = .; }
+    .bss : ALIGN(4096) { *(.bss .bss.* .sbss .sbss.* COMMON) image_end = .; }
 }
 ASSERT(SIZEOF(.rela.dyn) == 0, "nothing relocates the guest: keep pointers out of static data")
