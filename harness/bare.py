@@ -27,6 +27,15 @@ ARCHITECTURES = {
         flags=("-mno-red-zone", "-mgeneral-regs-only", "-fcf-protection=none"),
         machine=("-m", "32"),
         offset=0xFFFFFFFF80100000,
+        folder="x86",
+    ),
+    "i386": Architecture(
+        target="i386-linux-gnu",
+        # With arguments on the stack, clang would make no tail calls.
+        flags=("-m32", "-mregparm=3", "-mgeneral-regs-only", "-fcf-protection=none"),
+        machine=("-m", "32"),
+        offset=0xC0100000,
+        folder="x86",
     ),
     "arm": Architecture(
         target="armv7a-linux-gnueabi",

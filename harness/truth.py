@@ -21,7 +21,12 @@ def _with_callers(*paths: Iterable[str]) -> frozenset[Stack]:
 
 
 _FAULT = ("phases_run", "phase_faults", "faults_touch", "fault_stub", "fault_handle")
+_TRAP = _FAULT[2:]
 TRUE_STACKS = {
+    "nested": _with_callers(
+        ("nested_run", "fault_arm"),
+        ("nested_run", *_TRAP, *_TRAP, "fault_resolve"),
+    ),
     "recursion": _with_callers(RECURSION_STACK[len(ROOT_FRAMES):]),
     "calls": _with_callers(
         ("calls_run", "calls_branch", "calls_leaf"),

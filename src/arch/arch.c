@@ -4,7 +4,7 @@
 
 #include "arch/x86.h"
 
-const Arch *const arch_all[] = {&arch_x86_64, NULL};
+const Arch *const arch_all[] = {&arch_x86_64, &arch_i386, NULL};
 
 const Arch *arch_by_name(const char *name)
 {

@@ -134,6 +134,18 @@ const Arch arch_x86_64 = {
     .translate = x86_translate,
 };
 
+const Arch arch_i386 = {
+    .name = "i386",
+    .gdb_name = "i386",
+    .elf_machines = {EM_386},
+    .word_bytes = 4,
+    .registers = registers,
+    .register_count = RAW_COUNT,
+    .halt_codes = {0xf4, 0xc9010f},
+    .interpret = interpret,
+    .translate = x86_translate,
+};
+
 static void leave_real_mode_trap(uint64_t selector, Resumption *resumption)
 {
     resumption->code_base = selector << 4;

@@ -4,6 +4,7 @@
 #include "arch/isa.h"
 
 extern const Arch arch_x86_64;
+extern const Arch arch_i386;
 extern const IsaInfo isa_x86_16;
 extern const IsaInfo isa_x86_32;
 extern const IsaInfo isa_x86_64;

@@ -14,9 +14,20 @@
     .hidden \name
     .type \name, %function
 \name:
+#ifdef GUEST_FALSE_CFI
+    /* Rules that stay as they are at a function's start, whatever the stub pushes. */
+    .ifc \name,fault_stub
+    .cfi_startproc
+    .endif
+#endif
 .endm
 
 .macro end_function name
+#ifdef GUEST_FALSE_CFI
+    .ifc \name,fault_stub
+    .cfi_endproc
+    .endif
+#endif
     .size \name, . - \name
 .endm
 

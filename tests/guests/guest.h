@@ -40,11 +40,15 @@ NORETURN void recursion_run(void);
 NORETURN void calls_run(void);
 /* Five kinds of work, which it times. On the first CPU only; the others idle. */
 NORETURN void phases_run(void);
+/* Faults, and faults again in the handler. On the first CPU only. */
+NORETURN void nested_run(void);
 /* Half in the kernel, a fifth in user mode, the rest halted. The first CPU reports its times. */
 NORETURN void mixed_run(unsigned cpu);
 /* Halts for good, some calls deep. */
 NORETURN void panic_run(unsigned cpu);
 
+/* Stores to a page that fault_arm has unmapped. */
+void faults_touch(volatile char *page);
 /* Called by the architecture's fault_stub. */
 void fault_handle(void);
 

@@ -4,6 +4,7 @@
  * _start      the entry point and the root of every stack. It gives each CPU a stack and a zero
  *             frame pointer, and calls guest_main with the CPU's index, away from the link address.
  * fault_stub  takes a page fault and calls fault_handle, with neither a frame nor unwind rules.
+ *             fault_handle may fault in turn.
  *
  * A function that the workloads call makes no calls of its own, so that the guest has the same
  * stacks on every architecture.

@@ -30,6 +30,8 @@ AS_WRITTEN void guest_main(unsigned cpu)
         panic_run(cpu);
     if (cpu == 0 && has_option("workload=phases"))
         phases_run();
+    if (cpu == 0 && has_option("workload=nested"))
+        nested_run();
     if (cpu == 0 && !has_option("workload=idle"))
         console_print("no such workload: add workload=NAME to the command line\n");
     cpu_halt();

@@ -35,18 +35,6 @@ AS_WRITTEN static void phase_tlb(void)
     keep();
 }
 
-AS_WRITTEN void fault_handle(void)
-{
-    spin(300);
-    fault_resolve();
-    keep();
-}
-
-AS_WRITTEN static void faults_touch(volatile char *page)
-{
-    *page = 1;
-}
-
 AS_WRITTEN static void phase_faults(void)
 {
     for (unsigned i = 0; i < 150; i++)

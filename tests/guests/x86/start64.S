@@ -1,21 +1,6 @@
 /* From a multiboot loader to guest_main in the high half; the ways into and out of the kernel. */
-#include "assembly.inc"
-#include "layout.h"
-
-#define PHYSICAL(symbol) (symbol - multiboot_header + LOAD_ADDRESS)
-#define MULTIBOOT_MAGIC 0x1badb002
-/* With the addresses spelt out, QEMU loads a 64-bit file too. */
-#define MULTIBOOT_ADDRESSES 0x10000
-#define TABLE 0x7   /* present, writable, open to user mode */
-#define LARGE 0x83  /* present, writable, 2 MiB */
-
-    .section .text.start, "ax"
-    .type multiboot_header, @object
-multiboot_header:
-    .long MULTIBOOT_MAGIC, MULTIBOOT_ADDRESSES, -(MULTIBOOT_MAGIC + MULTIBOOT_ADDRESSES)
-    .long LOAD_ADDRESS, LOAD_ADDRESS
-    .long PHYSICAL(image_data_end), PHYSICAL(image_end), PHYSICAL(_start)
-    .size multiboot_header, . - multiboot_header
+#ifdef __x86_64__
+#include "start.inc"
 
     .code32
 begin_function _start
@@ -23,7 +8,7 @@ begin_function _start
     CFI(.cfi_undefined 16) /* the return address */
     movl $PHYSICAL(page_level4), %eax
     movl $PHYSICAL(page_level3), %edx
-    movl $PHYSICAL(page_level2), %edi
+    movl $PHYSICAL(page_directory), %edi
     /* One level-3 table serves both ends of the address space. */
     leal TABLE(%edx), %ecx
     movl %ecx, (%eax)
@@ -31,11 +16,13 @@ begin_function _start
     leal TABLE(%edi), %ecx
     movl %ecx, (%edx)
     movl %ecx, 510 * 8(%edx)
+    addl $4096, %ecx
+    movl %ecx, 8(%edx)
     movl $LARGE, %ecx
 1:  movl %ecx, (%edi)
     addl $8, %edi
-    addl $0x200000, %ecx
-    cmpl $0x40000000, %ecx
+    addl $LARGE_PAGE_SIZE, %ecx
+    cmpl $SMALL_PAGES, %ecx
     jb 1b
 
 .Lenter_long_mode:
@@ -87,27 +74,21 @@ begin_function _start
     CFI(.cfi_endproc)
 end_function _start
 
-    .code16
-begin_function trampoline
-    lgdtl %cs:.Lgdt_pointer - trampoline
-    movl $0x11, %eax
-    movl %eax, %cr0
-    ljmpl $BOOT_CODE, $PHYSICAL(.Lother_cpu)
-.Lgdt_pointer:
-    .word FIRST_TSS + 16 * MAX_CPUS - 1
-    .long PHYSICAL(gdt)
-end_function trampoline
+    define_trampoline .Lother_cpu
 
     .code64
     .text
 begin_function fault_stub
-    .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+    .irp register, rax, rcx, rdx, rbx, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
     pushq %\register
     .endr
+    pushfq
+    pushq %rsp
     subq $8, %rsp
     call fault_handle
-    addq $8, %rsp
-    .irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+    hide_the_way_out %rax
+    addq $24, %rsp
+    .irp register, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rbx, rdx, rcx, rax
     popq %\register
     .endr
     addq $8, %rsp /* the error code */
@@ -152,28 +133,19 @@ user_program:
     movq %rsi, %rbp
     int $0x80
 
-    .data
-    .balign 8
-    .globl gdt
-gdt:
-    .quad 0
-    .quad 0x00af9a000000ffff /* KERNEL_CODE */
-    .quad 0x00cf92000000ffff /* KERNEL_DATA */
-    .quad 0x00cf9a000000ffff /* BOOT_CODE */
-    .quad 0x00cff2000000ffff /* USER_DATA */
-    .quad 0x00affa000000ffff /* USER_CODE */
-    .skip 16 * MAX_CPUS
+    define_gdt 0xaf
 
     .bss
     .balign 4096
-    .globl page_level3, cpus_started
+    .globl page_directory, cpus_started
 page_level4:
     .skip 4096
 page_level3:
     .skip 4096
-page_level2:
-    .skip 4096
+page_directory: /* for the first two gigabytes */
+    .skip 2 * 4096
 stacks:
     .skip STACK_SIZE * MAX_CPUS
 cpus_started:
     .skip 4
+#endif

@@ -1,19 +1,19 @@
-/* QEMU's PC, in long mode. */
+/* QEMU's PC, in protected or long mode. */
 #include "../machine.h"
 #include "layout.h"
 
 #pragma GCC visibility push(hidden)
 extern const char trampoline[], user_program[], fault_stub[], timer_stub[], user_exit_stub[];
-extern uint64_t gdt[], page_level3[];
+extern uint64_t gdt[];
+extern uintptr_t page_directory[];
 extern volatile unsigned cpus_started;
-void user_enter(unsigned count, uint64_t code, void *kernel_stack_slot);
+void user_enter(unsigned count, uintptr_t code, void *kernel_stack_slot);
 void machine_init(unsigned cpu, uint32_t multiboot_info);
 #pragma GCC visibility pop
 
 #define PAGE_SIZE 4096
 #define PAGE_ALIGNED __attribute__((aligned(PAGE_SIZE)))
-/* The second gigabyte holds the small pages. */
-#define SMALL_PAGES 0x40000000UL
+#define TABLE_ENTRIES (PAGE_SIZE / sizeof(uintptr_t))
 #define APIC_ADDRESS 0xfee00000
 #define HPET_ADDRESS 0xfed00000
 
@@ -44,13 +44,14 @@ enum {
 
 struct __attribute__((packed)) task_state {
     uint32_t reserved;
-    uint64_t kernel_stack;
+    uintptr_t kernel_stack;
+    uint32_t kernel_stack_segment; /* long mode has none */
     uint8_t unused[92];
 };
 
-static PAGE_ALIGNED uint64_t small_level2[512], small_level1[512];
+static PAGE_ALIGNED uintptr_t small_level1[TABLE_ENTRIES];
 static PAGE_ALIGNED char user_page[PAGE_SIZE], fault_page[PAGE_SIZE];
-static uint64_t idt[256][2];
+static uint64_t idt[256 * DESCRIPTOR_BYTES / 8];
 static struct task_state task_states[MAX_CPUS];
 static char command_line[1024];
 
@@ -70,14 +71,14 @@ INLINE uint8_t port_read(uint16_t port)
     return value;
 }
 
-INLINE uint64_t physical(const void *pointer)
+INLINE uintptr_t physical(const void *pointer)
 {
-    return (uint64_t)pointer - HIGH_HALF;
+    return (uintptr_t)pointer - HIGH_HALF;
 }
 
-INLINE uint64_t page_address(enum small_page page)
+INLINE uintptr_t page_address(enum small_page page)
 {
-    return SMALL_PAGES + (uint64_t)page * PAGE_SIZE;
+    return SMALL_PAGES + (uintptr_t)page * PAGE_SIZE;
 }
 
 INLINE volatile uint32_t *device_register(enum small_page page, unsigned offset)
@@ -91,26 +92,34 @@ static void copy(volatile char *to, const char *from, unsigned size)
         *to++ = *from++;
 }
 
+/* Long mode adds a second word, for the top half of the address. */
+static void set_descriptor(uint64_t *descriptor, uint64_t first_word, uint64_t address)
+{
+    descriptor[0] = first_word;
+    if (DESCRIPTOR_BYTES == 16)
+        descriptor[1] = address >> 32;
+}
+
 static void set_gate(unsigned vector, const char *handler, uint64_t privilege)
 {
-    uint64_t address = (uint64_t)handler;
+    uint64_t address = (uintptr_t)handler;
+    uint64_t type = 0x8e | privilege << 5;
 
-    idt[vector][0] = (address & 0xffff) | KERNEL_CODE << 16 | (0x8e | privilege << 5) << 40 |
-                     (address >> 16) << 48;
-    idt[vector][1] = address >> 32;
+    set_descriptor(&idt[vector * DESCRIPTOR_BYTES / 8],
+                   (address & 0xffff) | KERNEL_CODE << 16 | type << 40 | (address >> 16) << 48,
+                   address);
 }
 
 static void init_shared(uint32_t multiboot_info)
 {
-    const uint32_t *info = (const uint32_t *)(uint64_t)multiboot_info;
+    const uint32_t *info = (const uint32_t *)(uintptr_t)multiboot_info;
 
-    copy(command_line, (const char *)(uint64_t)info[4], sizeof command_line - 1);
+    copy(command_line, (const char *)(uintptr_t)info[4], sizeof command_line - 1);
     copy(user_page, user_program, SNIPPET_SIZE);
     small_level1[USER_PAGE] = physical(user_page) | PAGE_USER;
     small_level1[APIC_PAGE] = APIC_ADDRESS | PAGE_KERNEL;
     small_level1[HPET_PAGE] = HPET_ADDRESS | PAGE_KERNEL;
-    small_level2[0] = physical(small_level1) | PAGE_USER;
-    page_level3[1] = physical(small_level2) | PAGE_USER;
+    page_directory[SMALL_PAGES / LARGE_PAGE_SIZE] = physical(small_level1) | PAGE_USER;
     tlb_flush();
     set_gate(VECTOR_PAGE_FAULT, fault_stub, 0);
     set_gate(VECTOR_TIMER, timer_stub, 0);
@@ -127,12 +136,14 @@ static void load_tables(unsigned cpu)
         uint16_t limit;
         void *base;
     } volatile idt_pointer;
-    uint64_t base = (uint64_t)&task_states[cpu];
+    uint64_t base = (uintptr_t)&task_states[cpu];
     uint16_t selector = FIRST_TSS + 16 * cpu;
 
-    gdt[selector / 8] = (sizeof(struct task_state) - 1) | (base & 0xffffff) << 16 | 0x89UL << 40 |
-                        (base >> 24) << 56;
-    gdt[selector / 8 + 1] = base >> 32;
+    task_states[cpu].kernel_stack_segment = KERNEL_DATA;
+    set_descriptor(&gdt[selector / 8],
+                   (sizeof(struct task_state) - 1) | (base & 0xffffff) << 16 | 0x89ULL << 40 |
+                       (base >> 24) << 56,
+                   base);
     idt_pointer.limit = sizeof idt - 1;
     idt_pointer.base = idt;
     __asm__ volatile("lidt %0; ltr %1" : : "m"(idt_pointer), "r"(selector) : "memory");
@@ -210,7 +221,7 @@ AS_WRITTEN uint32_t device_read(void)
 
 AS_WRITTEN void tlb_flush(void)
 {
-    uint64_t root;
+    uintptr_t root;
 
     __asm__ volatile("mov %%cr3, %0; mov %0, %%cr3" : "=r"(root) : : "memory");
 }

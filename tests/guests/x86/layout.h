@@ -2,8 +2,18 @@
 #pragma once
 
 #define LOAD_ADDRESS 0x200000
-/* The first gigabyte of physical memory appears here, as well as at zero. */
+/* Physical memory appears at HIGH_HALF, as well as at zero. */
+#ifdef __x86_64__
 #define HIGH_HALF 0xffffffff80000000
+#define LARGE_PAGE_SIZE 0x200000
+#define DESCRIPTOR_BYTES 16
+#else
+#define HIGH_HALF 0xc0000000
+#define LARGE_PAGE_SIZE 0x400000
+#define DESCRIPTOR_BYTES 8
+#endif
+/* Below this address, large pages map memory to itself. */
+#define SMALL_PAGES 0x40000000
 /* The other CPUs begin in real mode, in a copy of the trampoline. */
 #define TRAMPOLINE_ADDRESS 0x8000
 
