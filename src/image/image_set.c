@@ -212,6 +212,12 @@ uint32_t image_set_count(ImageSet *set)
     return set->members->len;
 }
 
+Image *image_set_image(ImageSet *set, uint32_t index)
+{
+    LOCK_SCOPE(set);
+    return member_at(set, index)->image;
+}
+
 ImageInfo image_set_describe(ImageSet *set, uint32_t index)
 {
     LOCK_SCOPE(set);

@@ -60,6 +60,7 @@ typedef struct {
 
 // Files keep the order in which they were added.
 uint32_t image_set_count(ImageSet *set);
+Image *image_set_image(ImageSet *set, uint32_t index);
 ImageInfo image_set_describe(ImageSet *set, uint32_t index);
 
 // Call after the last page. Settles the placements, and returns what the user should know about

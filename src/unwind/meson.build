@@ -7,6 +7,12 @@ pure_sources += files(
   'x86_trap.c',
 )
 core_sources += files(
+  'cfi.c',
+  'cfi_check.c',
+  'cfi_entry.c',
+  'cfi_expression.c',
+  'cfi_program.c',
+  'tables.c',
   'code_view.c',
   'machine.c',
   'rewind.c',

@@ -2,8 +2,9 @@
 
 #include <string.h>
 
+#include "unwind/cfi_check.h"
 #include "unwind/code_view.h"
-#include "unwind/scan.h"
+#include "unwind/tables.h"
 
 const char *const call_graph_names[CALL_GRAPH_COUNT] = {"auto", "fp", "dwarf", "orc", "none"};
 
@@ -13,6 +14,7 @@ struct Rulebook {
     CallGraph method;
     uint32_t generation;
     GHashTable *distinct; // the rules in the atlas
+    GArray *tables;       // of each image
     Rule latest;
 };
 
@@ -29,16 +31,44 @@ static gboolean rules_equal(gconstpointer a, gconstpointer b)
     return memcmp(a, b, sizeof(Rule)) == 0;
 }
 
+static bool uses(const Rulebook *book, CallGraph method)
+{
+    return book->method == CALL_GRAPH_AUTO || book->method == method;
+}
+
+// Reads those of all images up to this one, unless that has been done.
+static const Tables *tables_of(const Rulebook *book, uint32_t index)
+{
+    while (book->tables->len <= index) {
+        Image *image = image_set_image(book->images, book->tables->len);
+        Tables tables = {0};
+        if (uses(book, CALL_GRAPH_DWARF))
+            tables_read_cfi(&tables, image);
+        g_array_append_val(book->tables, tables);
+    }
+    return &g_array_index(book->tables, Tables, index);
+}
+
 Rulebook *rulebook_new(Atlas *atlas, ImageSet *images, CallGraph method)
 {
     Rulebook *book = g_new(Rulebook, 1);
-    *book = (Rulebook){atlas, images, method, image_set_generation(images),
-                       g_hash_table_new(hash_rule, rules_equal)};
+    *book = (Rulebook){atlas,
+                       images,
+                       method,
+                       image_set_generation(images),
+                       g_hash_table_new(hash_rule, rules_equal),
+                       g_array_new(false, false, sizeof(Tables))};
+    // Now, so that no sample has to wait for an index.
+    for (uint32_t i = 0; i < image_set_count(images); i++)
+        tables_of(book, i);
     return book;
 }
 
 void rulebook_free(Rulebook *book)
 {
+    for (guint i = 0; i < book->tables->len; i++)
+        tables_clear(&g_array_index(book->tables, Tables, i));
+    g_array_unref(book->tables);
     g_hash_table_unref(book->distinct);
     g_free(book);
 }
@@ -65,6 +95,13 @@ static Rule rule_from_code(const ScanRequest *request, const ScanExit *exit)
     return exit->rule.kind != RULE_NONE ? exit->rule : rule_frame_record(request->isa);
 }
 
+static Rule rule_from_cfi(const Rulebook *book, const CodeView *code, Isa isa)
+{
+    const Placement *at = &code->placement;
+    return at->image ? tables_cfi_rule(tables_of(book, at->index), isa, at->address)
+                     : rule_new(RULE_NONE, isa);
+}
+
 static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRequest *request)
 {
     if (code->placement.image &&
@@ -73,9 +110,11 @@ static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRe
     ScanExit exit = scan_to_exit(request);
     if (exit.rule.kind == RULE_TRAP)
         return exit.rule;
-    Rule rule = book->method == CALL_GRAPH_AUTO || book->method == CALL_GRAPH_FP
-                    ? rule_from_code(request, &exit)
-                    : rule_new(RULE_NONE, request->isa);
+    Rule rule = rule_from_cfi(book, code, request->isa);
+    if (rule.kind != RULE_NONE)
+        rule = cfi_check(&rule, request, &exit);
+    if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_FP))
+        rule = rule_from_code(request, &exit);
     if (!exit.returns && rule.anchor.base != isa_info(request->isa)->record_register)
         rule.flags |= RULE_MAYBE_STUB;
     return rule;
@@ -94,7 +133,9 @@ static Rule make_rule(const Rulebook *book, const Frame *frame, Memory *guest)
         request.function_end = end + code.offset;
     }
     if (request.is_return &&
-        !isa_preceded_by(frame->isa, &code.memory, frame->address, FLOW_CALL)) {
+        !isa_preceded_by(frame->isa, &code.memory, frame->address, FLOW_CALL) &&
+        // A signal handler returns to a trampoline that never called it.
+        rule_from_cfi(book, &code, frame->isa).kind != RULE_TRAP) {
         Rule rule = rule_new(RULE_NONE, frame->isa);
         uint64_t address = frame->address - code.offset;
         if (image && image_function_range(image, address, &start, &end) && start == address)
