@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "arch/riscv.h"
 #include "arch/x86.h"
 
-const Arch *const arch_all[] = {&arch_x86_64, &arch_i386, NULL};
+const Arch *const arch_all[] = {&arch_x86_64, &arch_i386, &arch_riscv64, &arch_riscv32, NULL};
 
 const Arch *arch_by_name(const char *name)
 {

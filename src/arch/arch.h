@@ -39,6 +39,7 @@ typedef struct {
     Isa isa;
     bool user;
     bool interrupts_masked;
+    bool wakes_when_masked; // a masked interrupt still ends a halt
     bool halted;
     bool halted_known; // if not, the instruction before the pc decides
 } CpuState;
@@ -48,6 +49,7 @@ typedef struct {
     const char *names[2];     // in target.xml and the plugin API; the second is another spelling
     const char *dump_keys[2]; // in `info registers`, without the padding and the `=`
     uint8_t dump_field;       // which of the hex numbers after that key it is
+    const char *dump_letters; // if the dump shows a letter instead, those for 0, 1 and so on
 } RegisterName;
 
 #define ARCH_MAX_REGISTERS 32
@@ -82,6 +84,8 @@ typedef struct {
     bool (*interpret)(const RawRegisters *raw, CpuState *state);
     // Walks the page tables in `physical`. Called only when the MMU is enabled.
     bool (*translate)(const Mmu *mmu, Memory *physical, uint64_t address, uint64_t *translated);
+    // Corrects a state whose registers did not tell the privilege. May be NULL.
+    void (*infer_privilege)(const RawRegisters *raw, Memory *physical, CpuState *state);
 } Arch;
 
 // NULL if there is none.

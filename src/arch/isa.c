@@ -3,16 +3,15 @@
 #include <string.h>
 
 #include "arch/a64_decode.h"
+#include "arch/riscv.h"
 #include "arch/x86.h"
 
 // The longest call or halt without idle prefixes: REX, opcode, ModRM, SIB and a displacement.
 #define LOOK_BEHIND 8
 
 static const IsaInfo *const tables[ISA_COUNT] = {
-    [ISA_X86_16] = &isa_x86_16,
-    [ISA_X86_32] = &isa_x86_32,
-    [ISA_X86_64] = &isa_x86_64,
-    [ISA_A64] = &isa_a64,
+    [ISA_X86_16] = &isa_x86_16, [ISA_X86_32] = &isa_x86_32, [ISA_X86_64] = &isa_x86_64,
+    [ISA_A64] = &isa_a64,       [ISA_RV32] = &isa_rv32,     [ISA_RV64] = &isa_rv64,
 };
 
 const IsaInfo *isa_info(Isa isa)

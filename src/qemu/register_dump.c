@@ -30,6 +30,14 @@ static bool read_field(const char *after_key, unsigned field, uint64_t *value)
     return next != NULL;
 }
 
+static bool read_letter(const char *after_key, const char *letters, uint64_t *value)
+{
+    const char *word = after_key + strspn(after_key, " \t");
+    const char *found = *word && ends_word(word[1]) ? strchr(letters, *word) : NULL;
+    *value = found ? (uint64_t)(found - letters) : 0;
+    return found != NULL;
+}
+
 static bool is_key(const char *key, const char *word, size_t length)
 {
     return key && key[0] == word[0] && strncmp(key, word, length) == 0 && key[length] == '\0';
@@ -42,7 +50,9 @@ static void read_word(const Arch *arch, const char *word, size_t length, RawRegi
         uint64_t value;
         if ((is_key(name->dump_keys[0], word, length) ||
              is_key(name->dump_keys[1], word, length)) &&
-            !raw_registers_has(raw, i) && read_field(word + length, name->dump_field, &value))
+            !raw_registers_has(raw, i) &&
+            (name->dump_letters ? read_letter(word + length, name->dump_letters, &value)
+                                : read_field(word + length, name->dump_field, &value)))
             raw_registers_set(raw, i, value);
     }
 }

@@ -73,6 +73,9 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
             self->sampler.lost_samples++;
             continue;
         }
+        Memory *physical = socket_memory_physical(self->memory);
+        if (arch->infer_privilege && physical)
+            arch->infer_privilege(&raw, physical, &state);
         // The stack has moved on since the dump, so nothing may be unwound from these.
         if (!self->sampler.pauses)
             state.known = 0;

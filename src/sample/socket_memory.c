@@ -292,6 +292,11 @@ void socket_memory_accept_forecast(SocketMemory *memory)
     memory->forecast_count = 0;
 }
 
+Memory *socket_memory_physical(SocketMemory *memory)
+{
+    return memory->physical;
+}
+
 Memory *socket_memory_of(SocketMemory *memory, uint32_t cpu, const CpuState *state)
 {
     memory->cpu = cpu;

@@ -43,6 +43,9 @@ void socket_memory_begin(SocketMemory *memory);
 size_t socket_memory_forecast(SocketMemory *memory, SocketRead **reads);
 void socket_memory_accept_forecast(SocketMemory *memory);
 
+// Physical memory, or NULL if the RAM map is unknown.
+Memory *socket_memory_physical(SocketMemory *memory);
+
 // A vCPU's virtual memory, until the next call.
 Memory *socket_memory_of(SocketMemory *memory, uint32_t cpu, const CpuState *state);
 

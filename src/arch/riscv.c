@@ -1,0 +1,181 @@
+#include "arch/riscv.h"
+
+#include <elf.h>
+
+enum {
+    RAW_PC,
+    RAW_RA,
+    RAW_SP,
+    RAW_T0,
+    RAW_FP,
+    RAW_PRIVILEGE,
+    RAW_VIRTUAL,
+    RAW_SATP,
+    RAW_MSTATUS,
+    RAW_MIE,
+    RAW_SEPC,
+    RAW_MEPC,
+    RAW_SSCRATCH,
+    RAW_MSCRATCH,
+    RAW_COUNT,
+};
+
+static const RegisterName registers[RAW_COUNT] = {
+    [RAW_PC] = {{"pc"}, {"pc"}},
+    [RAW_RA] = {{"ra"}, {"x1/ra"}},
+    [RAW_SP] = {{"sp"}, {"x2/sp"}},
+    [RAW_T0] = {{"t0"}, {"x5/t0"}},
+    [RAW_FP] = {{"fp", "s0"}, {"x8/s0"}},
+    [RAW_PRIVILEGE] = {{"priv"}, {"priv"}, .dump_letters = "USHM"},
+    [RAW_VIRTUAL] = {{NULL}, {"V"}},
+    [RAW_SATP] = {{"satp"}, {"satp"}},
+    [RAW_MSTATUS] = {{"mstatus"}, {"mstatus"}},
+    [RAW_MIE] = {{"mie"}, {"mie"}},
+    [RAW_SEPC] = {{"sepc"}, {"sepc"}},
+    [RAW_MEPC] = {{"mepc"}, {"mepc"}},
+    [RAW_SSCRATCH] = {{"sscratch"}, {"sscratch"}},
+    [RAW_MSCRATCH] = {{"mscratch"}, {"mscratch"}},
+};
+
+enum {
+    MODE_USER,
+    MODE_SUPERVISOR,
+    MODE_MACHINE = 3
+};
+
+#define PRIVILEGE_MODE 3U
+#define PRIVILEGE_VIRTUAL 4U
+#define STATUS_SIE (1U << 1)
+#define STATUS_MIE (1U << 3)
+#define STATUS_SPP (1U << 8)
+#define STATUS_MPP (3U << 11)
+#define SATP_MODE_SV39 8
+#define SATP_MODE_SV57 10
+#define WFI 0x10500073
+
+static Mmu read_mmu(uint64_t satp, Isa isa)
+{
+    if (isa == ISA_RV32)
+        return (Mmu){satp >> 31 & 1, RISCV_PAGING_SV32, {(satp & 0x3fffff) * PAGE_BYTES}};
+    unsigned mode = satp >> 60;
+    bool defined = mode >= SATP_MODE_SV39 && mode <= SATP_MODE_SV57;
+    return (Mmu){mode != 0,
+                 defined ? RISCV_PAGING_SV39 + mode - SATP_MODE_SV39 : RISCV_PAGING_UNKNOWN,
+                 {(satp & UINT64_C(0xfffffffffff)) * PAGE_BYTES}};
+}
+
+// The only way out of machine mode is mret, which clears MPP and is pointless before mepc is set.
+static bool must_be_machine_mode(const RawRegisters *raw)
+{
+    return (raw->values[RAW_MSTATUS] & STATUS_MPP) || !raw_registers_has(raw, RAW_SEPC) ||
+           (raw_registers_has(raw, RAW_MEPC) && raw->values[RAW_MEPC] == 0);
+}
+
+static void take_register(const RawRegisters *raw, unsigned index, Register reg, CpuState *state)
+{
+    state->registers[reg] = raw->values[index];
+    state->known |= (uint32_t)raw_registers_has(raw, index) << reg;
+}
+
+static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, CpuState *state)
+{
+    const uint64_t *values = raw->values;
+    bool machine = mode == MODE_MACHINE;
+    bool enabled = mode == MODE_USER || (values[RAW_MSTATUS] & (machine ? STATUS_MIE : STATUS_SIE));
+    bool has_sources = values[RAW_MIE] || !raw_registers_has(raw, RAW_MIE);
+    *state = (CpuState){
+        .pc = values[RAW_PC],
+        .mmu = read_mmu(machine ? 0 : values[RAW_SATP], isa),
+        // A CPU without satp has no MMU, as long as QEMU shows such registers at all.
+        .mmu_known = raw_registers_has(raw, RAW_MSTATUS),
+        .isa = isa,
+        .user = mode == MODE_USER,
+        .interrupts_masked = !enabled || !has_sources,
+        .wakes_when_masked = has_sources,
+    };
+    if (values[RAW_VIRTUAL] || (values[RAW_PRIVILEGE] & PRIVILEGE_VIRTUAL)) {
+        state->mmu = (Mmu){.enabled = true, .format = RISCV_PAGING_UNKNOWN};
+        state->mmu_known = false;
+    }
+    state->space = state->mmu.enabled ? state->mmu.root[0] : 0;
+    take_register(raw, RAW_SP, REG_SP, state);
+    take_register(raw, RAW_FP, REG_FP, state);
+    take_register(raw, RAW_RA, REG_LR, state);
+    take_register(raw, RAW_T0, REG_ALT, state);
+    take_register(raw, machine ? RAW_MEPC : RAW_SEPC, REG_TRAP_PC, state);
+    take_register(raw, RAW_MSTATUS, REG_TRAP_STATUS, state);
+    take_register(raw, machine ? RAW_MSCRATCH : RAW_SSCRATCH, REG_TRAP_SP, state);
+    return raw_registers_has(raw, RAW_PC);
+}
+
+static bool interpret(const RawRegisters *raw, Isa isa, CpuState *state)
+{
+    unsigned mode = must_be_machine_mode(raw) ? MODE_MACHINE : MODE_SUPERVISOR;
+    if (raw_registers_has(raw, RAW_PRIVILEGE))
+        mode = raw->values[RAW_PRIVILEGE] & PRIVILEGE_MODE;
+    return interpret_in_mode(raw, isa, mode, state);
+}
+
+static bool interpret_32(const RawRegisters *raw, CpuState *state)
+{
+    return interpret(raw, ISA_RV32, state);
+}
+
+static bool interpret_64(const RawRegisters *raw, CpuState *state)
+{
+    return interpret(raw, ISA_RV64, state);
+}
+
+// Only user mode can run a user page, and only machine mode an address that is not mapped.
+static void infer_privilege(const RawRegisters *raw, Memory *physical, CpuState *state)
+{
+    if (raw_registers_has(raw, RAW_PRIVILEGE) || !state->mmu.enabled || !state->mmu_known)
+        return;
+    uint64_t translated;
+    uint64_t entry = riscv_find_page(&state->mmu, physical, state->pc, &translated);
+    if (entry & RISCV_PAGE_EXECUTABLE) {
+        if (entry & RISCV_PAGE_USER)
+            interpret_in_mode(raw, state->isa, MODE_USER, state);
+        return;
+    }
+    // With no code at the physical address either, the fetch is about to fault.
+    uint64_t code;
+    if (memory_read_word(physical, state->pc, 2, &code))
+        interpret_in_mode(raw, state->isa, MODE_MACHINE, state);
+    else if (!(raw->values[RAW_MSTATUS] & STATUS_SPP))
+        interpret_in_mode(raw, state->isa, MODE_USER, state);
+}
+
+#define RISCV_ARCH(bits)                                                                  \
+    {                                                                                     \
+        .name = "riscv" #bits, .gdb_name = "riscv:rv" #bits, .elf_machines = {EM_RISCV},  \
+        .word_bytes = (bits) / 8, .registers = registers, .register_count = RAW_COUNT,    \
+        .halt_codes = {WFI}, .interpret = interpret_##bits, .translate = riscv_translate, \
+        .infer_privilege = infer_privilege,                                               \
+    }
+
+const Arch arch_riscv32 = RISCV_ARCH(32);
+const Arch arch_riscv64 = RISCV_ARCH(64);
+
+static void leave_trap(uint64_t status, Resumption *resumption)
+{
+    resumption->user = !(status & (status & RISCV_STATUS_FOR_MRET ? STATUS_MPP : STATUS_SPP));
+}
+
+// sp, gp, tp, and s0 to s11.
+#define KEPT_BY_CALLS 0x0ffc031cU
+
+// The frame pointer holds the caller's stack pointer, and the record lies just below it.
+#define RISCV_ISA(word)                                                                        \
+    {                                                                                          \
+        .word_bytes = (word), .alignment = 2,                                                  \
+        .machine = {RISCV_SP,       RISCV_FP,        RISCV_RA,                                 \
+                    RISCV_T0,       MACHINE_TRAP_PC, MACHINE_TRAP_STATUS,                      \
+                    MACHINE_TRAP_SP},                                                          \
+        .kept_by_calls = KEPT_BY_CALLS, .record_register = REG_FP, .record_link = -2 * (word), \
+        .record_return = -(word), .record_caller_sp = 0, .decode = riscv_decode,               \
+        .leave_trap = leave_trap,                                                              \
+    }
+
+const IsaInfo isa_rv32 = RISCV_ISA(4);
+const IsaInfo isa_rv64 = RISCV_ISA(8);
