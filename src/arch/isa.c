@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "arch/a64_decode.h"
+#include "arch/arm_isa.h"
 #include "arch/riscv.h"
 #include "arch/x86.h"
 

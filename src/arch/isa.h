@@ -30,6 +30,9 @@ typedef struct {
     // `size` may be short of INSTRUCTION_MAX_BYTES. False if the bytes are no instruction.
     bool (*decode)(Isa isa, const uint8_t *code, size_t size, uint64_t address,
                    Instruction *instruction);
+    // Where any instruction can be conditional: the end of the run from `address` that shares one
+    // condition, or `address` if there is none. May be NULL.
+    uint64_t (*skip_conditional)(Memory *code, uint64_t address);
     // Turns a saved return address into an address and an encoding. May be NULL.
     void (*clean_return)(Resumption *resumption);
     // Applies the status that a trap saved.

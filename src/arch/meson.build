@@ -1,7 +1,10 @@
 pure_sources += files(
   'a64_decode.c',
   'arch.c',
+  'arm_decode.c',
+  'arm_isa.c',
   'isa.c',
+  'thumb_decode.c',
   'riscv.c',
   'riscv_decode.c',
   'riscv_paging.c',

@@ -14,6 +14,7 @@ core_sources += files(
   'cfi_program.c',
   'tables.c',
   'code_view.c',
+  'exidx.c',
   'machine.c',
   'rewind.c',
   'rulebook.c',

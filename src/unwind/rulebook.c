@@ -4,6 +4,7 @@
 
 #include "unwind/cfi_check.h"
 #include "unwind/code_view.h"
+#include "unwind/exidx.h"
 #include "unwind/tables.h"
 
 const char *const call_graph_names[CALL_GRAPH_COUNT] = {"auto", "fp", "dwarf", "orc", "none"};
@@ -102,6 +103,25 @@ static Rule rule_from_cfi(const Rulebook *book, const CodeView *code, Isa isa)
                      : rule_new(RULE_NONE, isa);
 }
 
+// A call is always in its function's body, but an interrupt may come anywhere.
+static Rule rule_from_exidx(const CodeView *code, const ScanRequest *request, const ScanExit *exit)
+{
+    Exidx exidx;
+    Rule rule;
+    Rule from_entry;
+    bool built_frame;
+    if ((request->isa != ISA_ARM && request->isa != ISA_THUMB) || !code->placement.image ||
+        !exidx_open(code->placement.image, &exidx) ||
+        !exidx_rule(&exidx, code->placement.address, request->isa, &rule))
+        return rule_new(RULE_NONE, request->isa);
+    // Assembly without an entry of its own falls under that of the function before it.
+    if (exit->certain)
+        return exit->rule;
+    if (request->is_return)
+        return rule.pc.bytes ? rule : rule_new(RULE_NONE, request->isa);
+    return scan_from_entry(request, &from_entry, &built_frame) ? from_entry : rule;
+}
+
 static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRequest *request)
 {
     if (code->placement.image &&
@@ -113,6 +133,8 @@ static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRe
     Rule rule = rule_from_cfi(book, code, request->isa);
     if (rule.kind != RULE_NONE)
         rule = cfi_check(&rule, request, &exit);
+    if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_DWARF))
+        rule = rule_from_exidx(code, request, &exit);
     if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_FP))
         rule = rule_from_code(request, &exit);
     if (!exit.returns && rule.anchor.base != isa_info(request->isa)->record_register)

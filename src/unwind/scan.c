@@ -84,9 +84,21 @@ static bool may_visit(Scan *scan, const Path *path)
     return g_hash_table_add(scan->visited, GSIZE_TO_POINTER(path->address));
 }
 
+// Instructions that share a condition run all or not at all. Returns where they end.
+static uint64_t fork_at_condition(Scan *scan, const Path *path)
+{
+    if (!scan->info->skip_conditional)
+        return path->address;
+    uint64_t end = scan->info->skip_conditional(scan->request->code, path->address);
+    if (end != path->address)
+        g_queue_push_head(&scan->waiting, fork_path(path, end));
+    return end;
+}
+
 // Follows one way until it ends, reaches `goal` if there is one, or passes a call.
 static PathEnd follow(Scan *scan, Path *path, const uint64_t *goal)
 {
+    uint64_t decided_until = 0;
     for (bool jumped = false;;) {
         Instruction instruction;
         if (goal && path->address == *goal)
@@ -94,8 +106,11 @@ static PathEnd follow(Scan *scan, Path *path, const uint64_t *goal)
         path->overran |= !jumped && path->calls > 0 && path->address == scan->request->function_end;
         if (!may_visit(scan, path) || !decode_at(scan->request, path->address, &instruction))
             return PATH_ENDED;
+        if (jumped || path->address >= decided_until)
+            decided_until = fork_at_condition(scan, path);
         path->address += instruction.length;
-        if (instruction.conditional && instruction.flow != FLOW_NEXT)
+        if (instruction.conditional && instruction.flow != FLOW_NEXT &&
+            path->address > decided_until)
             g_queue_push_head(&scan->waiting, fork_path(path, path->address));
         machine_execute(&path->machine, &instruction);
         jumped = instruction.flow == FLOW_JUMP;

@@ -1,0 +1,62 @@
+// 32-bit Arm's two encodings, and the operations that both of them spell.
+#pragma once
+
+#include "arch/isa.h"
+
+enum { ARM_R7 = 7, ARM_FP = 11, ARM_SP = 13, ARM_LR = 14, ARM_PC = 15 };
+
+#define ARM_ALWAYS 14 // as a condition
+
+extern const IsaInfo isa_arm;
+extern const IsaInfo isa_thumb;
+
+bool arm_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address, Instruction *out);
+bool thumb_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address, Instruction *out);
+uint64_t arm_skip_conditional(Memory *code, uint64_t address);
+uint64_t thumb_skip_conditional(Memory *code, uint64_t address);
+
+static inline unsigned arm_field(uint32_t code, unsigned lowest, unsigned width)
+{
+    return code >> lowest & ((1U << width) - 1);
+}
+
+static inline bool arm_bit(uint32_t code, unsigned index)
+{
+    return code >> index & 1;
+}
+
+// A load or store of one register, or of two words.
+typedef struct {
+    bool loads;
+    unsigned bytes; // of each register
+    unsigned value;
+    bool pair;
+    unsigned second;
+    unsigned base;
+    unsigned offset;
+    bool offset_unknown;
+    bool adds;
+    bool before; // the offset applies to this access
+    bool writes_back;
+} ArmTransfer;
+
+// These take the encoding's register numbers; writing the pc changes the flow.
+void arm_set(Instruction *out, unsigned value, unsigned base, int64_t offset);
+void arm_clobber(Instruction *out, unsigned value);
+void arm_combine(Instruction *out, EffectKind kind, unsigned value, unsigned base, unsigned other);
+void arm_transfer(Instruction *out, ArmTransfer transfer);
+void arm_branch(Instruction *out, Flow flow, uint64_t target);
+
+// These take a 32-bit instruction, whose fields lie alike in both encodings.
+void arm_transfer_multiple(Instruction *out, uint32_t code);
+void arm_coprocessor(Instruction *out, uint32_t code);
+void arm_vector_transfer(Instruction *out, uint32_t code);
+
+void arm_hint(Instruction *out, unsigned number);
+void arm_change_state(Instruction *out, bool enables, bool changes_mode);
+void arm_write_status(Instruction *out, bool saved, unsigned source);
+
+// Makes a write to the pc a return from a trap. Unless `keeps_bank`, sp and lr are lost: the
+// interrupted mode has its own.
+void arm_return_from_trap(Instruction *out, bool keeps_bank);
+void arm_return_from_stack(Instruction *out, unsigned base, int offset, int write_back);
