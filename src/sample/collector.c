@@ -1,6 +1,7 @@
 #include "sample/collector.h"
 
 #include "base/clock.h"
+#include "sample/accounting.h"
 #include "unwind/code_view.h"
 #include "unwind/page_cache.h"
 
@@ -15,8 +16,8 @@ enum {
 
 typedef struct {
     int64_t latest_ns;
-    bool counted;       // it has given a sample that counts
-    bool left_firmware; // since the last reset
+    bool counted; // it has given a sample that counts
+    CpuPast past;
 } CpuHistory;
 
 struct Collector {
@@ -30,6 +31,7 @@ struct Collector {
     uint64_t sample_count;
     uint32_t cpu_count;
     GArray *cpus;
+    bool paging_seen; // on any vCPU, since the last reset
     PageCache pages;
     uint8_t page_marks[ATLAS_MAX_PAGES];
     Frame frames[WALK_MAX_DEPTH + 1];
@@ -100,7 +102,8 @@ uint32_t collector_cpu_count(const Collector *collector)
 void collector_note_reset(Collector *collector)
 {
     for (guint cpu = 0; cpu < collector->cpus->len; cpu++)
-        g_array_index(collector->cpus, CpuHistory, cpu).left_firmware = false;
+        g_array_index(collector->cpus, CpuHistory, cpu).past = (CpuPast){0};
+    collector->paging_seen = false;
 }
 
 static CpuHistory *history_of(Collector *collector, uint32_t cpu)
@@ -187,26 +190,18 @@ SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *s
 {
     const CpuState *state = &stack->state;
     const Frame *top = &stack->frames[0];
-    CpuHistory *history = history_of(collector, cpu);
+    CpuPast *past = &history_of(collector, cpu)->past;
+    collector->paging_seen |= state->mmu.enabled;
     if (top->flags & FRAME_USER) {
-        history->left_firmware = true;
+        *past = (CpuPast){.left_firmware = true};
         return SAMPLE_USER;
     }
-    if (state->halted_known && !state->halted && history->left_firmware)
+    if (state->halted_known && !state->halted && past->left_firmware)
         return SAMPLE_KERNEL;
 
     CodeView code;
     view_code(collector, stack, top, &code);
-    bool halted = state->halted_known
-                      ? state->halted
-                      : isa_preceded_by(top->isa, &code.memory, top->address, FLOW_HALT);
-    if (code.placement.image || (state->mmu.enabled && !halted))
-        history->left_firmware = true;
-    if (!halted)
-        return SAMPLE_KERNEL;
-    if (!state->interrupts_masked)
-        return SAMPLE_IDLE;
-    return cpu > 0 && !history->left_firmware ? SAMPLE_PARKED : SAMPLE_STUCK;
+    return accounting_classify(&(Sighting){cpu, state, stack->frames, stack->depth, &code}, past);
 }
 
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
@@ -224,6 +219,10 @@ void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, Samp
         collector->page_marks[id] |= PAGE_DELIVERED;
         collector->sink.add_page(collector->sink.context, page);
     }
+    // Decided only now, since the plugin has a wait classified once, however long it lasts.
+    if ((kind == SAMPLE_IDLE || kind == SAMPLE_STUCK) && collector->paging_seen &&
+        accounting_waits_unpaged(&stack->state))
+        kind = SAMPLE_PARKED;
     CpuHistory *history = history_of(collector, cpu);
     history->latest_ns = MAX(history->latest_ns, time_ns - collector->start_ns);
     if (kind != SAMPLE_PARKED) {

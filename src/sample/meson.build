@@ -2,6 +2,7 @@ pure_sources += files(
   'ring.c',
 )
 core_sources += files(
+  'accounting.c',
   'capture.c',
   'choose.c',
   'collector.c',

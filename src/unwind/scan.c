@@ -6,7 +6,6 @@
 #include "unwind/machine.h"
 
 #define MAX_INSTRUCTIONS 4000
-#define MAX_HALT_LOOP 12
 
 // One way through the code.
 typedef struct {
@@ -294,28 +293,4 @@ bool scan_from_entry(const ScanRequest *request, Rule *rule, bool *built_frame)
     *built_frame = rule->anchor.base != REG_SP || rule->anchor.offset != 0;
     // Code pushes arguments, so only a frame pointer holds throughout a switch.
     return arrived || rule->anchor.base != REG_SP || !scan.info->calls_push;
-}
-
-bool scan_halts_for_good(const ScanRequest *request)
-{
-    uint64_t address = request->address;
-    uint64_t seen[MAX_HALT_LOOP];
-    for (unsigned count = 0; count < MAX_HALT_LOOP; count++) {
-        Instruction instruction;
-        for (unsigned i = 0; i < count; i++) {
-            if (seen[i] == address)
-                return true;
-        }
-        seen[count] = address;
-        if (!decode_at(request, address, &instruction) || instruction.unmasks ||
-            instruction.conditional)
-            return false;
-        if (instruction.flow == FLOW_JUMP)
-            address = instruction.target;
-        else if (instruction.flow == FLOW_NEXT || instruction.flow == FLOW_HALT)
-            address += instruction.length;
-        else
-            return false;
-    }
-    return false;
 }

@@ -25,6 +25,3 @@ ScanExit scan_to_exit(const ScanRequest *request);
 // Follows the code from the function's start, taking that to be called in the usual way.
 // `built_frame` tells whether it has used the stack on the way.
 bool scan_from_entry(const ScanRequest *request, Rule *rule, bool *built_frame);
-
-// Whether the code only goes round to another halt, without letting an interrupt in.
-bool scan_halts_for_good(const ScanRequest *request);

@@ -3,6 +3,7 @@ cmocka = dependency('cmocka')
 # test_NAME.c for each name.
 foreach name : [
   'gdb_chardev',
+  'accounting',
   'cursor',
   'profile_model',
   'profile_names',

@@ -1,0 +1,61 @@
+"""Records a running guest with a named sampler, for as long as it takes to get enough samples."""
+
+import contextlib
+import shlex
+import signal
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from harness import qemu
+from harness.process import Argument
+from harness.qprof import Qprof
+
+PATIENCE_SECONDS = 60
+
+
+def qemu_flags(qprof: Qprof, sampler: str) -> list[str]:
+    """What a Machine needs as `extra` for that sampler."""
+    if sampler != "plugin":
+        return []
+    flags = shlex.split(qprof.run("qemu-args").stdout)
+    return flags[flags.index("-plugin"):][:2]
+
+
+def version_for(sampler: str, turn: int) -> str:
+    """The QEMUs that the sampler works on, in turn."""
+    versions = qemu.PLUGIN_VERSIONS if sampler == "plugin" else qemu.VERSIONS
+    return versions[turn % len(versions)]
+
+
+@contextlib.contextmanager
+def recording(
+    qprof: Qprof, machine: qemu.Machine, sampler: str, *flags: Argument
+) -> Iterator[None]:
+    """Samples throughout the `with` block, as fast as a guest can bear."""
+    pace: tuple[Argument, ...] = () if sampler == "plugin" else ("--max-pause", 50)
+    target: tuple[Argument, ...] = ("-k", machine.guest.elf, "--qmp", machine.qmp)
+    qprof.data.unlink(missing_ok=True)
+    with qprof.start("record", *target, "--sampler", sampler, *pace, *flags) as record:
+        record.stderr.wait_for("sampling with")
+        yield
+        record.send_signal(signal.SIGINT)
+        if record.wait() != 0:
+            raise AssertionError(f"record failed:\n{record.stderr.text}")
+
+
+def wait_for_report(qprof: Qprof, enough: Callable[[Any], bool]) -> Any:
+    """Reads the growing recording until its report is enough."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    report = None
+    while time.monotonic() < deadline:
+        time.sleep(0.22)  # The file is written five times a second.
+        if qprof.data.exists() and enough(report := qprof.report()):
+            return report
+    raise TimeoutError(f"the recording got no further than {report}")
+
+
+def record_samples(qprof: Qprof, machine: qemu.Machine, sampler: str, count: int) -> None:
+    """At least that many, however busy the host is."""
+    with recording(qprof, machine, sampler):
+        wait_for_report(qprof, lambda report: report["samples"]["total"] >= count)
