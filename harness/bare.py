@@ -22,6 +22,12 @@ class Architecture:
 
 
 ARCHITECTURES = {
+    "aarch64": Architecture(
+        target="aarch64-linux-gnu",
+        flags=("-mgeneral-regs-only", "-mno-outline-atomics", "-Wl,-Ttext=0x40200000"),
+        machine=("-M", "virt,gic-version=2", "-cpu", "cortex-a53", "-m", "32"),
+        offset=0xFFFFFF8000000000,
+    ),
     "x86_64": Architecture(
         target="x86_64-linux-gnu",
         flags=("-mno-red-zone", "-mgeneral-regs-only", "-fcf-protection=none"),

@@ -12,8 +12,10 @@ static void find_handles(RegisterReader *reader, const Arch *arch)
         const QemuRegister *offered = (const QemuRegister *)(all->data + (size_t)i * stride);
         for (unsigned index = 0; index < arch->register_count; index++) {
             const char *const *names = arch->registers[index].names;
+            // The first spelling wins where a CPU has both.
+            bool found = reader->found >> index & 1;
             if (offered->name && (g_strcmp0(offered->name, names[0]) == 0 ||
-                                  g_strcmp0(offered->name, names[1]) == 0)) {
+                                  (!found && g_strcmp0(offered->name, names[1]) == 0))) {
                 reader->handles[index] = offered->handle;
                 reader->found |= 1U << index;
             }

@@ -24,6 +24,8 @@ typedef struct {
     uint8_t format;
     uint64_t root[2];
     uint64_t control;
+    uint64_t stage2_root;    // a hypervisor's tables, which translate the result once more
+    uint64_t stage2_control; // 0 if there are none
 } Mmu;
 
 // A vCPU at one moment, in terms that hold for every architecture.
@@ -51,6 +53,9 @@ typedef struct {
     uint8_t dump_field;       // which of the hex numbers after that key it is
     const char *dump_letters; // if the dump shows a letter instead, those for 0, 1 and so on
 } RegisterName;
+
+// As a dump_field: the key is a word with no number, and the register is known if it is there.
+#define DUMP_KEY_ALONE 0xff
 
 #define ARCH_MAX_REGISTERS 32
 

@@ -1,8 +1,11 @@
 pure_sources += files(
   'a64_decode.c',
+  'aarch64_cpu.c',
   'arch.c',
   'arm_decode.c',
   'arm_isa.c',
+  'arm_cpu.c',
+  'arm_paging.c',
   'isa.c',
   'thumb_decode.c',
   'riscv.c',

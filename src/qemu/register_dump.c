@@ -23,6 +23,9 @@ static const char *read_hex(const char *text, uint64_t *value)
 
 static bool read_field(const char *after_key, unsigned field, uint64_t *value)
 {
+    *value = 1;
+    if (field == DUMP_KEY_ALONE)
+        return true;
     const char *next = after_key + strspn(after_key, " \t");
     next += *next == '=';
     for (unsigned i = 0; next && i <= field; i++)

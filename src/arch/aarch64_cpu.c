@@ -1,0 +1,139 @@
+#include <elf.h>
+
+#include "arch/arm_cpu.h"
+
+// Registers that each exception level has follow one another, from EL1 up.
+enum {
+    RAW_PC,
+    RAW_SP,
+    RAW_FP,
+    RAW_LR,
+    RAW_PSTATE,
+    RAW_R7,
+    RAW_PSR, // present only in AArch32
+    RAW_SP_EL0,
+    RAW_HCR,
+    RAW_VTTBR,
+    RAW_VTCR,
+    RAW_ELR,
+    RAW_SPSR = RAW_ELR + 3,
+    RAW_SCTLR = RAW_SPSR + 3,
+    RAW_TCR = RAW_SCTLR + 3,
+    RAW_TTBR0 = RAW_TCR + 3,
+    RAW_TTBR1 = RAW_TTBR0 + 3,
+    RAW_COUNT = RAW_TTBR1 + 2,
+};
+
+static const RegisterName registers[RAW_COUNT] = {
+    [RAW_PC] = {{"pc"}, {"PC", "R15"}},
+    [RAW_SP] = {{"sp"}, {"SP", "R13"}},
+    [RAW_FP] = {{"x29"}, {"X29", "R11"}},
+    [RAW_LR] = {{"x30"}, {"X30", "R14"}},
+    [RAW_PSTATE] = {{"cpsr"}, {"PSTATE"}},
+    [RAW_R7] = {{NULL}, {"R07"}},
+    [RAW_PSR] = {{NULL}, {"PSR"}},
+    [RAW_SP_EL0] = {{"SP_EL0"}},
+    [RAW_HCR] = {{"HCR_EL2"}},
+    [RAW_VTTBR] = {{"VTTBR_EL2"}},
+    [RAW_VTCR] = {{"VTCR_EL2"}},
+    [RAW_ELR] = {{"ELR_EL1"}},
+    [RAW_ELR + 1] = {{"ELR_EL2"}},
+    [RAW_ELR + 2] = {{"ELR_EL3"}},
+    [RAW_SPSR] = {{"SPSR_EL1"}},
+    [RAW_SPSR + 1] = {{"SPSR_EL2"}},
+    [RAW_SPSR + 2] = {{"SPSR_EL3"}},
+    [RAW_SCTLR] = {{"SCTLR_EL1", "SCTLR"}},
+    [RAW_SCTLR + 1] = {{"SCTLR_EL2"}},
+    [RAW_SCTLR + 2] = {{"SCTLR_EL3"}},
+    [RAW_TCR] = {{"TCR_EL1"}},
+    [RAW_TCR + 1] = {{"TCR_EL2"}},
+    [RAW_TCR + 2] = {{"TCR_EL3"}},
+    [RAW_TTBR0] = {{"TTBR0_EL1"}},
+    [RAW_TTBR0 + 1] = {{"TTBR0_EL2"}},
+    [RAW_TTBR0 + 2] = {{"TTBR0_EL3"}},
+    [RAW_TTBR1] = {{"TTBR1_EL1"}},
+    [RAW_TTBR1 + 1] = {{"TTBR1_EL2"}},
+};
+
+#define PSTATE_LEVEL(pstate) ((unsigned)((pstate) >> 2) & 3)
+#define PSTATE_IRQ_MASKED (1U << 7)
+#define SCTLR_MMU 1U
+#define HCR_STAGE_2 1U
+#define HCR_TRAP_GENERAL (UINT64_C(1) << 27)
+#define HCR_HOST (UINT64_C(1) << 34)
+#define TTBR_ADDRESS UINT64_C(0x0000fffffffffffe)
+
+static void read_mmu(const RawRegisters *registers_read, unsigned level, CpuState *state)
+{
+    const uint64_t *raw = registers_read->values;
+    bool host = raw[RAW_HCR] & HCR_HOST;
+    if (level == 0)
+        level = host && (raw[RAW_HCR] & HCR_TRAP_GENERAL) ? 2 : 1;
+    unsigned bank = level - 1;
+    bool two_ranges = level == 1 || (level == 2 && host);
+    Mmu *mmu = &state->mmu;
+    *mmu = (Mmu){
+        .enabled = raw[RAW_SCTLR + bank] & SCTLR_MMU,
+        .format = two_ranges ? ARM_PAGING_64_TWO_RANGES : ARM_PAGING_64_ONE_RANGE,
+        .root = {raw[RAW_TTBR0 + bank] & TTBR_ADDRESS,
+                 two_ranges ? raw[RAW_TTBR1 + bank] & TTBR_ADDRESS : 0},
+        .control = raw[RAW_TCR + bank],
+    };
+    state->mmu_known = raw_registers_has(registers_read, RAW_SCTLR + bank);
+    state->space = mmu->enabled ? mmu->root[0] : 0;
+    if (level == 1 && (raw[RAW_HCR] & HCR_STAGE_2)) {
+        mmu->stage2_root = raw[RAW_VTTBR] & TTBR_ADDRESS;
+        mmu->stage2_control = raw[RAW_VTCR];
+        mmu->format = mmu->enabled ? mmu->format : ARM_PAGING_64_STAGE_2;
+        mmu->enabled = true;
+    }
+}
+
+static void copy_register(const RawRegisters *raw, unsigned index, CpuState *state, Register to)
+{
+    state->registers[to] = raw->values[index];
+    state->known |= (uint32_t)raw_registers_has(raw, index) << to;
+}
+
+static void interpret_aarch64(const RawRegisters *raw, CpuState *state)
+{
+    uint64_t pstate = raw->values[RAW_PSTATE];
+    unsigned level = PSTATE_LEVEL(pstate);
+    state->isa = ISA_A64;
+    state->user = level == 0;
+    state->interrupts_masked = pstate & PSTATE_IRQ_MASKED;
+    read_mmu(raw, level, state);
+    if (level > 0) {
+        copy_register(raw, RAW_ELR + level - 1, state, REG_TRAP_PC);
+        copy_register(raw, RAW_SPSR + level - 1, state, REG_TRAP_STATUS);
+        copy_register(raw, RAW_SP_EL0, state, REG_TRAP_SP);
+    }
+}
+
+static bool interpret(const RawRegisters *raw, CpuState *state)
+{
+    *state = (CpuState){.pc = raw->values[RAW_PC]};
+    copy_register(raw, RAW_SP, state, REG_SP);
+    copy_register(raw, RAW_FP, state, REG_FP);
+    copy_register(raw, RAW_LR, state, REG_LR);
+    if (raw_registers_has(raw, RAW_PSR)) {
+        copy_register(raw, RAW_R7, state, REG_ALT);
+        arm_apply_status(raw->values[RAW_PSR], state);
+    } else {
+        interpret_aarch64(raw, state);
+    }
+    arm_detect_powered_off(state);
+    return raw_registers_has(raw, RAW_PC);
+}
+
+const Arch arch_aarch64 = {
+    .name = "aarch64",
+    .gdb_name = "aarch64",
+    .elf_machines = {EM_AARCH64, EM_ARM},
+    .word_bytes = 8,
+    .registers = registers,
+    .register_count = RAW_COUNT,
+    .halt_codes = {0xd503207f},
+    .interpret = interpret,
+    .translate = arm_translate,
+};

@@ -1,0 +1,25 @@
+// The Arm CPUs, in both execution states, and their page tables.
+#pragma once
+
+#include "arch/arch.h"
+
+extern const Arch arch_aarch64;
+extern const Arch arch_arm;
+
+// For Mmu.format. Mmu.root holds the two TTBRs, and Mmu.control the TCR or TTBCR.
+enum {
+    ARM_PAGING_64_TWO_RANGES, // EL1 and EL0, or EL2 as a host
+    ARM_PAGING_64_ONE_RANGE,  // EL2 or EL3
+    ARM_PAGING_64_STAGE_2,    // a hypervisor's tables alone, its guest's MMU being off
+    ARM_PAGING_32_LONG,       // LPAE
+    ARM_PAGING_32_SHORT,
+    ARM_PAGING_32_V5, // has fine tables and no supersections
+};
+
+bool arm_translate(const Mmu *mmu, Memory *physical, uint64_t address, uint64_t *translated);
+
+// Fills in what the status register of an A- or R-profile CPU in AArch32 tells.
+void arm_apply_status(uint64_t status, CpuState *state);
+
+// QEMU's dump does not say that a vCPU is powered off, but such a one has its reset values still.
+void arm_detect_powered_off(CpuState *state);
