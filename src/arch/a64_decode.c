@@ -317,10 +317,24 @@ static bool decode(Isa isa, const uint8_t *code, size_t size, uint64_t address, 
 }
 
 // A signature takes the bits above the address, except bit 55, which tells the half.
+static uint64_t unsigned_address(uint64_t address, unsigned bits)
+{
+    uint64_t above = UINT64_MAX << bits;
+    return address >> 55 & 1 ? address | above : address & ~above;
+}
+
+// Not every sampler can read how wide addresses are, so the callee's own address tells.
 static void strip_signature(Resumption *resumption)
 {
-    uint64_t above = UINT64_MAX << 48;
-    resumption->pc = resumption->pc >> 55 & 1 ? resumption->pc | above : resumption->pc & ~above;
+    static const unsigned widths[] = {39, 42, 48};
+    if (unsigned_address(resumption->pc, 48) == resumption->pc)
+        return;
+    for (size_t i = 0; i < sizeof widths / sizeof *widths; i++) {
+        if (unsigned_address(resumption->callee, widths[i]) == resumption->callee) {
+            resumption->pc = unsigned_address(resumption->pc, widths[i]);
+            return;
+        }
+    }
 }
 
 static void leave_trap(uint64_t status, Resumption *resumption)

@@ -11,6 +11,7 @@ typedef struct {
     Isa isa;
     bool user;
     bool uses_trap_sp; // its stack pointer is REG_TRAP_SP rather than REG_SP
+    uint64_t callee;   // the pc that it is returned to from
 } Resumption;
 
 typedef struct {

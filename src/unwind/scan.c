@@ -6,6 +6,8 @@
 #include "unwind/machine.h"
 
 #define MAX_INSTRUCTIONS 4000
+// More than a variadic function saves of its arguments.
+#define MIN_STUB_SAVES 12
 
 // One way through the code.
 typedef struct {
@@ -201,7 +203,7 @@ static bool fell_into_next_function(const Scan *scan, const Path *path, const Ru
            rule->pc.base == REG_SP && rule->pc.offset <= 0 && !scan->request->function_end;
 }
 
-ScanExit scan_to_exit(const ScanRequest *request)
+static ScanExit find_exit(const ScanRequest *request)
 {
     ScanExit exit = {.rule = rule_new(RULE_NONE, request->isa)};
     g_auto(Scan) scan;
@@ -229,6 +231,18 @@ ScanExit scan_to_exit(const ScanRequest *request)
     return exit;
 }
 
+// Where on the stack the value that `machine_register` had at the start has been put.
+static Place find_saved(const IsaInfo *info, const Machine *machine, unsigned machine_register)
+{
+    for (unsigned i = 0; i < machine->store_count; i++) {
+        const MachineStore *store = &machine->stores[i];
+        if (store->address.base == machine->stack_register &&
+            machine_is_initial(store->value, machine_register))
+            return place_saved(BASE_ANCHOR, store->address.offset, info->word_bytes);
+    }
+    return PLACE_NONE;
+}
+
 // Where the value that `machine_register` had at the start is now.
 static Place find_initial(const IsaInfo *info, const Machine *machine, unsigned machine_register)
 {
@@ -237,13 +251,7 @@ static Place find_initial(const IsaInfo *info, const Machine *machine, unsigned 
             machine_is_initial(machine->registers[machine_register], machine_register))
             return place_value(reg, 0);
     }
-    for (unsigned i = 0; i < machine->store_count; i++) {
-        const MachineStore *store = &machine->stores[i];
-        if (store->address.base == machine->stack_register &&
-            machine_is_initial(store->value, machine_register))
-            return place_saved(BASE_ANCHOR, store->address.offset, info->word_bytes);
-    }
-    return PLACE_NONE;
+    return find_saved(info, machine, machine_register);
 }
 
 // The anchor is the stack pointer at the function's start.
@@ -293,4 +301,87 @@ bool scan_from_entry(const ScanRequest *request, Rule *rule, bool *built_frame)
     *built_frame = rule->anchor.base != REG_SP || rule->anchor.offset != 0;
     // Code pushes arguments, so only a frame pointer holds throughout a switch.
     return arrived || rule->anchor.base != REG_SP || !scan.info->calls_push;
+}
+
+typedef enum {
+    STUB_NONE,
+    STUB_JOINED, // it finds some of its work done, by a vector that has moved the stack pointer
+    STUB_WHOLE,
+} StubKind;
+
+// Only a trap's stub saves both the trap's pc and registers that any call may change.
+static StubKind stub_kind(const IsaInfo *info, const Machine *machine)
+{
+    unsigned saved = 0;
+    unsigned missed = 0;
+    bool all_below = true;
+    for (unsigned reg = 0; reg < MACHINE_ZERO; reg++) {
+        Place place = find_saved(info, machine, reg);
+        if (info->kept_by_calls >> reg & 1)
+            continue;
+        saved += place.base != BASE_NONE;
+        missed += place.base == BASE_NONE;
+        all_below &= place.base == BASE_NONE || place.offset < 0;
+    }
+    if (saved < MIN_STUB_SAVES || find_saved(info, machine, MACHINE_TRAP_PC).base == BASE_NONE)
+        return STUB_NONE;
+    // One may be set aside for the platform. A vector saves two at a time, or the link register.
+    bool has_link = find_saved(info, machine, info->machine[REG_LR]).base != BASE_NONE;
+    return all_below && missed <= 1 && has_link ? STUB_WHOLE : STUB_JOINED;
+}
+
+// Judges the function by what it has done when it makes its first call.
+static StubKind classify_stub(const ScanRequest *request)
+{
+    g_auto(Scan) scan;
+    scan_begin(&scan, request, request->function_start, false);
+    scan.within_function = true;
+    g_autofree Path *path = g_queue_pop_head(&scan.waiting);
+    follow(&scan, path, NULL);
+    return stub_kind(scan.info, &path->machine);
+}
+
+// The saved copy comes first, because a nested trap overwrites the trap's registers.
+static Place find_interrupted(const IsaInfo *info, const Machine *machine, Register reg)
+{
+    Place saved = find_saved(info, machine, info->machine[reg]);
+    return saved.base != BASE_NONE ? saved : find_initial(info, machine, info->machine[reg]);
+}
+
+// For a stub that never returns, or resumes whatever frame its handler picks.
+static Rule stub_rule(const ScanRequest *request, StubKind kind)
+{
+    Rule rule = rule_new(RULE_TRAP, request->isa);
+    g_auto(Scan) scan;
+    scan_begin(&scan, request, request->function_start, false);
+    scan.within_function = true;
+    while (!g_queue_is_empty(&scan.waiting)) {
+        g_autofree Path *path = g_queue_pop_head(&scan.waiting);
+        if (follow(&scan, path, &request->address) != PATH_ARRIVED)
+            continue;
+        const Machine *machine = &path->machine;
+        Rule as_called;
+        entry_rule(&scan, machine, &as_called);
+        rule.anchor = as_called.anchor;
+        rule.pc = find_interrupted(scan.info, machine, REG_TRAP_PC);
+        rule.status = find_interrupted(scan.info, machine, REG_TRAP_STATUS);
+        for (unsigned reg = REG_FP; reg < REG_COUNT; reg++)
+            rule.registers[reg] = find_interrupted(scan.info, machine, reg);
+        if (kind == STUB_WHOLE)
+            rule.registers[REG_SP] = place_value(BASE_ANCHOR, 0);
+        break;
+    }
+    // Without the status, user code would pass for the kernel's.
+    if (rule.status.base == BASE_NONE)
+        rule.pc = PLACE_NONE;
+    return rule;
+}
+
+ScanExit scan_to_exit(const ScanRequest *request)
+{
+    ScanExit exit = find_exit(request);
+    if (exit.rule.kind != RULE_NONE || !request->function_end || isa_info(request->isa)->calls_push)
+        return exit;
+    StubKind kind = classify_stub(request);
+    return kind == STUB_NONE ? exit : (ScanExit){.rule = stub_rule(request, kind)};
 }

@@ -19,7 +19,8 @@ typedef struct {
     bool returns; // some way ends in an ordinary return, whether or not it could be followed
 } ScanExit;
 
-// Follows the code on to a return, from a call or from a trap.
+// Follows the code on to a return, from a call or from a trap. Where a trap's stub has no way
+// out that can be followed, the rule says where it has saved the interrupted registers.
 ScanExit scan_to_exit(const ScanRequest *request);
 
 // Follows the code from the function's start, taking that to be called in the usual way.

@@ -82,6 +82,7 @@ StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, W
             return result;
         info->leave_trap(status, &next);
     } else if (!trap && info->clean_return) {
+        next.callee = point->pc;
         info->clean_return(&next);
     }
     *caller = (WalkPoint){

@@ -52,3 +52,7 @@ foreach name : ['files', 'names', 'placement']
       'image_fixture.c', dependencies: [core, cmocka]),
     protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
 endforeach
+
+test('unwind_a64', executable('test_unwind_a64', 'test_unwind_a64.c', 'image_fixture.c',
+    dependencies: [core, cmocka]),
+  protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
