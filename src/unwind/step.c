@@ -33,6 +33,21 @@ static StepResult evaluate(Step *step, const Place *place, uint64_t *value)
     return STEP_DONE;
 }
 
+static Step step_begin(const Rule *rule, const WalkPoint *point, Memory *stack)
+{
+    const IsaInfo *info = isa_info(point->isa);
+    Step step = {point, stack, UINT64_MAX >> (64 - 8 * info->word_bytes), 0, STEP_UNKNOWN_REGISTER};
+    step.anchor_result = evaluate(&step, &rule->anchor, &step.anchor);
+    return step;
+}
+
+bool step_locate(const Rule *rule, const Place *place, const WalkPoint *point, Memory *stack,
+                 uint64_t *value)
+{
+    Step step = step_begin(rule, point, stack);
+    return evaluate(&step, place, value) == STEP_DONE;
+}
+
 static void restore_registers(Step *step, const Rule *rule, WalkPoint *caller, uint64_t *links)
 {
     for (unsigned reg = 0; reg < REG_COUNT; reg++) {
@@ -65,8 +80,7 @@ StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, W
         point->registers[record] == 0)
         return STEP_OUTERMOST;
 
-    Step step = {point, stack, UINT64_MAX >> (64 - 8 * info->word_bytes), 0, STEP_UNKNOWN_REGISTER};
-    step.anchor_result = evaluate(&step, &rule->anchor, &step.anchor);
+    Step step = step_begin(rule, point, stack);
     uint64_t anchor_link = step.last_read;
     Resumption next = {0, point->code_base, point->isa, point->flags & FRAME_USER, false};
     StepResult result = evaluate(&step, &rule->pc, &next.pc);

@@ -13,3 +13,7 @@ typedef enum {
 // `link` is set to the address from which the caller's stack pointer was read, or 0.
 StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, WalkPoint *caller,
                       uint64_t *link);
+
+// The value of one of the rule's places. False if it cannot be had.
+bool step_locate(const Rule *rule, const Place *place, const WalkPoint *point, Memory *stack,
+                 uint64_t *value);

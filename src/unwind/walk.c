@@ -102,6 +102,12 @@ static bool advance(Walk *walk, WalkSource *source, const Rule *rule)
     if (rule->kind == RULE_NONE)
         return recover(walk, source, STACK_CUT_NO_RULE);
 
+    Rule trap;
+    if ((rule->flags & RULE_MAYBE_STUB) &&
+        x86_trap_overrules(&walk->callee, source->stack, rule, &trap)) {
+        rule = &trap;
+        walk->searched = true;
+    }
     uint64_t link = 0;
     StepResult result = step_apply(rule, &walk->callee, source->stack, &walk->point, &link);
     if (result == STEP_UNKNOWN_REGISTER && (rule->flags & RULE_HAS_RECORD)) {

@@ -1,5 +1,7 @@
 #include "unwind/x86_trap.h"
 
+#include "unwind/step.h"
+
 // Room for every general register and an fxsave area.
 #define SEARCH_BYTES 1024
 #define MAX_SELECTOR 0xff
@@ -36,23 +38,45 @@ static Rule trap_rule(Isa isa, int64_t offset, int64_t word)
     return rule;
 }
 
-bool x86_trap_search(const WalkPoint *stub, Memory *stack, Rule *rule)
+// Looks for a frame that starts between those offsets from the stack pointer.
+static bool search(const WalkPoint *stub, Memory *stack, uint64_t first, uint64_t last, Rule *rule)
 {
     if ((stub->isa != ISA_X86_64 && stub->isa != ISA_X86_32) || (stub->flags & FRAME_USER) ||
-        !(stub->known >> REG_SP & 1))
+        !(stub->known >> REG_SP & 1) || first > SEARCH_BYTES)
         return false;
-    int64_t word = isa_info(stub->isa)->word_bytes;
+    unsigned word = isa_info(stub->isa)->word_bytes;
     uint64_t bottom = stub->stack_base + stub->registers[REG_SP];
+    uint64_t reach = (uint64_t)SLOT_SS * word;
+    uint64_t end = (last < SEARCH_BYTES ? last : SEARCH_BYTES) + reach;
     uint64_t slots[SLOT_COUNT] = {0};
-    for (int64_t offset = 0; offset < SEARCH_BYTES; offset += word) {
+    for (uint64_t offset = first; offset <= end; offset += word) {
         for (unsigned i = 1; i < SLOT_COUNT; i++)
             slots[i - 1] = slots[i];
         if (!memory_read_word(stack, bottom + offset, word, &slots[SLOT_SS]))
             return false;
         if (is_trap_frame(slots, stub->isa == ISA_X86_64)) {
-            *rule = trap_rule(stub->isa, offset - SLOT_SS * word, word);
+            *rule = trap_rule(stub->isa, (int64_t)(offset - reach), word);
             return true;
         }
     }
     return false;
+}
+
+bool x86_trap_search(const WalkPoint *stub, Memory *stack, Rule *rule)
+{
+    return search(stub, stack, 0, SEARCH_BYTES, rule);
+}
+
+bool x86_trap_overrules(const WalkPoint *stub, Memory *stack, const Rule *ordinary, Rule *rule)
+{
+    Place slot = ordinary->pc;
+    slot.bytes = 0;
+    uint64_t address;
+    if (ordinary->kind != RULE_CALL || !step_locate(ordinary, &slot, stub, stack, &address))
+        return false;
+    uint64_t offset = address - stub->registers[REG_SP];
+    // A record that was merely assumed may be the interrupted function's.
+    if (slot.base == REG_FP && !(ordinary->flags & RULE_FROM_TABLE))
+        return search(stub, stack, 0, offset, rule);
+    return search(stub, stack, offset, offset, rule);
 }

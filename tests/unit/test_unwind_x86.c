@@ -85,6 +85,18 @@ static void a_trap_leads_into_the_interrupted_function(void **state)
     }
 }
 
+static void a_stub_does_not_borrow_the_interrupted_functions_record(void **state)
+{
+    g_autoptr(FakeGuest) guest = guest_with_main();
+    // push rbp; mov rbp,rsp; nop; pop rbp; ret. The stub: push rax; call 0x400; jmp rax
+    PUT_CODE(guest, 0x200, "\x55\x48\x89\xe5\x90\x5d\xc3");
+    PUT_CODE(guest, 0x300, "\x50\xe8\xfa\x00\x00\x00\xff\xe0");
+    PUT_CODE(guest, 0x400, "\xc3");
+    PUT_STACK(guest, 0x7b0, CODE + 0x306, 77, CODE + 0x204, 8, 0x202, STACK + 0x7f0, 0x10);
+    fake_walk(guest, CODE + 0x400, STACK + 0x7b0, STACK + 0x7f0, 0);
+    EXPECT_STACK(guest, STACK_WHOLE, 0x400, 0x306, 0x204, IN_MAIN);
+}
+
 static void a_stack_is_taken_back_across_a_call_or_a_return(void **state)
 {
     g_autoptr(FakeGuest) guest = guest_with_main();
@@ -121,6 +133,7 @@ int main(void)
         cmocka_unit_test(a_word_that_follows_no_call_is_no_caller),
         cmocka_unit_test(bad_chains_end_with_their_reason),
         cmocka_unit_test(a_trap_leads_into_the_interrupted_function),
+        cmocka_unit_test(a_stub_does_not_borrow_the_interrupted_functions_record),
         cmocka_unit_test(a_stack_is_taken_back_across_a_call_or_a_return),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
