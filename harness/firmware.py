@@ -10,7 +10,7 @@ from harness.qemu import Guest
 def guest(arch: str = "x86_64", flags: tuple[str, ...] = ()) -> Guest:
     source = SOURCES / "firmware" / "firmware.S"
     command = [
-        "clang", "--target=x86_64-linux-gnu", "-nostdlib", "-static", "-fuse-ld=lld",
+        "clang", f"--target={arch}-linux-gnu", "-nostdlib", "-static", "-fuse-ld=lld",
         "-Wl,-Ttext=0xf0000,--build-id=none", *flags, str(source),
     ]
     inputs = [*command, source, SOURCES / "assembly.inc"]

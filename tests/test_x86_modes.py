@@ -7,9 +7,12 @@ from harness import firmware, qemu, truth
 MODES = {"x86_64": ("real", "protected", "long"), "i386": ("real", "protected")}
 
 
-@pytest.mark.parametrize("arch", MODES)
 @pytest.mark.parametrize(
-    "sampler, version", [("plugin", "10.0"), ("plugin", "11.1"), ("gdb", "7.2"), ("qmp", "10.0")]
+    "arch, sampler, version",
+    [
+        ("x86_64", "plugin", "11.1"), ("x86_64", "gdb", "7.2"), ("x86_64", "qmp", "10.0"),
+        ("i386", "plugin", "10.0"), ("i386", "gdb", "11.1"), ("i386", "qmp", "7.2"),
+    ],
 )
 def test_each_mode_is_named_and_unwound(qprof, arch, sampler, version):
     guest = firmware.guest(arch)

@@ -72,13 +72,12 @@ static bool note_progress(Walk *walk, uint64_t link)
 }
 
 // The rule of `callee` led nowhere. Returns false if the walk goes on by another way.
-static bool recover(Walk *walk, WalkSource *source, StackEnd reason)
+static bool recover(Walk *walk, WalkSource *source, const Rule *failed, StackEnd reason)
 {
     const WalkPoint *callee = &walk->callee;
     Rule rule;
     uint64_t link;
-    if (!walk->searched && (walk->rule_flags & RULE_MAYBE_STUB) &&
-        x86_trap_search(callee, source->stack, &rule) &&
+    if (!walk->searched && failed && x86_trap_search(callee, source->stack, failed, &rule) &&
         step_apply(&rule, callee, source->stack, &walk->point, &link) == STEP_DONE) {
         walk->searched = true;
         return note_progress(walk, link) ? false : finish(walk, STACK_CUT_LOOP);
@@ -100,11 +99,10 @@ static bool advance(Walk *walk, WalkSource *source, const Rule *rule)
     if (rule->kind == RULE_END)
         return finish(walk, STACK_WHOLE);
     if (rule->kind == RULE_NONE)
-        return recover(walk, source, STACK_CUT_NO_RULE);
+        return recover(walk, source, rule, STACK_CUT_NO_RULE);
 
     Rule trap;
-    if ((rule->flags & RULE_MAYBE_STUB) &&
-        x86_trap_overrules(&walk->callee, source->stack, rule, &trap)) {
+    if (x86_trap_overrules(&walk->callee, source->stack, rule, &trap)) {
         rule = &trap;
         walk->searched = true;
     }
@@ -116,14 +114,14 @@ static bool advance(Walk *walk, WalkSource *source, const Rule *rule)
     }
     switch (result) {
     case STEP_DONE:
-        return note_progress(walk, link) ? false : recover(walk, source, STACK_CUT_LOOP);
+        return note_progress(walk, link) ? false : recover(walk, source, rule, STACK_CUT_LOOP);
     case STEP_OUTERMOST:
         // A stub's saved registers hold zeros too.
-        return recover(walk, source, STACK_WHOLE);
+        return recover(walk, source, rule, STACK_WHOLE);
     case STEP_UNREADABLE:
-        return recover(walk, source, STACK_CUT_UNREADABLE);
+        return recover(walk, source, rule, STACK_CUT_UNREADABLE);
     default:
-        return recover(walk, source, STACK_CUT_NO_RULE);
+        return recover(walk, source, rule, STACK_CUT_NO_RULE);
     }
 }
 
@@ -146,7 +144,9 @@ bool walk_run(Walk *walk, WalkSource *source, Frame *frames)
             if (rule && (rule->flags & RULE_FUNCTION_START) &&
                 (walk->rule_flags & RULE_FROM_TABLE) && !(walk->rule_flags & RULE_MAYBE_STUB))
                 return finish(walk, STACK_WHOLE);
-            if (recover(walk, source, STACK_CUT_BAD_CALLER))
+            const Rule *failed =
+                walk->depth ? source->find_rule(source, &frames[walk->depth - 1]) : NULL;
+            if (recover(walk, source, failed, STACK_CUT_BAD_CALLER))
                 return true;
             continue;
         }

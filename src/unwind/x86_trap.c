@@ -4,6 +4,8 @@
 
 // Room for every general register and an fxsave area.
 #define SEARCH_BYTES 1024
+// An error code and a vector number.
+#define MAX_WORDS_BEFORE_STUB 2
 #define MAX_SELECTOR 0xff
 #define FLAGS_FIXED_MASK UINT64_C(0xffffffffffc0802a)
 #define FLAGS_FIXED_VALUE 2
@@ -62,21 +64,48 @@ static bool search(const WalkPoint *stub, Memory *stack, uint64_t first, uint64_
     return false;
 }
 
-bool x86_trap_search(const WalkPoint *stub, Memory *stack, Rule *rule)
+// How far above the stack pointer the rule expects the return address.
+static bool return_offset(const WalkPoint *stub, Memory *stack, const Rule *rule, uint64_t *offset)
 {
-    return search(stub, stack, 0, SEARCH_BYTES, rule);
+    Place slot = rule->pc;
+    slot.bytes = 0;
+    if (rule->kind != RULE_CALL || !step_locate(rule, &slot, stub, stack, offset))
+        return false;
+    *offset -= stub->registers[REG_SP];
+    return true;
+}
+
+// A stub may use the frame pointer for itself, once it has saved it.
+static void restore_frame_pointer(const Rule *ordinary, Rule *rule)
+{
+    if (ordinary->kind == RULE_CALL && ordinary->registers[REG_FP].base == BASE_ANCHOR) {
+        rule->anchor = ordinary->anchor;
+        rule->registers[REG_FP] = ordinary->registers[REG_FP];
+    }
 }
 
 bool x86_trap_overrules(const WalkPoint *stub, Memory *stack, const Rule *ordinary, Rule *rule)
 {
-    Place slot = ordinary->pc;
-    slot.bytes = 0;
-    uint64_t address;
-    if (ordinary->kind != RULE_CALL || !step_locate(ordinary, &slot, stub, stack, &address))
+    uint64_t offset;
+    if (!(ordinary->flags & RULE_MAYBE_STUB) || !return_offset(stub, stack, ordinary, &offset))
         return false;
-    uint64_t offset = address - stub->registers[REG_SP];
     // A record that was merely assumed may be the interrupted function's.
-    if (slot.base == REG_FP && !(ordinary->flags & RULE_FROM_TABLE))
-        return search(stub, stack, 0, offset, rule);
-    return search(stub, stack, offset, offset, rule);
+    bool assumed = ordinary->pc.base == REG_FP && !(ordinary->flags & RULE_FROM_TABLE);
+    if (!search(stub, stack, assumed ? 0 : offset, offset, rule))
+        return false;
+    restore_frame_pointer(ordinary, rule);
+    return true;
+}
+
+bool x86_trap_search(const WalkPoint *stub, Memory *stack, const Rule *ordinary, Rule *rule)
+{
+    uint64_t pushed = (uint64_t)MAX_WORDS_BEFORE_STUB * isa_info(stub->isa)->word_bytes;
+    uint64_t offset;
+    bool found = return_offset(stub, stack, ordinary, &offset) &&
+                 search(stub, stack, offset, offset + pushed, rule);
+    if (!found && (ordinary->flags & RULE_MAYBE_STUB))
+        found = search(stub, stack, 0, SEARCH_BYTES, rule);
+    if (found)
+        restore_frame_pointer(ordinary, rule);
+    return found;
 }

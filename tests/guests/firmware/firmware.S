@@ -17,7 +17,7 @@
 #define LEVEL2 0x12000
 #define HPET 0xfed00000
 #define ADDRESS(label) (label - rom + ROM)
-#define CYCLES_PER_MODE 0x38000000
+#define CYCLES_PER_MODE 0x28000000
 
 /* `r` is what a register's name starts with in that mode. */
 .macro define_work mode, r
@@ -71,14 +71,11 @@ begin_function protected_main
     xorl %ebp, %ebp
     pushl %ebp
     call protected_outer
-    movl $0x80000001, %eax
-    cpuid
-    btl $29, %edx /* long mode */
-    jc 1f
+#ifndef __x86_64__
     ud2
-
+#else
     /* The first 4 GiB map to themselves. From 512 GiB, a device stands in for the page table. */
-1:  movl $LEVEL3 + 3, LEVEL4
+    movl $LEVEL3 + 3, LEVEL4
     movl $HPET + 3, LEVEL4 + 8
     .irp table, 0, 1, 2, 3
     movl $LEVEL2 + \table * 4096 + 3, LEVEL3 + \table * 8
@@ -100,9 +97,11 @@ begin_function protected_main
     movl $0x80000011, %eax
     movl %eax, %cr0
     ljmp $0x18, $ADDRESS(long_main)
+#endif
 end_function protected_main
     define_work protected, e
 
+#ifdef __x86_64__
     .code64
 begin_function long_main
     movl $STACK_TOP, %esp
@@ -115,6 +114,7 @@ begin_function long_main
     ud2 /* with no handler, this resets the machine */
 end_function long_main
     define_work long, r
+#endif
 
 #ifdef DAMAGE
 .macro damage sp, fp, link, return

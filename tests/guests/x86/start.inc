@@ -46,8 +46,15 @@ gdt:
     .skip 16 * MAX_CPUS
 .endm
 
-/* With GUEST_OPAQUE_STUB, reading the code does not show how the stub leaves. */
-.macro hide_the_way_out scratch
+/*
+ * With GUEST_OPAQUE_STUB, the stub takes the frame pointer for itself, and reading the code does not
+ * show how it leaves.
+ */
+.macro call_fault_handle sp, fp, scratch
+#ifdef GUEST_OPAQUE_STUB
+    mov \sp, \fp
+#endif
+    call fault_handle
 #ifdef GUEST_OPAQUE_STUB
     call 8f
 8:  pop \scratch

@@ -59,8 +59,7 @@ begin_function fault_stub
     pushfl
     pushl %esp
     subl $8, %esp
-    call fault_handle
-    hide_the_way_out %eax
+    call_fault_handle %esp, %ebp, %eax
     addl $36, %esp
     popal
     addl $4, %esp /* the error code */

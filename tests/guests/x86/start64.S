@@ -85,8 +85,7 @@ begin_function fault_stub
     pushfq
     pushq %rsp
     subq $8, %rsp
-    call fault_handle
-    hide_the_way_out %rax
+    call_fault_handle %rsp, %rbp, %rax
     addq $24, %rsp
     .irp register, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rbx, rdx, rcx, rax
     popq %\register
