@@ -13,6 +13,7 @@
 static const IsaInfo *const tables[ISA_COUNT] = {
     [ISA_X86_16] = &isa_x86_16, [ISA_X86_32] = &isa_x86_32, [ISA_X86_64] = &isa_x86_64,
     [ISA_A64] = &isa_a64,       [ISA_RV32] = &isa_rv32,     [ISA_RV64] = &isa_rv64,
+    [ISA_ARM] = &isa_arm,       [ISA_THUMB] = &isa_thumb,
 };
 
 const IsaInfo *isa_info(Isa isa)

@@ -254,12 +254,21 @@ static Place find_initial(const IsaInfo *info, const Machine *machine, unsigned 
     return find_saved(info, machine, machine_register);
 }
 
+// Without frame pointers that register may point at a local, and move in a loop.
+static bool points_below_record(const IsaInfo *info, const Machine *machine)
+{
+    unsigned record = info->machine[info->record_register];
+    Place saved = find_saved(info, machine, record);
+    return saved.base != BASE_NONE && machine->registers[record].offset < saved.offset;
+}
+
 // The anchor is the stack pointer at the function's start.
 static bool entry_rule(const Scan *scan, const Machine *machine, Rule *rule)
 {
     const IsaInfo *info = scan->info;
     *rule = rule_new(RULE_CALL, scan->request->isa);
-    const Register bases[] = {info->record_register, REG_SP, REG_FP};
+    const Register bases[] = {points_below_record(info, machine) ? REG_SP : info->record_register,
+                              REG_SP, info->record_register, REG_FP};
     for (unsigned i = 0; i < G_N_ELEMENTS(bases) && rule->anchor.base == BASE_NONE; i++) {
         Value value = machine->registers[info->machine[bases[i]]];
         if (value.base == machine->stack_register && !value.bytes)
