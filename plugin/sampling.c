@@ -42,6 +42,9 @@ static QemuScoreboard *scoreboard;
 static Block *blocks;
 static _Atomic uint32_t block_count;
 static _Atomic(const Attachment *) attached;
+// Where vCPUs share a thread, QEMU builds one's index into code that all of them run, and
+// miscompiles a scoreboard access for any but the first. The plugin must then leave the code alone.
+static _Atomic bool thread_is_shared;
 
 // For the plugin's own thread.
 static int64_t tick_ns;
@@ -169,7 +172,7 @@ static uint64_t list_block(uint64_t address, const QemuInstruction *last)
 static void on_translate(QemuBlock *block)
 {
     size_t length = qemu.block_length(block);
-    if (length == 0)
+    if (length == 0 || atomic_load(&thread_is_shared))
         return;
     uint64_t address = qemu.instruction_address(qemu.block_instruction(block, 0));
     qemu.on_block_if(block, on_due, QEMU_READS_REGISTERS, QEMU_IF_NOT_EQUAL,
@@ -189,8 +192,13 @@ static void on_flush(void)
     atomic_store(&block_count, 0);
 }
 
+// Called in the vCPU's thread, before it runs.
 static void on_add_cpu(unsigned index)
 {
+    static _Thread_local bool has_cpu;
+    if (has_cpu)
+        atomic_store(&thread_is_shared, true);
+    has_cpu = true;
     if (index < cpu_limit && !find_cpu(index))
         atomic_store(&cpus[index], g_try_new0(Cpu, 1));
 }
@@ -229,7 +237,7 @@ static void tick_cpu(unsigned index)
     // Asleep without a halt, it has been paused or switched off.
     if (tick.state == TICK_RUNNING && atomic_load(&cpu->asleep))
         return;
-    if (!ring_write(&channel->ticks, &tick, sizeof tick))
+    if (atomic_load(&thread_is_shared) || !ring_write(&channel->ticks, &tick, sizeof tick))
         atomic_fetch_add(&channel->lost_ticks, 1);
     else if (tick.state == TICK_RUNNING)
         atomic_store(&words->due, 1);

@@ -38,6 +38,19 @@ static bool reaches_qemu(int link, pid_t pid)
            getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) == 0 && peer.pid == pid;
 }
 
+static int thread_of(json_object *cpus, size_t index)
+{
+    json_object *cpu = json_object_array_get_idx(cpus, index);
+    return json_object_get_int(qmp_member(cpu, "thread-id", json_type_int));
+}
+
+static bool vcpus_share_a_thread(Qmp *qmp)
+{
+    g_autoptr(json_object) cpus = qmp_execute(qmp, "query-cpus-fast", NULL, NULL);
+    return json_object_is_type(cpus, json_type_array) && json_object_array_length(cpus) > 1 &&
+           thread_of(cpus, 0) == thread_of(cpus, 1);
+}
+
 static bool greet(int link, const Guest *guest, ChannelHello *hello, GError **error)
 {
     if (g_strcmp0(guest->accelerator, "kvm") == 0)
@@ -46,6 +59,11 @@ static bool greet(int link, const Guest *guest, ChannelHello *hello, GError **er
         return error_set(error, ERROR_UNAVAILABLE, "%s", guest->plugin_absent);
     if (!guest->qmp)
         return error_set(error, ERROR_UNAVAILABLE, "it needs a QMP socket; give --qmp");
+    if (vcpus_share_a_thread(guest->qmp))
+        return error_set(
+            error, ERROR_UNAVAILABLE,
+            "QEMU runs all vCPUs in one thread, as under -icount, where a plugin cannot "
+            "tell them apart; use -smp 1, or -accel tcg,thread=multi");
     if (!reaches_qemu(link, guest->pid))
         return error_set(error, ERROR_UNAVAILABLE,
                          "this QEMU was started without it; start the guest by `qprof record -- "
