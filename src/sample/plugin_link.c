@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "qemu/qmp.h"
+
 #define PLUGIN_NAME "qprof-plugin.so"
 #define ANSWER_SECONDS 5
 
