@@ -1,10 +1,11 @@
 """Debian's own kernel: KASLR, self-patched code, no frame pointers, two vCPUs."""
 
+import shlex
 import subprocess
 
 import pytest
 
-from harness import linux
+from harness import linux, truth
 
 READ_RANDOM = """
 grep ' _stext$' /proc/kallsyms
@@ -34,3 +35,30 @@ def test_profile_through_a_qmp_socket_alone(boot, qprof, version):
     samples = report["samples"]
     assert samples["total"] >= 100
     assert samples["idle"] / samples["total"] == pytest.approx(0.5, abs=0.1)
+
+
+def assert_chacha_reaches_the_system_call(stacks):
+    chacha = {stack: count for stack, count in stacks.items() if "chacha" in stack[-1]}
+    assert sum(chacha.values()) >= 50
+    calls = ["entry_SYSCALL_64", "do_syscall_64", "ksys_read", "vfs_read", "get_random_bytes_user"]
+
+    def is_true(stack):
+        # The stub calls from a label inside it, entry_SYSCALL_64_after_hwframe.
+        frames = (name.removesuffix("_after_hwframe") for name in stack)
+        return all(call in frames for call in calls)
+
+    assert truth.share(chacha, is_true) >= 0.99
+
+
+def test_stacks_reach_the_system_call(boot, qprof):
+    guest = linux.guest(READ_RANDOM)
+    machine = boot(guest, "11.1", extra=shlex.split(qprof.run("qemu-args").stdout)[2:])
+    record = ("record", "-k", guest.elf, "--qmp", machine.qmp, "-d", 1)
+
+    for method in "auto", "orc", "dwarf":
+        qprof.run(*record, "--sampler", "plugin", "-F", 10000, "--call-graph", method)
+        assert qprof.report()["samples"]["lost"] == 0
+        assert_chacha_reaches_the_system_call(qprof.folded())
+
+    qprof.run(*record, "--sampler", "gdb", "-F", 500, "--max-pause", 50)
+    assert_chacha_reaches_the_system_call(qprof.folded())

@@ -65,6 +65,11 @@ Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth,
     return collector;
 }
 
+bool collector_check_method(Collector *collector, GPtrArray *notes, GError **error)
+{
+    return rulebook_check(collector->rules, notes, error);
+}
+
 void collector_free(Collector *collector)
 {
     rulebook_free(collector->rules);

@@ -20,6 +20,9 @@ Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth,
 void collector_free(Collector *collector);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Collector, collector_free)
 
+// As rulebook_check().
+bool collector_check_method(Collector *collector, GPtrArray *notes, GError **error);
+
 // Samples' times count from `start_ns`.
 void collector_start(Collector *collector, const SampleSink *sink, int64_t start_ns);
 

@@ -58,7 +58,7 @@ Session *session_open(const SessionOptions *options, GError **error)
         return NULL;
     session->collector =
         collector_new(session->images, options->call_graph, options->max_depth, error);
-    if (!session->collector)
+    if (!session->collector || !collector_check_method(session->collector, session->notes, error))
         return NULL;
     SamplerOptions sampling = {options->frequency, options->max_pause,
                                options->call_graph != CALL_GRAPH_NONE};

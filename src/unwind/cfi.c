@@ -1,7 +1,6 @@
 #include "unwind/cfi.h"
 
-#include <glib.h>
-
+#include "unwind/address_index.h"
 #include "unwind/cfi_program.h"
 
 typedef struct {
@@ -62,18 +61,11 @@ void cfi_table_free(CfiTable *table)
 
 static bool find_entry(const CfiTable *table, uint64_t address, CfiEntry *entry)
 {
-    size_t low = 0;
-    for (size_t high = table->index->len; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (g_array_index(table->index, IndexEntry, middle).start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == 0)
+    size_t above = address_index_count(table->index, address);
+    if (above == 0)
         return false;
     Cursor in = cursor_over(table->section.bytes, table->section.size);
-    cursor_bytes(&in, g_array_index(table->index, IndexEntry, low - 1).offset);
+    cursor_bytes(&in, g_array_index(table->index, IndexEntry, above - 1).offset);
     return cfi_entry_read(&table->section, &in, entry) && address < entry->end;
 }
 

@@ -12,6 +12,8 @@ core_sources += files(
   'cfi_entry.c',
   'cfi_expression.c',
   'cfi_program.c',
+  'orc.c',
+  'retpoline.c',
   'tables.c',
   'code_view.c',
   'exidx.c',

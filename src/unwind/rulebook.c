@@ -5,6 +5,7 @@
 #include "unwind/cfi_check.h"
 #include "unwind/code_view.h"
 #include "unwind/exidx.h"
+#include "unwind/retpoline.h"
 #include "unwind/tables.h"
 
 const char *const call_graph_names[CALL_GRAPH_COUNT] = {"auto", "fp", "dwarf", "orc", "none"};
@@ -45,6 +46,8 @@ static const Tables *tables_of(const Rulebook *book, uint32_t index)
         Tables tables = {0};
         if (uses(book, CALL_GRAPH_DWARF))
             tables_read_cfi(&tables, image);
+        if (uses(book, CALL_GRAPH_ORC))
+            tables_read_orc(&tables, image);
         g_array_append_val(book->tables, tables);
     }
     return &g_array_index(book->tables, Tables, index);
@@ -72,6 +75,35 @@ void rulebook_free(Rulebook *book)
     g_array_unref(book->tables);
     g_hash_table_unref(book->distinct);
     g_free(book);
+}
+
+bool rulebook_check(Rulebook *book, GPtrArray *notes, GError **error)
+{
+    bool offered = book->method != CALL_GRAPH_DWARF && book->method != CALL_GRAPH_ORC;
+    const GError *refusal = NULL;
+    for (uint32_t i = 0; i < image_set_count(book->images); i++) {
+        const Tables *tables = tables_of(book, i);
+        offered |= tables->eh_frame || tables->debug_frame || tables->orc;
+        Exidx exidx;
+        offered |=
+            uses(book, CALL_GRAPH_DWARF) && exidx_open(image_set_image(book->images, i), &exidx);
+        if (!tables->orc_refusal)
+            continue;
+        refusal = tables->orc_refusal;
+        g_ptr_array_add(notes, g_strdup_printf("%s, and is not used", refusal->message));
+    }
+    if (offered)
+        return true;
+    if (refusal)
+        return error_set(error, ERROR_FAILED, "%s; use --call-graph auto", refusal->message);
+    return error_set(
+        error, ERROR_FAILED,
+        "--call-graph %s needs %s; give such a file with -k, or use --call-graph auto",
+        call_graph_names[book->method],
+        book->method == CALL_GRAPH_ORC
+            ? ".orc_unwind, which no file has (it is in the vmlinux of an x86-64 "
+              "Linux with CONFIG_UNWINDER_ORC)"
+            : ".eh_frame, .debug_frame or .ARM.exidx, which no file has (compile with -g)");
 }
 
 void rulebook_refresh(Rulebook *book)
@@ -122,11 +154,9 @@ static Rule rule_from_exidx(const CodeView *code, const ScanRequest *request, co
     return scan_from_entry(request, &from_entry, &built_frame) ? from_entry : rule;
 }
 
-static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRequest *request)
+static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const ScanRequest *request,
+                             bool has_orc)
 {
-    if (code->placement.image &&
-        image_is_entry_function(code->placement.image, code->placement.address))
-        return rule_new(RULE_END, request->isa);
     ScanExit exit = scan_to_exit(request);
     if (exit.rule.kind == RULE_TRAP)
         return exit.rule;
@@ -135,11 +165,30 @@ static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRe
         rule = cfi_check(&rule, request, &exit);
     if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_DWARF))
         rule = rule_from_exidx(code, request, &exit);
+    // What ORC leaves out and never returns is entry code, whose stack is not its own yet.
+    if (rule.kind == RULE_NONE && has_orc && !exit.returns)
+        return rule;
     if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_FP))
         rule = rule_from_code(request, &exit);
     if (!exit.returns && rule.anchor.base != isa_info(request->isa)->record_register)
         rule.flags |= RULE_MAYBE_STUB;
     return rule;
+}
+
+static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRequest *request)
+{
+    if (code->placement.image &&
+        image_is_entry_function(code->placement.image, code->placement.address))
+        return rule_new(RULE_END, request->isa);
+    const Placement *at = &code->placement;
+    const OrcTable *orc =
+        at->image && request->isa == ISA_X86_64 ? tables_of(book, at->index)->orc : NULL;
+    Rule rule = orc ? orc_table_rule(orc, at->address, request->is_return)
+                    : rule_new(RULE_NONE, request->isa);
+    if (rule.kind != RULE_NONE || book->method == CALL_GRAPH_ORC)
+        return rule;
+    rule = retpoline_rule(request);
+    return rule.kind != RULE_NONE ? rule : rule_without_orc(book, code, request, orc != NULL);
 }
 
 static Rule make_rule(const Rulebook *book, const Frame *frame, Memory *guest)

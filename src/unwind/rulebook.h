@@ -22,6 +22,10 @@ typedef struct Rulebook Rulebook;
 Rulebook *rulebook_new(Atlas *atlas, ImageSet *images, CallGraph method);
 void rulebook_free(Rulebook *book);
 
+// Fails if the method is one kind of table and no file has it. Appends a sentence to `notes` for
+// each table that was refused.
+bool rulebook_check(Rulebook *book, GPtrArray *notes, GError **error);
+
 // The frame's page must be known to the images. `guest` supplies code that no file holds, and may
 // be NULL. The result lasts until the next call.
 const Rule *rulebook_find(Rulebook *book, const Frame *frame, Memory *guest);
