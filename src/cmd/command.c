@@ -43,6 +43,13 @@ void command_warn(const char *format, ...)
     print_message("warning: ", message);
 }
 
+bool command_wants_colour(void)
+{
+    const char *declined = g_getenv("NO_COLOR");
+    return isatty(STDOUT_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0 &&
+           !(declined && *declined);
+}
+
 int command_finish(int status)
 {
     int cause = fflush(stdout) == 0 ? 0 : errno;

@@ -37,6 +37,9 @@ bool command_parse_seconds(const char *flag, const char *text, double *seconds, 
 bool command_parse_choice(const char *flag, const char *text, const char *const *choices,
                           int *index, GError **error);
 
+// Whether standard output is a terminal that shows colour, and the user has not declined it.
+bool command_wants_colour(void);
+
 // Flushes standard output, and returns `status`, or EXIT_FAILED if results could not be written.
 // A reader that left early, such as head, is no failure.
 int command_finish(int status);

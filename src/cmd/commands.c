@@ -6,7 +6,8 @@
 
 // In the order of `qprof --help`.
 static const Command *const commands[] = {
-    &command_record, &command_report, &command_export, &command_qemu_args, &command_help,
+    &command_record, &command_report,    &command_dump,
+    &command_export, &command_qemu_args, &command_help,
 };
 
 // Insertions, deletions and replacements.
@@ -66,7 +67,8 @@ void commands_print_help(FILE *out)
           "Examples:\n"
           "  qprof record -k Kernel -- qemu-system-x86_64 ...   start a guest and profile it\n"
           "  qprof record -k Kernel --qmp qmp-sock -d 5         profile one that is running\n"
-          "  qprof report                                       see where the time went\n",
+          "  qprof report                                       see where the time went\n"
+          "  qprof dump -k Kernel                               see where a guest hangs\n",
           out);
 }
 

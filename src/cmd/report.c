@@ -80,7 +80,7 @@ static ReportOptions default_options(bool json)
     return (ReportOptions){
         .limit = terminal ? TERMINAL_ROWS : 0,
         .min_percent = json ? 0 : TREE_MIN_PERCENT,
-        .colour = capable && !environment_has("NO_COLOR"),
+        .colour = terminal && command_wants_colour(),
         .unicode = capable && user_locale_is_utf8(),
     };
 }

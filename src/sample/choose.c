@@ -26,9 +26,12 @@ bool sampler_by_name(const char *name, const SamplerKind **kind, GError **error)
                      names->str);
 }
 
+// A snapshot needs a sampler that stops all vCPUs at once.
 // Under KVM a register dump is exact without a pause, so nothing beats it for the pc alone.
 static bool is_outdone(const SamplerKind *kind, const Guest *guest, const SamplerOptions *options)
 {
+    if (options->snapshot)
+        return kind != &sampler_gdb && kind != &sampler_qmp;
     return kind != &sampler_qmp && !options->stacks && guest->qmp &&
            g_strcmp0(guest->accelerator, "kvm") == 0;
 }

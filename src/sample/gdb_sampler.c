@@ -23,6 +23,7 @@ typedef struct {
     Guest *guest;
     Collector *collector;
     bool private_stub;
+    bool snapshot;
     GdbCpus *cpus;
     SocketMemory *memory;
     RamMap own_map;    // used where QMP gives none
@@ -125,8 +126,9 @@ static TakeResult sample_while_paused(GdbSampler *self, GError **error)
     gdb_cpus_queue(self->cpus);
     if (!exchange_reads(gdb, true, forecast, forecast_count, error))
         return TAKE_FAILED;
-    if (!gdb_holds_guest(gdb))
-        return TAKE_GUEST_PAUSED;
+    TakeResult result = gdb_holds_guest(gdb) ? TAKE_SAMPLED : TAKE_GUEST_PAUSED;
+    if (result == TAKE_GUEST_PAUSED && !self->snapshot)
+        return result;
     socket_memory_accept_forecast(self->memory);
     gdb_cpus_parse(self->cpus);
     for (unsigned i = 0; i < gdb_cpus_count(self->cpus); i++) {
@@ -136,14 +138,15 @@ static TakeResult sample_while_paused(GdbSampler *self, GError **error)
             collector_add(self->collector, time_ns, cpu, state,
                           socket_memory_of(self->memory, cpu, state));
     }
-    return socket_memory_end(self->memory, error) ? TAKE_SAMPLED : TAKE_FAILED;
+    return socket_memory_end(self->memory, error) ? result : TAKE_FAILED;
 }
 
 static TakeResult take(Sampler *sampler, GError **error)
 {
     GdbSampler *self = (GdbSampler *)sampler;
     Guest *guest = self->guest;
-    if (guest->qmp ? guest_poll(guest) == GUEST_PAUSED : clock_now_ns() < self->next_attempt_ns)
+    if (!self->snapshot &&
+        (guest->qmp ? guest_poll(guest) == GUEST_PAUSED : clock_now_ns() < self->next_attempt_ns))
         return TAKE_GUEST_PAUSED;
     TakeResult result = sample_while_paused(self, error);
     if (result == TAKE_GUEST_PAUSED)
@@ -212,6 +215,7 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
         return NULL;
     GdbSampler *self = g_new(GdbSampler, 1);
     *self = (GdbSampler){{&sampler_gdb, .pauses = true}, guest, collector, private_stub};
+    self->snapshot = options->snapshot;
     if (prepare(self, error))
         return &self->sampler;
     close_sampler(&self->sampler);

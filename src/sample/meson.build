@@ -13,5 +13,6 @@ core_sources += files(
   'plugin_sampler.c',
   'qmp_sampler.c',
   'session.c',
+  'snapshot.c',
   'socket_memory.c',
 )

@@ -17,6 +17,7 @@ typedef struct {
     Guest *guest;
     Collector *collector;
     SocketMemory *memory;
+    bool snapshot;
 } QmpSampler;
 
 static bool read_physical(void *context, SocketRead *reads, size_t count, GError **error)
@@ -112,6 +113,8 @@ static TakeResult take_paused(QmpSampler *self, GError **error)
     bool answered = qmp_result_stop(guest->qmp, &paused_by_us, error);
     if (answered && !paused_by_us) {
         guard_mark_resumed(guest->guard);
+        if (self->snapshot)
+            return deliver(self, start_ns, error) ? TAKE_GUEST_PAUSED : TAKE_FAILED;
         qmp_drop_results(guest->qmp);
         return TAKE_GUEST_PAUSED;
     }
@@ -124,7 +127,12 @@ static TakeResult take_paused(QmpSampler *self, GError **error)
 static TakeResult take(Sampler *sampler, GError **error)
 {
     QmpSampler *self = (QmpSampler *)sampler;
-    if (guest_poll(self->guest) == GUEST_PAUSED)
+    GuestStatus status = guest_poll(self->guest);
+    if (self->snapshot && status != GUEST_RUNNING) {
+        qmp_queue_hmp(self->guest->qmp, QMP_ANY_CPU, DUMP_COMMAND);
+        return deliver(self, clock_now_ns(), error) ? TAKE_GUEST_PAUSED : TAKE_FAILED;
+    }
+    if (status == GUEST_PAUSED)
         return TAKE_GUEST_PAUSED;
     if (sampler->pauses)
         return take_paused(self, error);
@@ -156,13 +164,14 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
         return NULL;
     // KVM's dump of a running vCPU is exact. TCG's is not, so there even the pc is worth a pause.
     bool kvm = g_strcmp0(guest->accelerator, "kvm") == 0;
-    bool pauses = options->max_pause > 0 && (options->stacks || !kvm);
+    bool pauses = options->max_pause > 0 && (options->stacks || options->snapshot || !kvm);
     const SocketReader reader = {guest->qmp, read_physical, .translate = translate};
     QmpSampler *self = g_new(QmpSampler, 1);
     *self = (QmpSampler){{&sampler_qmp, .pauses = pauses},
                          guest,
                          collector,
                          socket_memory_new(guest, &guest->ram, &reader)};
+    self->snapshot = options->snapshot;
     return &self->sampler;
 }
 

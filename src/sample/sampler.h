@@ -8,6 +8,7 @@ typedef struct {
     double frequency;
     double max_pause; // the share of time, from 0 to 1; with 0 a sampler must not pause
     bool stacks;      // false for the pc alone
+    bool snapshot;    // for one look at all vCPUs in one stop, which may be the owner's
 } SamplerOptions;
 
 typedef struct SamplerKind SamplerKind;
@@ -22,7 +23,7 @@ typedef struct {
 
 typedef enum {
     TAKE_SAMPLED,
-    TAKE_GUEST_PAUSED, // by its owner, and left so; nothing was sampled
+    TAKE_GUEST_PAUSED, // by its owner, and left so; nothing was sampled, but for a snapshot
     TAKE_FAILED,       // with ERROR_GUEST_ENDED if QEMU is gone
 } TakeResult;
 

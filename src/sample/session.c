@@ -37,7 +37,8 @@ static bool open_guest(Session *session, const SessionOptions *options, GError *
 {
     GuestChoice choice = options->guest;
     g_autoptr(GError) missing = NULL;
-    bool wants_plugin = !options->sampler || options->sampler == &sampler_plugin;
+    bool wants_plugin =
+        !options->snapshot && (!options->sampler || options->sampler == &sampler_plugin);
     g_autofree char *plugin_path = wants_plugin ? plugin_link_path(&missing) : NULL;
     choice.plugin_path = plugin_path;
     session->guest = guest_open(&choice, error);
@@ -61,7 +62,8 @@ Session *session_open(const SessionOptions *options, GError **error)
     if (!session->collector || !collector_check_method(session->collector, session->notes, error))
         return NULL;
     SamplerOptions sampling = {options->frequency, options->max_pause,
-                               options->call_graph != CALL_GRAPH_NONE};
+                               options->call_graph != CALL_GRAPH_NONE,
+                               .snapshot = options->snapshot};
     session->sampler = sampler_choose(options->sampler, session->guest, &sampling,
                                       session->collector, session->notes, error);
     if (!session->sampler)

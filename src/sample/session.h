@@ -14,6 +14,7 @@ typedef struct {
     double max_pause;           // from 0 to 1
     CallGraph call_graph;
     uint32_t max_depth;
+    bool snapshot; // for snapshot_take() instead of session_start()
 } SessionOptions;
 
 typedef struct {

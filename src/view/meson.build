@@ -1,4 +1,6 @@
 core_sources += files(
+  'dump.c',
+  'dump_text.c',
   'json_writer.c',
   'labels.c',
   'report.c',

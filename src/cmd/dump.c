@@ -1,0 +1,185 @@
+#include "view/dump.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "cmd/commands.h"
+#include "cmd/host_command.h"
+#include "cmd/interrupt.h"
+#include "cmd/session_options.h"
+#include "cmd/view_options.h"
+#include "qemu/qmp.h"
+#include "sample/snapshot.h"
+
+#define STEP_NS (20 * NS_PER_MS)
+#define STARTED_GUEST_DELAY 2.0
+
+typedef struct {
+    SessionOptions session;
+    char **host_command;
+    double delay; // below 0 to wait for the host command
+    ViewOptions view;
+    Filter filter;
+} Plan;
+
+static void plan_clear(Plan *plan)
+{
+    view_options_clear(&plan->view);
+    filter_clear(&plan->filter);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
+
+// The end of the guest ends the wait too: under -no-shutdown there is still much to see.
+static bool await_moment(Session *session, const Plan *plan, HostCommand *command, GError **error)
+{
+    if (!guest_release(session->guest, error))
+        return false;
+    int64_t end_ns =
+        plan->delay < 0 ? INT64_MAX : clock_now_ns() + (int64_t)(plan->delay * NS_PER_SECOND);
+    SessionStatus status = SESSION_GOING;
+    while (status == SESSION_GOING && clock_now_ns() < end_ns && !interrupt_requested() &&
+           !host_command_ended(command))
+        status = session_run(session, MIN(end_ns, clock_now_ns() + STEP_NS), error);
+    return status != SESSION_FAILED;
+}
+
+// QMP tells a pause from a panic, an I/O error or a shutdown.
+static char *describe_run_state(const Session *session)
+{
+    if (!session->guest_paused)
+        return g_strdup("running");
+    Qmp *qmp = session->guest->qmp;
+    g_autoptr(json_object) reply = qmp ? qmp_execute(qmp, "query-status", NULL, NULL) : NULL;
+    const char *status = json_object_get_string(json_object_object_get(reply, "status"));
+    return g_strdup(status && strcmp(status, "running") != 0 ? status : "paused");
+}
+
+static bool add_cpus(Dump *dump, const Session *session, const GArray *samples, const Plan *plan,
+                     GError **error)
+{
+    if (samples->len == 0)
+        return error_set(error, ERROR_FAILED, "no vCPU could be read; try another --sampler");
+    uint32_t highest = g_array_index(samples, Sample, samples->len - 1).cpu;
+    for (guint i = 0; i < samples->len; i++) {
+        const Sample *sample = &g_array_index(samples, Sample, i);
+        if (filter_has_cpu(&plan->filter, sample->cpu))
+            dump_add_cpu(dump, sample, collector_atlas(session->collector)->data,
+                         plan->view.inlines);
+    }
+    return dump->cpus ||
+           error_set(error, ERROR_USAGE, "-C: the guest has no vCPU %s; its highest is %" PRIu32,
+                     plan->view.cpus, highest);
+}
+
+static bool any_placed(ImageSet *images)
+{
+    for (uint32_t i = 0; i < image_set_count(images); i++) {
+        if (image_set_describe(images, i).placed)
+            return true;
+    }
+    return false;
+}
+
+static void print_dump(const Dump *dump, const ViewOptions *view)
+{
+    g_autoptr(GString) out = g_string_new(NULL);
+    g_autofree char *folder = g_get_current_dir();
+    if (view->json)
+        dump_json(dump, out);
+    else
+        dump_text(dump, &(DumpStyle){view->full_names, command_wants_colour(), folder}, out);
+    fputs(out->str, stdout);
+}
+
+static bool dump_now(Session *session, const Plan *plan, GError **error)
+{
+    g_autoptr(GArray) samples = snapshot_take(session, error);
+    if (!samples) {
+        if (error_is(*error, ERROR_GUEST_ENDED))
+            g_prefix_error(error, "nothing is left to dump (QEMU's -no-shutdown keeps it): ");
+        return false;
+    }
+    g_autofree char *run_state = describe_run_state(session);
+    // Names can be slow to find, and a guest that qprof started has the terminal until now.
+    session_leave_guest(session);
+    g_auto(GStrv) warnings = image_set_finish(session->images);
+    const RecordingSetup *setup = &session->setup;
+    g_auto(Dump) dump = {
+        setup->sampler, setup->arch, setup->qemu_version, run_state, session->totals.paused_ns,
+        session->images};
+    if (!add_cpus(&dump, session, samples, plan, error))
+        return false;
+    // That a file was not seen says nothing against it while every vCPU is in user mode.
+    if (dump_has_unplaced_code(&dump) || any_placed(session->images)) {
+        for (char **warning = warnings; *warning; warning++)
+            command_warn("%s", *warning);
+    }
+    print_dump(&dump, &plan->view);
+    return true;
+}
+
+static bool dump_guest(const Plan *plan, GError **error)
+{
+    g_autoptr(Session) session = session_open(&plan->session, error);
+    if (!session)
+        return false;
+    interrupt_catch();
+    for (guint i = 0; i < session->notes->len; i++)
+        command_note("%s", (const char *)session->notes->pdata[i]);
+    if (session->guest->started)
+        command_note("dumping in %g s; --delay sets that", plan->delay);
+    HostCommand command = {0};
+    if (plan->host_command && !host_command_start(&command, plan->host_command, error))
+        return false;
+    bool done = await_moment(session, plan, &command, error) && dump_now(session, plan, error);
+    g_autoptr(GError) failure = NULL;
+    if (plan->host_command && !host_command_finish(&command, &failure) && !interrupt_requested())
+        command_warn("%s: %s", plan->host_command[0], failure->message);
+    return done;
+}
+
+static bool complete_plan(Plan *plan, const char *delay, GError **error)
+{
+    plan->session.snapshot = true;
+    plan->delay = plan->session.guest.command ? STARTED_GUEST_DELAY : 0;
+    if (plan->host_command)
+        plan->delay = -1;
+    return (!delay || command_parse_seconds("--delay", delay, &plan->delay, error)) &&
+           view_options_filter(&plan->view, &plan->filter, error);
+}
+
+static int run_dump(int argc, char **argv)
+{
+    static const char *const samplers[] = {"auto", "gdb", "qmp", NULL};
+    g_auto(SessionFlags) flags = {0};
+    g_auto(Plan) plan = {0};
+    g_autofree char *delay = NULL;
+    const GOptionEntry entries[] = {
+        {"cpu", 'C', 0, G_OPTION_ARG_FILENAME, &plan.view.cpus, "Only these vCPUs, such as 0,2-3",
+         "CPUS"},
+        {"inline", 0, 0, G_OPTION_ARG_NONE, &plan.view.inlines, "Show inlined functions too", NULL},
+        {"full-names", 0, 0, G_OPTION_ARG_NONE, &plan.view.full_names,
+         "Do not shorten C++ and Rust names", NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &plan.view.json, "Print JSON", NULL},
+        {"delay", 'D', 0, G_OPTION_ARG_FILENAME, &delay,
+         "Wait this long first (default 0; 2 for a guest that COMMAND starts)", "TIME"},
+        {"sampler", 0, 0, G_OPTION_ARG_FILENAME, &flags.sampler, "auto, gdb or qmp", "NAME"},
+        {NULL},
+    };
+    GOptionGroup *own = g_option_group_new("dump", "Dumping:", "", NULL, NULL);
+    g_option_group_add_entries(own, entries);
+    GOptionGroup *groups[] = {session_flags_guest_group(&flags), own, NULL};
+    g_autoptr(GError) error = NULL;
+    int sampler = 0;
+    if (!command_parse(&command_dump, "[-- COMMAND...]", "qprof dump -k Kernel", groups, &argc,
+                       &argv, &error) ||
+        !command_parse_choice("--sampler", flags.sampler, samplers, &sampler, &error) ||
+        !session_flags_resolve(&flags, argc, argv, &plan.session, &plan.host_command, &error) ||
+        !complete_plan(&plan, delay, &error) || !dump_guest(&plan, &error))
+        return command_fail(error);
+    return EXIT_DONE;
+}
+
+const Command command_dump = {"dump", "Show every vCPU's stack, once", run_dump};

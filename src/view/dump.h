@@ -1,0 +1,61 @@
+// The dump: every vCPU's state and stack at one moment, with names and lines.
+#pragma once
+
+#include "base/error.h"
+#include "image/image_set.h"
+#include "unwind/atlas.h"
+
+// A line of a stack. Its strings are not yet fit to print.
+typedef struct {
+    uint64_t address;
+    SourceFrame source; // without a symbol, its function is NULL
+    const char *bucket; // what to call it then
+    const char *image;  // NULL if the code belongs to no file
+    uint64_t file_address;
+    bool has_offset;
+    uint64_t offset; // in the function
+    bool inlined;
+    bool interrupted; // the frames before it handle a trap
+} DumpFrame;
+
+typedef struct {
+    uint32_t cpu;
+    SampleKind kind;
+    StackEnd end;
+    GArray *frames; // of DumpFrame, innermost first
+} DumpCpu;
+
+typedef struct {
+    const char *sampler;
+    const char *arch;
+    const char *qemu_version; // NULL if unknown
+    const char *run_state;    // as QMP spells it
+    int64_t paused_ns;        // by qprof
+    ImageSet *images;
+    GArray *cpus; // of DumpCpu; NULL until the first is added
+} Dump;
+
+void dump_clear(Dump *dump);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Dump, dump_clear)
+
+// Names a vCPU's frames. With `inlines`, inlined functions become frames of their own.
+void dump_add_cpu(Dump *dump, const Sample *sample, const Atlas *pages, bool inlines);
+
+// Whether a vCPU, other than a parked one, runs privileged code that belongs to no file.
+bool dump_has_unplaced_code(const Dump *dump);
+
+// "kernel", "user", "idle", "stuck" or "parked".
+const char *dump_state_name(SampleKind kind);
+
+// Why the stack ends short of its root, and what may help; NULL if it does not.
+const char *dump_cut_reason(const DumpCpu *cpu);
+
+typedef struct {
+    bool full_names;
+    bool colour;
+    const char *folder; // paths within it are shown relative to it
+} DumpStyle;
+
+// These append to `out`.
+void dump_text(const Dump *dump, const DumpStyle *style, GString *out);
+void dump_json(const Dump *dump, GString *out);
