@@ -13,7 +13,8 @@
 typedef struct {
     uint64_t address;
     unsigned calls;
-    bool overran; // it ran off the function's end after a call
+    bool overran;      // it ran off the function's end after a call
+    bool took_trap_pc; // before its first call, it read where the trap returns to
     Machine machine;
 } Path;
 
@@ -43,7 +44,7 @@ static void scan_begin(Scan *scan, const ScanRequest *request, uint64_t address,
     Path *path = g_new(Path, 1);
     path->address = address;
     path->calls = after_call;
-    path->overran = false;
+    path->overran = path->took_trap_pc = false;
     machine_init(&path->machine, scan->info);
     if (after_call)
         machine_after_call(&path->machine, scan->info);
@@ -114,6 +115,8 @@ static PathEnd follow(Scan *scan, Path *path, const uint64_t *goal)
             path->address > decided_until)
             g_queue_push_head(&scan->waiting, fork_path(path, path->address));
         machine_execute(&path->machine, &instruction);
+        path->took_trap_pc |= path->calls == 0 && instruction.effect_count > 0 &&
+                              instruction.effects[0].base == MACHINE_TRAP_PC;
         jumped = instruction.flow == FLOW_JUMP;
         switch (instruction.flow) {
         case FLOW_JUMP:
@@ -203,7 +206,22 @@ static bool fell_into_next_function(const Scan *scan, const Path *path, const Ru
            rule->pc.base == REG_SP && rule->pc.offset <= 0 && !scan->request->function_end;
 }
 
-static ScanExit find_exit(const ScanRequest *request)
+// For a stub whose stack cannot be followed. Neither the link register nor the frame record leads
+// to the interrupted function, so the stack ends unless the trap's registers are still intact.
+static Rule lost_stub_rule(Isa isa, const Path *path)
+{
+    Rule rule = rule_new(RULE_TRAP, isa);
+    for (unsigned reg = 0; reg < REG_COUNT; reg++)
+        rule.registers[reg] = PLACE_NONE;
+    if (path->took_trap_pc) {
+        rule.pc = place_value(REG_TRAP_PC, 0);
+        rule.status = place_value(REG_TRAP_STATUS, 0);
+    }
+    return rule;
+}
+
+// `if_stub` is set where a way leads through a handler to a return from a trap.
+static ScanExit find_exit(const ScanRequest *request, Rule *if_stub)
 {
     ScanExit exit = {.rule = rule_new(RULE_NONE, request->isa)};
     g_auto(Scan) scan;
@@ -222,6 +240,8 @@ static ScanExit find_exit(const ScanRequest *request)
         if (followed && fell_into_next_function(&scan, path, &rule))
             continue;
         exit.returns |= !trap;
+        if (trap && path->calls > 0 && !path->overran && if_stub->kind == RULE_NONE)
+            *if_stub = lost_stub_rule(request->isa, path);
         if (followed) {
             exit.rule = rule;
             exit.certain = path->calls == 0;
@@ -243,15 +263,21 @@ static Place find_saved(const IsaInfo *info, const Machine *machine, unsigned ma
     return PLACE_NONE;
 }
 
-// Where the value that `machine_register` had at the start is now.
+// Where the value that `machine_register` had at the start is now. A saved copy that has not been
+// popped comes first: another way to the same place, such as a loop, may change the register.
 static Place find_initial(const IsaInfo *info, const Machine *machine, unsigned machine_register)
 {
+    Place saved = find_saved(info, machine, machine_register);
+    Value sp = machine->registers[machine->stack_register];
+    bool popped = sp.base == machine->stack_register && !sp.bytes && saved.offset < sp.offset;
+    if (saved.base != BASE_NONE && !popped)
+        return saved;
     for (unsigned reg = 0; reg < REG_COUNT; reg++) {
         if (info->machine[reg] == machine_register &&
             machine_is_initial(machine->registers[machine_register], machine_register))
             return place_value(reg, 0);
     }
-    return find_saved(info, machine, machine_register);
+    return saved;
 }
 
 // Without frame pointers that register may point at a local, and move in a loop.
@@ -350,13 +376,6 @@ static StubKind classify_stub(const ScanRequest *request)
     return stub_kind(scan.info, &path->machine);
 }
 
-// The saved copy comes first, because a nested trap overwrites the trap's registers.
-static Place find_interrupted(const IsaInfo *info, const Machine *machine, Register reg)
-{
-    Place saved = find_saved(info, machine, info->machine[reg]);
-    return saved.base != BASE_NONE ? saved : find_initial(info, machine, info->machine[reg]);
-}
-
 // For a stub that never returns, or resumes whatever frame its handler picks.
 static Rule stub_rule(const ScanRequest *request, StubKind kind)
 {
@@ -372,10 +391,10 @@ static Rule stub_rule(const ScanRequest *request, StubKind kind)
         Rule as_called;
         entry_rule(&scan, machine, &as_called);
         rule.anchor = as_called.anchor;
-        rule.pc = find_interrupted(scan.info, machine, REG_TRAP_PC);
-        rule.status = find_interrupted(scan.info, machine, REG_TRAP_STATUS);
+        rule.pc = find_initial(scan.info, machine, MACHINE_TRAP_PC);
+        rule.status = find_initial(scan.info, machine, MACHINE_TRAP_STATUS);
         for (unsigned reg = REG_FP; reg < REG_COUNT; reg++)
-            rule.registers[reg] = find_interrupted(scan.info, machine, reg);
+            rule.registers[reg] = find_initial(scan.info, machine, scan.info->machine[reg]);
         if (kind == STUB_WHOLE)
             rule.registers[REG_SP] = place_value(BASE_ANCHOR, 0);
         break;
@@ -388,9 +407,12 @@ static Rule stub_rule(const ScanRequest *request, StubKind kind)
 
 ScanExit scan_to_exit(const ScanRequest *request)
 {
-    ScanExit exit = find_exit(request);
+    Rule if_stub = rule_new(RULE_NONE, request->isa);
+    ScanExit exit = find_exit(request, &if_stub);
     if (exit.rule.kind != RULE_NONE || !request->function_end || isa_info(request->isa)->calls_push)
         return exit;
     StubKind kind = classify_stub(request);
-    return kind == STUB_NONE ? exit : (ScanExit){.rule = stub_rule(request, kind)};
+    if (kind != STUB_NONE)
+        return (ScanExit){.rule = stub_rule(request, kind)};
+    return exit.returns ? exit : (ScanExit){.rule = if_stub};
 }

@@ -184,6 +184,31 @@ static void a_stub_that_switches_tasks_is_read_from_its_start(void **state)
     assert_false(step_out_of_switching_stub(2).known & 1U << REG_SP);
 }
 
+static void a_loop_round_a_call_does_not_trust_the_link_register(void **state)
+{
+    g_autoptr(FakeGuest) guest = assemble("str x30, [sp, #-16]!; 1: bl handler; b 1b" HANDLER);
+    ScanRequest request = {ISA_A64, &guest->memory, CODE + 4, false, CODE, CODE + 12};
+    Rule rule;
+    bool built_frame;
+    assert_true(scan_from_entry(&request, &rule, &built_frame));
+    assert_int_equal(rule.pc.base, BASE_ANCHOR);
+    assert_int_equal(rule.pc.offset, -16);
+}
+
+static void a_stub_whose_stack_is_lost_names_no_false_caller(void **state)
+{
+    g_autoptr(FakeGuest) guest =
+        assemble("add sp, sp, x0; mrs x1, elr_el1; str x1, [sp];"
+                 "bl handler; ldr x1, [x19]; msr elr_el1, x1; eret" HANDLER);
+    ScanRequest request = {ISA_A64, &guest->memory, CODE, false, CODE, CODE + 28};
+    assert_int_equal(scan_to_exit(&request).rule.pc.base, REG_TRAP_PC);
+    request.address = CODE + 16;
+    request.is_return = true;
+    Rule rule = scan_to_exit(&request).rule;
+    assert_int_equal(rule.kind, RULE_TRAP);
+    assert_int_equal(rule.pc.base, BASE_NONE);
+}
+
 static void a_wait_and_an_unmasking_are_known(void **state)
 {
     g_autoptr(FakeGuest) guest = assemble("wfi; msr daifclr, #2; msr daifset, #2");
@@ -205,6 +230,8 @@ int main(void)
         FIXTURE_TEST(nested_traps_lead_into_an_interrupted_leaf),
         FIXTURE_TEST(a_trap_from_user_mode_goes_on_along_the_user_stack),
         FIXTURE_TEST(a_stub_that_switches_tasks_is_read_from_its_start),
+        FIXTURE_TEST(a_loop_round_a_call_does_not_trust_the_link_register),
+        FIXTURE_TEST(a_stub_whose_stack_is_lost_names_no_false_caller),
         FIXTURE_TEST(a_wait_and_an_unmasking_are_known),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
