@@ -6,7 +6,7 @@
 #define ENOUGH_WHOLE_PERCENT 90
 #define HINT_PERCENT 1
 
-#define FRAME_POINTER_CURE "build the guest with -fno-omit-frame-pointer"
+#define BUILD_CURE "build the guest with -g, or with -fno-omit-frame-pointer"
 
 static const struct {
     const char *key;
@@ -16,10 +16,10 @@ static const struct {
     [STACK_WHOLE] = {"whole"},
     [STACK_NOT_WALKED] = {"not_walked"},
     [STACK_CUT_DEPTH] = {"too_deep", "too deep", "record with a higher --max-stack"},
-    [STACK_CUT_UNREADABLE] = {"unreadable", "at unreadable memory", FRAME_POINTER_CURE},
-    [STACK_CUT_LOOP] = {"loop", "at a loop", FRAME_POINTER_CURE},
-    [STACK_CUT_NO_RULE] = {"no_rule", "at code with no unwind rule", FRAME_POINTER_CURE},
-    [STACK_CUT_BAD_CALLER] = {"bad_caller", "at a false return address", FRAME_POINTER_CURE},
+    [STACK_CUT_UNREADABLE] = {"unreadable", "at unreadable memory", BUILD_CURE},
+    [STACK_CUT_LOOP] = {"loop", "at a loop", BUILD_CURE},
+    [STACK_CUT_NO_RULE] = {"no_rule", "at code with no unwind rule", BUILD_CURE},
+    [STACK_CUT_BAD_CALLER] = {"bad_caller", "at a false return address", BUILD_CURE},
     [STACK_CUT_TORN] = {"torn", "because the guest moved on",
                         "start the guest with `qprof record -- COMMAND`, which uses the plugin"},
 };
