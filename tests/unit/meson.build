@@ -5,6 +5,8 @@ foreach name : [
   'gdb_chardev',
   'accounting',
   'cursor',
+  'cfi',
+  'orc',
   'profile_model',
   'profile_names',
   'recorder',
