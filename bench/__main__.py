@@ -3,11 +3,12 @@
 import argparse
 from collections.abc import Callable
 
-from bench import samplers
+from bench import samplers, stacks
 from bench.measure import Effort
 
 BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "samplers": samplers.run,
+    "stacks": stacks.run,
 }
 
 

@@ -11,6 +11,7 @@ from harness import bare, sampling, truth
 
 ARCHES = ("x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32")
 SAMPLERS = ("plugin", "gdb", "qmp")
+ICOUNT = ("-icount", "shift=2")
 # Enough that a rare false stack cannot fail a test by chance.
 STACK_SAMPLES = {"plugin": 1500, "gdb": 400}
 
@@ -59,12 +60,12 @@ def test_stacks_are_true_with_cfi_alone(start, qprof, sampler):
     check_calls(qprof, start("calls", "cfi"), sampler)
 
 
-def check_mixed(qprof, machine, sampler):
-    """The first vCPU works, and the second was never started."""
+def check_mixed(qprof, machine, sampler, parked):
+    """The first vCPU works, and any other was never started."""
     with sampling.recording(qprof, machine, sampler):
         sampling.wait_for_report(qprof, lambda report: each_mode_seen(report["samples"], 20))
     report = qprof.report()
-    assert (report["samples"]["stuck"], report["parked_cpus"]) == (0, [1])
+    assert (report["samples"]["stuck"], report["parked_cpus"]) == (0, parked)
     assert [cpu["cpu"] for cpu in report["cpus"]] == [0]
     # Each kind lies in its own code. Without a halted flag, a vCPU that has just woken looks idle.
     leaves = {
@@ -83,13 +84,24 @@ def check_mixed(qprof, machine, sampler):
 
 @cells(ARCHES, SAMPLERS, turn=0)
 def test_kernel_user_idle_and_parked_are_told_apart(start, qprof, sampler):
-    check_mixed(qprof, start("mixed", solo=True, smp=2), sampler)
+    check_mixed(qprof, start("mixed", solo=True, smp=2), sampler, parked=[1])
 
 
 @cells(ARCHES[::2], ("plugin", "gdb"), turn=1)
 def test_icount_changes_no_kind(start, qprof, sampler):
-    machine = start("mixed", solo=True, smp=2, extra=("-icount", "shift=2"))
-    check_mixed(qprof, machine, sampler)
+    smp = 1 if sampler == "plugin" else 2
+    machine = start("mixed", solo=True, smp=smp, extra=ICOUNT)
+    check_mixed(qprof, machine, sampler, parked=list(range(1, smp)))
+
+
+@cells(ARCHES[:2], ("plugin",), turn=0)
+def test_the_plugin_stands_aside_where_vcpus_share_a_thread(start, qprof):
+    machine = start("recursion", smp=2, extra=ICOUNT)
+    refusal = qprof.run("record", "--qmp", machine.qmp, "--sampler", "plugin", status=1)
+    assert "all vCPUs in one thread" in refusal.stderr
+    qprof.run("record", "--qmp", machine.qmp, "-d", 0.3)
+    report = qprof.report()
+    assert (report["sampler"], len(report["cpus"])) == ("gdb", 2)
 
 
 def wait_for_stuck(qprof, cpus):

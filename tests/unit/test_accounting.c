@@ -16,9 +16,9 @@
 #define RET 0xd65f03c0
 #define HVC 0xd4000002
 #define UNMASK 0xd50342ff
-#define BRANCH(words) (0x14000000 | ((words) & 0x3ffffff))
-#define CALL(words) (0x94000000 | ((words) & 0x3ffffff))
-#define BRANCH_IF_ZERO(words) (0xb4000000 | ((words) & 0x7ffff) << 5)
+#define BRANCH(words) (0x14000000 | ((words)&0x3ffffff))
+#define CALL(words) (0x94000000 | ((words)&0x3ffffff))
+#define BRANCH_IF_ZERO(words) (0xb4000000 | ((words)&0x7ffff) << 5)
 
 static CodePage page;
 
@@ -40,11 +40,11 @@ static CpuState masked_halt(Isa isa)
                       .halted_known = true};
 }
 
-#define LOAD(type, ...)                                                                            \
-    do {                                                                                           \
-        const type code[] = {__VA_ARGS__};                                                         \
-        memset(page.bytes, 0, sizeof page.bytes);                                                  \
-        memcpy(page.bytes, code, sizeof code);                                                     \
+#define LOAD(type, ...)                           \
+    do {                                          \
+        const type code[] = {__VA_ARGS__};        \
+        memset(page.bytes, 0, sizeof page.bytes); \
+        memcpy(page.bytes, code, sizeof code);    \
     } while (0)
 
 // `caller` is a return address, or 0. Both are offsets into the code.
