@@ -136,7 +136,7 @@ def test_eight_vcpus_are_each_accounted_for(start, qprof, sampler):
 
 
 @cells(ARCHES[::2], SAMPLERS, turn=2)
-def test_a_reset_parks_the_other_vcpus_again(start, qprof, sampler):
+def test_a_recording_goes_on_across_a_reset(start, qprof, sampler):
     machine = start("recursion", solo=True, smp=2)
     machine.owner.execute("set-action", {"reboot": "reset"})
     with sampling.recording(qprof, machine, sampler):
