@@ -41,7 +41,7 @@ typedef struct {
     Isa isa;
     bool user;
     bool interrupts_masked;
-    bool wakes_when_masked; // a masked interrupt still ends a halt
+    bool cannot_wake; // every source of interrupts is switched off
     bool halted;
     bool halted_known; // if not, the instruction before the pc decides
 } CpuState;

@@ -91,7 +91,7 @@ static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, C
         .isa = isa,
         .user = mode == MODE_USER,
         .interrupts_masked = !enabled || !has_sources,
-        .wakes_when_masked = has_sources,
+        .cannot_wake = !has_sources,
     };
     if (values[RAW_VIRTUAL] || (values[RAW_PRIVILEGE] & PRIVILEGE_VIRTUAL)) {
         state->mmu = (Mmu){.enabled = true, .format = RISCV_PAGING_UNKNOWN};

@@ -145,6 +145,8 @@ static SampleKind classify_halted(const Sighting *sighting, const CpuPast *past)
     // Halted by no instruction of its own, it has been switched off.
     if (!is_at_wait(sighting))
         return SAMPLE_PARKED;
+    if (sighting->state->cannot_wake)
+        return SAMPLE_STUCK;
     return is_at_hlt(sighting) || loops_for_good(sighting) ? SAMPLE_STUCK : SAMPLE_IDLE;
 }
 

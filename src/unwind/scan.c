@@ -6,6 +6,7 @@
 #include "unwind/machine.h"
 
 #define MAX_INSTRUCTIONS 4000
+#define MAX_HELPER_INSTRUCTIONS 200
 // More than a variadic function saves of its arguments.
 #define MIN_STUB_SAVES 12
 
@@ -97,6 +98,27 @@ static uint64_t fork_at_condition(Scan *scan, const Path *path)
     return end;
 }
 
+// RISC-V compilers move prologues and repeated code into straight helpers, called with a second
+// link register. Runs such a call as part of its caller, or returns false.
+static bool run_helper(const Scan *scan, Path *path, const Instruction *call)
+{
+    Value link = path->machine.registers[scan->info->machine[REG_ALT]];
+    if (!call->has_target || !call->effect_count || link.base != MACHINE_ZERO ||
+        (uint64_t)link.offset != path->address)
+        return false;
+    uint64_t address = call->target;
+    Instruction instruction;
+    for (unsigned count = 0; count < MAX_HELPER_INSTRUCTIONS; count++) {
+        if (!decode_at(scan->request, address, &instruction) || instruction.conditional)
+            break;
+        machine_execute(&path->machine, &instruction);
+        if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_JUMP)
+            return instruction.flow == FLOW_RETURN;
+        address = instruction.flow == FLOW_JUMP ? instruction.target : address + instruction.length;
+    }
+    return false;
+}
+
 // Follows one way until it ends, reaches `goal` if there is one, or passes a call.
 static PathEnd follow(Scan *scan, Path *path, const uint64_t *goal)
 {
@@ -123,6 +145,8 @@ static PathEnd follow(Scan *scan, Path *path, const uint64_t *goal)
             path->address = instruction.target;
             break;
         case FLOW_CALL:
+            if (run_helper(scan, path, &instruction))
+                break;
             machine_after_call(&path->machine, scan->info);
             path->calls++;
             g_queue_push_tail(&scan->waiting, fork_path(path, path->address));
@@ -193,7 +217,8 @@ static bool exit_rule(const Scan *scan, const Machine *machine, bool trap, Rule 
     }
     if (rule->pc.bytes)
         return is_on_stack(rule, rule->pc);
-    return trap ? rule->pc.base == REG_TRAP_PC
+    // A stub moves the trap's pc to and from its frame through a general register.
+    return trap ? rule->pc.base == REG_TRAP_PC || (!info->calls_push && rule->pc.base == REG_ALT)
                 : !info->calls_push && rule->pc.offset == 0 &&
                       (rule->pc.base == REG_LR || rule->pc.base == REG_ALT);
 }

@@ -24,6 +24,8 @@ foreach name : [
   'socket_memory',
   'target_xml',
   'pacer',
+  'riscv_cpu',
+  'unwind_riscv',
   'unwind_x86',
 ]
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [core, cmocka]),
