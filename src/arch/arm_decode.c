@@ -5,7 +5,13 @@
 
 #define MAX_CONDITIONAL_RUN 16
 
-enum { OP_SUB = 2, OP_ADD = 4, OP_FIRST_TEST = 8, OP_LAST_TEST = 11, OP_MOV = 13 };
+enum {
+    OP_SUB = 2,
+    OP_ADD = 4,
+    OP_FIRST_TEST = 8,
+    OP_LAST_TEST = 11,
+    OP_MOV = 13
+};
 
 static uint32_t rotated_immediate(uint32_t code)
 {
@@ -190,6 +196,20 @@ static void conditional(Instruction *out, uint32_t code, uint64_t address)
         arm_coprocessor(out, code);
 }
 
+// `mov lr, pc` and a jump: a call on ARMv4, and clang's call of a function that never returns.
+static bool is_split_call(const uint8_t *code, size_t size)
+{
+    uint32_t words[2];
+    if (size < sizeof words)
+        return false;
+    memcpy(words, code, sizeof words);
+    if ((words[0] & 0x0fffffff) != 0x01a0e00f || words[0] >> 28 != words[1] >> 28)
+        return false;
+    Instruction jump;
+    isa_decode(ISA_ARM, code + 4, 4, 0, &jump);
+    return jump.flow == FLOW_JUMP || jump.flow == FLOW_JUMP_INDIRECT || jump.flow == FLOW_RETURN;
+}
+
 bool arm_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address, Instruction *out)
 {
     uint32_t word;
@@ -198,10 +218,14 @@ bool arm_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address, Ins
     memcpy(&word, code, sizeof word);
     out->length = sizeof word;
     out->conditional = word >> 28 < ARM_ALWAYS;
-    if (word >> 28 > ARM_ALWAYS)
+    if (word >> 28 > ARM_ALWAYS) {
         unconditional(out, word, address);
-    else
+    } else if (is_split_call(code, size)) {
+        out->length = 2 * sizeof word;
+        out->flow = FLOW_CALL;
+    } else {
         conditional(out, word, address);
+    }
     return true;
 }
 

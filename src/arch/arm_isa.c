@@ -183,16 +183,16 @@ static void leave_trap(uint64_t status, Resumption *resumption)
 }
 
 // The record is the one that the AAPCS and clang lay out. gcc's are read from the code.
-#define BOTH_ENCODINGS                                                                         \
-    .word_bytes = 4,                                                                           \
-    .machine = {[REG_SP] = ARM_SP,                                                             \
-                [REG_FP] = ARM_FP,                                                             \
-                [REG_LR] = ARM_LR,                                                             \
-                [REG_ALT] = ARM_R7,                                                            \
-                [REG_TRAP_PC] = MACHINE_UNKNOWN,                                               \
-                [REG_TRAP_STATUS] = MACHINE_TRAP_STATUS,                                       \
-                [REG_TRAP_SP] = MACHINE_TRAP_SP},                                              \
-    .kept_by_calls = 0x0ff0 | 1U << ARM_SP, .record_link = 0, .record_return = 4,              \
+#define BOTH_ENCODINGS                                                            \
+    .word_bytes = 4,                                                              \
+    .machine = {[REG_SP] = ARM_SP,                                                \
+                [REG_FP] = ARM_FP,                                                \
+                [REG_LR] = ARM_LR,                                                \
+                [REG_ALT] = ARM_R7,                                               \
+                [REG_TRAP_PC] = MACHINE_UNKNOWN,                                  \
+                [REG_TRAP_STATUS] = MACHINE_TRAP_STATUS,                          \
+                [REG_TRAP_SP] = MACHINE_TRAP_SP},                                 \
+    .kept_by_calls = 0x0ff0 | 1U << ARM_SP, .record_link = 0, .record_return = 4, \
     .record_caller_sp = -1, .clean_return = clean_return, .leave_trap = leave_trap
 
 const IsaInfo isa_arm = {

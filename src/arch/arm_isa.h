@@ -3,7 +3,13 @@
 
 #include "arch/isa.h"
 
-enum { ARM_R7 = 7, ARM_FP = 11, ARM_SP = 13, ARM_LR = 14, ARM_PC = 15 };
+enum {
+    ARM_R7 = 7,
+    ARM_FP = 11,
+    ARM_SP = 13,
+    ARM_LR = 14,
+    ARM_PC = 15
+};
 
 #define ARM_ALWAYS 14 // as a condition
 

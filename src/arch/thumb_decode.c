@@ -7,7 +7,11 @@
 #define IT_REACH 7
 #define LOOK_BEHIND 24
 
-enum { OP_ORR = 2, OP_ADD = 8, OP_SUB = 13 };
+enum {
+    OP_ORR = 2,
+    OP_ADD = 8,
+    OP_SUB = 13
+};
 
 static bool starts_wide(uint16_t half)
 {

@@ -170,7 +170,10 @@ static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const S
         return rule;
     if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_FP))
         rule = rule_from_code(request, &exit);
-    if (!exit.returns && rule.anchor.base != isa_info(request->isa)->record_register)
+    const IsaInfo *info = isa_info(request->isa);
+    // What a compiler made to save its link register has a caller, even if it never returns.
+    bool was_called = !info->calls_push && (rule.flags & RULE_FROM_TABLE) && rule.pc.bytes;
+    if (!exit.returns && !was_called && rule.anchor.base != info->record_register)
         rule.flags |= RULE_MAYBE_STUB;
     return rule;
 }

@@ -60,3 +60,7 @@ endforeach
 test('unwind_a64', executable('test_unwind_a64', 'test_unwind_a64.c', 'image_fixture.c',
     dependencies: [core, cmocka]),
   protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
+
+test('unwind_arm', executable('test_unwind_arm', 'test_unwind_arm.c', 'image_fixture.c',
+    dependencies: [core, cmocka]),
+  protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
