@@ -26,17 +26,25 @@ static uint64_t called_store(Memory *code, uint64_t address)
     return distance > 0 && distance <= MAX_LOOP_BYTES && stores_target(code, target) ? target : 0;
 }
 
-Rule retpoline_rule(const ScanRequest *request)
+static Rule thunk_rule(int64_t pushed)
 {
-    // One that is inlined, and so does not start its function, has that function's frame below it.
-    uint64_t store = request->isa == ISA_X86_64 && request->function_end && !request->is_return
-                         ? called_store(request->code, request->function_start)
-                         : 0;
-    if (!store || request->address > store + STORE_BYTES)
-        return rule_new(RULE_NONE, request->isa);
-    int64_t pushed = request->address == request->function_start ? 0 : WORD;
     Rule rule = rule_new(RULE_CALL, ISA_X86_64);
     rule.pc = place_saved(REG_SP, pushed, WORD);
     rule.registers[REG_SP] = place_value(REG_SP, pushed + WORD);
     return rule;
+}
+
+Rule retpoline_rule(const ScanRequest *request)
+{
+    // One that is inlined, and so does not start its function, has that function's frame below it.
+    if (request->isa != ISA_X86_64 || !request->function_end || request->is_return ||
+        !called_store(request->code, request->function_start))
+        return rule_new(RULE_NONE, request->isa);
+    // One symbol may cover a row of thunks.
+    for (uint64_t into = 0; into <= CALL_BYTES + MAX_LOOP_BYTES + STORE_BYTES; into++) {
+        uint64_t store = called_store(request->code, request->address - into);
+        if (store && request->address <= store + STORE_BYTES)
+            return thunk_rule(into ? WORD : 0);
+    }
+    return rule_new(RULE_NONE, request->isa);
 }

@@ -186,12 +186,13 @@ static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRe
     const Placement *at = &code->placement;
     const OrcTable *orc =
         at->image && request->isa == ISA_X86_64 ? tables_of(book, at->index)->orc : NULL;
-    Rule rule = orc ? orc_table_rule(orc, at->address, request->is_return)
-                    : rule_new(RULE_NONE, request->isa);
+    // Even ORC is wrong in a retpoline's last instruction.
+    Rule rule = retpoline_rule(request);
+    if (rule.kind == RULE_NONE && orc)
+        rule = orc_table_rule(orc, at->address, request->is_return);
     if (rule.kind != RULE_NONE || book->method == CALL_GRAPH_ORC)
         return rule;
-    rule = retpoline_rule(request);
-    return rule.kind != RULE_NONE ? rule : rule_without_orc(book, code, request, orc != NULL);
+    return rule_without_orc(book, code, request, orc != NULL);
 }
 
 static Rule make_rule(const Rulebook *book, const Frame *frame, Memory *guest)

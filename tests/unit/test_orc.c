@@ -120,6 +120,9 @@ static void test_a_retpoline(void **state)
     ASSERT_PLACE(retpoline_rule(&request).pc, place_saved(REG_SP, 0, 8));
     request.address = CODE + 10;
     ASSERT_PLACE(retpoline_rule(&request).pc, place_saved(REG_SP, 8, 8));
+    PUT_CODE(guest, 16, "\xe8\x01\0\0\0\xcc\x48\x89\x04\x24\xc3");
+    request.address = CODE + 16;
+    ASSERT_PLACE(retpoline_rule(&request).pc, place_saved(REG_SP, 0, 8));
     PUT_CODE(guest, 6, "\x90");
     assert_int_equal(retpoline_rule(&request).kind, RULE_NONE);
 }
