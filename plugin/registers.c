@@ -4,12 +4,26 @@
 
 #include "qemu_api.h"
 
+static const QemuRegister *register_at(GArray *all, guint index)
+{
+    return (const QemuRegister *)(all->data + (size_t)index * g_array_get_element_size(all));
+}
+
+static const Arch *choose_table(const Arch *arch, GArray *all)
+{
+    for (guint i = 0; arch->narrower && i < all->len; i++) {
+        if (g_strcmp0(register_at(all, i)->name, arch->own_register) == 0)
+            return arch;
+    }
+    return arch->narrower ? arch->narrower : arch;
+}
+
 static void find_handles(RegisterReader *reader, const Arch *arch)
 {
     GArray *all = qemu.registers();
-    guint stride = g_array_get_element_size(all);
+    arch = reader->arch = choose_table(arch, all);
     for (guint i = 0; i < all->len; i++) {
-        const QemuRegister *offered = (const QemuRegister *)(all->data + (size_t)i * stride);
+        const QemuRegister *offered = register_at(all, i);
         for (unsigned index = 0; index < arch->register_count; index++) {
             const char *const *names = arch->registers[index].names;
             // The first spelling wins where a CPU has both.
@@ -29,6 +43,7 @@ bool register_reader_read(RegisterReader *reader, const Arch *arch, CpuState *st
 {
     if (!reader->value)
         find_handles(reader, arch);
+    arch = reader->arch;
     RawRegisters raw = {0};
     for (unsigned index = 0; index < arch->register_count; index++) {
         if (!(reader->found >> index & 1))

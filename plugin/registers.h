@@ -6,6 +6,7 @@
 #include "arch/arch.h"
 
 typedef struct {
+    const Arch *arch;  // of this vCPU
     GByteArray *value; // NULL until the handles have been looked up
     uint32_t found;
     void *handles[ARCH_MAX_REGISTERS];

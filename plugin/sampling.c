@@ -86,6 +86,21 @@ static uint64_t true_address(uint64_t pc, uint64_t translated)
     return pc + PAGE_OFFSET(translated - pc);
 }
 
+// False, with the time counted as lost, in AArch32 code on a 64-bit CPU: QEMU shows a plugin
+// none of its registers.
+static bool read_state(Cpu *cpu, uint64_t translated, CpuState *state)
+{
+    if (!register_reader_read(&cpu->registers, arch, state))
+        return false;
+    if (state->maybe_stale && translated <= UINT32_MAX && state->pc != translated) {
+        if (cpu->capturer)
+            cpu->capturer->lost_until_ns = clock_now_ns();
+        return false;
+    }
+    state->pc = true_address(state->pc, translated);
+    return true;
+}
+
 static void on_due(unsigned index, void *address)
 {
     Words *words = qemu.scoreboard_find(scoreboard, index);
@@ -95,11 +110,11 @@ static void on_due(unsigned index, void *address)
     atomic_store(&words->due, 0);
     const Attachment *attachment = atomic_load(&attached);
     Capture *capture = attachment ? begin_capture(cpu, CAPTURE_BLOCK) : NULL;
-    if (capture && register_reader_read(&cpu->registers, arch, &capture->state)) {
+    if (capture && read_state(cpu, (uintptr_t)address, &capture->state)) {
         uint64_t latest = atomic_load_explicit(&words->latest, memory_order_relaxed);
         if (latest >= FIRST_BLOCK && latest < MAX_BLOCKS)
             capture->previous = blocks[latest];
-        capture->state.pc = true_address(capture->state.pc, (uintptr_t)address);
+        capture->state.halted = false;
         capture->state.halted_known = true;
         capture->shift = capture->state.pc - (uintptr_t)address;
         capturer_send(cpu->capturer, attachment, arch, index);
@@ -131,8 +146,7 @@ static void on_halt(unsigned index, void *address)
     atomic_store(&words->latest, HALTED);
     if (!claim(cpu))
         return;
-    if (register_reader_read(&cpu->registers, arch, &state)) {
-        state.pc = true_address(state.pc, (uintptr_t)address);
+    if (read_state(cpu, (uintptr_t)address, &state)) {
         state.halted = state.halted_known = true;
         if (state.pc != cpu->halt.pc || state.registers[REG_SP] != cpu->halt.registers[REG_SP] ||
             state.interrupts_masked != cpu->halt.interrupts_masked)

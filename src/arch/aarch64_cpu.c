@@ -56,10 +56,12 @@ static const RegisterName registers[RAW_COUNT] = {
 };
 
 #define PSTATE_LEVEL(pstate) ((unsigned)((pstate) >> 2) & 3)
+#define PSTATE_AARCH32 (1U << 4)
 #define PSTATE_IRQ_MASKED (1U << 7)
 #define SCTLR_MMU 1U
 #define HCR_STAGE_2 1U
 #define HCR_TRAP_GENERAL (UINT64_C(1) << 27)
+#define HCR_EL1_AARCH64 (UINT64_C(1) << 31)
 #define HCR_HOST (UINT64_C(1) << 34)
 #define TTBR_ADDRESS UINT64_C(0x0000fffffffffffe)
 
@@ -107,7 +109,19 @@ static void interpret_aarch64(const RawRegisters *raw, CpuState *state)
         copy_register(raw, RAW_ELR + level - 1, state, REG_TRAP_PC);
         copy_register(raw, RAW_SPSR + level - 1, state, REG_TRAP_STATUS);
         copy_register(raw, RAW_SP_EL0, state, REG_TRAP_SP);
+        // After a return to AArch32, the registers stay as that return found them.
+        state->maybe_stale = state->registers[REG_TRAP_STATUS] & PSTATE_AARCH32;
     }
+}
+
+static void interpret_aarch32(const RawRegisters *raw, CpuState *state)
+{
+    copy_register(raw, RAW_R7, state, REG_ALT);
+    arm_apply_status(raw->values[RAW_PSR], state);
+    // The tables are known only for a program of a 64-bit kernel.
+    if (state->user &&
+        (PSTATE_LEVEL(raw->values[RAW_PSTATE]) == 1 || (raw->values[RAW_HCR] & HCR_EL1_AARCH64)))
+        read_mmu(raw, 0, state);
 }
 
 static bool interpret(const RawRegisters *raw, CpuState *state)
@@ -116,13 +130,10 @@ static bool interpret(const RawRegisters *raw, CpuState *state)
     copy_register(raw, RAW_SP, state, REG_SP);
     copy_register(raw, RAW_FP, state, REG_FP);
     copy_register(raw, RAW_LR, state, REG_LR);
-    if (raw_registers_has(raw, RAW_PSR)) {
-        copy_register(raw, RAW_R7, state, REG_ALT);
-        arm_apply_status(raw->values[RAW_PSR], state);
-    } else {
+    if (raw_registers_has(raw, RAW_PSR))
+        interpret_aarch32(raw, state);
+    else
         interpret_aarch64(raw, state);
-    }
-    arm_detect_powered_off(state);
     return raw_registers_has(raw, RAW_PC);
 }
 
@@ -133,7 +144,9 @@ const Arch arch_aarch64 = {
     .word_bytes = 8,
     .registers = registers,
     .register_count = RAW_COUNT,
-    .halt_codes = {0xd503207f},
+    .halt_codes = {0xd503207f, ARM_HALT_CODES},
+    .narrower = &arch_arm,
+    .own_register = "x30",
     .interpret = interpret,
     .translate = arm_translate,
 };

@@ -44,6 +44,8 @@ typedef struct {
     bool cannot_wake; // every source of interrupts is switched off
     bool halted;
     bool halted_known; // if not, the instruction before the pc decides
+    // The vCPU may be in AArch32, of which QEMU's 64-bit register file shows nothing.
+    bool maybe_stale;
 } CpuState;
 
 // How QEMU names a register that an architecture needs.
@@ -77,14 +79,17 @@ static inline bool raw_registers_has(const RawRegisters *raw, unsigned index)
 }
 
 // To port qprof, fill in one of these and list it in arch.c.
-typedef struct {
+typedef struct Arch {
     const char *name;         // as in qemu-system-NAME, and in recordings
     const char *gdb_name;     // target.xml's <architecture>
     uint16_t elf_machines[2]; // the code that it can run, its own first; 0 for none
     unsigned word_bytes;
     const RegisterName *registers;
     unsigned register_count;
-    uint32_t halt_codes[3]; // instructions that wait for an interrupt, as little-endian numbers
+    uint32_t halt_codes[4]; // instructions that wait for an interrupt, as little-endian numbers
+    // The table of other CPUs that the same QEMU emulates, which lack the register so named.
+    const struct Arch *narrower;
+    const char *own_register;
     // False if the pc is missing.
     bool (*interpret)(const RawRegisters *raw, CpuState *state);
     // Walks the page tables in `physical`. Called only when the MMU is enabled.

@@ -79,14 +79,6 @@ void arm_apply_status(uint64_t status, CpuState *state)
     state->interrupts_masked = status & PSR_IRQ_MASKED;
 }
 
-void arm_detect_powered_off(CpuState *state)
-{
-    const uint64_t *values = state->registers;
-    if (state->interrupts_masked && !state->user && !state->mmu.enabled &&
-        !(values[REG_SP] | values[REG_FP] | values[REG_LR] | values[REG_ALT]))
-        state->halted = state->halted_known = state->mmu_known = true;
-}
-
 static unsigned current_bank(const RawRegisters *raw)
 {
     unsigned mode = raw->values[RAW_CPSR] & PSR_MODE;
@@ -141,7 +133,6 @@ static bool interpret(const RawRegisters *raw, CpuState *state)
     } else {
         arm_apply_status(raw->values[RAW_CPSR], state);
         read_mmu(raw, state);
-        arm_detect_powered_off(state);
     }
     return raw_registers_has(raw, RAW_PC);
 }
@@ -153,7 +144,7 @@ const Arch arch_arm = {
     .word_bytes = 4,
     .registers = registers,
     .register_count = RAW_COUNT,
-    .halt_codes = {0xe320f003, 0xbf30, 0x8003f3af},
+    .halt_codes = {ARM_HALT_CODES},
     .interpret = interpret,
     .translate = arm_translate,
 };

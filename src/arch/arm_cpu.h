@@ -6,6 +6,9 @@
 extern const Arch arch_aarch64;
 extern const Arch arch_arm;
 
+// `wfi` in ARM code, and in both sizes of Thumb. None is an instruction of A64.
+#define ARM_HALT_CODES 0xe320f003, 0xbf30, 0x8003f3af
+
 // For Mmu.format. Mmu.root holds the two TTBRs, and Mmu.control the TCR or TTBCR.
 enum {
     ARM_PAGING_64_TWO_RANGES, // EL1 and EL0, or EL2 as a host
@@ -20,6 +23,3 @@ bool arm_translate(const Mmu *mmu, Memory *physical, uint64_t address, uint64_t 
 
 // Fills in what the status register of an A- or R-profile CPU in AArch32 tells.
 void arm_apply_status(uint64_t status, CpuState *state);
-
-// QEMU's dump does not say that a vCPU is powered off, but such a one has its reset values still.
-void arm_detect_powered_off(CpuState *state);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "qemu/gdb_packet.h"
+#include "qemu/register_dump.h"
 
 #define MAX_CPUS 4096
 #define MAX_THREAD_ID 0xffff
@@ -14,6 +15,7 @@ typedef struct {
     unsigned halted_reply;
     unsigned general_reply; // those of the `p` packets follow it
     bool present;
+    RawRegisters raw;
     CpuState state;
 } Cpu;
 
@@ -30,6 +32,8 @@ GdbCpus *gdb_cpus_new(const Guest *guest, GError **error)
 {
     const TargetXml *target = gdb_target(guest->gdb);
     const Arch *arch = guest->arch;
+    if (arch->narrower && !target_xml_find(target, arch->own_register))
+        arch = arch->narrower;
     if (g_strcmp0(target->architecture, arch->gdb_name) != 0) {
         error_set(error, ERROR_UNAVAILABLE, "the gdbstub describes a CPU of kind %s, not %s",
                   target->architecture ? target->architecture : "unknown", arch->gdb_name);
@@ -167,22 +171,54 @@ static void parse_halted(const GdbCpus *cpus, Cpu *cpu)
     cpu->state.halted_known = cpu->state.halted || strstr(text->str, "[running");
 }
 
-void gdb_cpus_parse(GdbCpus *cpus)
+static void apply_dump(const GdbCpus *cpus, Cpu *cpu, const RawRegisters *dumped)
 {
+    for (unsigned i = 0; i < cpus->arch->register_count; i++) {
+        if (raw_registers_has(dumped, i))
+            raw_registers_set(&cpu->raw, i, dumped->values[i]);
+    }
+    CpuState before = cpu->state;
+    cpu->present = cpus->arch->interpret(&cpu->raw, &cpu->state);
+    cpu->state.halted = before.halted;
+    cpu->state.halted_known = before.halted_known;
+    cpu->state.maybe_stale = false;
+}
+
+// The monitor shows the registers of whichever execution state a vCPU is in.
+static bool refresh_stale(GdbCpus *cpus, GError **error)
+{
+    g_autofree char *dump = gdb_monitor(cpus->gdb, "info registers -a", error);
+    uint32_t index;
+    RawRegisters dumped;
+    for (const char *rest = dump; rest && register_dump_next(cpus->arch, &rest, &index, &dumped);) {
+        for (unsigned position = 0; position < cpus->list->len; position++) {
+            Cpu *cpu = &g_array_index(cpus->list, Cpu, position);
+            if (cpu->index == index && cpu->present && cpu->state.maybe_stale)
+                apply_dump(cpus, cpu, &dumped);
+        }
+    }
+    return dump != NULL;
+}
+
+bool gdb_cpus_parse(GdbCpus *cpus, GError **error)
+{
+    bool any_stale = false;
     for (unsigned position = 0; position < cpus->list->len; position++) {
         Cpu *cpu = &g_array_index(cpus->list, Cpu, position);
-        RawRegisters raw = parse_registers(cpus, cpu);
+        cpu->raw = parse_registers(cpus, cpu);
         // After a refused selection, the registers are another vCPU's.
         cpu->present = strcmp(gdb_reply(cpus->gdb, cpu->select_reply), "OK") == 0 &&
-                       cpus->arch->interpret(&raw, &cpu->state);
+                       cpus->arch->interpret(&cpu->raw, &cpu->state);
         if (cpu->present && cpus->asks_halted)
             parse_halted(cpus, cpu);
+        any_stale |= cpu->present && cpu->state.maybe_stale;
     }
+    return !any_stale || refresh_stale(cpus, error);
 }
 
 const CpuState *gdb_cpus_state(const GdbCpus *cpus, unsigned position, uint32_t *cpu)
 {
     const Cpu *found = &g_array_index(cpus->list, Cpu, position);
     *cpu = found->index;
-    return found->present ? &found->state : NULL;
+    return found->present && !found->state.maybe_stale ? &found->state : NULL;
 }

@@ -17,7 +17,8 @@ unsigned gdb_cpus_count(const GdbCpus *cpus);
 void gdb_cpus_queue(GdbCpus *cpus);
 
 // Takes in their replies. Call it before any further exchange.
-void gdb_cpus_parse(GdbCpus *cpus);
+// It may make an exchange of its own.
+bool gdb_cpus_parse(GdbCpus *cpus, GError **error);
 
 // What was read of the vCPU at `position` in the list; NULL if it has gone.
 const CpuState *gdb_cpus_state(const GdbCpus *cpus, unsigned position, uint32_t *cpu);

@@ -130,7 +130,8 @@ static TakeResult sample_while_paused(GdbSampler *self, GError **error)
     if (result == TAKE_GUEST_PAUSED && !self->snapshot)
         return result;
     socket_memory_accept_forecast(self->memory);
-    gdb_cpus_parse(self->cpus);
+    if (!gdb_cpus_parse(self->cpus, error))
+        return TAKE_FAILED;
     for (unsigned i = 0; i < gdb_cpus_count(self->cpus); i++) {
         uint32_t cpu;
         const CpuState *state = gdb_cpus_state(self->cpus, i, &cpu);

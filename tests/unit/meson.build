@@ -4,6 +4,7 @@ cmocka = dependency('cmocka')
 foreach name : [
   'gdb_chardev',
   'accounting',
+  'arm_cpu',
   'cursor',
   'cfi',
   'orc',

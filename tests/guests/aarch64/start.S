@@ -94,9 +94,22 @@ begin_function fault_stub
     eret
 end_function fault_stub
 
+#ifdef GUEST_AARCH32_USER
+    .org 0x600
+#else
     .org 0x400
+#endif
 begin_function user_exit_stub
     CFI(.cfi_startproc)
+#ifdef GUEST_AARCH32_USER
+    /* AArch32 keeps only the lower halves of registers. */
+    ldp x19, x20, [sp, #16]
+    ldp x21, x22, [sp, #32]
+    ldp x23, x24, [sp, #48]
+    ldp x25, x26, [sp, #64]
+    ldp x27, x28, [sp, #80]
+    ldp x29, x30, [sp], #96
+#endif
     ret
     CFI(.cfi_endproc)
 end_function user_exit_stub
@@ -106,7 +119,19 @@ end_function user_exit_stub
 begin_function user_enter
     CFI(.cfi_startproc)
     msr elr_el1, x1
-    mov x1, #0x3c0 /* EL0, with everything masked */
+#ifdef GUEST_AARCH32_USER
+    stp x29, x30, [sp, #-96]!
+    stp x19, x20, [sp, #16]
+    stp x21, x22, [sp, #32]
+    stp x23, x24, [sp, #48]
+    stp x25, x26, [sp, #64]
+    stp x27, x28, [sp, #80]
+    mov x11, #0
+    mov x14, #0
+    mov x1, #0x1d0 /* user mode, with everything masked */
+#else
+    mov x1, #0x3c0 /* EL0, likewise */
+#endif
     msr spsr_el1, x1
     eret
     CFI(.cfi_endproc)
@@ -116,6 +141,9 @@ end_function user_enter
     .balign 4096
     .globl user_program
 user_program:
+#ifdef GUEST_AARCH32_USER
+    .word 0xe2500001, 0x1afffffd, 0xef000000 /* subs r0, r0, #1; bne user_program; svc #0 */
+#endif
     mov x1, x29
     mov x2, x30
     mov x29, #0
