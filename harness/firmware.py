@@ -1,6 +1,7 @@
 """Builds tests/guests/firmware, which runs from the PC's reset vector."""
 
 import subprocess
+from pathlib import Path
 
 from harness.bare import SOURCES
 from harness.files import built
@@ -13,7 +14,7 @@ def guest(arch: str = "x86_64", flags: tuple[str, ...] = ()) -> Guest:
         "clang", f"--target={arch}-linux-gnu", "-nostdlib", "-static", "-fuse-ld=lld",
         "-Wl,-Ttext=0xf0000,--build-id=none", *flags, str(source),
     ]
-    inputs = [*command, source, SOURCES / "assembly.inc"]
+    inputs: list[str | Path] = [*command, source, SOURCES / "assembly.inc"]
     elf = built("firmware.elf", inputs, lambda to: subprocess.check_call([*command, "-o", to]))
     rom = built(
         "firmware.rom",
