@@ -202,10 +202,9 @@ static Rule trap_rule(bool saves_registers)
     return rule;
 }
 
-static Rule rule_of(const Entry *entry, bool in_call)
+static Rule rule_of(const Entry *entry, bool is_no_thunk)
 {
-    // The old mark also stands on thunks and the like, but those make no calls that return.
-    if (entry->type == FRAME_LAST || (entry->type == FRAME_LAST_OR_UNKNOWN && in_call))
+    if (entry->type == FRAME_LAST || (entry->type == FRAME_LAST_OR_UNKNOWN && is_no_thunk))
         return rule_new(RULE_END, ISA_X86_64);
     Place anchor = anchor_of(entry);
     if (entry->type < FRAME_CALL || anchor.base == BASE_NONE)
@@ -222,9 +221,9 @@ static Rule rule_of(const Entry *entry, bool in_call)
     return rule;
 }
 
-Rule orc_table_rule(const OrcTable *table, uint64_t address, bool in_call)
+Rule orc_table_rule(const OrcTable *table, uint64_t address, bool is_no_thunk)
 {
     size_t above = address_index_count(table->entries, address);
-    return above ? rule_of(&g_array_index(table->entries, Entry, above - 1), in_call)
+    return above ? rule_of(&g_array_index(table->entries, Entry, above - 1), is_no_thunk)
                  : rule_new(RULE_NONE, ISA_X86_64);
 }

@@ -19,5 +19,5 @@ OrcTable *orc_table_new(const OrcSections *sections, GError **error);
 void orc_table_free(OrcTable *table);
 
 // The rule at one of the file's addresses; RULE_NONE if there is none that can be followed.
-// `in_call` says that the address is that of a call which has not come back.
-Rule orc_table_rule(const OrcTable *table, uint64_t address, bool in_call);
+// Before 6.4, thunks bear the same mark as the outermost frame; it is believed if `is_no_thunk`.
+Rule orc_table_rule(const OrcTable *table, uint64_t address, bool is_no_thunk);

@@ -155,7 +155,7 @@ static Rule rule_from_exidx(const CodeView *code, const ScanRequest *request, co
 }
 
 static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const ScanRequest *request,
-                             bool has_orc)
+                             const OrcTable *orc)
 {
     ScanExit exit = scan_to_exit(request);
     if (exit.rule.kind == RULE_TRAP)
@@ -165,9 +165,9 @@ static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const S
         rule = cfi_check(&rule, request, &exit);
     if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_DWARF))
         rule = rule_from_exidx(code, request, &exit);
-    // What ORC leaves out and never returns is entry code, whose stack is not its own yet.
-    if (rule.kind == RULE_NONE && has_orc && !exit.returns)
-        return rule;
+    // What ORC leaves open and never returns is entry code, which nothing has called.
+    if (rule.kind == RULE_NONE && orc && !exit.returns)
+        return orc_table_rule(orc, code->placement.address, true);
     if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_FP))
         rule = rule_from_code(request, &exit);
     const IsaInfo *info = isa_info(request->isa);
@@ -192,7 +192,7 @@ static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRe
         rule = orc_table_rule(orc, at->address, request->is_return);
     if (rule.kind != RULE_NONE || book->method == CALL_GRAPH_ORC)
         return rule;
-    return rule_without_orc(book, code, request, orc != NULL);
+    return rule_without_orc(book, code, request, orc);
 }
 
 static Rule make_rule(const Rulebook *book, const Frame *frame, Memory *guest)
