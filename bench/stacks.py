@@ -2,6 +2,7 @@
 
 import itertools
 import tempfile
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -13,15 +14,16 @@ VERSION = "10.0"
 ARCHES = ("x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32")
 BUILDS = {"fp": "Frame pointers", "cfi": "CFI"}
 COLUMNS = tuple(itertools.product(BUILDS, ("plugin", "gdb")))
-# For each second of --seconds. A share is no speed, so one run of each will do.
-SAMPLES = {"plugin": 1500, "gdb": 400}
+# The part of --seconds that a cell takes. A share is no speed, so one run of each will do.
+LENGTHS = {"plugin": 0.25, "gdb": 0.75}
 
 
 def record(guest: qemu.Guest, sampler: str, effort: Effort) -> dict[Stack, int]:
     with tempfile.TemporaryDirectory() as folder:
         qprof = Qprof(Path(folder))
         with qemu.Machine(guest, VERSION, extra=sampling.qemu_flags(qprof, sampler)) as machine:
-            sampling.record_samples(qprof, machine, sampler, int(SAMPLES[sampler] * effort.seconds))
+            with sampling.recording(qprof, machine, sampler):
+                time.sleep(LENGTHS[sampler] * effort.seconds)
         return qprof.folded()
 
 

@@ -33,7 +33,7 @@ def recording(
     qprof: Qprof, machine: qemu.Machine, sampler: str, *flags: Argument
 ) -> Iterator[None]:
     """Samples throughout the `with` block, as fast as a guest can bear."""
-    pace: tuple[Argument, ...] = () if sampler == "plugin" else ("--max-pause", 50)
+    pace = [] if sampler == "plugin" else ["--max-pause", "50"]
     target: tuple[Argument, ...] = ("-k", machine.guest.elf, "--qmp", machine.qmp)
     qprof.data.unlink(missing_ok=True)
     with qprof.start("record", *target, "--sampler", sampler, *pace, *flags) as record:
@@ -58,4 +58,4 @@ def wait_for_report(qprof: Qprof, enough: Callable[[Any], bool]) -> Any:
 def record_samples(qprof: Qprof, machine: qemu.Machine, sampler: str, count: int) -> None:
     """At least that many, however busy the host is."""
     with recording(qprof, machine, sampler):
-        wait_for_report(qprof, lambda report: report["samples"]["total"] >= count)
+        wait_for_report(qprof, lambda report: int(report["samples"]["total"]) >= count)

@@ -184,9 +184,8 @@ INLINE uint64_t read_time(void)
 #else
     uint32_t high, low, again;
 
-    do
-        __asm__ volatile("rdtimeh %0; rdtime %1; rdtimeh %2" : "=r"(high), "=r"(low), "=r"(again));
-    while (high != again);
+    __asm__ volatile("1: rdtimeh %0; rdtime %1; rdtimeh %2; bne %0, %2, 1b"
+                     : "=r"(high), "=r"(low), "=r"(again));
     return (uint64_t)high << 32 | low;
 #endif
 }
