@@ -74,7 +74,8 @@ static bool must_be_machine_mode(const RawRegisters *raw)
 static void take_register(const RawRegisters *raw, unsigned index, Register reg, CpuState *state)
 {
     state->registers[reg] = raw->values[index];
-    state->known |= (uint32_t)raw_registers_has(raw, index) << reg;
+    if (raw_registers_has(raw, index))
+        state->known |= 1U << reg;
 }
 
 static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, CpuState *state)
