@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -92,8 +93,11 @@ void progress_end(const Session *session)
         rate_of(session), cpus > 1 ? "each of " : "", cpus, cpus == 1 ? "" : "s",
         (double)session->totals.paused_ns / NS_PER_SECOND, paused_percent(session));
     if (session->totals.lost_samples)
-        command_warn("%" PRIu64 " samples were lost because qprof fell behind; lower -F",
-                     session->totals.lost_samples);
+        command_warn("%" PRIu64 " samples were lost because qprof fell behind; lower -F%s",
+                     session->totals.lost_samples,
+                     strcmp(session->setup.arch, "aarch64") == 0
+                         ? ". The plugin also loses all AArch32 code; for that use --sampler gdb"
+                         : "");
     if (session->pacer.put_off > session->pacer.taken / 10 &&
         rate_of(session) < LOW_RATE * session->setup.frequency)
         command_note(
