@@ -10,6 +10,7 @@ void machine_init(Machine *machine, const IsaInfo *info)
         machine->registers[reg] = place_value(reg, 0);
     machine->anchor = UNKNOWN;
     machine->store_count = 0;
+    machine->addend = MACHINE_UNKNOWN;
     machine->stack_register = info->machine[REG_SP];
 }
 
@@ -73,11 +74,32 @@ static void store(Machine *machine, Value address, Value value)
         *slot = (MachineStore){address, value};
 }
 
-static Value combine(const Machine *machine, const Effect *effect)
+// A vector has no free register. To test the stack pointer, it adds one to it, and subtracts
+// both out again.
+static Value combine_registers(Machine *machine, const Effect *effect)
+{
+    Value first = machine->registers[effect->base];
+    Value second = machine->registers[effect->offset];
+    unsigned stack = machine->stack_register;
+    if (first.bytes || second.bytes || second.base >= MACHINE_ZERO)
+        return UNKNOWN;
+    if (effect->kind == EFFECT_ADD) {
+        if (effect->value != stack || first.base != stack || machine->addend != MACHINE_UNKNOWN)
+            return UNKNOWN;
+        machine->addend = second.base;
+        return plus(place_value(MACHINE_SUM, first.offset), second.offset);
+    }
+    if (first.base != MACHINE_SUM || (second.base != stack && second.base != machine->addend))
+        return UNKNOWN;
+    first.base = second.base == stack ? machine->addend : stack;
+    return plus(first, (int64_t) - (uint64_t)second.offset);
+}
+
+static Value combine(Machine *machine, const Effect *effect)
 {
     Value other = machine->registers[effect->offset];
     if (other.base != MACHINE_ZERO || other.bytes)
-        return UNKNOWN;
+        return combine_registers(machine, effect);
     uint64_t amount = (uint64_t)other.offset;
     return plus(machine->registers[effect->base],
                 (int64_t)(effect->kind == EFFECT_ADD ? amount : -amount));

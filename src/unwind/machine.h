@@ -7,6 +7,8 @@
 
 // As a Value's base: Machine.anchor.
 #define MACHINE_ANCHOR MACHINE_COUNT
+// As a Value's base: the stack pointer plus the register Machine.addend.
+#define MACHINE_SUM (MACHINE_COUNT + 1)
 
 // A Place whose base is a machine register as it was at the start, or MACHINE_UNKNOWN.
 typedef Place Value;
@@ -20,6 +22,7 @@ typedef struct {
     Value registers[MACHINE_COUNT];
     Value anchor; // the one loaded pointer through which further loads are followed
     unsigned stack_register;
+    unsigned addend;
     unsigned store_count;
     MachineStore stores[MACHINE_MAX_STORES];
 } Machine;

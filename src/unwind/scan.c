@@ -84,7 +84,9 @@ static bool may_visit(Scan *scan, const Path *path)
     if (scan->budget == 0)
         return false;
     scan->budget--;
-    return g_hash_table_add(scan->visited, GSIZE_TO_POINTER(path->address));
+    // A way that has lost the stack pointer must not bar one that has it.
+    bool lost = path->machine.registers[path->machine.stack_register].base == MACHINE_UNKNOWN;
+    return g_hash_table_add(scan->visited, GSIZE_TO_POINTER(path->address << 1 | lost));
 }
 
 // Instructions that share a condition run all or not at all. Returns where they end.

@@ -209,6 +209,19 @@ static void a_stub_whose_stack_is_lost_names_no_false_caller(void **state)
     assert_int_equal(rule.pc.base, BASE_NONE);
 }
 
+static void a_vector_may_check_for_overflow_without_a_free_register(void **state)
+{
+    g_autoptr(FakeGuest) guest =
+        assemble("add sp, sp, x0; sub x0, sp, x0; tbnz x0, #14, 2f; sub x0, sp, x0;"
+                 "sub sp, sp, x0; 1: ldr x1, [sp], #16; msr elr_el1, x1; eret;"
+                 "2: adr x0, 1b; mov sp, x0; b 1b");
+    ScanRequest request = {ISA_A64, &guest->memory, CODE};
+    Rule rule = scan_to_exit(&request).rule;
+    assert_int_equal(rule.pc.base, REG_SP);
+    assert_int_equal(rule.registers[REG_SP].base, REG_SP);
+    assert_int_equal(rule.registers[REG_SP].offset, 16);
+}
+
 static void a_wait_and_an_unmasking_are_known(void **state)
 {
     g_autoptr(FakeGuest) guest = assemble("wfi; msr daifclr, #2; msr daifset, #2");
@@ -232,6 +245,7 @@ int main(void)
         FIXTURE_TEST(a_stub_that_switches_tasks_is_read_from_its_start),
         FIXTURE_TEST(a_loop_round_a_call_does_not_trust_the_link_register),
         FIXTURE_TEST(a_stub_whose_stack_is_lost_names_no_false_caller),
+        FIXTURE_TEST(a_vector_may_check_for_overflow_without_a_free_register),
         FIXTURE_TEST(a_wait_and_an_unmasking_are_known),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
