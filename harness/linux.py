@@ -28,6 +28,11 @@ def folder(arch: str = "x86_64") -> Path:
     return fetched("fetch-linux", PLATFORMS[arch][0])
 
 
+def link_address(elf: Path, symbol: str) -> int:
+    table = subprocess.check_output(["nm", "--extern-only", elf], text=True)
+    return next(int(line[:16], 16) for line in table.splitlines() if line.endswith(f" {symbol}"))
+
+
 def _write_initramfs(output: Path, init: str, files: Mapping[str, Path]) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         root = Path(temporary)

@@ -1,8 +1,6 @@
 """Debian's own kernel: KASLR, self-patched code, no frame pointers, two vCPUs."""
 
 import shlex
-import subprocess
-
 import pytest
 
 from harness import linux, truth
@@ -12,11 +10,6 @@ grep ' _stext$' /proc/kallsyms
 echo ready
 taskset 1 dd if=/dev/urandom of=/dev/null bs=1M
 """
-
-
-def link_address(elf, symbol):
-    table = subprocess.check_output(["nm", "--extern-only", elf], text=True)
-    return next(int(line[:16], 16) for line in table.splitlines() if line.endswith(f" {symbol}"))
 
 
 @pytest.mark.parametrize("version", ["7.2", "11.1"])
@@ -30,7 +23,8 @@ def test_profile_through_a_qmp_socket_alone(boot, qprof, version):
 
     assert machine.owner.status() == "running"
     report = qprof.report()
-    assert int(report["images"][0]["offset"], 16) == running_at - link_address(guest.elf, "_stext")
+    offset = running_at - linux.link_address(guest.elf, "_stext")
+    assert int(report["images"][0]["offset"], 16) == offset
     assert "chacha" in report["functions"][0]["name"]
     samples = report["samples"]
     assert samples["total"] >= 100

@@ -110,6 +110,8 @@ StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, W
     restore_registers(&step, rule, caller, links);
     if (trap)
         enter_interrupted(caller, &next, links);
-    *link = links[REG_SP] ? links[REG_SP] : anchor_link;
+    caller->record_source = links[record] ? links[record] : point->record_source;
+    // Code that changes stacks may leave the old one in its frame pointer.
+    *link = links[REG_SP] ? links[REG_SP] : anchor_link ? anchor_link : point->record_source;
     return STEP_DONE;
 }
