@@ -47,5 +47,5 @@ def print_shares(workload: str, counts: Callable[[Stack], bool], effort: Effort)
 def run(effort: Effort) -> None:
     print(f"QEMU {VERSION}. Stacks that are exactly true, in the `calls` workload:\n")
     print_shares("calls", lambda stack: True, effort)
-    print("\nStacks in the page-fault handler that go truly through the fault to the root:\n")
-    print_shares("phases", lambda stack: stack[-1] in ("fault_handle", "fault_resolve"), effort)
+    print("\nStacks in a page-fault handler that go truly through the faults to the root:\n")
+    print_shares("nested", lambda stack: stack[-1] in ("fault_handle", "fault_resolve"), effort)

@@ -36,3 +36,9 @@ def test_stacks_go_through_the_fault_stub(boot, qprof, encoding, variant):
     stacks = record(boot, qprof, guest, "plugin", "auto")
     handling = {stack: count for stack, count in stacks.items() if "fault_handle" in stack}
     assert truth.true_share("phases", handling) >= 0.97
+
+
+def test_a_function_that_drops_its_link_register_is_cut(boot, qprof):
+    # Without asynchronous tables, clang does not save it in a function that never returns.
+    stacks = record(boot, qprof, bare.guest("calls", "debug-frame", "arm"), "plugin", "auto")
+    assert truth.share(stacks, lambda stack: stack[:2] == ("[cut]", "calls_run")) >= 0.99

@@ -17,6 +17,7 @@ core_sources += files(
   'tables.c',
   'code_view.c',
   'exidx.c',
+  'lost_link.c',
   'machine.c',
   'rewind.c',
   'rulebook.c',

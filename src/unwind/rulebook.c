@@ -5,6 +5,7 @@
 #include "unwind/cfi_check.h"
 #include "unwind/code_view.h"
 #include "unwind/exidx.h"
+#include "unwind/lost_link.h"
 #include "unwind/retpoline.h"
 #include "unwind/tables.h"
 
@@ -170,6 +171,8 @@ static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const S
         return orc_table_rule(orc, code->placement.address, true);
     if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_FP))
         rule = rule_from_code(request, &exit);
+    if ((rule.flags & RULE_FROM_TABLE) && lost_link(&rule, request, &exit))
+        return rule_new(RULE_NONE, request->isa);
     const IsaInfo *info = isa_info(request->isa);
     // What a compiler made to save its link register has a caller, even if it never returns.
     bool was_called = !info->calls_push && (rule.flags & RULE_FROM_TABLE) && rule.pc.bytes;

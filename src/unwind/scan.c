@@ -59,7 +59,7 @@ static void scan_clear(Scan *scan)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scan, scan_clear)
 
-static bool decode_at(const ScanRequest *request, uint64_t address, Instruction *instruction)
+bool scan_decode(const ScanRequest *request, uint64_t address, Instruction *instruction)
 {
     uint8_t bytes[INSTRUCTION_MAX_BYTES];
     size_t size = memory_read(request->code, address, bytes, sizeof bytes);
@@ -111,7 +111,7 @@ static bool run_helper(const Scan *scan, Path *path, const Instruction *call)
     uint64_t address = call->target;
     Instruction instruction;
     for (unsigned count = 0; count < MAX_HELPER_INSTRUCTIONS; count++) {
-        if (!decode_at(scan->request, address, &instruction) || instruction.conditional)
+        if (!scan_decode(scan->request, address, &instruction) || instruction.conditional)
             break;
         machine_execute(&path->machine, &instruction);
         if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_JUMP)
@@ -130,7 +130,7 @@ static PathEnd follow(Scan *scan, Path *path, const uint64_t *goal)
         if (goal && path->address == *goal)
             return PATH_ARRIVED;
         path->overran |= !jumped && path->calls > 0 && path->address == scan->request->function_end;
-        if (!may_visit(scan, path) || !decode_at(scan->request, path->address, &instruction))
+        if (!may_visit(scan, path) || !scan_decode(scan->request, path->address, &instruction))
             return PATH_ENDED;
         if (jumped || path->address >= decided_until)
             decided_until = fork_at_condition(scan, path);

@@ -26,3 +26,6 @@ ScanExit scan_to_exit(const ScanRequest *request);
 // Follows the code from the function's start, taking that to be called in the usual way.
 // `built_frame` tells whether it has used the stack on the way.
 bool scan_from_entry(const ScanRequest *request, Rule *rule, bool *built_frame);
+
+// Decodes one instruction of the request's code.
+bool scan_decode(const ScanRequest *request, uint64_t address, Instruction *instruction);
