@@ -41,4 +41,4 @@ def test_stacks_go_through_the_fault_stub(boot, qprof, encoding, variant):
 def test_a_function_that_drops_its_link_register_is_cut(boot, qprof):
     # Without asynchronous tables, clang does not save it in a function that never returns.
     stacks = record(boot, qprof, bare.guest("calls", "debug-frame", "arm"), "plugin", "auto")
-    assert truth.share(stacks, lambda stack: stack[:2] == ("[cut]", "calls_run")) >= 0.99
+    assert truth.share(stacks, lambda stack: stack[:2] == ("[cut]", "calls_run")) == 1

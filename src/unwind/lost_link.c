@@ -22,7 +22,7 @@ bool lost_link(const Rule *rule, const ScanRequest *request, const ScanExit *exi
         if (stores(&instruction, link))
             return false;
         if (instruction.flow == FLOW_CALL)
-            return request->address != request->function_start;
+            return true;
     }
     return false;
 }
