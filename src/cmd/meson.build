@@ -12,5 +12,6 @@ command_sources += files(
   'record.c',
   'report.c',
   'session_options.c',
+  'symbolize.c',
   'view_options.c',
 )

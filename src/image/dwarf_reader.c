@@ -132,3 +132,10 @@ bool dwarf_reader_lost_file(const DwarfReader *reader)
 {
     return reader->lost_file;
 }
+
+void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t count)
+{
+    SourceFrame frames[IMAGE_MAX_INLINE_DEPTH];
+    for (size_t i = 0; i < count; i++)
+        dwarf_reader_lookup(reader, addresses[i], frames);
+}

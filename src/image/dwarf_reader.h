@@ -16,5 +16,8 @@ void dwarf_reader_free(DwarfReader *reader);
 uint32_t dwarf_reader_lookup(DwarfReader *reader, uint64_t address,
                              SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
 
+// Reads the units of these addresses ahead of their lookups.
+void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t count);
+
 // Whether the file was found overwritten. The reader then answers nothing more.
 bool dwarf_reader_lost_file(const DwarfReader *reader);

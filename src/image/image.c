@@ -166,6 +166,14 @@ static const char *demangled_name(Image *image, const Symbol *symbol)
     return name;
 }
 
+void image_prepare_names(Image *image, const uint64_t *addresses, size_t count)
+{
+    g_mutex_lock(&image->naming_lock);
+    if (image->dwarf)
+        dwarf_reader_prepare(image->dwarf, addresses, count);
+    g_mutex_unlock(&image->naming_lock);
+}
+
 uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
                     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
 {

@@ -15,5 +15,6 @@ core_sources += files(
   'page_match.c',
   'placer.c',
   'symbol_table.c',
+  'symbolizer.c',
   'truncation_guard.c',
 )

@@ -3,6 +3,7 @@ core_sources += files(
   'dump_text.c',
   'json_writer.c',
   'labels.c',
+  'pasted_text.c',
   'report.c',
   'report_json.c',
   'report_text.c',

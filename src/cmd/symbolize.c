@@ -1,0 +1,283 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cmd/commands.h"
+#include "image/image_private.h"
+#include "image/symbolizer.h"
+#include "profile/profile.h"
+#include "view/json_writer.h"
+#include "view/pasted_text.h"
+
+#define BATCH_BYTES (1 << 20) // of input that is named in one go
+
+typedef struct {
+    Symbolizer *symbolizer;
+    gboolean json;
+    gboolean return_addresses;
+    size_t answers;
+    bool hinted;
+    bool warned_of_rival;
+} Job;
+
+typedef struct {
+    const Mention *mention;
+    bool has_address; // false for a function that was not found
+    uint64_t address;
+    Spot spot;
+    uint32_t depth;
+    SourceFrame frames[IMAGE_MAX_INLINE_DEPTH];
+} Answer;
+
+static void add_printable(json_object *parent, const char *key, const char *text)
+{
+    g_autofree char *printable = text ? text_printable(text) : NULL;
+    json_add_text(parent, key, printable);
+}
+
+static void print_json(const Answer *answer)
+{
+    json_object *root = json_object_new_object();
+    if (answer->has_address)
+        json_add_address(root, "address", answer->address);
+    else
+        json_add_text(root, "address", NULL);
+    json_object *frames = json_add_array(root, "frames");
+    for (uint32_t i = 0; i < answer->depth; i++) {
+        json_object *frame = json_add_object(frames, NULL);
+        add_printable(frame, "name", answer->frames[i].function);
+        add_printable(frame, "file", answer->frames[i].file);
+        json_add_count(frame, "line", answer->frames[i].line);
+    }
+    add_printable(root, "image", answer->spot.image ? image_path(answer->spot.image) : NULL);
+    puts(json_object_to_json_string_ext(root, JSON_C_TO_STRING_NOSLASHESCAPE));
+    json_object_put(root);
+}
+
+static void print_frame(const SourceFrame *frame, bool inlined)
+{
+    g_autofree char *function = text_printable(frame->function);
+    printf("  %s", function);
+    if (frame->file) {
+        g_autofree char *file = text_printable(frame->file);
+        printf(" at %s", file);
+        if (frame->line)
+            printf(":%" PRIu32, frame->line);
+    }
+    puts(inlined ? " (inlined)" : "");
+}
+
+static void print_text(const Answer *answer)
+{
+    if (!answer->has_address) {
+        printf("%s+0x%" PRIx64 "  [no single function has this name and size]\n",
+               answer->mention->function, answer->mention->number);
+        return;
+    }
+    int width = printf("0x%" PRIx64, answer->address);
+    if (answer->depth == 0)
+        puts(answer->spot.image ? "  [no symbol covers this code]" : "  [outside the code]");
+    for (uint32_t i = 0; i < answer->depth; i++) {
+        printf("%*s", i > 0 ? width : 0, "");
+        print_frame(&answer->frames[i], i + 1 < answer->depth);
+    }
+}
+
+static void warn_once(Job *job, const Answer *answer)
+{
+    const Spot *spot = &answer->spot;
+    if (answer->has_address && !spot->image && !job->hinted) {
+        g_autofree char *hint = symbolizer_offset_hint(job->symbolizer);
+        command_warn("0x%" PRIx64 " is outside every file: %s", answer->address, hint);
+        job->hinted = true;
+    }
+    if (spot->rival && !job->warned_of_rival) {
+        command_warn("both %s and %s have code at 0x%" PRIx64 "; the first is used. Put the "
+                     "right file first, or give each its @OFFSET",
+                     image_path(spot->image), image_path(spot->rival), answer->address);
+        job->warned_of_rival = true;
+    }
+}
+
+static void locate(const Job *job, const Mention *mention, Answer *answer)
+{
+    uint64_t start = 0;
+    answer->mention = mention;
+    answer->has_address =
+        !mention->function ||
+        symbolizer_find_function(job->symbolizer, mention->function, mention->size, &start);
+    answer->address = start + mention->number;
+    bool is_return = job->return_addresses && !mention->is_pc;
+    answer->spot = answer->has_address
+                       ? symbolizer_locate(job->symbolizer, answer->address, is_return)
+                       : (Spot){0};
+    answer->depth = 0;
+}
+
+static void answer_all(Job *job, const GArray *mentions)
+{
+    Answer answer;
+    g_autofree Spot *spots = g_new(Spot, mentions->len);
+    for (unsigned i = 0; i < mentions->len; i++) {
+        locate(job, &g_array_index(mentions, Mention, i), &answer);
+        spots[i] = answer.spot;
+    }
+    symbolizer_prepare(job->symbolizer, spots, mentions->len);
+
+    for (unsigned i = 0; i < mentions->len; i++) {
+        locate(job, &g_array_index(mentions, Mention, i), &answer);
+        uint64_t function_start = 0;
+        if (answer.spot.image)
+            answer.depth = image_name(answer.spot.image, answer.spot.file_address, &function_start,
+                                      answer.frames);
+        else if (!answer.mention->surely_code)
+            continue;
+        (job->json ? print_json : print_text)(&answer);
+        warn_once(job, &answer);
+        job->answers++;
+    }
+}
+
+// Answers the complete lines of `input`, and leaves the rest there.
+static void answer_lines(Job *job, GString *input)
+{
+    g_autoptr(GArray) mentions = mentions_new();
+    size_t start = 0;
+    for (size_t i = 0; i < input->len; i++) {
+        if (input->str[i] != '\n' && input->str[i] != '\r')
+            continue;
+        mentions_scan(mentions, input->str + start, i - start);
+        start = i + 1;
+    }
+    g_string_erase(input, 0, (gssize)start);
+    answer_all(job, mentions);
+}
+
+static bool has_input_within(int timeout_ms)
+{
+    return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, timeout_ms) > 0;
+}
+
+// Whatever has arrived is answered before more is waited for.
+static bool answer_standard_input(Job *job, GError **error)
+{
+    if (isatty(STDIN_FILENO))
+        command_note("Paste addresses or a panic message; Ctrl-D ends.");
+    g_autoptr(GString) input = g_string_new(NULL);
+    for (bool ended = false; !ended;) {
+        char block[1 << 16];
+        ssize_t size = read(STDIN_FILENO, block, sizeof block);
+        if (size < 0 && errno != EINTR && errno != EAGAIN)
+            return error_set(error, ERROR_FAILED, "cannot read standard input: %s",
+                             g_strerror(errno));
+        if (size < 0) {
+            has_input_within(-1);
+            continue;
+        }
+        ended = size == 0;
+        g_string_append_len(input, ended ? "\n" : block, ended ? 1 : size);
+        if (!ended && input->len < BATCH_BYTES && has_input_within(0))
+            continue;
+        answer_lines(job, input);
+        if (fflush(stdout) != 0 || ferror(stdout))
+            return true; // command_finish() says why
+    }
+    if (job->answers == 0) {
+        g_autofree char *hint = symbolizer_offset_hint(job->symbolizer);
+        command_warn("the input holds no address of code: %s", hint);
+    }
+    return true;
+}
+
+static bool scan_operands(char **operands, int count, GArray *mentions, GError **error)
+{
+    for (int i = 0; i < count; i++) {
+        if (g_str_equal(operands[i], "--") || (count == 1 && g_str_equal(operands[i], "-")))
+            continue;
+        unsigned before = mentions->len;
+        mentions_scan(mentions, operands[i], strlen(operands[i]));
+        if (mentions->len == before)
+            return error_set(error, ERROR_USAGE,
+                             "'%s' is not an address: write up to 16 hex digits, or "
+                             "FUNCTION+0xOFFSET. A file of code goes after -k, and a log on "
+                             "standard input",
+                             operands[i]);
+    }
+    for (unsigned i = 0; i < mentions->len; i++)
+        g_array_index(mentions, Mention, i).surely_code = true;
+    return true;
+}
+
+static bool open_files(Symbolizer *symbolizer, char **specs, const char *recording, GError **error)
+{
+    if (!specs && !recording)
+        return error_set(error, ERROR_USAGE,
+                         "give the file that holds the code with -k FILE[@OFFSET], or a recording "
+                         "with -i");
+    g_autoptr(Profile) profile = recording ? profile_load(recording, error) : NULL;
+    if (recording && !profile)
+        return false;
+    const ImageInfo *recorded = profile ? profile->images : NULL;
+    uint32_t recorded_count = profile ? profile->image_count : 0;
+    for (; specs && *specs; specs++) {
+        if (!symbolizer_add_file(symbolizer, *specs, recorded, recorded_count, error))
+            return false;
+    }
+    for (uint32_t i = 0; i < recorded_count; i++) {
+        g_autoptr(GError) reason = NULL;
+        if (recorded[i].placed && !symbolizer_add_recorded(symbolizer, &recorded[i], &reason))
+            command_warn("%s", reason->message);
+    }
+    return symbolizer_count(symbolizer) > 0 ||
+           error_set(error, ERROR_FAILED,
+                     "no file that ran in %s can be used; give one with -k FILE[@OFFSET]",
+                     recording);
+}
+
+static bool symbolize(int argc, char **argv, GError **error)
+{
+    g_auto(GStrv) specs = NULL;
+    g_autofree char *recording = NULL;
+    g_autoptr(Symbolizer) symbolizer = symbolizer_new();
+    Job job = {.symbolizer = symbolizer};
+    const GOptionEntry entries[] = {
+        {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &specs,
+         "A file of code; OFFSET is added to its addresses. Repeatable", "FILE[@OFFSET]"},
+        {"input", 'i', 0, G_OPTION_ARG_FILENAME, &recording,
+         "Take the files and their offsets from a recording", "RECORDING"},
+        {"return-addresses", 'r', 0, G_OPTION_ARG_NONE, &job.return_addresses,
+         "Name the call before each address, as a backtrace needs", NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &job.json, "Print a JSON object for each address", NULL},
+        {NULL},
+    };
+    GOptionGroup *groups[] = {g_option_group_new("symbolize", "Naming:", "", NULL, NULL), NULL};
+    g_option_group_add_entries(groups[0], entries);
+    g_autoptr(GArray) operands = mentions_new();
+    if (!command_parse(&command_symbolize, "[ADDRESS...]",
+                       "qprof symbolize -r -k vmlinux@0x35200000 < panic.txt", groups, &argc, &argv,
+                       error) ||
+        !scan_operands(argv + 1, argc - 1, operands, error) ||
+        !open_files(symbolizer, specs, recording, error))
+        return false;
+
+    if (operands->len > 0)
+        answer_all(&job, operands);
+    else if (!answer_standard_input(&job, error))
+        return false;
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    symbolizer_add_warnings(symbolizer, warnings);
+    for (unsigned i = 0; i < warnings->len; i++)
+        command_warn("%s", (const char *)warnings->pdata[i]);
+    return true;
+}
+
+static int run_symbolize(int argc, char **argv)
+{
+    g_autoptr(GError) error = NULL;
+    return symbolize(argc, argv, &error) ? EXIT_DONE : command_fail(error);
+}
+
+const Command command_symbolize = {"symbolize", "Name the addresses in a panic or a log",
+                                   run_symbolize};

@@ -1,0 +1,180 @@
+#include "image/symbolizer.h"
+
+#include <elf.h>
+#include <inttypes.h>
+
+#include "image/image_private.h"
+#include "image/image_spec.h"
+
+typedef struct {
+    Image *image;
+    uint64_t offset;
+} Member;
+
+struct Symbolizer {
+    GArray *members;
+};
+
+static void member_clear(void *member)
+{
+    image_free(((Member *)member)->image);
+}
+
+static const Member *member_at(const Symbolizer *symbolizer, uint32_t index)
+{
+    return &g_array_index(symbolizer->members, Member, index);
+}
+
+Symbolizer *symbolizer_new(void)
+{
+    Symbolizer *symbolizer = g_new(Symbolizer, 1);
+    symbolizer->members = g_array_new(false, false, sizeof(Member));
+    g_array_set_clear_func(symbolizer->members, member_clear);
+    return symbolizer;
+}
+
+void symbolizer_free(Symbolizer *symbolizer)
+{
+    g_array_unref(symbolizer->members);
+    g_free(symbolizer);
+}
+
+static bool is_same_build(const Image *image, const ImageInfo *recorded)
+{
+    return g_strcmp0(image_fingerprint(image), recorded->fingerprint) == 0;
+}
+
+bool symbolizer_add_file(Symbolizer *symbolizer, const char *spec, const ImageInfo *recorded,
+                         uint32_t recorded_count, GError **error)
+{
+    ImageSpec parsed;
+    if (!image_spec_parse(spec, &parsed, error))
+        return false;
+    g_autofree char *path = parsed.path;
+    g_autoptr(Image) image = image_open(path, error);
+    if (!image)
+        return false;
+    for (uint32_t i = 0; i < recorded_count && !parsed.has_offset; i++) {
+        parsed.has_offset = recorded[i].placed && is_same_build(image, &recorded[i]);
+        parsed.offset = recorded[i].offset;
+    }
+    if (recorded_count > 0 && !parsed.has_offset)
+        return error_set(error, ERROR_FAILED,
+                         "this build of %s was not seen running in the recording; give the build "
+                         "that ran, or state its offset as %s@OFFSET",
+                         path, path);
+    Member member = {g_steal_pointer(&image), parsed.offset};
+    g_array_append_val(symbolizer->members, member);
+    return true;
+}
+
+bool symbolizer_add_recorded(Symbolizer *symbolizer, const ImageInfo *recorded, GError **error)
+{
+    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
+        if (is_same_build(member_at(symbolizer, i)->image, recorded))
+            return true;
+    }
+    g_autoptr(Image) image = image_open(recorded->absolute_path, error);
+    if (!image)
+        return false;
+    if (!is_same_build(image, recorded))
+        return error_set(error, ERROR_FAILED,
+                         "%s has been rebuilt since the recording; give the build that ran with -k",
+                         recorded->path);
+    Member member = {g_steal_pointer(&image), recorded->offset};
+    g_array_append_val(symbolizer->members, member);
+    return true;
+}
+
+uint32_t symbolizer_count(const Symbolizer *symbolizer)
+{
+    return symbolizer->members->len;
+}
+
+Spot symbolizer_locate(const Symbolizer *symbolizer, uint64_t address, bool is_return)
+{
+    Spot spot = {0};
+    for (uint32_t i = 0; i < symbolizer->members->len && !spot.rival; i++) {
+        const Member *member = member_at(symbolizer, i);
+        uint64_t thumb_bit = image_machine(member->image) == EM_ARM ? address & 1 : 0;
+        uint64_t file_address = address - thumb_bit - is_return - member->offset;
+        if (!code_map_find(image_code_map(member->image), file_address))
+            continue;
+        if (spot.image)
+            spot.rival = member->image;
+        else
+            spot = (Spot){member->image, member->offset, file_address, NULL};
+    }
+    return spot;
+}
+
+// Linux counts the padding up to the next symbol as part of a function.
+static bool has_size(const SymbolTable *table, const Symbol *symbol, uint64_t size)
+{
+    size_t next = symbol_table_next(table, symbol->function_end);
+    return symbol->function_end - symbol->function_start == size ||
+           (next < table->count && table->symbols[next].start - symbol->function_start == size);
+}
+
+// A clone such as f.cold bears its original's name in the table, so only its size tells it apart.
+static bool fits(const SymbolTable *table, const Symbol *symbol, const char *name, uint64_t size)
+{
+    if (symbol->start != symbol->function_start || symbol->name[0] != name[0])
+        return false;
+    bool is_clone = symbol->origin != symbol->function_start;
+    bool is_named = g_str_equal(symbol->name, name) && !is_clone;
+    if (size == 0)
+        return is_named;
+    bool may_be_clone = g_str_has_prefix(name, symbol->name) && name[strlen(symbol->name)] == '.';
+    return (is_named || may_be_clone) && has_size(table, symbol, size);
+}
+
+bool symbolizer_find_function(Symbolizer *symbolizer, const char *name, uint64_t size,
+                              uint64_t *address)
+{
+    unsigned found = 0;
+    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
+        const Member *member = member_at(symbolizer, i);
+        const SymbolTable *table = image_symbols(member->image);
+        for (size_t j = 0; j < table->count; j++) {
+            if (!fits(table, &table->symbols[j], name, size))
+                continue;
+            *address = table->symbols[j].start + member->offset;
+            found++;
+        }
+    }
+    return found == 1;
+}
+
+void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t count)
+{
+    g_autofree uint64_t *addresses = g_new(uint64_t, count);
+    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
+        Image *image = member_at(symbolizer, i)->image;
+        size_t taken = 0;
+        for (size_t j = 0; j < count; j++) {
+            if (spots[j].image == image)
+                addresses[taken++] = spots[j].file_address;
+        }
+        image_prepare_names(image, addresses, taken);
+    }
+}
+
+char *symbolizer_offset_hint(const Symbolizer *symbolizer)
+{
+    const Member *member = member_at(symbolizer, 0);
+    const CodeMap *code = image_code_map(member->image);
+    const CodeRange *last = &code->ranges[code->count - 1];
+    const char *path = image_path(member->image);
+    return g_strdup_printf("the code of %s lies from 0x%" PRIx64 " to 0x%" PRIx64 ". If it was "
+                           "loaded elsewhere, as with KASLR, give `-k %s@OFFSET` (Linux prints "
+                           "it as \"Kernel Offset\"), or `-i` with a recording of the same boot",
+                           path, code->ranges[0].address + member->offset,
+                           last->address + last->size + member->offset, path);
+}
+
+void symbolizer_add_warnings(const Symbolizer *symbolizer, GPtrArray *warnings)
+{
+    for (uint32_t i = 0; i < symbolizer->members->len; i++)
+        image_add_warnings(member_at(symbolizer, i)->image, warnings);
+}

@@ -1,0 +1,42 @@
+// Names addresses in files whose offsets are stated. Nothing is placed by content here.
+#pragma once
+
+#include "image/image_set.h"
+
+typedef struct Symbolizer Symbolizer;
+
+Symbolizer *symbolizer_new(void);
+void symbolizer_free(Symbolizer *symbolizer);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Symbolizer, symbolizer_free)
+
+// Opens FILE[@OFFSET]. Without an offset, it takes that of the same build among `recorded`, or 0.
+bool symbolizer_add_file(Symbolizer *symbolizer, const char *spec, const ImageInfo *recorded,
+                         uint32_t recorded_count, GError **error);
+
+// Opens a recording's file, unless that build is here already. Fails if it is gone or rebuilt.
+bool symbolizer_add_recorded(Symbolizer *symbolizer, const ImageInfo *recorded, GError **error);
+
+uint32_t symbolizer_count(const Symbolizer *symbolizer);
+
+typedef struct {
+    Image *image; // NULL if the address is in no file's code
+    uint64_t offset;
+    uint64_t file_address; // of the byte to name
+    Image *rival;          // a later file that has code there too, or NULL
+} Spot;
+
+// A return address stands for the call before it.
+Spot symbolizer_locate(const Symbolizer *symbolizer, uint64_t address, bool is_return);
+
+// Where the function starts that Linux prints as `name+…/size`; `size` may be 0 for unknown.
+// False unless exactly one function fits.
+bool symbolizer_find_function(Symbolizer *symbolizer, const char *name, uint64_t size,
+                              uint64_t *address);
+
+// Speeds up naming these spots, by reading their DWARF on all cores.
+void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t count);
+
+// Says where the first file's code lies, and how to move it. The caller frees it.
+char *symbolizer_offset_hint(const Symbolizer *symbolizer);
+
+void symbolizer_add_warnings(const Symbolizer *symbolizer, GPtrArray *warnings);
