@@ -1,5 +1,6 @@
 #include "arch/arch.h"
 
+#include <elf.h>
 #include <string.h>
 
 #include "arch/arm_cpu.h"
@@ -23,4 +24,13 @@ const Arch *arch_by_gdb_name(const char *gdb_name)
     while (*arch && strcmp((*arch)->gdb_name, gdb_name) != 0)
         arch++;
     return *arch;
+}
+
+bool arch_runs(const Arch *arch, unsigned machine)
+{
+    for (size_t i = 0; i < sizeof arch->elf_machines / sizeof *arch->elf_machines; i++) {
+        if (arch->elf_machines[i] == machine)
+            return true;
+    }
+    return machine == EM_NONE;
 }

@@ -102,5 +102,8 @@ typedef struct Arch {
 const Arch *arch_by_name(const char *name);
 const Arch *arch_by_gdb_name(const char *gdb_name);
 
+// Whether the CPU can run the code of this ELF machine; 0 stands for any.
+bool arch_runs(const Arch *arch, unsigned machine);
+
 // Every architecture, then NULL.
 extern const Arch *const arch_all[];

@@ -16,6 +16,7 @@ void session_flags_clear(SessionFlags *flags)
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(flags->kernels);
+    g_strfreev(flags->symbol_dirs);
 }
 
 GOptionGroup *session_flags_guest_group(SessionFlags *flags)
@@ -30,6 +31,8 @@ GOptionGroup *session_flags_guest_group(SessionFlags *flags)
          "Leave a guest that COMMAND started running", NULL},
         {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->kernels,
          "Code that may run; repeatable (default: QEMU's ELF files)", "FILE[@OFFSET]"},
+        {"symbol-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->symbol_dirs,
+         "A tree to search for whatever else runs; repeatable", "DIR"},
         {"call-graph", 0, 0, G_OPTION_ARG_FILENAME, &flags->call_graph,
          "How to walk stacks: auto, fp, dwarf, orc or none", "METHOD"},
         {"max-stack", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_stack,
@@ -118,7 +121,7 @@ bool session_flags_resolve(const SessionFlags *flags, int argc, char **argv,
     guint64 pid = 0;
     guint64 max_stack = DEFAULT_MAX_STACK;
     char **command;
-    *options = (SessionOptions){.image_specs = flags->kernels};
+    *options = (SessionOptions){.image_specs = flags->kernels, .symbol_dirs = flags->symbol_dirs};
     if (!parse_command(argc, argv, &command, error) ||
         !parse_count("--pid", flags->pid, G_MAXINT, &pid, error) ||
         !parse_count("--max-stack", flags->max_stack, WALK_MAX_DEPTH, &max_stack, error) ||

@@ -10,6 +10,7 @@ typedef struct {
     char *pid;
     gboolean keep_running;
     char **kernels;
+    char **symbol_dirs;
     char *sampler;
     char *frequency;
     char *call_graph;

@@ -11,6 +11,7 @@ void view_options_clear(ViewOptions *options)
 {
     g_free(options->input);
     g_strfreev(options->kernels);
+    g_strfreev(options->symbol_dirs);
     g_strfreev(options->focus);
     g_strfreev(options->ignore);
     g_strfreev(options->hide);
@@ -27,6 +28,8 @@ GOptionGroup *view_options_group(ViewOptions *options)
          "The recording (default: qprof.data)", "FILE"},
         {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &options->kernels,
          "Name more of the code from this file; repeatable", "FILE[@OFFSET]"},
+        {"symbol-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->symbol_dirs,
+         "Name more of the code from the files in this tree; repeatable", "DIR"},
         {"focus", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->focus,
          "Keep only samples with a matching function on their stack", "REGEX"},
         {"ignore", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->ignore,
@@ -174,8 +177,8 @@ bool view_open(View *view, const ViewOptions *options, GError **error)
     view->profile = profile_load(view_options_input(options), error);
     if (!view->profile || !check_cpus(&view->filter, view->profile, error))
         return false;
-    if (options->kernels &&
-        !profile_add_names(view->profile, (const char *const *)options->kernels, error))
+    if (!profile_add_names_from(view->profile, (const char *const *)options->kernels,
+                                (const char *const *)options->symbol_dirs, error))
         return false;
     view_warn(view->profile);
     view->selection = selection_new(view->profile, &view->filter);

@@ -7,6 +7,7 @@
 typedef struct {
     char *input;
     char **kernels;
+    char **symbol_dirs;
     char **focus;
     char **ignore;
     char **hide;

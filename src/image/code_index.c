@@ -2,7 +2,6 @@
 // `stride` consecutive windows in a running page one is in the index, wherever it was loaded.
 #include "image/code_index.h"
 
-#define WINDOW_BYTES 16
 #define MAX_STRIDE 16
 #define DENSE_WINDOWS (1U << 18) // the stride grows to keep the index near this size
 #define MAX_CANDIDATES 32
@@ -26,8 +25,7 @@ struct CodeIndex {
     Slot *slots;
 };
 
-// False for a window that only repeats itself, as padding does.
-static bool hash_window(const uint8_t *window, uint64_t *hash)
+bool code_window_hash(const uint8_t *window, uint64_t *hash)
 {
     uint64_t halves[2];
     memcpy(halves, window, sizeof halves);
@@ -58,9 +56,9 @@ CodeIndex *code_index_new(const CodeMap *code)
     uint64_t base = 0;
     for (size_t i = 0; i < code->count; i++) {
         const CodeRange *range = &code->ranges[i];
-        for (uint64_t at = 0; at + WINDOW_BYTES <= range->size; at += index->stride) {
+        for (uint64_t at = 0; at + CODE_WINDOW_BYTES <= range->size; at += index->stride) {
             uint64_t hash = 0;
-            if (!hash_window(range->bytes + at, &hash))
+            if (!code_window_hash(range->bytes + at, &hash))
                 continue;
             Slot *slot = find_slot(index, hash);
             slot->position = slot->tag ? POSITION_AMBIGUOUS : MIN(base + at, POSITION_AMBIGUOUS);
@@ -117,9 +115,10 @@ static void vote(Ballot *ballot, uint64_t offset)
 
 static void probe(const CodeIndex *index, const CodePage *page, unsigned start, Ballot *ballot)
 {
-    for (unsigned at = start; at < start + index->stride && at + WINDOW_BYTES <= PAGE_BYTES; at++) {
+    for (unsigned at = start; at < start + index->stride && at + CODE_WINDOW_BYTES <= PAGE_BYTES;
+         at++) {
         uint64_t hash = 0;
-        if (!hash_window(page->bytes + at, &hash))
+        if (!code_window_hash(page->bytes + at, &hash))
             continue;
         const Slot *slot = find_slot(index, hash);
         if (slot->tag != 0 && slot->position != POSITION_AMBIGUOUS)

@@ -4,6 +4,11 @@
 #include "base/sample.h"
 #include "image/code_map.h"
 
+#define CODE_WINDOW_BYTES 16
+
+// False for a window that only repeats itself, as padding does.
+bool code_window_hash(const uint8_t *window, uint64_t *hash);
+
 typedef struct CodeIndex CodeIndex;
 
 // The map must outlive the index.

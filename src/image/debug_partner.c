@@ -57,10 +57,13 @@ static bool is_same_build(const ElfFile *file, const DebugLink *link, const ElfF
     return link->name && elf_file_crc(candidate, &crc) && crc == link->crc;
 }
 
-ElfFile *debug_partner_open(ElfFile *file, char **stale_path)
+ElfFile *debug_partner_open(ElfFile *file, SymbolTree *tree, char **stale_path)
 {
     DebugLink link = read_link(file);
     g_autoptr(GPtrArray) paths = candidate_paths(file, &link);
+    // This waits for the tree's index, so it is only for a file that shows signs of a split.
+    if (tree && (link.name || !elf_file_find(file, ".symtab")))
+        symbol_tree_add_debug_files(tree, file->build_id, link.name, paths);
     const char *stale = NULL;
     for (unsigned i = 0; i < paths->len; i++) {
         g_autoptr(ElfFile) candidate = elf_file_open(paths->pdata[i], NULL);

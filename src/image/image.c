@@ -48,6 +48,11 @@ static char *digest_code(const CodeMap *code)
 
 Image *image_open(const char *path, GError **error)
 {
+    return image_open_with(path, NULL, error);
+}
+
+Image *image_open_with(const char *path, SymbolTree *tree, GError **error)
+{
     g_autoptr(Image) image = g_new0(Image, 1);
     g_mutex_init(&image->naming_lock);
     image->demangled = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -56,7 +61,7 @@ Image *image_open(const char *path, GError **error)
         return NULL;
 
     if (!has_dwarf(image->file))
-        image->partner = debug_partner_open(image->file, &image->stale_partner);
+        image->partner = debug_partner_open(image->file, tree, &image->stale_partner);
     read_symbols(image);
     if (elf_file_changed(image->file) || (image->partner && elf_file_changed(image->partner))) {
         error_set(error, ERROR_FAILED, "%s is still being written; try again when the build ends",

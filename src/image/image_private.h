@@ -4,9 +4,12 @@
 #include "image/image.h"
 #include "image/source_frame.h"
 #include "image/symbol_table.h"
+#include "image/symbol_tree.h"
 
 // Reads the file's code and symbols, and finds its debug partner. DWARF waits for its first use.
 Image *image_open(const char *path, GError **error);
+// Looks for the debug partner in `tree` too, which may be NULL.
+Image *image_open_with(const char *path, SymbolTree *tree, GError **error);
 void image_free(Image *image);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Image, image_free)
 

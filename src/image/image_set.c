@@ -2,27 +2,42 @@
 
 #include <elf.h>
 
+#include "image/finder.h"
 #include "image/image_spec.h"
 #include "image/placer.h"
+
+// Each holds a file open. Beyond these, one that explains no page is closed again.
+#define MAX_IDLE_CANDIDATES 128
+#define UNLISTED UINT32_MAX
 
 typedef struct {
     Image *image;
     Placer *placer;
     char *absolute_path;
     bool optional;
+    bool found;       // in the tree; it is listed once it owns a page, and never warned about
+    bool follows[2];  // by CodePage.user: whether its placer is given those pages
+    uint32_t listing; // its index among the members, or UNLISTED
 } Member;
 
 typedef struct {
     const CodePage *page;
     const Claim *claim; // the one that won, or NULL
-    uint32_t member;    // whose claim it is
+    Member *member;     // whose claim it is
 } PageOwner;
 
 struct ImageSet {
-    GMutex lock; // never held while DWARF is read
-    GPtrArray *members;
+    GMutex lock;           // never held while DWARF is read
+    GPtrArray *candidates; // every Member
+    GPtrArray *members;    // those that are listed
+    GPtrArray *pages;
     GHashTable *owners; // page id to PageOwner
     uint32_t generation;
+
+    SymbolTree *tree; // or NULL
+    Finder *finder;   // NULL while searches are made on the spot
+    GHashTable
+        *opened; // a Lead's path to its Member, or to NULL if it is of no use; the search's own
 };
 
 #define LOCK_SCOPE(set) \
@@ -46,7 +61,10 @@ ImageSet *image_set_new(void)
 {
     ImageSet *set = g_new0(ImageSet, 1);
     g_mutex_init(&set->lock);
-    set->members = g_ptr_array_new_with_free_func(member_free);
+    set->candidates = g_ptr_array_new_with_free_func(member_free);
+    set->members = g_ptr_array_new();
+    set->pages = g_ptr_array_new();
+    set->opened = g_hash_table_new(NULL, NULL);
     set->owners = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return set;
 }
@@ -55,10 +73,25 @@ void image_set_free(ImageSet *set)
 {
     if (!set)
         return;
+    if (set->tree)
+        symbol_tree_cancel(set->tree);
+    g_clear_pointer(&set->finder, finder_free);
+    g_clear_pointer(&set->tree, symbol_tree_free);
+    g_hash_table_unref(set->opened);
+    g_ptr_array_unref(set->pages);
+    g_ptr_array_unref(set->candidates);
     g_hash_table_unref(set->owners);
     g_ptr_array_unref(set->members);
     g_mutex_clear(&set->lock);
     g_free(set);
+}
+
+static void list_member(ImageSet *set, Member *member)
+{
+    if (member->listing != UNLISTED)
+        return;
+    member->listing = set->members->len;
+    g_ptr_array_add(set->members, member);
 }
 
 bool image_set_add_file(ImageSet *set, const char *spec, bool optional, GError **error)
@@ -67,7 +100,7 @@ bool image_set_add_file(ImageSet *set, const char *spec, bool optional, GError *
     if (!image_spec_parse(spec, &parsed, error))
         return false;
     g_autofree char *path = parsed.path;
-    Image *image = image_open(path, error);
+    Image *image = image_open_with(path, set->tree, error);
     if (!image)
         return false;
 
@@ -75,9 +108,12 @@ bool image_set_add_file(ImageSet *set, const char *spec, bool optional, GError *
     *member = (Member){.image = image,
                        .placer = placer_new(image, parsed.has_offset ? &parsed.offset : NULL),
                        .absolute_path = g_canonicalize_filename(path, NULL),
-                       .optional = optional};
+                       .optional = optional,
+                       .follows = {true, true},
+                       .listing = UNLISTED};
     LOCK_SCOPE(set);
-    g_ptr_array_add(set->members, member);
+    g_ptr_array_add(set->candidates, member);
+    list_member(set, member);
     return true;
 }
 
@@ -98,15 +134,6 @@ static char *machine_name(unsigned machine)
     return g_strdup_printf("ELF machine %u", machine);
 }
 
-static bool arch_runs(const Arch *arch, unsigned machine)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(arch->elf_machines); i++) {
-        if (arch->elf_machines[i] == machine)
-            return true;
-    }
-    return machine == EM_NONE;
-}
-
 bool image_set_check_arch(ImageSet *set, const Arch *arch, GError **error)
 {
     LOCK_SCOPE(set);
@@ -123,27 +150,65 @@ bool image_set_check_arch(ImageSet *set, const Arch *arch, GError **error)
     return true;
 }
 
-// Where files share code, the closest match wins, and then the file of which more has run.
-static bool is_better_claim(const Claim *claim, const Claim *other)
+static int64_t closeness(const Claim *claim)
 {
-    int64_t lead = ((int64_t)claim->equal_bytes - claim->different_bytes) -
-                   ((int64_t)other->equal_bytes - other->different_bytes);
-    return lead != 0 ? lead > 0 : claim->load->matching_pages > other->load->matching_pages;
+    return (int64_t)claim->equal_bytes - claim->different_bytes;
+}
+
+// Where files share code, the closest match wins, and then the file of which more has run.
+static int64_t compare_claims(const Claim *claim, const Claim *other)
+{
+    int64_t lead = closeness(claim) - closeness(other);
+    return lead != 0 ? lead : (int64_t)claim->load->matching_pages - other->load->matching_pages;
+}
+
+// Between copies of one file: the one that was given, and then the one that is not stripped.
+static bool is_better_copy(const Member *member, const Member *other)
+{
+    size_t symbols = image_symbols(member->image)->count;
+    size_t other_symbols = image_symbols(other->image)->count;
+    return (other->found || other_symbols == 0) && symbols > other_symbols;
+}
+
+static const char *first_name(const PageOwner *owner)
+{
+    uint64_t address = owner->page->address + owner->page->first_pc - owner->claim->load->offset;
+    const Symbol *symbol = symbol_table_find(image_symbols(owner->member->image), address);
+    return symbol ? symbol->name : NULL;
+}
+
+// Two programs may differ in their names alone. A stripped copy's aliases are no disagreement.
+static bool disagree(const PageOwner *a, const PageOwner *b)
+{
+    if (!a->page->space || a->member->found != b->member->found ||
+        g_str_equal(image_fingerprint(a->member->image), image_fingerprint(b->member->image)))
+        return false;
+    return first_name(a) && first_name(b) && !g_str_equal(first_name(a), first_name(b));
 }
 
 // Returns whether the owner changed.
-static bool choose_owner(const ImageSet *set, PageOwner *owner)
+static bool choose_owner(ImageSet *set, PageOwner *owner)
 {
-    const Claim *before = owner->claim;
-    owner->claim = NULL;
-    for (uint32_t i = 0; i < set->members->len; i++) {
-        const Claim *claim = placer_claim(member_at(set, i)->placer, owner->page);
-        if (claim && (!owner->claim || is_better_claim(claim, owner->claim))) {
-            owner->claim = claim;
-            owner->member = i;
-        }
+    PageOwner best = {.page = owner->page};
+    bool disputed = false;
+    for (guint i = 0; i < set->candidates->len; i++) {
+        Member *member = set->candidates->pdata[i];
+        PageOwner next = {owner->page, placer_claim(member->placer, owner->page), member};
+        if (!next.claim)
+            continue;
+        int64_t lead = best.claim ? compare_claims(next.claim, best.claim) : 1;
+        if (lead >= 0)
+            disputed = lead == 0 && (disputed || disagree(&next, &best));
+        if (lead > 0 || (lead == 0 && is_better_copy(member, best.member)))
+            best = next;
     }
-    return owner->claim != before;
+    if (disputed)
+        best.claim = NULL;
+    if (best.claim)
+        list_member(set, best.member);
+    bool changed = best.claim != owner->claim;
+    *owner = best;
+    return changed;
 }
 
 static void choose_all_owners(ImageSet *set)
@@ -157,14 +222,127 @@ static void choose_all_owners(ImageSet *set)
     set->generation += changed;
 }
 
-void image_set_add_page(ImageSet *set, const CodePage *page)
+// Whether no other file could fit the page better. A near match may be another program's.
+static bool is_explained(ImageSet *set, const CodePage *page)
+{
+    LOCK_SCOPE(set);
+    const PageOwner *owner = g_hash_table_lookup(set->owners, GUINT_TO_POINTER(page->id));
+    return owner->claim && (!owner->member->found || !page->space);
+}
+
+static const CodePage *page_at(ImageSet *set, guint index)
+{
+    LOCK_SCOPE(set);
+    return index < set->pages->len ? set->pages->pdata[index] : NULL;
+}
+
+static Member *open_lead(ImageSet *set, const char *path)
+{
+    Image *image = image_open_with(path, set->tree, NULL);
+    if (!image)
+        return NULL;
+    Member *member = g_new(Member, 1);
+    *member = (Member){.image = image,
+                       .placer = placer_new(image, NULL),
+                       .absolute_path = g_canonicalize_filename(path, NULL),
+                       .optional = true,
+                       .found = true,
+                       .listing = UNLISTED};
+    return member;
+}
+
+// Gives the placer the pages of one privilege from `next` on, and all later ones. Hold the lock.
+static void follow_pages(ImageSet *set, Member *member, bool user, guint next)
+{
+    for (; next < set->pages->len; next++) {
+        const CodePage *page = set->pages->pdata[next];
+        if (page->user == user)
+            placer_add_page(member->placer, page);
+    }
+    member->follows[user] = true;
+}
+
+// Returns whether the set may have a new claim.
+static bool try_lead(ImageSet *set, const char *path, bool user)
+{
+    Member *member = g_hash_table_lookup(set->opened, path);
+    if (member && !member->follows[user]) {
+        LOCK_SCOPE(set);
+        follow_pages(set, member, user, 0);
+        return true;
+    }
+    if (g_hash_table_contains(set->opened, path))
+        return false;
+    member = open_lead(set, path);
+    g_hash_table_insert(set->opened, (void *)path, member);
+    if (!member)
+        return false;
+    // Nothing else knows this placer yet, so it catches up without holding up the sampler.
+    guint next = 0;
+    for (const CodePage *page; (page = page_at(set, next)); next++) {
+        if (page->user == user)
+            placer_add_page(member->placer, page);
+    }
+    LOCK_SCOPE(set);
+    follow_pages(set, member, user, next);
+    if (!placer_main_load(member->placer) &&
+        set->candidates->len - set->members->len >= MAX_IDLE_CANDIDATES) {
+        g_hash_table_remove(set->opened, path);
+        member_free(member);
+        return false;
+    }
+    g_ptr_array_add(set->candidates, member);
+    return true;
+}
+
+static void search_tree(void *context, const CodePage *page)
+{
+    ImageSet *set = context;
+    if (is_explained(set, page))
+        return;
+    Lead leads[SYMBOL_TREE_MAX_LEADS];
+    unsigned count = symbol_tree_leads(set->tree, page, leads);
+    bool news = false;
+    // Close rivals are all opened before any is listed.
+    for (unsigned i = 0; i < count && leads[i].bytes * 2 >= leads[0].bytes; i++)
+        news |= try_lead(set, leads[i].path, page->user);
+    LOCK_SCOPE(set);
+    if (news)
+        choose_all_owners(set);
+}
+
+bool image_set_add_folders(ImageSet *set, const char *const *folders, const Arch *arch,
+                           GError **error)
+{
+    if (!folders || !*folders)
+        return true;
+    set->tree = symbol_tree_new(folders, arch, error);
+    if (set->tree)
+        set->finder = finder_new(search_tree, set);
+    return set->tree != NULL;
+}
+
+void image_set_search_on_the_spot(ImageSet *set)
+{
+    if (!set->finder)
+        return;
+    symbol_tree_wait(set->tree);
+    g_clear_pointer(&set->finder, finder_free);
+}
+
+// False if the page is known already.
+static bool place_page(ImageSet *set, const CodePage *page)
 {
     LOCK_SCOPE(set);
     if (g_hash_table_contains(set->owners, GUINT_TO_POINTER(page->id)))
-        return;
+        return false;
+    g_ptr_array_add(set->pages, (void *)page);
     bool earlier_pages_changed = false;
-    for (uint32_t i = 0; i < set->members->len; i++)
-        earlier_pages_changed |= placer_add_page(member_at(set, i)->placer, page);
+    for (guint i = 0; i < set->candidates->len; i++) {
+        const Member *member = set->candidates->pdata[i];
+        if (member->follows[page->user])
+            earlier_pages_changed |= placer_add_page(member->placer, page);
+    }
     if (earlier_pages_changed)
         choose_all_owners(set);
 
@@ -172,6 +350,17 @@ void image_set_add_page(ImageSet *set, const CodePage *page)
     *owner = (PageOwner){.page = page};
     choose_owner(set, owner);
     g_hash_table_insert(set->owners, GUINT_TO_POINTER(page->id), owner);
+    return true;
+}
+
+void image_set_add_page(ImageSet *set, const CodePage *page)
+{
+    if (!place_page(set, page) || !set->tree)
+        return;
+    if (set->finder)
+        finder_add(set->finder, page);
+    else
+        search_tree(set, page);
 }
 
 uint32_t image_set_generation(ImageSet *set)
@@ -186,11 +375,11 @@ bool image_set_locate(ImageSet *set, const Frame *frame, Placement *placement)
     const PageOwner *owner = g_hash_table_lookup(set->owners, GUINT_TO_POINTER(frame->page));
     if (!owner || !owner->claim)
         return false;
-    Image *image = member_at(set, owner->member)->image;
+    Image *image = owner->member->image;
     uint64_t address = frame_code_address(frame) - owner->claim->load->offset;
     if (!code_map_find(image_code_map(image), address))
         return false;
-    *placement = (Placement){.image = image, .index = owner->member, .address = address};
+    *placement = (Placement){.image = image, .index = owner->member->listing, .address = address};
     return true;
 }
 
@@ -239,6 +428,8 @@ static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
 
     for (uint32_t i = 0; i < set->members->len; i++) {
         const Member *member = member_at(set, i);
+        if (member->found)
+            continue;
         if (member->optional && any_placed && !placer_main_load(member->placer))
             continue;
         char *warning = placer_warning(member->placer);
@@ -249,6 +440,8 @@ static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
 
 char **image_set_finish(ImageSet *set)
 {
+    if (set->finder)
+        finder_wait(set->finder);
     g_mutex_lock(&set->lock);
     choose_all_owners(set);
     g_mutex_unlock(&set->lock);
@@ -256,7 +449,7 @@ char **image_set_finish(ImageSet *set)
     GPtrArray *warnings = g_ptr_array_new();
     add_placement_warnings(set, warnings);
     for (uint32_t i = 0; i < image_set_count(set); i++) {
-        if (image_set_describe(set, i).placed)
+        if (image_set_describe(set, i).placed && !member_at(set, i)->found)
             image_add_warnings(member_at(set, i)->image, warnings);
     }
     g_ptr_array_add(warnings, NULL);

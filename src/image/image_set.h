@@ -12,6 +12,15 @@ ImageSet *image_set_new(void);
 void image_set_free(ImageSet *set);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ImageSet, image_set_free)
 
+// Searches these folders (a NULL-ended list, or NULL) for whatever the files do not explain, and
+// for their debug files. Threads do that, so a page may get its placement late. A file that is
+// found joins the list when it first owns a page. Call it once, before adding files.
+bool image_set_add_folders(ImageSet *set, const char *const *folders, const Arch *arch,
+                           GError **error);
+
+// Waits for the folders' index. From then on image_set_add_page() does its own search.
+void image_set_search_on_the_spot(ImageSet *set);
+
 // Opens FILE[@OFFSET] and does whatever slow work placing it needs, so that sampling does not
 // wait later. An `optional` file was guessed rather than given, and earns no warning while
 // another file matches. Add all files before the first page.

@@ -8,6 +8,8 @@ core_sources += files(
   'dwarf_reader.c',
   'dwarf_unit.c',
   'elf_file.c',
+  'file_walk.c',
+  'finder.c',
   'image.c',
   'image_set.c',
   'image_spec.c',
@@ -16,5 +18,6 @@ core_sources += files(
   'placer.c',
   'symbol_table.c',
   'symbolizer.c',
+  'symbol_tree.c',
   'truncation_guard.c',
 )

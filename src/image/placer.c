@@ -75,6 +75,13 @@ static bool is_convincing(const Placer *placer, const Fit *fit)
            match->equal >= placer->code->total_bytes / 4;
 }
 
+// A program does not patch itself, and programs that share a library's code differ in little
+// more than its displacements. A kernel's own user-mode code is judged as the kernel is.
+static bool is_program(const Placer *placer, uint64_t offset, uint64_t space)
+{
+    return space != 0 && !find_load(placer, offset, 0);
+}
+
 // Replaces *best if the page fits better at this offset.
 static void try_offset(const Placer *placer, const CodePage *page, uint64_t offset, Fit *best)
 {
@@ -97,7 +104,7 @@ static Fit find_best_fit(const Placer *placer, const CodePage *page)
         if (load->space == page->space)
             try_offset(placer, page, load->offset, &best);
     }
-    if (best.match.verdict == MATCH_SAME)
+    if (best.match.verdict == MATCH_SAME && (!page->space || best.match.different == 0))
         return best;
 
     if (!find_load(placer, placer->expected_offset, page->space))
@@ -114,7 +121,8 @@ static Fit find_best_fit(const Placer *placer, const CodePage *page)
 
 static void count_page(Placer *placer, Load *load, const CodePage *page, const PageMatch *match)
 {
-    if (match->verdict == MATCH_OTHER_BUILD) {
+    if (match->verdict == MATCH_OTHER_BUILD ||
+        (match->different > 0 && is_program(placer, load->offset, load->space))) {
         load->other_build_pages++;
         return;
     }
@@ -167,7 +175,12 @@ static uint32_t count_doubts(const Placer *placer, const Load *load)
 static bool judge(const Placer *placer, Load *load)
 {
     bool was_trusted = load->trusted;
-    load->stale = load->matching_pages < (uint64_t)count_doubts(placer, load) * MATCHES_PER_DOUBT;
+    // A program's equal pages speak for themselves: the others may be those of the next process to
+    // get its page tables.
+    load->stale =
+        is_program(placer, load->offset, load->space)
+            ? load->matching_pages == 0
+            : load->matching_pages < (uint64_t)count_doubts(placer, load) * MATCHES_PER_DOUBT;
     load->trusted =
         !load->stale && (!placer->offset_given || load->offset == placer->expected_offset);
     return load->trusted != was_trusted;

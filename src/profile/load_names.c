@@ -39,14 +39,22 @@ static void name_location(ProfileStore *store, uint32_t index, ImageSet *set,
 
 bool profile_add_names(Profile *profile, const char *const *specs, GError **error)
 {
-    if (!specs || !*specs)
+    return profile_add_names_from(profile, specs, NULL, error);
+}
+
+bool profile_add_names_from(Profile *profile, const char *const *specs, const char *const *folders,
+                            GError **error)
+{
+    if ((!specs || !*specs) && !folders)
         return true;
     g_autoptr(ImageSet) set = image_set_new();
-    for (; *specs; specs++) {
+    const Arch *arch = arch_by_name(profile->setup.arch);
+    if (!image_set_add_folders(set, folders, arch, error))
+        return false;
+    for (; specs && *specs; specs++) {
         if (!image_set_add_file(set, *specs, false, error))
             return false;
     }
-    const Arch *arch = arch_by_name(profile->setup.arch);
     if (arch && !image_set_check_arch(set, arch, error))
         return false;
 

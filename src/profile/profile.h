@@ -99,6 +99,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 // the functions and moves the arrays, so call it before reading the profile.
 bool profile_add_names(Profile *profile, const char *const *specs, GError **error);
 
+// The same, with folders to search as well. Either list may be NULL.
+bool profile_add_names_from(Profile *profile, const char *const *specs, const char *const *folders,
+                            GError **error);
+
 // The page with this id, or NULL.
 const CodePage *profile_page(const Profile *profile, uint32_t id);
 

@@ -212,6 +212,8 @@ SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *s
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
                        const Stack *stack)
 {
+    // A search of --symbol-dir may have placed a file since the last sample.
+    rulebook_refresh(collector->rules);
     for (uint32_t i = 0; i < stack->depth; i++) {
         uint32_t id = stack->frames[i].page;
         if (id < ATLAS_MAX_PAGES && (collector->page_marks[id] & PAGE_DELIVERED))

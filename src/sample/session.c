@@ -9,8 +9,15 @@
 // How often the guest's state is looked at, and the plugin's samples are fetched.
 #define WATCH_NS (4 * NS_PER_MS)
 
-static bool add_images(Session *session, char **specs, GError **error)
+static bool add_images(Session *session, const SessionOptions *options, GError **error)
 {
+    char **specs = options->image_specs;
+    if (!image_set_add_folders(session->images, (const char *const *)options->symbol_dirs,
+                               session->guest->arch, error))
+        return false;
+    // A snapshot has one chance to unwind each stack.
+    if (options->snapshot)
+        image_set_search_on_the_spot(session->images);
     for (char **spec = specs; spec && *spec; spec++) {
         if (!image_set_add_file(session->images, *spec, false, error))
             return false;
@@ -21,7 +28,7 @@ static bool add_images(Session *session, char **specs, GError **error)
         if (!image_set_add_file(session->images, *path, true, &failure))
             g_ptr_array_add(session->notes, g_strdup(failure->message));
     }
-    if (image_set_count(session->images) == 0)
+    if (image_set_count(session->images) == 0 && !options->symbol_dirs)
         g_ptr_array_add(session->notes,
                         g_strdup("no ELF file is known for this guest, so functions "
                                  "get no names; give one with -k FILE"));
@@ -55,7 +62,7 @@ Session *session_open(const SessionOptions *options, GError **error)
     session->images = image_set_new();
     session->max_pause = options->max_pause;
     // The images come second, since a command such as `make run` builds them.
-    if (!open_guest(session, options, error) || !add_images(session, options->image_specs, error))
+    if (!open_guest(session, options, error) || !add_images(session, options, error))
         return NULL;
     session->collector =
         collector_new(session->images, options->call_graph, options->max_depth, error);

@@ -9,6 +9,7 @@
 typedef struct {
     GuestChoice guest;
     char **image_specs;         // NULL for the guest's default images
+    char **symbol_dirs;         // or NULL
     const SamplerKind *sampler; // NULL for the best
     double frequency;           // 0 for the sampler's default
     double max_pause;           // from 0 to 1

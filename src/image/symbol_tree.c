@@ -1,0 +1,278 @@
+// A mark is the hash of a short window of a file's code, taken every `stride` bytes. Every window
+// of a page is looked up, and the marks that agree on where the file lies are counted.
+#include "image/symbol_tree.h"
+
+#include <elf.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "image/code_index.h"
+#include "image/elf_file.h"
+#include "image/file_walk.h"
+
+#define MIN_STRIDE 8
+#define MAX_STRIDE 256
+#define MARKS_PER_SMALL_FILE 128
+#define MAX_FILES (1U << 20)
+#define MIN_VOTES 2
+#define MAX_VOTES_PER_WINDOW 4096
+#define INDEXING_NICENESS 5 // the guest and the sampler come first
+
+typedef struct {
+    uint32_t hash;
+    uint32_t place; // the file's number times PAGE_BYTES, plus the window's offset in its page
+} Mark;
+
+typedef struct {
+    const char *path;
+    char *build_id;
+    bool has_symbols;
+    bool relocatable;
+    unsigned stride;
+    GArray *marks; // until they are merged
+} TreeFile;
+
+struct SymbolTree {
+    char **folders;
+    const Arch *arch;
+    atomic_bool cancelled;
+    GMutex lock; // for `indexer`
+    GThread *indexer;
+
+    GPtrArray *paths;
+    TreeFile *files;
+    uint32_t file_count;
+    atomic_uint next_file;
+    unsigned bucket_bits;
+    size_t *bucket_starts;
+    Mark *marks; // by bucket
+};
+
+static bool is_code(const ElfSection *section)
+{
+    return section->type == SHT_PROGBITS && (section->flags & SHF_EXECINSTR);
+}
+
+static void mark_code(TreeFile *file, uint32_t number, ElfFile *elf)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < elf->section_count; i++)
+        total += is_code(&elf->sections[i]) ? elf->sections[i].size : 0;
+    file->stride = CLAMP(total / MARKS_PER_SMALL_FILE, MIN_STRIDE, MAX_STRIDE);
+    file->marks = g_array_new(false, false, sizeof(Mark));
+    for (size_t i = 0; i < elf->section_count; i++) {
+        const ElfSection *section = &elf->sections[i];
+        size_t size = 0;
+        const uint8_t *code = is_code(section) ? elf_file_contents(elf, section, &size) : NULL;
+        for (size_t at = 0; code && at + CODE_WINDOW_BYTES <= size; at += file->stride) {
+            uint64_t hash = 0;
+            if (!code_window_hash(code + at, &hash))
+                continue;
+            Mark mark = {hash >> 32, number * PAGE_BYTES + PAGE_OFFSET(section->address + at)};
+            g_array_append_val(file->marks, mark);
+        }
+    }
+}
+
+static void index_file(SymbolTree *tree, uint32_t number)
+{
+    TreeFile *file = &tree->files[number];
+    file->path = tree->paths->pdata[number];
+    // A build folder holds all of its code a second time in these, and they never run.
+    if (g_str_has_suffix(file->path, ".o"))
+        return;
+    g_autoptr(ElfFile) elf = elf_file_open(file->path, NULL);
+    if (!elf || (tree->arch && !arch_runs(tree->arch, elf->machine)))
+        return;
+    file->build_id = g_strdup(elf->build_id);
+    file->has_symbols = elf_file_find(elf, ".symtab") || elf_file_find(elf, ".debug_info");
+    file->relocatable = elf->type == ET_REL;
+    mark_code(file, number, elf);
+}
+
+static void *index_files(void *data)
+{
+    SymbolTree *tree = data;
+    for (uint32_t next; !tree->cancelled && (next = tree->next_file++) < tree->file_count;)
+        index_file(tree, next);
+    return NULL;
+}
+
+static size_t bucket_of(const SymbolTree *tree, uint32_t hash)
+{
+    return hash >> (32 - tree->bucket_bits);
+}
+
+static size_t mark_count(const TreeFile *file)
+{
+    return file->marks ? file->marks->len : 0;
+}
+
+// A counting sort by bucket.
+static void merge_marks(SymbolTree *tree)
+{
+    size_t total = 0;
+    for (uint32_t i = 0; i < tree->file_count; i++)
+        total += mark_count(&tree->files[i]);
+    tree->bucket_bits = MIN(g_bit_storage(total / 8), 28);
+    size_t buckets = (size_t)1 << tree->bucket_bits;
+    size_t *starts = tree->bucket_starts = g_new0(size_t, buckets + 1);
+    tree->marks = g_new(Mark, total + 1);
+    for (const TreeFile *file = tree->files; file < tree->files + tree->file_count; file++) {
+        for (size_t i = 0; i < mark_count(file); i++)
+            starts[bucket_of(tree, g_array_index(file->marks, Mark, i).hash)]++;
+    }
+    for (size_t i = 1; i <= buckets; i++)
+        starts[i] += starts[i - 1];
+    for (TreeFile *file = tree->files; file < tree->files + tree->file_count; file++) {
+        for (size_t i = 0; i < mark_count(file); i++) {
+            Mark mark = g_array_index(file->marks, Mark, i);
+            tree->marks[--starts[bucket_of(tree, mark.hash)]] = mark;
+        }
+        g_clear_pointer(&file->marks, g_array_unref);
+    }
+}
+
+static void *index_tree(void *data)
+{
+    SymbolTree *tree = data;
+    // On Linux this holds for the one thread, and for those that it starts.
+    setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, 0) + INDEXING_NICENESS);
+    tree->paths = file_walk((const char *const *)tree->folders, &tree->cancelled);
+    tree->file_count = MIN(tree->paths->len, MAX_FILES);
+    tree->files = g_new0(TreeFile, tree->file_count + 1);
+    g_autoptr(GPtrArray) workers = g_ptr_array_new();
+    for (unsigned i = 1; i < MIN(g_get_num_processors(), tree->file_count); i++)
+        g_ptr_array_add(workers, g_thread_new("symbol-dir", index_files, tree));
+    index_files(tree);
+    for (guint i = 0; i < workers->len; i++)
+        g_thread_join(workers->pdata[i]);
+    merge_marks(tree);
+    return NULL;
+}
+
+SymbolTree *symbol_tree_new(const char *const *folders, const Arch *arch, GError **error)
+{
+    for (const char *const *folder = folders; *folder; folder++) {
+        g_autoptr(GDir) readable = g_dir_open(*folder, 0, NULL);
+        if (!readable) {
+            error_set(error, ERROR_FAILED,
+                      "--symbol-dir: %s is not a folder that can be read; a file goes after -k",
+                      *folder);
+            return NULL;
+        }
+    }
+    SymbolTree *tree = g_new0(SymbolTree, 1);
+    tree->folders = g_strdupv((char **)folders);
+    tree->arch = arch;
+    g_mutex_init(&tree->lock);
+    tree->indexer = g_thread_new("symbol-dir", index_tree, tree);
+    return tree;
+}
+
+void symbol_tree_wait(SymbolTree *tree)
+{
+    g_mutex_lock(&tree->lock);
+    if (tree->indexer)
+        g_thread_join(g_steal_pointer(&tree->indexer));
+    g_mutex_unlock(&tree->lock);
+}
+
+void symbol_tree_cancel(SymbolTree *tree)
+{
+    tree->cancelled = true;
+}
+
+void symbol_tree_free(SymbolTree *tree)
+{
+    symbol_tree_cancel(tree);
+    symbol_tree_wait(tree);
+    for (uint32_t i = 0; i < tree->file_count; i++)
+        g_free(tree->files[i].build_id);
+    g_free(tree->files);
+    g_free(tree->marks);
+    g_free(tree->bucket_starts);
+    g_ptr_array_unref(tree->paths);
+    g_mutex_clear(&tree->lock);
+    g_strfreev(tree->folders);
+    g_free(tree);
+}
+
+// A vote is a file's number times PAGE_BYTES, plus its offset modulo the page size.
+static void vote(const SymbolTree *tree, const CodePage *page, unsigned at, GArray *votes)
+{
+    uint64_t hash = 0;
+    if (!code_window_hash(page->bytes + at, &hash))
+        return;
+    const size_t *bucket = &tree->bucket_starts[bucket_of(tree, hash >> 32)];
+    for (size_t i = bucket[0]; i < MIN(bucket[1], bucket[0] + MAX_VOTES_PER_WINDOW); i++) {
+        const Mark *mark = &tree->marks[i];
+        if (mark->hash != hash >> 32)
+            continue;
+        uint32_t shift = PAGE_OFFSET(at - mark->place);
+        // Programs are linked, and mapped by whole pages.
+        if (page->space && (shift != 0 || tree->files[mark->place / PAGE_BYTES].relocatable))
+            continue;
+        uint32_t choice = PAGE_START(mark->place) + shift;
+        g_array_append_val(votes, choice);
+    }
+}
+
+static int compare_votes(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+// Keeps the best leads in order, and returns their new number.
+static unsigned add_lead(Lead *leads, unsigned count, Lead lead)
+{
+    unsigned i = 0;
+    while (i < count && leads[i].path != lead.path)
+        i++;
+    if (i == count && count < SYMBOL_TREE_MAX_LEADS)
+        leads[count++] = lead;
+    i = MIN(i, count - 1);
+    if (leads[i].bytes > lead.bytes)
+        return count;
+    for (; i > 0 && leads[i - 1].bytes < lead.bytes; i--)
+        leads[i] = leads[i - 1];
+    leads[i] = lead;
+    return count;
+}
+
+unsigned symbol_tree_leads(SymbolTree *tree, const CodePage *page,
+                           Lead leads[SYMBOL_TREE_MAX_LEADS])
+{
+    symbol_tree_wait(tree);
+    g_autoptr(GArray) votes = g_array_new(false, false, sizeof(uint32_t));
+    for (unsigned at = 0; at + CODE_WINDOW_BYTES <= PAGE_BYTES; at++)
+        vote(tree, page, at, votes);
+    g_array_sort(votes, compare_votes);
+
+    unsigned count = 0;
+    for (guint first = 0, end = 0; first < votes->len; first = end) {
+        uint32_t choice = g_array_index(votes, uint32_t, first);
+        while (end < votes->len && g_array_index(votes, uint32_t, end) == choice)
+            end++;
+        const TreeFile *file = &tree->files[choice / PAGE_BYTES];
+        if (end - first >= MIN_VOTES)
+            count = add_lead(leads, count, (Lead){file->path, (end - first) * file->stride});
+    }
+    return count;
+}
+
+void symbol_tree_add_debug_files(SymbolTree *tree, const char *build_id, const char *name,
+                                 GPtrArray *paths)
+{
+    symbol_tree_wait(tree);
+    g_autofree char *ending = name ? g_strconcat("/", name, NULL) : NULL;
+    for (const TreeFile *file = tree->files; file < tree->files + tree->file_count; file++) {
+        if (!file->has_symbols)
+            continue;
+        if (build_id && file->build_id ? g_str_equal(build_id, file->build_id)
+                                       : ending && g_str_has_suffix(file->path, ending))
+            g_ptr_array_add(paths, g_strdup(file->path));
+    }
+}

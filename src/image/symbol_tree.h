@@ -1,0 +1,34 @@
+// The ELF files under the folders of --symbol-dir, known by a sparse sample of their code.
+// Threads of its own index them, and a query waits for those. Thread-safe.
+#pragma once
+
+#include "arch/arch.h"
+#include "base/error.h"
+
+typedef struct SymbolTree SymbolTree;
+
+// Returns at once. Fails if one of the folders (a NULL-ended list) cannot be read.
+// With an `arch`, files for other CPUs are left out.
+SymbolTree *symbol_tree_new(const char *const *folders, const Arch *arch, GError **error);
+void symbol_tree_free(SymbolTree *tree);
+
+void symbol_tree_wait(SymbolTree *tree);
+
+// Ends the indexing early; queries then see only some of the files.
+void symbol_tree_cancel(SymbolTree *tree);
+
+#define SYMBOL_TREE_MAX_LEADS 8
+
+typedef struct {
+    const char *path; // lives as long as the tree, and is the same pointer each time
+    uint32_t bytes;   // an estimate of how much of the page equals the file
+} Lead;
+
+// Fills in the files that the page may come from, likeliest first, and returns their number.
+unsigned symbol_tree_leads(SymbolTree *tree, const CodePage *page,
+                           Lead leads[SYMBOL_TREE_MAX_LEADS]);
+
+// Appends copies of the paths of files with symbols that have this build id or this base name.
+// Either may be NULL.
+void symbol_tree_add_debug_files(SymbolTree *tree, const char *build_id, const char *name,
+                                 GPtrArray *paths);
