@@ -1,6 +1,7 @@
 #include "image/file_walk.h"
 
 #include <fts.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/stat.h>
 
