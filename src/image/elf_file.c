@@ -9,6 +9,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "image/file_kind.h"
+
 #define COMPRESSION_ZSTD 2 // ELFCOMPRESS_ZSTD, which glibc 2.36 lacks
 #define MAX_DECOMPRESSED_BYTES (UINT64_C(16) << 30)
 #define CRC_CHUNK_BYTES (1U << 20)
@@ -116,14 +118,24 @@ static char *read_build_id(Elf *elf)
     return g_string_free(hex, false);
 }
 
+static bool fail_not_elf(const ElfFile *file, GError **error)
+{
+    const char *kind = file_kind_describe(file->fd);
+    if (kind && g_str_has_prefix(kind, "compressed with"))
+        return error_set(error, ERROR_FAILED,
+                         "%s is %s; unpack it, or give the linker's output that it was made from",
+                         file->path, kind);
+    return error_set(error, ERROR_FAILED,
+                     "%s is %s%snot an ELF file; give the linker's output, such as vmlinux, rather "
+                     "than a boot image made from it",
+                     file->path, kind ? kind : "", kind ? ", " : "");
+}
+
 static bool read_headers(ElfFile *file, GError **error)
 {
     uint8_t magic[SELFMAG];
     if (!read_exactly(file->fd, magic, SELFMAG, 0) || memcmp(magic, ELFMAG, SELFMAG) != 0)
-        return error_set(error, ERROR_FAILED,
-                         "%s is not an ELF file; give the linker's output, such as vmlinux, rather "
-                         "than a boot image made from it",
-                         file->path);
+        return fail_not_elf(file, error);
 
     elf_version(EV_CURRENT);
     Elf *elf = file->private->elf = elf_begin(file->fd, ELF_C_READ, NULL);

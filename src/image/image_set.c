@@ -5,6 +5,7 @@
 #include "image/finder.h"
 #include "image/image_spec.h"
 #include "image/placer.h"
+#include "image/wrong_file.h"
 
 // Each holds a file open. Beyond these, one that explains no page is closed again.
 #define MAX_IDLE_CANDIDATES 128
@@ -38,6 +39,7 @@ struct ImageSet {
     Finder *finder;   // NULL while searches are made on the spot
     GHashTable
         *opened; // a Lead's path to its Member, or to NULL if it is of no use; the search's own
+    char *boot_image; // a guessed file that could not be opened, or NULL
 };
 
 #define LOCK_SCOPE(set) \
@@ -83,6 +85,7 @@ void image_set_free(ImageSet *set)
     g_hash_table_unref(set->owners);
     g_ptr_array_unref(set->members);
     g_mutex_clear(&set->lock);
+    g_free(set->boot_image);
     g_free(set);
 }
 
@@ -101,6 +104,8 @@ bool image_set_add_file(ImageSet *set, const char *spec, bool optional, GError *
         return false;
     g_autofree char *path = parsed.path;
     Image *image = image_open_with(path, set->tree, error);
+    if (!image && optional && !set->boot_image)
+        set->boot_image = g_strdup(path);
     if (!image)
         return false;
 
@@ -419,9 +424,28 @@ ImageInfo image_set_describe(ImageSet *set, uint32_t index)
                        .offset = load ? load->offset : 0};
 }
 
+static GPtrArray *unnamed_pages(const ImageSet *set)
+{
+    GPtrArray *pages = g_ptr_array_new();
+    for (unsigned i = 0; i < set->pages->len; i++) {
+        const CodePage *page = set->pages->pdata[i];
+        const PageOwner *owner = g_hash_table_lookup(set->owners, GUINT_TO_POINTER(page->id));
+        if (!owner->claim)
+            g_ptr_array_add(pages, (void *)page);
+    }
+    return pages;
+}
+
 static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
 {
     LOCK_SCOPE(set);
+    g_autoptr(GPtrArray) unnamed = unnamed_pages(set);
+    unsigned named_count = g_hash_table_size(set->owners) - unnamed->len;
+    if (set->boot_image && named_count == 0) {
+        char *warning = wrong_file_boot_image_warning(set->boot_image, unnamed);
+        if (warning)
+            g_ptr_array_add(warnings, warning);
+    }
     bool any_placed = false;
     for (uint32_t i = 0; i < set->members->len; i++)
         any_placed |= placer_main_load(member_at(set, i)->placer) != NULL;
@@ -432,7 +456,7 @@ static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
             continue;
         if (member->optional && any_placed && !placer_main_load(member->placer))
             continue;
-        char *warning = placer_warning(member->placer);
+        char *warning = wrong_file_warning(member->image, member->placer, unnamed, named_count);
         if (warning)
             g_ptr_array_add(warnings, warning);
     }

@@ -236,6 +236,11 @@ const Load *placer_main_load(const Placer *placer)
     return largest_load(placer, true);
 }
 
+bool placer_saw_its_code(const Placer *placer)
+{
+    return placer->loads->len > 0;
+}
+
 char *placer_warning(const Placer *placer)
 {
     const char *path = image_path(placer->image);

@@ -35,5 +35,8 @@ const Claim *placer_claim(const Placer *placer, const CodePage *page);
 // The trusted load with the most pages, or NULL.
 const Load *placer_main_load(const Placer *placer);
 
+// Whether any page was the file's, in some build and at some offset.
+bool placer_saw_its_code(const Placer *placer);
+
 // Why the file names nothing or not all that it should, or NULL. The caller frees it.
 char *placer_warning(const Placer *placer);

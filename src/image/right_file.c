@@ -91,13 +91,25 @@ bool right_file_is_inside(const char *wrong_path, const GPtrArray *pages)
     return holds_a_probe(wrong_path, 0, probes);
 }
 
+static bool share_most_names(const SymbolTable *a, const SymbolTable *b)
+{
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < a->count; i++)
+        g_hash_table_add(names, (void *)a->symbols[i].name);
+    size_t shared = 0;
+    for (size_t i = 0; i < b->count; i++)
+        shared += g_hash_table_contains(names, b->symbols[i].name);
+    return shared > MAX(a->count, b->count) / 2;
+}
+
 // Puts the file to the test that it would meet if it were given.
-static RightFile try_file(const char *path, const GPtrArray *pages)
+static RightFile try_file(const char *path, const Image *wrong, const GPtrArray *pages)
 {
     g_autoptr(Image) image = image_open(path, NULL);
     if (!image || image_symbols(image)->count == 0)
         return (RightFile){0};
     RightFile result = {.code_bytes = image_code_map(image)->total_bytes};
+    result.same_program = wrong && share_most_names(image_symbols(wrong), image_symbols(image));
     Placer *placer = placer_new(image, NULL);
     for (unsigned i = 0; i < pages->len; i++)
         placer_add_page(placer, pages->pdata[i]);
@@ -107,7 +119,7 @@ static RightFile try_file(const char *path, const GPtrArray *pages)
     return result;
 }
 
-RightFile right_file_prove(const char *wrong_path, const GPtrArray *pages)
+RightFile right_file_prove(const char *wrong_path, const Image *wrong, const GPtrArray *pages)
 {
     g_autoptr(GPtrArray) probes = choose_probes(pages);
     if (probes->len == 0)
@@ -119,7 +131,7 @@ RightFile right_file_prove(const char *wrong_path, const GPtrArray *pages)
         char *path = candidates->pdata[i];
         if (!holds_a_probe(path, SHF_EXECINSTR, probes))
             continue;
-        RightFile tried = try_file(path, pages);
+        RightFile tried = try_file(path, wrong, pages);
         if (tried.matching_pages > best.matching_pages) {
             best = tried;
             best.path = path;

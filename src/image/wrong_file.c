@@ -29,7 +29,7 @@ static char *with_suggestion(const char *message, const char *path, const Arch *
                              const GPtrArray *pages)
 {
     if (pages) {
-        RightFile right = right_file_prove(path, pages);
+        RightFile right = right_file_prove(path, NULL, pages);
         char *text = with_proven_file(message, &right);
         g_free(right.path);
         return text;
@@ -66,11 +66,15 @@ static GPtrArray *kernel_pages(const GPtrArray *pages)
     return kernel;
 }
 
-// NULL unless the file only starts the code in `pages`.
-static char *describe_wrapper(const Image *image, bool placed, const GPtrArray *pages,
-                              const RightFile *right)
+// How the file is related to code that it does not match at all; NULL if that is not known.
+static char *describe_relation(const Image *image, bool placed, const GPtrArray *pages,
+                               const RightFile *right)
 {
     const char *path = image_path(image);
+    if (right->same_program && !placed)
+        return g_strdup_printf("%s does not match the code that ran, so it gives no names: it is "
+                               "another build of it",
+                               path);
     if (right_file_is_inside(path, pages))
         return g_strdup_printf("%s is a boot wrapper: it holds the code that ran only as data, "
                                "without names; give the ELF file that was packed into it",
@@ -100,11 +104,11 @@ char *wrong_file_warning(const Image *image, const Placer *placer, const GPtrArr
         return NULL;
 
     const GPtrArray *pages = warning ? unnamed : kernel;
-    RightFile right = right_file_prove(image_path(image), pages);
+    RightFile right = right_file_prove(image_path(image), image, pages);
     bool refused_match = warning && placer_saw_its_code(placer);
-    g_autofree char *wrapper =
-        refused_match ? NULL : describe_wrapper(image, placed, pages, &right);
-    const char *reason = wrapper ? wrapper : warning;
+    g_autofree char *relation =
+        refused_match ? NULL : describe_relation(image, placed, pages, &right);
+    const char *reason = relation ? relation : warning;
     if (!reason && right.path)
         reason = warning =
             g_strdup_printf("most of the kernel code that ran is not in %s", image_path(image));
@@ -115,7 +119,7 @@ char *wrong_file_warning(const Image *image, const Placer *placer, const GPtrArr
 
 char *wrong_file_boot_image_warning(const char *path, const GPtrArray *unnamed)
 {
-    RightFile right = right_file_prove(path, unnamed);
+    RightFile right = right_file_prove(path, NULL, unnamed);
     g_autofree char *reason = g_strdup_printf("%s, which QEMU booted, gives no names", path);
     char *text = right.path ? with_proven_file(reason, &right) : NULL;
     g_free(right.path);

@@ -1,4 +1,5 @@
 // Names from files that are given to a view, after the recording was made.
+#include "image/wrong_file.h"
 #include "profile/store.h"
 
 // The file's index among the profile's images. One that the recording knows keeps its entry.
@@ -37,6 +38,18 @@ static void name_location(ProfileStore *store, uint32_t index, ImageSet *set,
     store_set_name(store, index, &name);
 }
 
+static bool add_file(const Profile *profile, ImageSet *set, const char *spec, GError **error)
+{
+    const Arch *arch = arch_by_name(profile->setup.arch);
+    if (image_set_add_file(set, spec, false, error) &&
+        (!arch || image_set_check_arch(set, arch, error)))
+        return true;
+    g_autoptr(GPtrArray) pages = g_ptr_array_new();
+    for (uint32_t i = 0; i < profile->page_count; i++)
+        g_ptr_array_add(pages, (void *)profile->pages[i]);
+    return wrong_file_suggest(spec, arch, pages, error);
+}
+
 bool profile_add_names(Profile *profile, const char *const *specs, GError **error)
 {
     return profile_add_names_from(profile, specs, NULL, error);
@@ -52,11 +65,9 @@ bool profile_add_names_from(Profile *profile, const char *const *specs, const ch
     if (!image_set_add_folders(set, folders, arch, error))
         return false;
     for (; specs && *specs; specs++) {
-        if (!image_set_add_file(set, *specs, false, error))
+        if (!add_file(profile, set, *specs, error))
             return false;
     }
-    if (arch && !image_set_check_arch(set, arch, error))
-        return false;
 
     ProfileStore *store = profile->store;
     for (uint32_t i = 0; i < profile->page_count; i++)

@@ -169,10 +169,13 @@ static bool is_elf(const char *path)
 char **local_qemu_elf_files(const LocalQemu *qemu)
 {
     g_auto(GStrv) names = command_line_boot_files(qemu->arguments);
+    bool kernel_is_first = command_line_has(qemu->arguments, "kernel");
     GPtrArray *files = g_ptr_array_new();
     for (char **name = names; *name; name++) {
         g_autofree char *path = process_resolve_path(qemu->pid, *name);
-        if (is_elf(path) && !g_ptr_array_find_with_equal_func(files, path, g_str_equal, NULL))
+        bool is_kernel = kernel_is_first && name == names;
+        bool wanted = is_elf(path) || (is_kernel && g_file_test(path, G_FILE_TEST_IS_REGULAR));
+        if (wanted && !g_ptr_array_find_with_equal_func(files, path, g_str_equal, NULL))
             g_ptr_array_add(files, g_steal_pointer(&path));
     }
     g_ptr_array_add(files, NULL);

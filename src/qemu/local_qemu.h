@@ -26,4 +26,5 @@ LocalQemu *local_qemu_listening_on(const char *address, Service *service);
 
 // These resolve relative paths. Free them with g_strfreev().
 char **local_qemu_sockets(const LocalQemu *qemu, Service service);
+// Includes -kernel even if it is not ELF, so that the user can be told what it is.
 char **local_qemu_elf_files(const LocalQemu *qemu);

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include "base/clock.h"
+#include "image/wrong_file.h"
 #include "sample/choose.h"
 #include "sample/plugin_link.h"
 
@@ -19,20 +20,23 @@ static bool add_images(Session *session, const SessionOptions *options, GError *
     if (options->snapshot)
         image_set_search_on_the_spot(session->images);
     for (char **spec = specs; spec && *spec; spec++) {
-        if (!image_set_add_file(session->images, *spec, false, error))
-            return false;
+        if (!image_set_add_file(session->images, *spec, false, error) ||
+            !image_set_check_arch(session->images, session->guest->arch, error))
+            return wrong_file_suggest(*spec, session->guest->arch, NULL, error);
     }
     g_auto(GStrv) guessed = specs ? NULL : guest_default_images(session->guest);
     for (char **path = guessed; path && *path; path++) {
         g_autoptr(GError) failure = NULL;
-        if (!image_set_add_file(session->images, *path, true, &failure))
-            g_ptr_array_add(session->notes, g_strdup(failure->message));
+        if (image_set_add_file(session->images, *path, true, &failure))
+            continue;
+        wrong_file_suggest(*path, session->guest->arch, NULL, &failure);
+        g_ptr_array_add(session->notes, g_strdup(failure->message));
     }
     if (image_set_count(session->images) == 0 && !options->symbol_dirs)
         g_ptr_array_add(session->notes,
                         g_strdup("no ELF file is known for this guest, so functions "
                                  "get no names; give one with -k FILE"));
-    return image_set_check_arch(session->images, session->guest->arch, error);
+    return true;
 }
 
 static const char *keep(Session *session, const char *text)
