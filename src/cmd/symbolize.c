@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "cmd/commands.h"
-#include "image/image_private.h"
 #include "image/symbolizer.h"
 #include "profile/profile.h"
 #include "view/json_writer.h"
@@ -113,7 +112,6 @@ static void locate(const Job *job, const Mention *mention, Answer *answer)
     answer->spot = answer->has_address
                        ? symbolizer_locate(job->symbolizer, answer->address, is_return)
                        : (Spot){0};
-    answer->depth = 0;
 }
 
 static void answer_all(Job *job, const GArray *mentions)
@@ -128,12 +126,9 @@ static void answer_all(Job *job, const GArray *mentions)
 
     for (unsigned i = 0; i < mentions->len; i++) {
         locate(job, &g_array_index(mentions, Mention, i), &answer);
-        uint64_t function_start = 0;
-        if (answer.spot.image)
-            answer.depth = image_name(answer.spot.image, answer.spot.file_address, &function_start,
-                                      answer.frames);
-        else if (!answer.mention->surely_code)
+        if (!answer.spot.image && !answer.mention->surely_code)
             continue;
+        answer.depth = symbolizer_name(&answer.spot, answer.frames);
         (job->json ? print_json : print_text)(&answer);
         warn_once(job, &answer);
         job->answers++;

@@ -1,5 +1,5 @@
 // Lines and inline chains from a file's DWARF. It reads nothing until asked, and then only the
-// units that are hit. Not thread-safe: use one reader for each thread.
+// units that are hit. Not thread-safe.
 #pragma once
 
 #include "image/source_frame.h"
@@ -16,7 +16,7 @@ void dwarf_reader_free(DwarfReader *reader);
 uint32_t dwarf_reader_lookup(DwarfReader *reader, uint64_t address,
                              SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
 
-// Reads the units of these addresses ahead of their lookups.
+// Looks these addresses up on all cores, and keeps the answers until the next call.
 void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t count);
 
 // Whether the file was found overwritten. The reader then answers nothing more.

@@ -11,7 +11,6 @@ struct DwarfUnit {
     const DwarfContext *context;
     GArray *functions; // of AddressRange
     LineTable *lines;  // NULL if there are none
-    Dwarf_Files *files;
     size_t file_count;
     const char **paths; // by file index, made on first use
     const char *build_folder;
@@ -75,13 +74,12 @@ static void read_lines(DwarfUnit *unit, Dwarf_Die *entry)
 {
     const DwarfContext *context = unit->context;
     Dwarf_Word offset = number_attribute(entry, DW_AT_stmt_list, UINT64_MAX);
-    if (offset >= context->line_section_size ||
-        dwarf_getsrcfiles(entry, &unit->files, &unit->file_count) != 0)
+    if (offset >= cursor_left(&context->line_sections.lines))
         return;
+    unit->lines = line_table_read(&context->line_sections, offset, context->code);
+    unit->file_count = line_table_file_count(unit->lines);
     unit->paths = g_new0(const char *, unit->file_count);
     unit->build_folder = string_attribute(entry, DW_AT_comp_dir);
-    unit->lines = line_table_read(context->line_section + offset,
-                                  context->line_section_size - offset, context->code);
 }
 
 DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context)
@@ -116,11 +114,13 @@ static const char *file_path(DwarfUnit *unit, uint64_t index)
         return NULL;
     if (unit->paths[index])
         return unit->paths[index];
-    const char *name = dwarf_filesrc(unit->files, index, NULL, NULL);
-    if (!name || g_str_equal(name, "???"))
+    const LineFile *file = line_table_file(unit->lines, index);
+    if (!file->name)
         return NULL;
+    bool has_folder = file->folder && !g_path_is_absolute(file->name);
+    g_autofree char *name = g_build_filename(has_folder ? file->folder : "", file->name, NULL);
 
-    // libdw has already put the build folder before the files that lie directly in it.
+    // DWARF 5 lists the build folder among the others.
     const char *folder = unit->build_folder ? unit->build_folder : "";
     bool complete =
         g_path_is_absolute(name) || (g_str_has_prefix(name, folder) && name[strlen(folder)] == '/');

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "image/address_ranges.h"
+#include "image/line_files.h"
 #include "image/source_frame.h"
 #include "image/symbol_table.h"
 
@@ -9,8 +10,7 @@
 typedef struct {
     const CodeMap *code;
     const SymbolTable *symbols;
-    const uint8_t *line_section;
-    size_t line_section_size;
+    LineSections line_sections;
     GStringChunk *strings; // holds every string handed out
 } DwarfContext;
 

@@ -20,6 +20,9 @@ bool image_function_range(Image *image, uint64_t address, uint64_t *start, uint6
 // Whether `address` is in the function that holds the file's entry point.
 bool image_is_entry_function(Image *image, uint64_t address);
 
+// Speeds up naming these addresses, by reading their DWARF on all cores.
+void image_prepare_names(Image *image, const uint64_t *addresses, size_t count);
+
 // The file's executable bytes from `address` to the end of their section, or NULL.
 // They live as long as the image.
 const uint8_t *image_code(Image *image, uint64_t address, size_t *size);

@@ -19,9 +19,6 @@ const SymbolTable *image_symbols(const Image *image);
 // The build id, or else a digest of the code.
 const char *image_fingerprint(const Image *image);
 
-// Speeds up the image_name() of these addresses, by reading their DWARF on all cores.
-void image_prepare_names(Image *image, const uint64_t *addresses, size_t count);
-
 // Fills in the inline chain, innermost first, and returns its depth: 0 if no symbol is there.
 uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
                     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);

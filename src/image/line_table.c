@@ -12,77 +12,44 @@ typedef struct {
 struct LineTable {
     GArray *rows;
     GArray *sequences; // by start
+    GArray *files;     // of LineFile; NULL if the header is damaged
 };
 
-// Reads past the end yield zeros.
 typedef struct {
-    const uint8_t *next;
-    size_t left;
-} Cursor;
-
-static Cursor take_bytes(Cursor *cursor, uint64_t size)
-{
-    Cursor part = {cursor->next, MIN(size, cursor->left)};
-    cursor->next += part.left;
-    cursor->left -= part.left;
-    return part;
-}
-
-static uint64_t take_fixed(Cursor *cursor, size_t size)
-{
-    Cursor part = take_bytes(cursor, size);
-    uint64_t value = 0;
-    for (size_t i = 0; i < part.left && i < sizeof value; i++)
-        value |= (uint64_t)part.next[i] << (8 * i);
-    return value;
-}
-
-static uint64_t take_leb128(Cursor *cursor, bool is_signed)
-{
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = take_fixed(cursor, 1);
-        value |= (byte & 0x7f) << shift;
-        if (byte & 0x80)
-            continue;
-        if (is_signed && (byte & 0x40) && shift + 7 < 64)
-            value |= UINT64_MAX << (shift + 7);
-        break;
-    }
-    return value;
-}
-
-typedef struct {
+    unsigned version;
+    unsigned offset_bytes;
     unsigned instruction_bytes;
     int line_base;
     unsigned line_range;
     unsigned opcode_base;
     Cursor operand_counts; // of the standard opcodes, from 1
+    Cursor file_tables;
     Cursor opcodes;
 } Program;
 
 static bool read_header(Cursor section, Program *program)
 {
-    size_t offset_bytes = 4;
-    uint64_t length = take_fixed(&section, offset_bytes);
+    program->offset_bytes = 4;
+    uint64_t length = cursor_u32(&section);
     if (length == UINT32_MAX) {
-        offset_bytes = 8;
-        length = take_fixed(&section, offset_bytes);
+        program->offset_bytes = 8;
+        length = cursor_u64(&section);
     }
-    Cursor unit = take_bytes(&section, length);
-    uint64_t version = take_fixed(&unit, 2);
+    Cursor unit = cursor_take(&section, MIN(length, cursor_left(&section)));
+    unsigned version = program->version = cursor_u16(&unit);
     if (version >= 5)
-        take_bytes(&unit, 2); // the sizes of an address and a segment selector
-    Cursor header = take_bytes(&unit, take_fixed(&unit, offset_bytes));
+        cursor_bytes(&unit, 2); // the sizes of an address and a segment selector
+    Cursor header = cursor_take(&unit, cursor_unsigned(&unit, program->offset_bytes));
 
-    program->instruction_bytes = take_fixed(&header, 1);
-    take_bytes(&header, version >= 4 ? 2 : 1); // operations per instruction, default_is_stmt
-    program->line_base = (int)(take_fixed(&header, 1) ^ 0x80) - 0x80;
-    program->line_range = take_fixed(&header, 1);
-    program->opcode_base = take_fixed(&header, 1);
-    program->operand_counts = header;
+    program->instruction_bytes = cursor_u8(&header);
+    cursor_bytes(&header, version >= 4 ? 2 : 1); // operations per instruction, default_is_stmt
+    program->line_base = (int)cursor_signed(&header, 1);
+    program->line_range = cursor_u8(&header);
+    program->opcode_base = cursor_u8(&header);
+    program->operand_counts = cursor_take(&header, program->opcode_base - 1);
+    program->file_tables = header;
     program->opcodes = unit;
-    return version >= 2 && version <= 5 && program->line_range > 0 && program->opcode_base > 0;
+    return version >= 2 && version <= 5 && program->line_range > 0 && !header.failed;
 }
 
 typedef struct {
@@ -127,20 +94,20 @@ static void emit_row(Machine *machine)
 
 static void run_extended_opcode(Machine *machine, Cursor *opcodes)
 {
-    Cursor operands = take_bytes(opcodes, take_leb128(opcodes, false));
-    uint64_t opcode = take_fixed(&operands, 1);
+    Cursor operands = cursor_take(opcodes, cursor_uleb(opcodes));
+    uint64_t opcode = cursor_u8(&operands);
     if (opcode == DW_LNE_end_sequence)
         end_sequence(machine);
     else if (opcode == DW_LNE_set_address)
-        machine->row.address = take_fixed(&operands, operands.left);
+        machine->row.address = cursor_unsigned(&operands, cursor_left(&operands));
 }
 
 static void skip_operands(Program *program, unsigned opcode)
 {
     Cursor counts = program->operand_counts;
-    take_bytes(&counts, opcode - 1);
-    for (uint64_t count = take_fixed(&counts, 1); count > 0; count--)
-        take_leb128(&program->opcodes, false);
+    cursor_bytes(&counts, opcode - 1);
+    for (uint64_t count = cursor_u8(&counts); count > 0; count--)
+        cursor_uleb(&program->opcodes);
 }
 
 static void run_opcode(Machine *machine, Program *program)
@@ -148,7 +115,7 @@ static void run_opcode(Machine *machine, Program *program)
     Cursor *opcodes = &program->opcodes;
     LineRow *row = &machine->row;
     uint64_t step = program->instruction_bytes;
-    unsigned opcode = take_fixed(opcodes, 1);
+    unsigned opcode = cursor_u8(opcodes);
     if (opcode >= program->opcode_base) {
         unsigned special = opcode - program->opcode_base;
         row->address += step * (special / program->line_range);
@@ -164,19 +131,19 @@ static void run_opcode(Machine *machine, Program *program)
         emit_row(machine);
         break;
     case DW_LNS_advance_pc:
-        row->address += step * take_leb128(opcodes, false);
+        row->address += step * cursor_uleb(opcodes);
         break;
     case DW_LNS_advance_line:
-        row->line += take_leb128(opcodes, true);
+        row->line += cursor_sleb(opcodes);
         break;
     case DW_LNS_set_file:
-        row->file = take_leb128(opcodes, false);
+        row->file = cursor_uleb(opcodes);
         break;
     case DW_LNS_const_add_pc:
         row->address += step * ((UINT8_MAX - program->opcode_base) / program->line_range);
         break;
     case DW_LNS_fixed_advance_pc:
-        row->address += take_fixed(opcodes, 2);
+        row->address += cursor_u16(opcodes);
         break;
     default:
         skip_operands(program, opcode);
@@ -190,18 +157,22 @@ static int compare_sequences(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-LineTable *line_table_read(const uint8_t *program, size_t size, const CodeMap *code)
+LineTable *line_table_read(const LineSections *sections, uint64_t offset, const CodeMap *code)
 {
-    LineTable *table = g_new(LineTable, 1);
+    LineTable *table = g_new0(LineTable, 1);
     table->rows = g_array_new(false, false, sizeof(LineRow));
     table->sequences = g_array_new(false, false, sizeof(Sequence));
 
     Program parsed;
-    if (!read_header((Cursor){program, size}, &parsed))
+    Cursor program = sections->lines;
+    cursor_bytes(&program, offset);
+    if (!read_header(program, &parsed))
         return table;
+    table->files =
+        line_files_read(parsed.file_tables, parsed.version, parsed.offset_bytes, sections);
     Machine machine = {.table = table, .code = code};
     begin_sequence(&machine);
-    while (parsed.opcodes.left > 0)
+    while (cursor_left(&parsed.opcodes) > 0)
         run_opcode(&machine, &parsed);
     g_array_sort(table->sequences, compare_sequences);
     return table;
@@ -213,7 +184,19 @@ void line_table_free(LineTable *table)
         return;
     g_array_unref(table->rows);
     g_array_unref(table->sequences);
+    if (table->files)
+        g_array_unref(table->files);
     g_free(table);
+}
+
+size_t line_table_file_count(const LineTable *table)
+{
+    return table->files ? table->files->len : 0;
+}
+
+const LineFile *line_table_file(const LineTable *table, size_t index)
+{
+    return &g_array_index(table->files, LineFile, index);
 }
 
 static const Sequence *find_sequence(const LineTable *table, uint64_t address,

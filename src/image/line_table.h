@@ -5,13 +5,16 @@
 #pragma once
 
 #include "image/code_map.h"
+#include "image/line_files.h"
 
 typedef struct LineTable LineTable;
 
-// `program` runs from the unit's header to the end of .debug_line. A damaged one yields the
-// sequences before the damage.
-LineTable *line_table_read(const uint8_t *program, size_t size, const CodeMap *code);
+// The program at `offset` in .debug_line. A damaged one yields the sequences before the damage.
+LineTable *line_table_read(const LineSections *sections, uint64_t offset, const CodeMap *code);
 void line_table_free(LineTable *table);
+
+size_t line_table_file_count(const LineTable *table);
+const LineFile *line_table_file(const LineTable *table, size_t index);
 
 typedef struct {
     uint64_t address;

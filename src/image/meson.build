@@ -14,6 +14,7 @@ core_sources += files(
   'image.c',
   'image_set.c',
   'image_spec.c',
+  'line_files.c',
   'line_table.c',
   'nearby_files.c',
   'page_match.c',

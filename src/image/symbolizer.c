@@ -160,6 +160,12 @@ void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t 
     }
 }
 
+uint32_t symbolizer_name(const Spot *spot, SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
+{
+    uint64_t function_start = 0;
+    return spot->image ? image_name(spot->image, spot->file_address, &function_start, frames) : 0;
+}
+
 char *symbolizer_offset_hint(const Symbolizer *symbolizer)
 {
     const Member *member = member_at(symbolizer, 0);

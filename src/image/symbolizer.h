@@ -36,6 +36,9 @@ bool symbolizer_find_function(Symbolizer *symbolizer, const char *name, uint64_t
 // Speeds up naming these spots, by reading their DWARF on all cores.
 void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t count);
 
+// Fills in the inline chain, innermost first, and returns its depth: 0 if there is no name.
+uint32_t symbolizer_name(const Spot *spot, SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
+
 // Says where the first file's code lies, and how to move it. The caller frees it.
 char *symbolizer_offset_hint(const Symbolizer *symbolizer);
 

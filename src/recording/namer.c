@@ -1,5 +1,7 @@
 #include "recording/namer.h"
 
+#define BATCH_LOCATIONS 16384 // named together, on all cores
+
 // Where a location lay when it was last named.
 typedef struct {
     Frame frame;
@@ -57,13 +59,15 @@ static void fetch_new_locations(Namer *namer)
     g_mutex_unlock(namer->lock);
 }
 
-static bool has_moved(Namer *namer, const NamedLocation *location)
+// Sets now->image to NULL if the location is in no file.
+static bool has_moved(Namer *namer, const NamedLocation *location, Placement *now)
 {
-    Placement now;
-    if (!image_set_locate(namer->images, &location->frame, &now))
+    if (!image_set_locate(namer->images, &location->frame, now)) {
+        now->image = NULL;
         return location->placed;
-    return !location->placed || now.index != location->image ||
-           now.address != location->file_address;
+    }
+    return !location->placed || now->index != location->image ||
+           now->address != location->file_address;
 }
 
 static void name_location(Namer *namer, uint32_t index, NamedLocation *location)
@@ -81,6 +85,39 @@ static void name_location(Namer *namer, uint32_t index, NamedLocation *location)
     g_mutex_unlock(namer->lock);
 }
 
+static void prepare_image(void *image, void *addresses, void *unused)
+{
+    const GArray *array = addresses;
+    image_prepare_names(image, (const uint64_t *)array->data, array->len);
+}
+
+static void name_batch(Namer *namer, uint32_t first, uint32_t end)
+{
+    NamedLocation *locations = (NamedLocation *)namer->locations->data;
+    g_autoptr(GArray) moved = g_array_new(false, false, sizeof(uint32_t));
+    g_autoptr(GHashTable) addresses_by_image =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    for (uint32_t i = first; i < end; i++) {
+        Placement now;
+        if (!has_moved(namer, &locations[i], &now))
+            continue;
+        g_array_append_val(moved, i);
+        if (!now.image)
+            continue;
+        GArray *addresses = g_hash_table_lookup(addresses_by_image, now.image);
+        if (!addresses) {
+            addresses = g_array_new(false, false, sizeof(uint64_t));
+            g_hash_table_insert(addresses_by_image, now.image, addresses);
+        }
+        g_array_append_val(addresses, now.address);
+    }
+    g_hash_table_foreach(addresses_by_image, prepare_image, NULL);
+    for (unsigned i = 0; i < moved->len; i++) {
+        uint32_t index = g_array_index(moved, uint32_t, i);
+        name_location(namer, index, &locations[index]);
+    }
+}
+
 void namer_update(Namer *namer)
 {
     // Read first, so that a change in the middle of this pass brings about another.
@@ -90,9 +127,6 @@ void namer_update(Namer *namer)
 
     fetch_new_locations(namer);
     describe_images(namer);
-    for (uint32_t i = first; i < namer->locations->len; i++) {
-        NamedLocation *location = &g_array_index(namer->locations, NamedLocation, i);
-        if (has_moved(namer, location))
-            name_location(namer, i, location);
-    }
+    for (uint32_t i = first; i < namer->locations->len; i += BATCH_LOCATIONS)
+        name_batch(namer, i, MIN(i + BATCH_LOCATIONS, namer->locations->len));
 }
