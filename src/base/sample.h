@@ -70,6 +70,7 @@ typedef enum {
     STACK_CUT_NO_RULE,
     STACK_CUT_BAD_CALLER, // what should be a return address follows no call
     STACK_CUT_TORN,       // the guest moved on while its stack was read
+    STACK_CUT_IN_USER,    // whole in the kernel, but not in the program that entered it
     STACK_END_COUNT,
 } StackEnd;
 

@@ -17,6 +17,7 @@ typedef struct {
     uint32_t frame;  // the innermost that is not hidden
     uint8_t matches; // of all its functions
     bool outermost_is_unnamed;
+    StackEnd end;
     uint64_t selected; // the weight of its samples that pass
 } FilteredStack;
 
@@ -98,12 +99,15 @@ static FilteredStack *filter_stacks(Selection *selection)
         const ProfileStack *stack = &profile->stacks[i];
         const ProfileLocation *location = &profile->locations[stack->location];
         if (stack->caller == PROFILE_EMPTY_STACK) {
-            bool cut = stack_end_is_cut(stack->end);
-            uint32_t outermost = profile_real_line(location)->function;
+            bool unnamed = profile->functions[profile_real_line(location)->function].bucket;
+            // [user] claims nothing about its callers, but a named function would pass for a root.
+            StackEnd end = stack->end == STACK_CUT_IN_USER && unnamed ? STACK_WHOLE : stack->end;
+            bool cut = stack_end_is_cut(end);
             filtered[i] = (FilteredStack){
                 .frame = cut ? CUT_FRAME : SELECTION_ROOT,
                 .matches = cut ? matches[selection->cut_function] : 0,
-                .outermost_is_unnamed = profile->functions[outermost].bucket,
+                .outermost_is_unnamed = unnamed,
+                .end = end,
             };
         } else {
             filtered[i] = filtered[stack->caller];
@@ -148,7 +152,7 @@ static void weigh_frames(Selection *selection, const FilteredStack *filtered)
     const Profile *profile = selection->profile;
     for (uint32_t i = 0; i < profile->stack_count; i++) {
         const FilteredStack *stack = &filtered[i];
-        StackEnd end = i == PROFILE_EMPTY_STACK ? STACK_NOT_WALKED : profile->stacks[i].end;
+        StackEnd end = i == PROFILE_EMPTY_STACK ? STACK_NOT_WALKED : stack->end;
         selection->frames[stack->frame].self += stack->selected;
         selection->ends[end] += stack->selected;
         if (stack_end_is_cut(end) && stack->outermost_is_unnamed)

@@ -42,7 +42,9 @@ void walk_begin(Walk *walk, const CpuState *state, uint32_t max_depth)
 // The kernel's part is complete once it reaches the way in from user mode.
 static bool finish(Walk *walk, StackEnd end)
 {
-    walk->end = walk->left_kernel && end != STACK_CUT_DEPTH ? STACK_WHOLE : end;
+    walk->end = end;
+    if (walk->left_kernel && end != STACK_WHOLE && end != STACK_CUT_DEPTH)
+        walk->end = walk->callee.flags & FRAME_USER ? STACK_CUT_IN_USER : STACK_WHOLE;
     return true;
 }
 

@@ -101,6 +101,7 @@ const char *dump_cut_reason(const DumpCpu *cpu)
         [STACK_CUT_BAD_CALLER] = "the next return address follows no call; the stack may have "
                                  "been overwritten, or this code lacks frame pointers",
         [STACK_CUT_TORN] = "the guest moved on while its stack was read",
+        [STACK_CUT_IN_USER] = "the program's callers are not known; give its file with -k",
     };
     if (cpu->end == STACK_WHOLE || cpu->end == STACK_NOT_WALKED)
         return NULL;

@@ -22,6 +22,9 @@ static const struct {
     [STACK_CUT_BAD_CALLER] = {"bad_caller", "at a false return address", BUILD_CURE},
     [STACK_CUT_TORN] = {"torn", "because the guest moved on",
                         "start the guest with `qprof record -- COMMAND`, which uses the plugin"},
+    [STACK_CUT_IN_USER] =
+        {"in_user", "in the program that entered the kernel",
+         "record with its file, by -k FILE or --symbol-dir DIR; build it with -g"},
 };
 
 const char *summary_end_key(StackEnd end)
@@ -255,8 +258,10 @@ char **summary_hints(const Selection *selection)
         const char *bucket;
         const char *hint;
     } buckets[] = {
-        {"[unknown]", "is code that no given file names. Add its ELF file, with symbols: -k FILE."},
-        {"[user]", "is user-mode code that no given file names. Add the program: -k FILE."},
+        {"[unknown]", "is code that no given file names. Add its ELF file, with symbols: -k FILE, "
+                      "or --symbol-dir DIR."},
+        {"[user]",
+         "is user-mode code that no given file names. Add it: -k FILE, or --symbol-dir DIR."},
         {"[firmware]", "is firmware or a boot loader. Leave it out with --time, or name it with "
                        "-k FILE."},
     };

@@ -4,7 +4,8 @@
 #include "profile_fixture.h"
 #include "view/report.h"
 
-#define USER_HINT "\n[user] is user-mode code that no given file names. Add the program: -k FILE.\n"
+#define USER_HINT \
+    "\n[user] is user-mode code that no given file names. Add it: -k FILE, or --symbol-dir DIR.\n"
 
 typedef bool Renderer(const Selection *, const ReportOptions *, GString *, GError **);
 
