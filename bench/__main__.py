@@ -3,12 +3,13 @@
 import argparse
 from collections.abc import Callable
 
-from bench import samplers, stacks
+from bench import samplers, stacks, symbols
 from bench.measure import Effort
 
 BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "samplers": samplers.run,
     "stacks": stacks.run,
+    "symbols": symbols.run,
 }
 
 

@@ -104,19 +104,20 @@ static void locate(const Job *job, const Mention *mention, Answer *answer)
 {
     uint64_t start = 0;
     answer->mention = mention;
-    answer->has_address =
-        !mention->function ||
-        symbolizer_find_function(job->symbolizer, mention->function, mention->size, &start);
+    const Image *only = NULL;
+    if (mention->function)
+        only = symbolizer_find_function(job->symbolizer, mention->function, mention->size, &start);
+    answer->has_address = only || !mention->function;
     answer->address = start + mention->number;
     bool is_return = job->return_addresses && !mention->is_pc;
     answer->spot = answer->has_address
-                       ? symbolizer_locate(job->symbolizer, answer->address, is_return)
+                       ? symbolizer_locate(job->symbolizer, only, answer->address, is_return)
                        : (Spot){0};
 }
 
 static void answer_all(Job *job, const GArray *mentions)
 {
-    Answer answer;
+    Answer answer = {0};
     g_autofree Spot *spots = g_new(Spot, mentions->len);
     for (unsigned i = 0; i < mentions->len; i++) {
         locate(job, &g_array_index(mentions, Mention, i), &answer);

@@ -91,19 +91,21 @@ uint32_t symbolizer_count(const Symbolizer *symbolizer)
     return symbolizer->members->len;
 }
 
-Spot symbolizer_locate(const Symbolizer *symbolizer, uint64_t address, bool is_return)
+Spot symbolizer_locate(const Symbolizer *symbolizer, const Image *only, uint64_t address,
+                       bool is_return)
 {
     Spot spot = {0};
     for (uint32_t i = 0; i < symbolizer->members->len && !spot.rival; i++) {
         const Member *member = member_at(symbolizer, i);
         uint64_t thumb_bit = image_machine(member->image) == EM_ARM ? address & 1 : 0;
         uint64_t file_address = address - thumb_bit - is_return - member->offset;
-        if (!code_map_find(image_code_map(member->image), file_address))
+        if ((only && only != member->image) ||
+            !code_map_find(image_code_map(member->image), file_address))
             continue;
         if (spot.image)
             spot.rival = member->image;
         else
-            spot = (Spot){member->image, member->offset, file_address, NULL};
+            spot = (Spot){member->image, file_address, NULL};
     }
     return spot;
 }
@@ -129,9 +131,10 @@ static bool fits(const SymbolTable *table, const Symbol *symbol, const char *nam
     return (is_named || may_be_clone) && has_size(table, symbol, size);
 }
 
-bool symbolizer_find_function(Symbolizer *symbolizer, const char *name, uint64_t size,
-                              uint64_t *address)
+const Image *symbolizer_find_function(const Symbolizer *symbolizer, const char *name, uint64_t size,
+                                      uint64_t *address)
 {
+    const Image *image = NULL;
     unsigned found = 0;
     for (uint32_t i = 0; i < symbolizer->members->len; i++) {
         const Member *member = member_at(symbolizer, i);
@@ -140,10 +143,11 @@ bool symbolizer_find_function(Symbolizer *symbolizer, const char *name, uint64_t
             if (!fits(table, &table->symbols[j], name, size))
                 continue;
             *address = table->symbols[j].start + member->offset;
+            image = member->image;
             found++;
         }
     }
-    return found == 1;
+    return found == 1 ? image : NULL;
 }
 
 void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t count)

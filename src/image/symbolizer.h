@@ -19,19 +19,19 @@ bool symbolizer_add_recorded(Symbolizer *symbolizer, const ImageInfo *recorded, 
 uint32_t symbolizer_count(const Symbolizer *symbolizer);
 
 typedef struct {
-    Image *image; // NULL if the address is in no file's code
-    uint64_t offset;
+    Image *image;          // NULL if the address is in no file's code
     uint64_t file_address; // of the byte to name
     Image *rival;          // a later file that has code there too, or NULL
 } Spot;
 
-// A return address stands for the call before it.
-Spot symbolizer_locate(const Symbolizer *symbolizer, uint64_t address, bool is_return);
+// A return address stands for the call before it. With `only`, other files are passed over.
+Spot symbolizer_locate(const Symbolizer *symbolizer, const Image *only, uint64_t address,
+                       bool is_return);
 
-// Where the function starts that Linux prints as `name+…/size`; `size` may be 0 for unknown.
-// False unless exactly one function fits.
-bool symbolizer_find_function(Symbolizer *symbolizer, const char *name, uint64_t size,
-                              uint64_t *address);
+// The file and the start of the function that Linux prints as `name+…/size`; `size` may be 0 for
+// unknown. NULL unless exactly one function fits.
+const Image *symbolizer_find_function(const Symbolizer *symbolizer, const char *name, uint64_t size,
+                                      uint64_t *address);
 
 // Speeds up naming these spots, by reading their DWARF on all cores.
 void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t count);

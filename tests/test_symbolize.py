@@ -1,0 +1,171 @@
+"""`qprof symbolize`: its input, its offsets, and its agreement with llvm-symbolizer."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import bare, linux, sampling, symbols
+
+OFFSET = 0xFFFFFFFF80000000
+
+
+@pytest.fixture(scope="module")
+def elf():
+    return bare.build()
+
+
+@pytest.fixture(scope="module")
+def spots(elf):
+    """Functions with room for a few addresses, and names that need no merging."""
+    return [f for f in symbols.functions(elf) if f.size > 16 and f.name.startswith("calls_")]
+
+
+def answers(qprof, *arguments, stdin=""):
+    output = qprof.run("symbolize", "--json", *arguments, stdin=stdin).stdout
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def names(rows):
+    return [row["frames"][-1]["name"] if row["frames"] else None for row in rows]
+
+
+def compare_with_llvm(qprof, elf, among, count):
+    addresses = symbols.random_addresses(among, count)
+    ours = symbols.qprof_chains(qprof.run("symbolize", "--json", "-k", elf, stdin=addresses).stdout)
+    output = subprocess.check_output(symbols.llvm_command(elf), input=addresses, text=True)
+    assert len(ours) == count and any(len(chain) > 1 for chain in ours)
+    different = symbols.disagreements(ours, symbols.llvm_chains(output), among)
+    assert len(different) <= count / 100, different[:3]
+
+
+def test_agrees_with_llvm_on_linux(qprof):
+    kernel = linux.folder() / "vmlinux"
+    compare_with_llvm(qprof, kernel, symbols.functions(kernel), 400)
+
+
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [("clang", ()), ("clang", ("-gdwarf-4",)), ("gcc", ("-gdwarf-3",)), ("gcc", ("-gdwarf64",))],
+)
+def test_agrees_with_llvm_on_each_kind_of_file_table(qprof, compiler, flags):
+    elf = bare.build(compiler=compiler, flags=flags)
+    compare_with_llvm(qprof, elf, symbols.functions(elf), 400)
+
+
+def test_one_core_gives_the_same_answers(qprof):
+    kernel = linux.folder() / "vmlinux"
+    addresses = "".join(f"{0xFFFFFFFF81000000 + step * 40009:x}\n" for step in range(200))
+    command = ["symbolize", "-k", kernel]
+    core = str(min(os.sched_getaffinity(0)))
+    alone = subprocess.check_output(
+        ["taskset", "-c", core, qprof.program, *command], input=addresses, text=True
+    )
+    assert "(inlined)" in alone
+    assert qprof.run(*command, stdin=addresses).stdout == alone
+
+
+def test_operands_in_any_spelling(qprof, elf, spots):
+    start, _, name = spots[0]
+    spellings = [f"{start:#x}", f"{start:X}", f"0X{start:016x}", f"[<{start:08x}>]", f"{name}+0x0"]
+    rows = answers(qprof, "-k", elf, *spellings)
+    assert [row["address"] for row in rows] == [hex(start)] * len(spellings)
+    assert set(names(rows)) == {name}
+    text = qprof.run("symbolize", "-k", elf, hex(start)).stdout
+    assert re.search(rf"^{start:#x}  .*", text) and re.search(rf"{name} at /.*calls\.c:\d+\n", text)
+
+
+def test_addresses_are_picked_out_of_a_panic(qprof, elf, spots):
+    first, second = spots[:2]
+    at = OFFSET + first.start
+    panic = (
+        "[   12.345678] BUG: unable to handle page fault for address: 00000000deadbeef\r\n"
+        f"[   12.345679] RIP: 0010:{at + 1:x}\r\n"
+        f"RIP: 0010:[<{at + 2:x}>]\r\n"
+        "RAX: 0000000000000000 RSP: 0018:ffffc90000013e50 EFLAGS: 00010246\r\n"
+        "Code: 48 89 e5 <0f> 0b\r\n"
+        f" [<{at + 3:x}>] ? \0\r\n"
+        f" ? {second.name}+0x4/{second.size:#x}\r\n"
+        f" {second.name}+0x4/0x7fff\r\n"
+        " [<ffffffffc0001000>]\r\n"
+        f"\x1b[31m{at + 4:x}\x1b[0m called it\r\n"
+        f"#3 0x{at + 5:_x}, unfinished line"
+    )
+    rows = answers(qprof, "-k", f"{elf}@{OFFSET:#x}", stdin=panic)
+    assert [(row["address"], name) for row, name in zip(rows, names(rows))] == [
+        *((hex(at + step), first.name) for step in (1, 2, 3)),
+        (hex(OFFSET + second.start + 4), second.name),
+        (None, None),
+        ("0xffffffffc0001000", None),
+        *((hex(at + step), first.name) for step in (4, 5)),
+    ]
+
+
+def test_lines_are_answered_as_they_arrive(qprof, elf, spots):
+    with qprof.start("symbolize", "-k", elf) as process:
+        for start, _, name in spots[:2]:
+            process.write(f"{start:#x}\n")
+            process.stdout.wait_for(rf"{name} at ")
+        process.end_input()
+        assert process.wait() == 0
+
+
+def test_a_return_address_names_the_call_but_the_pc_does_not(qprof, elf, spots):
+    start, size, name = spots[0]
+    text = f"{start + size:#x}\npc : {start:#x}\nRIP: 0010:{name}+0x0/{size:#x}\n"
+    assert names(answers(qprof, "-k", elf, "-r", stdin=text)) == [name] * 3
+    assert names(answers(qprof, "-k", elf, hex(start + size))) != [name]
+
+
+def test_an_address_outside_the_file_hints_at_the_offset(qprof, elf, spots):
+    address = hex(OFFSET + spots[0].start)
+    result = qprof.run("symbolize", "-k", elf, address, address)
+    assert result.stdout == f"{address}  [outside the code]\n" * 2
+    assert result.stderr.count("@OFFSET") == 1
+    result = qprof.run("symbolize", "-k", elf, stdin=f"fault at {address}\n")
+    assert result.stdout == "" and "@OFFSET" in result.stderr
+
+
+def test_several_files(qprof, elf, spots):
+    start, _, name = spots[0]
+    rows = answers(qprof, "-k", elf, "-k", f"{elf}@{OFFSET}", hex(start), hex(start + OFFSET))
+    assert names(rows) == [name, name]
+    assert "the first is used" in qprof.run("symbolize", "-k", elf, "-k", elf, hex(start)).stderr
+
+
+def test_a_function_is_named_from_its_own_file_where_files_overlap(qprof, elf, spots):
+    start, _, name = spots[0]
+    kernel = linux.folder() / "vmlinux"
+    files = ("-k", f"{kernel}@{-0xFFFFFFFF81000000}", "-k", elf)
+    by_address, by_function = answers(qprof, *files, hex(start), f"{name}+0x0")
+    assert by_address["image"] == str(kernel)
+    assert names([by_function]) == [name]
+
+
+def test_a_recording_gives_files_and_offsets(boot, qprof, elf, spots):
+    copy = shutil.copy(elf, qprof.folder / "kernel")
+    machine = boot(bare.guest("calls"), "7.2")
+    with qprof.start("record", "-k", copy, "--qmp", machine.qmp, "--max-pause", 50) as record:
+        sampling.wait_for_report(qprof, lambda report: report["images"][0]["offset"])
+        machine.close()
+        assert record.wait() == 0
+    offset = int(qprof.report()["images"][0]["offset"], 16)
+    assert offset != 0
+    start, _, name = spots[0]
+    question = ("-i", qprof.data, hex((start + offset) % 2**64))
+    assert names(answers(qprof, *question)) == [name]
+
+    shutil.copy(bare.build("cfi"), copy)
+    assert "rebuilt" in qprof.run("symbolize", *question, status=1).stderr
+    assert "not seen running" in qprof.run("symbolize", "-k", copy, *question, status=1).stderr
+    assert names(answers(qprof, "-k", elf, *question)) == [name]
+
+
+def test_wrong_usage(qprof, elf):
+    assert "-k FILE" in qprof.run("symbolize", "0x10", status=2).stderr
+    for operand in "panic.txt", "0x11112222333344445":
+        assert "not an address" in qprof.run("symbolize", "-k", elf, operand, status=2).stderr
+    assert "missing" in qprof.run("symbolize", "-k", "missing", "0x10", status=1).stderr
