@@ -71,6 +71,20 @@ void code_map_clear(CodeMap *map)
     *map = (CodeMap){0};
 }
 
+void code_map_read_extents(CodeMap *map, const ElfFile *file)
+{
+    *map = (CodeMap){.ranges = g_new(CodeRange, file->section_count)};
+    for (size_t i = 0; i < file->section_count; i++) {
+        ElfSection section = file->sections[i];
+        section.type = SHT_PROGBITS;
+        if (holds_code(file, &section))
+            map->ranges[map->count++] =
+                (CodeRange){.address = section.address, .size = section.size};
+    }
+    qsort(map->ranges, map->count, sizeof *map->ranges, compare_ranges);
+    drop_overlaps(map);
+}
+
 const CodeRange *code_map_next(const CodeMap *map, uint64_t address)
 {
     size_t low = 0;

@@ -17,6 +17,8 @@ typedef struct {
 
 // The bytes stay the file's. Fails if it holds no linked code.
 bool code_map_read(CodeMap *map, ElfFile *file, GError **error);
+// For a debug-only file: where the code would be. The ranges have no bytes.
+void code_map_read_extents(CodeMap *map, const ElfFile *file);
 void code_map_clear(CodeMap *map);
 
 // The first range that ends above `address`, or NULL.

@@ -159,12 +159,19 @@ static bool read_headers(ElfFile *file, GError **error)
     return true;
 }
 
-ElfFile *elf_file_open(const char *path, GError **error)
+ElfFile *elf_file_new_empty(const char *path)
 {
-    g_autoptr(ElfFile) file = g_new0(ElfFile, 1);
+    ElfFile *file = g_new0(ElfFile, 1);
     file->path = g_strdup(path);
+    file->fd = -1;
     file->private = g_new0(struct ElfFilePrivate, 1);
     g_mutex_init(&file->private->lock);
+    return file;
+}
+
+ElfFile *elf_file_open(const char *path, GError **error)
+{
+    g_autoptr(ElfFile) file = elf_file_new_empty(path);
     if (!open_regular_file(file, error) || !read_headers(file, error))
         return NULL;
     return g_steal_pointer(&file);

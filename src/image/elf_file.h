@@ -31,6 +31,8 @@ typedef struct {
 } ElfFile;
 
 ElfFile *elf_file_open(const char *path, GError **error);
+// Stands for a file of another format: it has a path, and no sections.
+ElfFile *elf_file_new_empty(const char *path);
 void elf_file_free(ElfFile *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfFile, elf_file_free)
 

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include "image/code_partner.h"
 #include "image/debug_partner.h"
 #include "image/demangle.h"
 #include "image/dwarf_reader.h"
@@ -10,6 +11,7 @@ struct Image {
     ElfFile *file;
     ElfFile *partner;    // or NULL
     char *stale_partner; // the path of one that was refused, or NULL
+    SymbolMap *map;      // or NULL
     CodeMap code;
     SymbolTable symbols;
     char *fingerprint;
@@ -41,7 +43,8 @@ static char *digest_code(const CodeMap *code)
     for (size_t i = 0; i < code->count; i++) {
         const CodeRange *range = &code->ranges[i];
         g_checksum_update(digest, (const uint8_t *)&range->address, sizeof range->address);
-        g_checksum_update(digest, range->bytes, (gssize)range->size);
+        if (range->bytes)
+            g_checksum_update(digest, range->bytes, (gssize)range->size);
     }
     return g_strdup(g_checksum_get_string(digest));
 }
@@ -51,29 +54,79 @@ Image *image_open(const char *path, GError **error)
     return image_open_with(path, NULL, error);
 }
 
-Image *image_open_with(const char *path, SymbolTree *tree, GError **error)
+static Image *image_new(void)
 {
-    g_autoptr(Image) image = g_new0(Image, 1);
+    Image *image = g_new0(Image, 1);
     g_mutex_init(&image->naming_lock);
     image->demangled = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    image->file = elf_file_open(path, error);
-    if (!image->file || !code_map_read(&image->code, image->file, error))
-        return NULL;
+    return image;
+}
 
-    if (!has_dwarf(image->file))
+static bool read_elf(Image *image, SymbolTree *tree, GError **error)
+{
+    if (code_partner_needed(image->file))
+        code_map_read_extents(&image->code, image->file);
+    else if (!code_map_read(&image->code, image->file, error))
+        return false;
+
+    if (!image->partner && !has_dwarf(image->file))
         image->partner = debug_partner_open(image->file, tree, &image->stale_partner);
     read_symbols(image);
     if (elf_file_changed(image->file) || (image->partner && elf_file_changed(image->partner))) {
         error_set(error, ERROR_FAILED, "%s is still being written; try again when the build ends",
-                  path);
-        return NULL;
+                  image->file->path);
+        return false;
     }
     ElfFile *with_dwarf = image->partner ? image->partner : image->file;
     if (has_dwarf(with_dwarf))
         image->dwarf = dwarf_reader_new(with_dwarf, &image->code, &image->symbols);
     const char *build_id = image->file->build_id;
     image->fingerprint = build_id ? g_strdup(build_id) : digest_code(&image->code);
-    return g_steal_pointer(&image);
+    return true;
+}
+
+Image *image_open_with(const char *path, SymbolTree *tree, GError **error)
+{
+    g_autoptr(Image) image = image_new();
+    if (!symbol_map_open(path, &image->map, error))
+        return NULL;
+    if (image->map) {
+        image->file = elf_file_new_empty(path);
+        symbol_map_build(image->map, &image->code, &image->symbols);
+        image->fingerprint = g_strdup(image->map->fingerprint);
+        return g_steal_pointer(&image);
+    }
+
+    image->file = elf_file_open(path, error);
+    if (!image->file)
+        return NULL;
+    ElfFile *code = code_partner_needed(image->file) ? code_partner_open(image->file) : NULL;
+    if (code) {
+        image->partner = image->file;
+        image->file = code;
+    }
+    return read_elf(image, tree, error) ? g_steal_pointer(&image) : NULL;
+}
+
+static Image *join_in_order(const Image *with_debug, const Image *with_code)
+{
+    const ElfFile *debug = with_debug->partner ? with_debug->partner : with_debug->file;
+    if (!code_partner_needed(debug) || !code_partner_matches(debug, with_code->file))
+        return NULL;
+    g_autoptr(Image) image = image_new();
+    image->file = elf_file_open(with_code->file->path, NULL);
+    image->partner = elf_file_open(debug->path, NULL);
+    bool opened = image->file && image->partner && read_elf(image, NULL, NULL);
+    return opened ? g_steal_pointer(&image) : NULL;
+}
+
+Image *image_join(const Image *one, const Image *other)
+{
+    // One file may be given twice, at two offsets.
+    if (one->partner && other->partner)
+        return NULL;
+    Image *joined = join_in_order(one, other);
+    return joined ? joined : join_in_order(other, one);
 }
 
 void image_free(Image *image)
@@ -86,6 +139,7 @@ void image_free(Image *image)
     g_free(image->fingerprint);
     symbol_table_clear(&image->symbols);
     code_map_clear(&image->code);
+    symbol_map_free(image->map);
     g_free(image->stale_partner);
     elf_file_free(image->partner);
     elf_file_free(image->file);
@@ -105,6 +159,16 @@ unsigned image_machine(const Image *image)
 unsigned image_word_bytes(const Image *image)
 {
     return image->file->word_bytes;
+}
+
+bool image_has_code(const Image *image)
+{
+    return image->code.ranges[0].bytes != NULL;
+}
+
+const SymbolMap *image_symbol_map(const Image *image)
+{
+    return image->map;
 }
 
 const CodeMap *image_code_map(const Image *image)
@@ -135,13 +199,14 @@ bool image_function_range(Image *image, uint64_t address, uint64_t *start, uint6
 bool image_is_entry_function(Image *image, uint64_t address)
 {
     const Symbol *entry = symbol_table_find(&image->symbols, image->file->entry);
-    return entry && entry->function_start <= address && address < entry->function_end;
+    return entry && !image->map && entry->function_start <= address &&
+           address < entry->function_end;
 }
 
 const uint8_t *image_code(Image *image, uint64_t address, size_t *size)
 {
     const CodeRange *range = code_map_find(&image->code, address);
-    if (!range)
+    if (!range || !range->bytes)
         return NULL;
     *size = range->address + range->size - address;
     return range->bytes + (address - range->address);

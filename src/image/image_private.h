@@ -3,6 +3,7 @@
 
 #include "image/image.h"
 #include "image/source_frame.h"
+#include "image/symbol_map.h"
 #include "image/symbol_table.h"
 #include "image/symbol_tree.h"
 
@@ -12,6 +13,15 @@ Image *image_open(const char *path, GError **error);
 Image *image_open_with(const char *path, SymbolTree *tree, GError **error);
 void image_free(Image *image);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Image, image_free)
+
+// If one is a debug-only file and the other the code that it was split from, opens the two as a new
+// image. Else NULL.
+Image *image_join(const Image *one, const Image *other);
+
+// False for a text map, and for a debug-only file alone: their CodeRanges have no bytes.
+bool image_has_code(const Image *image);
+// NULL unless the file is a text map.
+const SymbolMap *image_symbol_map(const Image *image);
 
 const CodeMap *image_code_map(const Image *image);
 const SymbolTable *image_symbols(const Image *image);

@@ -15,6 +15,8 @@ typedef struct {
     Image *image;
     Placer *placer;
     char *absolute_path;
+    bool has_offset;
+    uint64_t offset;
     bool optional;
     bool found;       // in the tree; it is listed once it owns a page, and never warned about
     bool follows[2];  // by CodePage.user: whether its placer is given those pages
@@ -97,6 +99,28 @@ static void list_member(ImageSet *set, Member *member)
     g_ptr_array_add(set->members, member);
 }
 
+// A debug-only file and the code that it was split from, when both are given, make one member.
+static bool join_member(ImageSet *set, const Image *image, const ImageSpec *spec, bool optional)
+{
+    LOCK_SCOPE(set);
+    for (uint32_t i = 0; i < set->members->len; i++) {
+        Member *member = member_at(set, i);
+        Image *joined = image_join(member->image, image);
+        if (!joined)
+            continue;
+        placer_free(member->placer);
+        image_free(member->image);
+        g_free(member->absolute_path);
+        const uint64_t *offset = member->has_offset ? &member->offset : NULL;
+        member->image = joined;
+        member->placer = placer_new(joined, spec->has_offset ? &spec->offset : offset);
+        member->absolute_path = g_canonicalize_filename(image_path(joined), NULL);
+        member->optional &= optional;
+        return true;
+    }
+    return false;
+}
+
 bool image_set_add_file(ImageSet *set, const char *spec, bool optional, GError **error)
 {
     ImageSpec parsed;
@@ -109,8 +133,15 @@ bool image_set_add_file(ImageSet *set, const char *spec, bool optional, GError *
     if (!image)
         return false;
 
+    if (join_member(set, image, &parsed, optional)) {
+        image_free(image);
+        return true;
+    }
+
     Member *member = g_new(Member, 1);
     *member = (Member){.image = image,
+                       .has_offset = parsed.has_offset,
+                       .offset = parsed.offset,
                        .placer = placer_new(image, parsed.has_offset ? &parsed.offset : NULL),
                        .absolute_path = g_canonicalize_filename(path, NULL),
                        .optional = optional,

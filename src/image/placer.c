@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "image/code_index.h"
+#include "image/map_placer.h"
 #include "image/page_match.h"
 
 // How many equal bytes show a new offset to be no coincidence: anywhere, and where there is
@@ -14,6 +15,7 @@
 #define MATCHES_PER_DOUBT 16
 
 struct Placer {
+    MapPlacer *by_symbols; // for a file without code bytes, in place of all the rest
     const Image *image;
     const CodeMap *code;
     CodeIndex *index;
@@ -32,6 +34,10 @@ typedef struct {
 Placer *placer_new(const Image *image, const uint64_t *given_offset)
 {
     Placer *placer = g_new0(Placer, 1);
+    if (!image_has_code(image)) {
+        placer->by_symbols = map_placer_new(image, given_offset);
+        return placer;
+    }
     placer->image = image;
     placer->code = image_code_map(image);
     placer->index = code_index_new(placer->code);
@@ -45,6 +51,11 @@ Placer *placer_new(const Image *image, const uint64_t *given_offset)
 
 void placer_free(Placer *placer)
 {
+    if (placer->by_symbols) {
+        map_placer_free(placer->by_symbols);
+        g_free(placer);
+        return;
+    }
     g_ptr_array_unref(placer->unclaimed);
     g_hash_table_unref(placer->claims);
     g_ptr_array_unref(placer->loads);
@@ -188,6 +199,8 @@ static bool judge(const Placer *placer, Load *load)
 
 bool placer_add_page(Placer *placer, const CodePage *page)
 {
+    if (placer->by_symbols)
+        return map_placer_add_page(placer->by_symbols, page);
     Fit fit = find_best_fit(placer, page);
     if (fit.match.verdict == MATCH_NONE) {
         g_ptr_array_add(placer->unclaimed, (void *)page);
@@ -214,6 +227,8 @@ bool placer_add_page(Placer *placer, const CodePage *page)
 
 const Claim *placer_claim(const Placer *placer, const CodePage *page)
 {
+    if (placer->by_symbols)
+        return map_placer_claim(placer->by_symbols, page);
     const Claim *claim = g_hash_table_lookup(placer->claims, page);
     return claim && claim->load->trusted ? claim : NULL;
 }
@@ -233,16 +248,22 @@ static const Load *largest_load(const Placer *placer, bool trusted)
 
 const Load *placer_main_load(const Placer *placer)
 {
+    if (placer->by_symbols)
+        return map_placer_main_load(placer->by_symbols);
     return largest_load(placer, true);
 }
 
 bool placer_saw_its_code(const Placer *placer)
 {
+    if (placer->by_symbols)
+        return placer_main_load(placer) != NULL;
     return placer->loads->len > 0;
 }
 
 char *placer_warning(const Placer *placer)
 {
+    if (placer->by_symbols)
+        return map_placer_warning(placer->by_symbols);
     const char *path = image_path(placer->image);
     const Load *trusted = largest_load(placer, true);
     const Load *refused = largest_load(placer, false);
