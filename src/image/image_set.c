@@ -222,6 +222,15 @@ static bool disagree(const PageOwner *a, const PageOwner *b)
     return first_name(a) && first_name(b) && !g_str_equal(first_name(a), first_name(b));
 }
 
+// Code bytes are better proof than a map's fit, but a stripped file leaves the page to its map.
+static int64_t compare_owners(const PageOwner *a, const PageOwner *b)
+{
+    bool a_has_code = image_has_code(a->member->image);
+    if (a_has_code == image_has_code(b->member->image))
+        return compare_claims(a->claim, b->claim);
+    return a_has_code == (first_name(a_has_code ? a : b) != NULL) ? 1 : -1;
+}
+
 // Returns whether the owner changed.
 static bool choose_owner(ImageSet *set, PageOwner *owner)
 {
@@ -232,7 +241,7 @@ static bool choose_owner(ImageSet *set, PageOwner *owner)
         PageOwner next = {owner->page, placer_claim(member->placer, owner->page), member};
         if (!next.claim)
             continue;
-        int64_t lead = best.claim ? compare_claims(next.claim, best.claim) : 1;
+        int64_t lead = best.claim ? compare_owners(&next, &best) : 1;
         if (lead >= 0)
             disputed = lead == 0 && (disputed || disagree(&next, &best));
         if (lead > 0 || (lead == 0 && is_better_copy(member, best.member)))
