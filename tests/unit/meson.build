@@ -23,6 +23,7 @@ foreach name : [
   'qmp',
   'socket_address',
   'socket_memory',
+  'symbol_map',
   'target_xml',
   'pacer',
   'riscv_cpu',
