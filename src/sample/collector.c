@@ -226,11 +226,13 @@ void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, Samp
         collector->page_marks[id] |= PAGE_DELIVERED;
         collector->sink.add_page(collector->sink.context, page);
     }
-    // Decided only now, since the plugin has a wait classified once, however long it lasts.
-    if ((kind == SAMPLE_IDLE || kind == SAMPLE_STUCK) && collector->paging_seen &&
-        accounting_waits_unpaged(&stack->state))
-        kind = SAMPLE_PARKED;
     CpuHistory *history = history_of(collector, cpu);
+    // Firmware may hold a vCPU in a busy loop, as OpenSBI does when an interrupt is pending.
+    bool waits = kind == SAMPLE_IDLE || kind == SAMPLE_STUCK ||
+                 (kind == SAMPLE_KERNEL && !history->past.left_firmware);
+    // Decided only now, since the plugin has a wait classified once, however long it lasts.
+    if (waits && collector->paging_seen && accounting_waits_unpaged(&stack->state))
+        kind = SAMPLE_PARKED;
     history->latest_ns = MAX(history->latest_ns, time_ns - collector->start_ns);
     if (kind != SAMPLE_PARKED) {
         collector->sample_count++;
