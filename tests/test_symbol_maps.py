@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -102,7 +103,7 @@ SAVE_KALLSYMS = """
 until [ -b /dev/nvme0n1 ]; do sleep 0.1; done
 dd if=/proc/kallsyms of=/dev/nvme0n1 obs=1M conv=fsync
 echo ready
-while :; do dd if=/dev/urandom of=/dev/null bs=1M count=8; ls -lR /sys; done > /dev/null 2>&1
+while :; do dd if=/dev/urandom of=/dev/null bs=1M count=1; ls -l /sys/kernel; done > /dev/null 2>&1
 """
 
 
@@ -114,12 +115,17 @@ def test_debian_kernel_under_kaslr(boot, qprof, tmp_path):
     record(qprof, boot(guest, extra=["-drive", disk, "-device", "nvme,drive=disk,serial=1"]))
     system_map = write(tmp_path / "System.map", nm(guest.elf, "-n"))
 
-    def leaders(file):
+    def own_samples(file):
         report = qprof.report("-k", file)
         assert not [warning for warning in report["warnings"] if file.name in warning]
-        return [(function["name"], function["self"]) for function in report["functions"][:3]]
+        return Counter({function["name"]: function["self"] for function in report["functions"]})
 
-    assert leaders(system_map) == leaders(kallsyms) == leaders(guest.elf)
+    expected = own_samples(guest.elf)
+    for file in system_map, kallsyms:
+        found = own_samples(file)
+        assert found["chacha_permute"] == expected["chacha_permute"] > 0
+        # A map has no sizes, so labels divide the functions that are written in assembly.
+        assert (found & expected).total() >= 0.9 * expected.total()
     hidden = write(tmp_path / "hidden", re.sub(r"(?m)^\w{16}", "0" * 16, kallsyms.read_text()))
     assert "kptr_restrict" in qprof.run("report", "-k", hidden, status=1).stderr
     assert_refused(qprof, write(tmp_path / "other", nm(bare.build())), "gives no names")

@@ -62,10 +62,11 @@ static void note_call(PageShape *shape, unsigned at, const Instruction *call)
     if (target - (shape->page->address + at) <= LOCAL_CALL_BYTES)
         return;
     for (unsigned i = 0; i < shape->calls->len; i++) {
-        if (g_array_index(shape->calls, uint64_t, i) == target)
+        if (g_array_index(shape->calls, ShapeCall, i).target == target)
             return;
     }
-    g_array_append_val(shape->calls, target);
+    ShapeCall noted = {shape->page->address + at, target};
+    g_array_append_val(shape->calls, noted);
 }
 
 // On Arm the function before may end in constants, but most begin by saving the link register.
@@ -144,7 +145,7 @@ PageShape *page_shape_new(const CodePage *page)
 {
     PageShape *shape = g_new0(PageShape, 1);
     shape->page = page;
-    shape->calls = g_array_new(false, false, sizeof(uint64_t));
+    shape->calls = g_array_new(false, false, sizeof(ShapeCall));
     shape->entries = g_array_new(false, false, sizeof(uint64_t));
     Sweep sweep = {0};
     for (unsigned at = 0; at < PAGE_BYTES;)

@@ -15,9 +15,14 @@ typedef enum {
 #define SHAPE_ALIGNMENTS 5 // 1, 2, 4, 8 and 16 bytes
 
 typedef struct {
+    uint64_t site;
+    uint64_t target;
+} ShapeCall;
+
+typedef struct {
     const CodePage *page;
-    GArray *calls;   // the distinct targets of direct calls, as uint64_t
-    GArray *entries; // the likeliest starts of functions in the page, likewise
+    GArray *calls;   // a ShapeCall for each distinct target of a direct call
+    GArray *entries; // the likeliest starts of functions in the page, as uint64_t
     // Of the addresses with each shape_alignment(), the share that are SPOT_ENTRY.
     double entry_share[SHAPE_ALIGNMENTS];
     uint8_t spots[PAGE_BYTES];

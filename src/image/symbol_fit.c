@@ -60,12 +60,14 @@ static void weigh_calls(const SymbolFitter *fitter, const PageShape *shape, uint
 {
     unsigned misses = 0;
     for (unsigned i = 0; i < shape->calls->len; i++) {
-        uint64_t target = g_array_index(shape->calls, uint64_t, i) - offset;
+        const ShapeCall *call = &g_array_index(shape->calls, ShapeCall, i);
+        uint64_t target = call->target - offset;
         const Symbol *callee = symbol_table_find(fitter->symbols, target);
         if (callee && callee->function_start == target) {
             ++*hits;
             fit->evidence -= log(fitter->start_share[shape_alignment(target)]);
-        } else if (callee) {
+        } else if (callee && callee != symbol_table_find(fitter->symbols, call->site - offset)) {
+            // Assembly may call a place in its own function, but not in another.
             misses++;
             fit->evidence -= STRAY_CALL_COST;
         }
@@ -150,7 +152,7 @@ static unsigned choose_voters(const PageShape *shape, uint64_t voters[MAX_VOTERS
 {
     unsigned count = 0;
     for (; count < MIN(shape->calls->len, MAX_VOTERS); count++)
-        voters[count] = g_array_index(shape->calls, uint64_t, count);
+        voters[count] = g_array_index(shape->calls, ShapeCall, count).target;
     for (unsigned i = 0; i < shape->entries->len && count < MAX_VOTERS; i++)
         voters[count++] = g_array_index(shape->entries, uint64_t, i);
     return count;
