@@ -102,8 +102,9 @@ def test_offsets_and_debug_files(boot, qprof, tmp_path):
 SAVE_KALLSYMS = """
 until [ -b /dev/nvme0n1 ]; do sleep 0.1; done
 dd if=/proc/kallsyms of=/dev/nvme0n1 obs=1M conv=fsync
+head -c 1 /dev/random > /dev/null  # waits until the kernel has gathered its entropy
 echo ready
-while :; do dd if=/dev/urandom of=/dev/null bs=1M count=1; ls -l /sys/kernel; done > /dev/null 2>&1
+dd if=/dev/urandom of=/dev/null bs=1M
 """
 
 
@@ -121,9 +122,10 @@ def test_debian_kernel_under_kaslr(boot, qprof, tmp_path):
         return Counter({function["name"]: function["self"] for function in report["functions"]})
 
     expected = own_samples(guest.elf)
+    assert "chacha" in expected.most_common(1)[0][0]
     for file in system_map, kallsyms:
         found = own_samples(file)
-        assert found["chacha_permute"] == expected["chacha_permute"] > 0
+        assert found.most_common(1) == expected.most_common(1)
         # A map has no sizes, so labels divide the functions that are written in assembly.
         assert (found & expected).total() >= 0.9 * expected.total()
     hidden = write(tmp_path / "hidden", re.sub(r"(?m)^\w{16}", "0" * 16, kallsyms.read_text()))
