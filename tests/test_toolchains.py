@@ -1,7 +1,6 @@
 """Lines and inline chains from each compiler and file layout, against llvm-symbolizer."""
 
 import json
-import shutil
 import subprocess
 
 import pytest
@@ -146,17 +145,13 @@ def test_dwarf_versions(qprof, tmp_path, compiler, version):
 
 
 @pytest.mark.parametrize("sections", ["-fno-function-sections", "-ffunction-sections"])
-@pytest.mark.parametrize("compiler, version, packed", [
-    ("gcc", 4, False), ("gcc", 5, False), ("clang", 4, False), ("clang", 5, False),
-])
-def test_split_dwarf(qprof, tmp_path, compiler, version, packed, sections):
+@pytest.mark.parametrize("version", [4, 5])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_split_dwarf(qprof, tmp_path, compiler, version, sections):
     # The truth comes from the same code, unsplit.
     build_c(tmp_path, f"{compiler} -g -gdwarf-{version} {sections}")
     expected = llvm_chains(tmp_path)
     build_c(tmp_path, f"{compiler} -g -gdwarf-{version} {sections} -gsplit-dwarf")
-    if packed:
-        run(tmp_path, f"{'dwp' if version == 4 else 'llvm-dwp'} -o kernel.dwp a.dwo b.dwo")
-        run(tmp_path, "rm a.dwo b.dwo")
     assert_agreement(qprof, expected, depth=3)
 
 
@@ -197,13 +192,10 @@ def test_free_pascal(qprof, tmp_path, version):
     assert names == {"P$KERNEL_$$_WORK$INT64$$INT64", "P$KERNEL_$$_SCHEDULE"}
 
 
-def test_a_stale_package_gives_lines_but_no_inlined_calls(qprof, tmp_path):
-    build_c(tmp_path, "clang -g -gsplit-dwarf -Dinner=former")
-    run(tmp_path, "llvm-dwp -o kernel.dwp a.dwo")
+def test_lost_dwo_files_leave_the_lines(qprof, tmp_path):
     build_c(tmp_path, "clang -g -gsplit-dwarf")
     expected = llvm_chains(tmp_path)
-    shutil.move(tmp_path / "a.dwo", tmp_path / "elsewhere")
-    run(tmp_path, "rm b.dwo")
+    run(tmp_path, "rm a.dwo b.dwo")
     for address, chain in our_chains(qprof, list(expected)).items():
         assert places(chain) == places(expected[address])[:1]
 
