@@ -231,7 +231,7 @@ def test_gccs_clones_and_aliases_get_their_functions_name(qprof, tmp_path):
     def names(part):
         return {chains[at][-1][0] for symbol, at in symbols.items() if part in symbol}
 
-    assert names(".cold") == {"Kernel::work(long)"}
+    assert names("workEl.cold") == {"Kernel::work(long)"}
     assert names(".constprop") == {"Kernel::scale(long, long)"}
     assert names("C1E") == names("C2E") == {"Kernel::Locker<Spinlock>::Locker(long)",
                                             "Kernel::Locker<RecursiveSpinlock>::Locker(long)"}
