@@ -220,6 +220,7 @@ static void test_other_code_gets_no_name(void **state)
     fixture_open("kernel");
     Loaded *firmware = fixture_load("firmware", 0, 0);
     fixture_add_pages(firmware);
+    fixture_run("rm firmware"); // whose function names would mark it as another build of kernel
     fixture_assert_warning("kernel matches none");
 
     Loaded *kernel = fixture_load("kernel", 0, 0);
