@@ -53,8 +53,8 @@ def recorded(tmp_path_factory):
 
     everything = ["-k", programs / "pie", "-k", programs / "first", "--symbol-dir", root]
     plans = {
-        "plugin": ("plugin", 6000, everything),
-        "gdb": ("gdb", 1500, everything),
+        "plugin": ("plugin", 10000, everything),
+        "gdb": ("gdb", 3000, everything),
         "first only": ("plugin", 2000, ["-k", programs / "first"]),
     }
     runs = {name: Qprof(tmp_path_factory.mktemp("run")) for name in plans}
@@ -109,7 +109,9 @@ def check_no_names_are_borrowed(qprof):
 def test_programs_get_their_own_names_and_callers(recorded):
     runs, root = recorded
     for sampler in "plugin", "gdb":
-        check_names_and_callers(runs[sampler].folded())
+        # The first stacks are walked while the search for their files still runs.
+        halfway = runs[sampler].report()["seconds"] / 2
+        check_names_and_callers(runs[sampler].folded("--time", f"{halfway},"))
         check_only_files_that_ran_are_listed(runs[sampler].report())
 
     stacks = runs["plugin"].folded("--mode", "user")
@@ -119,6 +121,7 @@ def test_programs_get_their_own_names_and_callers(recorded):
     check_no_names_are_borrowed(runs["first only"])
     later = runs["first only"].folded("--symbol-dir", root)
     assert weight(later, "second_heavy") > 0 and weight(later, "dynamic_heavy") > 0
+    check_only_files_that_ran_are_listed(runs["first only"].report("--symbol-dir", root))
     assert "_start" in runs["dump"].stdout
 
 

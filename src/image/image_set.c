@@ -231,6 +231,15 @@ static int64_t compare_owners(const PageOwner *a, const PageOwner *b)
     return a_has_code == (first_name(a_has_code ? a : b) != NULL) ? 1 : -1;
 }
 
+// A file that was merely found, and that other pages of the process speak against, takes no page
+// from one that fits it as well.
+static bool is_lookalike(const PageOwner *next, const PageOwner *best)
+{
+    const Load *load = next->claim->load;
+    return next->member->found && load->space && closeness(next->claim) <= closeness(best->claim) &&
+           load->other_build_pages >= MAX(best->claim->load->other_build_pages, 1);
+}
+
 // Returns whether the owner changed.
 static bool choose_owner(ImageSet *set, PageOwner *owner)
 {
@@ -239,7 +248,7 @@ static bool choose_owner(ImageSet *set, PageOwner *owner)
     for (guint i = 0; i < set->candidates->len; i++) {
         Member *member = set->candidates->pdata[i];
         PageOwner next = {owner->page, placer_claim(member->placer, owner->page), member};
-        if (!next.claim)
+        if (!next.claim || (best.claim && is_lookalike(&next, &best)))
             continue;
         int64_t lead = best.claim ? compare_owners(&next, &best) : 1;
         if (lead >= 0)

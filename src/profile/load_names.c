@@ -22,7 +22,7 @@ static uint32_t adopt_image(ProfileStore *store, ImageInfo info)
 }
 
 static void name_location(ProfileStore *store, uint32_t index, ImageSet *set,
-                          const uint32_t *image_indexes)
+                          uint32_t *image_indexes)
 {
     const ProfileLocation *location = &g_array_index(store->locations, ProfileLocation, index);
     CodeName name;
@@ -30,6 +30,9 @@ static void name_location(ProfileStore *store, uint32_t index, ImageSet *set,
         !image_set_name(set, &location->frame, &name) ||
         (name.depth == 0 && location->image != PROFILE_NO_IMAGE))
         return;
+    if (image_indexes[name.image_index] == PROFILE_NO_IMAGE)
+        image_indexes[name.image_index] =
+            adopt_image(store, image_set_describe(set, name.image_index));
     name.image_index = image_indexes[name.image_index];
     for (uint32_t i = 0; i < name.depth; i++) {
         name.frames[i].function = store_text(store, name.frames[i].function);
@@ -70,6 +73,7 @@ bool profile_add_names_from(Profile *profile, const char *const *specs, const ch
     }
 
     ProfileStore *store = profile->store;
+    uint32_t given_count = image_set_count(set);
     for (uint32_t i = 0; i < profile->page_count; i++)
         image_set_add_page(set, profile->pages[i]);
     g_auto(GStrv) warnings = image_set_finish(set);
@@ -78,8 +82,10 @@ bool profile_add_names_from(Profile *profile, const char *const *specs, const ch
 
     uint32_t image_count = image_set_count(set);
     g_autofree uint32_t *image_indexes = g_new(uint32_t, image_count);
+    // A file from a folder is adopted only when it gives a name.
     for (uint32_t i = 0; i < image_count; i++)
-        image_indexes[i] = adopt_image(store, image_set_describe(set, i));
+        image_indexes[i] =
+            i < given_count ? adopt_image(store, image_set_describe(set, i)) : PROFILE_NO_IMAGE;
     for (uint32_t i = 0; i < profile->location_count; i++)
         name_location(store, i, set, image_indexes);
     store_publish(profile);
