@@ -121,7 +121,8 @@ def test_programs_get_their_own_names_and_callers(recorded):
     check_no_names_are_borrowed(runs["first only"])
     later = runs["first only"].folded("--symbol-dir", root)
     assert weight(later, "second_heavy") > 0 and weight(later, "dynamic_heavy") > 0
-    check_only_files_that_ran_are_listed(runs["first only"].report("--symbol-dir", root))
+    images = runs["first only"].report("--symbol-dir", root)["images"]
+    assert "never" not in {Path(image["path"]).name for image in images}
     assert "_start" in runs["dump"].stdout
 
 
