@@ -20,6 +20,7 @@ libraries = [
   dependency('json-c', include_type: 'system'),
   dependency('libdw'),
   dependency('libelf'),
+  dependency('liblzma'),
   dependency('libzstd'),
   dependency('zlib'),
   cc.find_library('iberty'),

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "image/relocation.h"
+
 static bool holds_code(const ElfFile *file, const ElfSection *section)
 {
     if (section->type != SHT_PROGBITS || !(section->flags & SHF_ALLOC) || section->size == 0 ||
@@ -26,8 +28,10 @@ static void drop_overlaps(CodeMap *map)
     uint64_t end = 0;
     for (size_t i = 0; i < map->count; i++) {
         CodeRange range = map->ranges[i];
-        if (range.address < end)
+        if (range.address < end) {
+            g_free(range.wildcards);
             continue;
+        }
         end = range.address + range.size;
         map->total_bytes += range.size;
         map->ranges[kept++] = range;
@@ -37,11 +41,6 @@ static void drop_overlaps(CodeMap *map)
 
 bool code_map_read(CodeMap *map, ElfFile *file, GError **error)
 {
-    if (file->type == ET_REL)
-        return error_set(error, ERROR_FAILED,
-                         "%s is an object file that is not linked; give the linked kernel",
-                         file->path);
-
     *map = (CodeMap){.ranges = g_new(CodeRange, file->section_count)};
     for (size_t i = 0; i < file->section_count; i++) {
         const ElfSection *section = &file->sections[i];
@@ -49,11 +48,14 @@ bool code_map_read(CodeMap *map, ElfFile *file, GError **error)
             continue;
         size_t size = 0;
         const uint8_t *bytes = elf_file_contents(file, section, &size);
-        if (!bytes)
+        bool is_object = file->type == ET_REL;
+        uint8_t *wildcards =
+            bytes && is_object ? relocation_wildcards(file, section, bytes, size) : NULL;
+        if (!bytes || (is_object && !wildcards))
             return error_set(error, ERROR_FAILED,
                              "%s is cut short or still being written; build or copy it again",
                              file->path);
-        map->ranges[map->count++] = (CodeRange){section->address, size, bytes};
+        map->ranges[map->count++] = (CodeRange){section->address, size, bytes, wildcards};
     }
     if (map->count == 0)
         return error_set(error, ERROR_FAILED,
@@ -67,6 +69,8 @@ bool code_map_read(CodeMap *map, ElfFile *file, GError **error)
 
 void code_map_clear(CodeMap *map)
 {
+    for (size_t i = 0; i < map->count; i++)
+        g_free(map->ranges[i].wildcards);
     g_free(map->ranges);
     *map = (CodeMap){0};
 }

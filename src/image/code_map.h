@@ -7,6 +7,7 @@ typedef struct {
     uint64_t address;
     uint64_t size;
     const uint8_t *bytes;
+    uint8_t *wildcards; // NULL in a linked file; else 0xff for each byte that a loader writes
 } CodeRange;
 
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
     uint64_t total_bytes;
 } CodeMap;
 
-// The bytes stay the file's. Fails if it holds no linked code.
+// The bytes stay the file's. Fails if it holds no code.
 bool code_map_read(CodeMap *map, ElfFile *file, GError **error);
 // For a debug-only file: where the code would be. The ranges have no bytes.
 void code_map_read_extents(CodeMap *map, const ElfFile *file);

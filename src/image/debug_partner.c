@@ -1,6 +1,10 @@
 #include "image/debug_partner.h"
 
+#include <elf.h>
 #include <stdlib.h>
+
+#include "image/object_layout.h"
+#include "image/packed_module.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 
@@ -34,12 +38,33 @@ static void add_linked_paths(GPtrArray *paths, const char *file_path, const char
     g_ptr_array_add(paths, g_build_filename(SYSTEM_DEBUG_FOLDER, folder, name, NULL));
 }
 
+// ROOT/lib/modules/X has its debug file at ROOT/usr/lib/debug/lib/modules/X, and no link to it.
+static void add_module_paths(GPtrArray *paths, const char *module_path)
+{
+    g_autofree char *root = g_canonicalize_filename(module_path, NULL);
+    root[strlen(root) - packed_module_suffix_length(root)] = '\0';
+    char *tree = g_strrstr(root, "/lib/modules/");
+    if (!tree)
+        return;
+    g_autofree char *module = g_strdup(tree);
+    *tree = '\0';
+    if (g_str_has_suffix(root, "/usr"))
+        tree[-(int)strlen("/usr")] = '\0';
+    static const char *const folders[] = {SYSTEM_DEBUG_FOLDER, SYSTEM_DEBUG_FOLDER "/usr"};
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        g_ptr_array_add(paths, g_strconcat(root, folders[i], module, NULL));
+        g_ptr_array_add(paths, g_strconcat(root, folders[i], module, ".debug", NULL));
+    }
+}
+
 static GPtrArray *candidate_paths(const ElfFile *file, const DebugLink *link)
 {
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
     if (file->build_id)
         g_ptr_array_add(paths, g_strdup_printf(SYSTEM_DEBUG_FOLDER "/.build-id/%.2s/%s.debug",
                                                file->build_id, file->build_id + 2));
+    if (file->type == ET_REL && file->build_id)
+        add_module_paths(paths, file->path);
     if (link->name) {
         add_linked_paths(paths, file->path, link->name);
         g_autofree char *resolved = realpath(file->path, NULL);
@@ -70,8 +95,11 @@ ElfFile *debug_partner_open(ElfFile *file, SymbolTree *tree, char **stale_path)
         // A link may bear the file's own name, and so lead back to it.
         if (!candidate || elf_file_find(candidate, ".gnu_debuglink"))
             continue;
-        if (is_same_build(file, &link, candidate))
+        if (is_same_build(file, &link, candidate)) {
+            if (file->type == ET_REL)
+                object_share_layout(file, candidate);
             return g_steal_pointer(&candidate);
+        }
         stale = stale ? stale : paths->pdata[i];
     }
     *stale_path = g_strdup(stale);

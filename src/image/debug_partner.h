@@ -4,7 +4,7 @@
 #include "image/elf_file.h"
 #include "image/symbol_tree.h"
 
-// Follows the build id, then .gnu_debuglink. Returns NULL if no file of the same build is found;
-// *stale_path, which the caller frees, is then set if one of another build was.
+// Follows the build id, a module's path, then .gnu_debuglink. Returns NULL if no file of the same
+// build is found; *stale_path, which the caller frees, is then set if one of another build was.
 // `tree`, which may be NULL, is searched last.
 ElfFile *debug_partner_open(ElfFile *file, SymbolTree *tree, char **stale_path);

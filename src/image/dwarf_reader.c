@@ -83,7 +83,7 @@ void dwarf_reader_free(DwarfReader *reader)
     g_free(reader);
 }
 
-// libdw 0.188 passes over zstd sections in silence, so it is handed them decompressed.
+// libdw 0.188 passes over zstd sections in silence, and applies no relocations.
 static void substitute_contents(DwarfReader *reader, size_t section_number)
 {
     Elf_Scn *section = elf_getscn(reader->elf, section_number);
@@ -161,7 +161,10 @@ static void map_units(DwarfReader *reader)
     if (!reader->elf)
         return;
     for (size_t i = 0; i < reader->file->section_count; i++) {
-        if (reader->file->sections[i].flags & SHF_COMPRESSED)
+        const ElfSection *section = &reader->file->sections[i];
+        bool is_relocated =
+            reader->file->type == ET_REL && g_str_has_prefix(section->name, ".debug_");
+        if (is_relocated || (section->flags & SHF_COMPRESSED))
             substitute_contents(reader, i);
     }
     if (!add_lane(reader))

@@ -10,6 +10,9 @@
 #include <zstd.h>
 
 #include "image/file_kind.h"
+#include "image/object_layout.h"
+#include "image/packed_module.h"
+#include "image/relocation.h"
 
 #define COMPRESSION_ZSTD 2 // ELFCOMPRESS_ZSTD, which glibc 2.36 lacks
 #define MAX_DECOMPRESSED_BYTES (UINT64_C(16) << 30)
@@ -50,6 +53,18 @@ static bool open_regular_file(ElfFile *file, GError **error)
     return true;
 }
 
+static bool unpack_if_module(ElfFile *file, GError **error)
+{
+    if (packed_module_suffix_length(file->path) == 0)
+        return true;
+    int packed = file->fd;
+    file->fd = packed_module_unpack(file->path, packed, error);
+    close(packed);
+    if (file->fd >= 0)
+        fstat(file->fd, &file->private->when_opened);
+    return file->fd >= 0;
+}
+
 static bool fail_damaged(const ElfFile *file, GError **error)
 {
     return error_set(error, ERROR_FAILED,
@@ -79,7 +94,10 @@ static bool read_section_headers(Elf *elf, GArray *sections)
                               .flags = header.sh_flags,
                               .address = header.sh_addr,
                               .file_offset = header.sh_offset,
-                              .size = header.sh_size};
+                              .size = header.sh_size,
+                              .alignment = header.sh_addralign,
+                              .link = header.sh_link,
+                              .info = header.sh_info};
         g_array_append_val(sections, section);
     }
     return true;
@@ -156,6 +174,8 @@ static bool read_headers(ElfFile *file, GError **error)
     if (!whole)
         return fail_damaged(file, error);
     file->build_id = read_build_id(elf);
+    if (file->type == ET_REL)
+        object_lay_out(file);
     return true;
 }
 
@@ -172,7 +192,8 @@ ElfFile *elf_file_new_empty(const char *path)
 ElfFile *elf_file_open(const char *path, GError **error)
 {
     g_autoptr(ElfFile) file = elf_file_new_empty(path);
-    if (!open_regular_file(file, error) || !read_headers(file, error))
+    if (!open_regular_file(file, error) || !unpack_if_module(file, error) ||
+        !read_headers(file, error))
         return NULL;
     return g_steal_pointer(&file);
 }
@@ -253,6 +274,20 @@ static GBytes *read_contents(const ElfFile *file, const ElfSection *section)
     return g_bytes_new_take(g_steal_pointer(&bytes), section->size);
 }
 
+static GBytes *read_relocated(ElfFile *file, const ElfSection *section)
+{
+    GBytes *stored = read_contents(file, section);
+    bool is_data = !(section->flags & SHF_EXECINSTR) && section->type != SHT_SYMTAB &&
+                   section->type != SHT_RELA && section->type != SHT_REL;
+    if (!stored || file->type != ET_REL || !is_data)
+        return stored;
+    size_t size = 0;
+    g_autofree uint8_t *bytes = g_bytes_unref_to_data(stored, &size);
+    if (!relocation_apply(file, section, bytes, size))
+        return NULL;
+    return g_bytes_new_take(g_steal_pointer(&bytes), size);
+}
+
 const uint8_t *elf_file_contents(ElfFile *file, const ElfSection *section, size_t *size)
 {
     GBytes **slot = &file->private->contents[section - file->sections];
@@ -262,7 +297,7 @@ const uint8_t *elf_file_contents(ElfFile *file, const ElfSection *section, size_
 
     if (!contents) {
         // Read unlocked: one thread's large section must not hold up another's small one.
-        g_autoptr(GBytes) fresh = read_contents(file, section);
+        g_autoptr(GBytes) fresh = read_relocated(file, section);
         g_mutex_lock(&file->private->lock);
         if (!*slot)
             *slot = g_steal_pointer(&fresh);
@@ -313,8 +348,10 @@ static void read_symbol_table(ElfFile *file, Elf_Scn *table, GArray *symbols)
         symbol.source_file = symbol.binding == STB_LOCAL ? source_file : 0;
         if (file->machine == EM_ARM && symbol.type != STT_OBJECT)
             symbol.address &= ~UINT64_C(1);
+        if (file->type == ET_REL && raw.st_shndx < MIN(file->section_count, SHN_LORESERVE))
+            symbol.address += file->sections[raw.st_shndx].address;
         bool placed = raw.st_shndx >= SHN_LORESERVE
-                          ? raw.st_shndx == SHN_XINDEX
+                          ? raw.st_shndx == SHN_XINDEX && file->type != ET_REL
                           : lies_in_loaded_section(file, raw.st_shndx, symbol.address);
         if (placed && symbol.name)
             g_array_append_val(symbols, symbol);

@@ -11,9 +11,12 @@ typedef struct {
     const char *name;
     uint32_t type;
     uint64_t flags;
-    uint64_t address;
+    uint64_t address; // in an object that is not linked, as object_lay_out() chose
     uint64_t file_offset;
     uint64_t size; // as stored
+    uint64_t alignment;
+    uint32_t link;
+    uint32_t info;
 } ElfSection;
 
 typedef struct {
@@ -26,7 +29,7 @@ typedef struct {
     ElfSection *sections;
     size_t section_count;
     char *build_id; // in hex, or NULL
-    int fd;
+    int fd;         // of the decompressed copy, if it is a compressed module
     struct ElfFilePrivate *private;
 } ElfFile;
 
@@ -43,7 +46,7 @@ bool elf_file_changed(const ElfFile *file);
 const ElfSection *elf_file_find(const ElfFile *file, const char *name);
 
 // A section's contents, decompressed, which live as long as the file. NULL if they are damaged,
-// or if the file changed before they were first asked for.
+// or if the file changed before they were first asked for. An object's data comes relocated.
 const uint8_t *elf_file_contents(ElfFile *file, const ElfSection *section, size_t *size);
 
 // The CRC of the whole file, as .gnu_debuglink states it.

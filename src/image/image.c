@@ -6,6 +6,7 @@
 #include "image/debug_partner.h"
 #include "image/demangle.h"
 #include "image/dwarf_reader.h"
+#include "image/object_layout.h"
 
 struct Image {
     ElfFile *file;
@@ -169,6 +170,16 @@ bool image_has_code(const Image *image)
 const SymbolMap *image_symbol_map(const Image *image)
 {
     return image->map;
+}
+
+bool image_is_object(const Image *image)
+{
+    return image->file && image->file->type == ET_REL;
+}
+
+bool image_is_linux_module(const Image *image)
+{
+    return image_is_object(image) && object_is_linux_module(image->file);
 }
 
 const CodeMap *image_code_map(const Image *image)

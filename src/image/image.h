@@ -14,6 +14,9 @@ const char *image_path(const Image *image);
 unsigned image_machine(const Image *image);
 unsigned image_word_bytes(const Image *image);
 
+// Whether it is an object that is not linked, such as a module. Its code is not relocated.
+bool image_is_object(const Image *image);
+
 // The extent of the function or assembly label that holds `address`.
 bool image_function_range(Image *image, uint64_t address, uint64_t *start, uint64_t *end);
 

@@ -26,6 +26,8 @@ const SymbolMap *image_symbol_map(const Image *image);
 const CodeMap *image_code_map(const Image *image);
 const SymbolTable *image_symbols(const Image *image);
 
+bool image_is_linux_module(const Image *image);
+
 // The build id, or else a digest of the code.
 const char *image_fingerprint(const Image *image);
 

@@ -67,6 +67,17 @@ static unsigned count_nonzero_bytes(uint64_t word)
     return ((top_bits >> 7) & ones) * ones >> 56;
 }
 
+static size_t count_wildcards(const Overlap *overlap, size_t at, size_t size)
+{
+    const CodeRange *range = overlap->range;
+    if (!range->wildcards)
+        return 0;
+    uint64_t word = 0;
+    memcpy(&word, range->wildcards + (overlap->expected - range->bytes) + at, size);
+    return count_nonzero_bytes(word);
+}
+
+// Wildcards have been made equal by now, and are not counted.
 static void count_bytes(const Overlap *overlap, PageMatch *match)
 {
     size_t at = 0;
@@ -76,11 +87,12 @@ static void count_bytes(const Overlap *overlap, PageMatch *match)
             continue;
         unsigned different = count_nonzero_bytes(expected ^ load_word(overlap->running + at));
         match->different += different;
-        match->equal += WORD_BYTES - different;
+        match->equal += WORD_BYTES - different - count_wildcards(overlap, at, WORD_BYTES);
     }
     for (; at < overlap->size; at++) {
         match->different += overlap->expected[at] != overlap->running[at];
-        match->equal += overlap->expected[at] == overlap->running[at];
+        match->equal +=
+            overlap->expected[at] == overlap->running[at] && !count_wildcards(overlap, at, 1);
     }
 }
 
@@ -220,9 +232,29 @@ static void x86_restore_branches(const Overlap *overlap, uint8_t *running)
     }
 }
 
+static void undo_relocations(const CodeMap *code, CodePage *page, uint64_t offset)
+{
+    Overlap overlap;
+    for (size_t i = 0; i < code->count; i++) {
+        const CodeRange *range = &code->ranges[i];
+        if (!find_overlap(range, page, offset, &overlap))
+            continue;
+        const uint8_t *wildcards = range->wildcards + (overlap.expected - range->bytes);
+        uint8_t *running = page->bytes + (overlap.running - page->bytes);
+        for (size_t at = 0; at < overlap.size; at++)
+            running[at] = wildcards[at] ? overlap.expected[at] : running[at];
+    }
+}
+
 PageMatch page_match(const CodeMap *code, const SymbolTable *symbols, const CodePage *page,
                      uint64_t offset)
 {
+    CodePage unrelocated;
+    if (code->count > 0 && code->ranges[0].wildcards) {
+        unrelocated = *page;
+        undo_relocations(code, &unrelocated, offset);
+        page = &unrelocated;
+    }
     PageMatch match = compare(code, symbols, page, offset);
     if (match.verdict != MATCH_OTHER_BUILD || (page->isa != ISA_X86_64 && page->isa != ISA_X86_32))
         return match;

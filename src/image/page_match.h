@@ -13,7 +13,7 @@ typedef enum {
 
 typedef struct {
     MatchVerdict verdict;
-    // Bytes of the file's code in the page. Its padding proves nothing, and is in neither count.
+    // Bytes of the file's code in the page. Padding and wildcards are in neither count.
     uint32_t equal;
     uint32_t different;
 } PageMatch;

@@ -277,6 +277,14 @@ char *placer_warning(const Placer *placer)
                                " of the code pages seen did not fit it, and have no names",
                                path, doubts);
     }
+    if (image_is_object(placer->image) && !image_is_linux_module(placer->image))
+        return g_strdup_printf("%s is an object file that is not linked, and does not match the "
+                               "code that ran; give the linked kernel",
+                               path);
+    if (!refused && image_is_linux_module(placer->image))
+        return g_strdup_printf("the module %s matches none of the code that ran, so it gives no "
+                               "names; either no sample fell in it, or another build is loaded",
+                               path);
     if (!refused)
         return g_strdup_printf("%s matches none of the code that ran, so it gives no names; check "
                                "that it is the file, and the build, that the guest runs",

@@ -9,6 +9,10 @@ static bool read_code(Memory *memory, uint64_t address, void *buffer, size_t siz
         memcpy(buffer, view->page->bytes + PAGE_OFFSET(address), size);
         return true;
     }
+    // In a module's file, branches to other sections have no targets yet.
+    if (view->placement.image && image_is_object(view->placement.image) && view->guest &&
+        view->guest->read(view->guest, address, buffer, size))
+        return true;
     size_t available = 0;
     const uint8_t *code = view->placement.image ? image_code(view->placement.image,
                                                              address - view->offset, &available)

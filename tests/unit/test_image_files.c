@@ -33,7 +33,6 @@ static void test_wrong_files_are_explained(void **state)
     build_kernel("-DFACTOR=3");
     fixture_write("empty", "");
     assert_int_equal(mkfifo("pipe", 0600), 0);
-    fixture_build("kernel.o", "kernel.c -c -DFACTOR=3");
 
     assert_refused("missing@0x10", "cannot read missing: No such file");
     assert_refused("missing@home", "cannot read missing@home: No such file");
@@ -41,7 +40,6 @@ static void test_wrong_files_are_explained(void **state)
     assert_refused("pipe", "not a regular file");
     assert_refused("empty", "empty is not an ELF file");
     assert_refused("kernel.c", "kernel.c is not an ELF file");
-    assert_refused("kernel.o", "not linked");
     assert_refused("kernel@", "bad offset");
     assert_refused("kernel@ff00", "bad offset 'ff00'");
     assert_refused("kernel@0x10000000000000000", "bad offset");

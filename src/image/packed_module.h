@@ -1,0 +1,12 @@
+// Linux modules that were compressed as they were installed.
+#pragma once
+
+#include <stddef.h>
+
+#include "base/error.h"
+
+// The length of the ".xz", ".zst" or ".gz" that follows ".ko" at the path's end, or 0.
+size_t packed_module_suffix_length(const char *path);
+
+// Decompresses the open file into a nameless one in memory. Returns its descriptor, or -1.
+int packed_module_unpack(const char *path, int fd, GError **error);
