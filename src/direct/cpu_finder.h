@@ -1,0 +1,47 @@
+// Finds each vCPU's state in QEMU's process, by matching memory against what QEMU reports while
+// the guest is paused. It knows no offsets, and never writes to QEMU or to the guest.
+#pragma once
+
+#include <sys/uio.h>
+
+#include "qemu/guest.h"
+
+typedef struct CpuFinder CpuFinder;
+
+#define CPU_FINDER_MAX_RANGES 8
+#define CPU_FINDER_MAX_BYTES 4096
+
+// What to read of QEMU's process for one vCPU. The first range holds the pc and the stack pointer.
+typedef struct {
+    uint32_t index; // QEMU's cpu-index
+    pid_t thread;   // the host thread that runs it, which other vCPUs may share
+    struct iovec ranges[CPU_FINDER_MAX_RANGES];
+    unsigned range_count;
+    size_t bytes; // of all ranges, at most CPU_FINDER_MAX_BYTES
+} CpuPlace;
+
+// Fails with ERROR_UNAVAILABLE, and the reason as a clause, if the guest does not run under TCG,
+// QEMU's memory cannot be read, the match cannot be proved, or QEMU does not keep the pc fresh.
+// A guest that is paused, or held at power-on, stays so; cpu_finder_update() finishes its proof.
+CpuFinder *cpu_finder_new(Guest *guest, GError **error);
+void cpu_finder_free(CpuFinder *finder);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CpuFinder, cpu_finder_free)
+
+// Call it before each round of samples, while the guest runs; it mostly just reads the clock.
+// Now and then it looks for added vCPUs, and pauses the guest to prove the match again and settle
+// what was ambiguous. Those pauses stay under the share `max_pause` (0 to 1) of the time, and are
+// added to *paused_ns. It may change the count and the places. Fails with ERROR_UNAVAILABLE if
+// the match turns out to be wrong, and with ERROR_GUEST_ENDED.
+bool cpu_finder_update(CpuFinder *finder, double max_pause, int64_t *paused_ns, GError **error);
+
+// `cpu` runs from 0 to the count. A place lasts until the next cpu_finder_update().
+unsigned cpu_finder_count(const CpuFinder *finder);
+const CpuPlace *cpu_finder_place(const CpuFinder *finder, unsigned cpu);
+
+// `bytes` are the place's ranges, end to end. Makes no system call. False while the vCPU's pc is
+// not yet proved, which is so only in a guest's first moments: take no sample then.
+bool cpu_finder_decode(const CpuFinder *finder, unsigned cpu, const uint8_t *bytes,
+                       CpuState *state);
+
+// How long cpu_finder_new() kept the guest paused.
+int64_t cpu_finder_setup_pause_ns(const CpuFinder *finder);
