@@ -7,6 +7,7 @@ pure_sources += files(
   'arm_cpu.c',
   'arm_paging.c',
   'isa.c',
+  'lock_use.c',
   'thumb_decode.c',
   'riscv.c',
   'riscv_decode.c',

@@ -75,6 +75,7 @@ static uint32_t *assign_rows(const Selection *selection, BreakdownKey key, GArra
         frame_rows[i] = identity.row;
         BreakdownRow *row = &g_array_index(rows, BreakdownRow, identity.row);
         row->self += frame->self;
+        row->suspect += frame->suspect;
         row->some_inlined |= frame->inlined;
         row->some_real |= !frame->inlined;
     }

@@ -54,6 +54,8 @@ static void add_strand(Builder *builder, uint32_t frame_index, uint64_t weight, 
     g_array_append_val((*child)->strands, strand);
     (*child)->node.total += weight;
     (*child)->node.self += self;
+    if (self > 0)
+        (*child)->node.suspect += builder->selection->frames[frame_index].suspect;
 }
 
 static void follow_strand(Builder *builder, Strand strand)

@@ -11,9 +11,10 @@ typedef struct {
     uint32_t parent;   // a lower index, or CALL_TREE_NO_PARENT
     uint32_t depth;    // 0 without a parent
     bool inlined;
-    bool last;      // no sibling follows
-    uint64_t self;  // inverted, only a node without a parent has any
-    uint64_t total; // the weight of the stacks that pass through it
+    bool last;        // no sibling follows
+    uint64_t self;    // inverted, only a node without a parent has any
+    uint64_t total;   // the weight of the stacks that pass through it
+    uint64_t suspect; // the part of `self`; see drift_inflates()
 } CallNode;
 
 // All zero gives the whole tree, from the callers down.

@@ -5,6 +5,7 @@ core_sources += files(
   'profile.c',
   'breakdown.c',
   'call_tree.c',
+  'drift.c',
   'filter.c',
   'peek.c',
   'selection.c',

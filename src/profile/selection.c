@@ -150,10 +150,15 @@ static void select_samples(Selection *selection, FilteredStack *filtered)
 static void weigh_frames(Selection *selection, const FilteredStack *filtered)
 {
     const Profile *profile = selection->profile;
+    g_autoptr(DriftFinder) drift = drift_finder_new(profile);
     for (uint32_t i = 0; i < profile->stack_count; i++) {
         const FilteredStack *stack = &filtered[i];
         StackEnd end = i == PROFILE_EMPTY_STACK ? STACK_NOT_WALKED : stack->end;
         selection->frames[stack->frame].self += stack->selected;
+        if (stack->selected > 0 && drift_finder_suspects(drift, i)) {
+            selection->frames[stack->frame].suspect += stack->selected;
+            selection->suspect += stack->selected;
+        }
         selection->ends[end] += stack->selected;
         if (stack_end_is_cut(end) && stack->outermost_is_unnamed)
             selection->cut_in_unnamed_code += stack->selected;

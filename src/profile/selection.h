@@ -4,6 +4,7 @@
 // `self` above zero is the innermost of one distinct stack, and that is the stack's weight.
 #pragma once
 
+#include "profile/drift.h"
 #include "profile/filter.h"
 
 // The frame that calls every outermost one. It has no function, and is never shown.
@@ -19,7 +20,8 @@ typedef struct {
     uint32_t next_sibling;           // the caller's next callee, or 0
     bool inlined;                    // into its caller
     uint64_t self;
-    uint64_t total; // with its callees; 0 if only samples that were filtered out reach it
+    uint64_t suspect; // the part of `self` taken where drift gathers samples; see drift.h
+    uint64_t total;   // with its callees; 0 if only samples that were filtered out reach it
 } SelectionFrame;
 
 // Weights on one vCPU, or on all.
@@ -47,6 +49,7 @@ typedef struct {
     // The selected weight, by how its stack ends; [idle] counts as not walked.
     uint64_t ends[STACK_END_COUNT];
     uint64_t cut_in_unnamed_code; // the weight of cut stacks whose outermost frame has no name
+    uint64_t suspect;             // the sum over the frames
 } Selection;
 
 // The profile and the filter must outlive the selection.

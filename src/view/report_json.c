@@ -87,6 +87,27 @@ static void add_remarks(json_object *root, const Selection *selection)
     }
 }
 
+static void add_drift(json_object *root, const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    if (drift_of(profile) == DRIFT_NONE) {
+        json_add_text(root, "drift", NULL);
+        return;
+    }
+    json_object *drift = json_add_object(root, "drift");
+    json_add_text(drift, "warning", drift_warning(profile));
+    json_add_text(drift, "cure", drift_cure(profile));
+    json_add_count(drift, "suspect", selection->suspect);
+}
+
+static void add_suspicion(json_object *row, uint64_t suspect, uint64_t self)
+{
+    if (suspect == 0)
+        return;
+    json_add_count(row, "suspect", suspect);
+    json_add_flag(row, "inflated", drift_inflates(suspect, self));
+}
+
 static json_object *add_row(json_object *array, const Selection *selection, BreakdownKey by,
                             const BreakdownRow *row)
 {
@@ -96,6 +117,7 @@ static json_object *add_row(json_object *array, const Selection *selection, Brea
     json_add_text(object, "name", by == BREAKDOWN_IMAGE && image ? image : row->function->name);
     json_add_count(object, "self", row->self);
     json_add_count(object, "total", row->total);
+    add_suspicion(object, row->suspect, row->self);
     if (by == BREAKDOWN_IMAGE)
         return object;
     json_add_text(object, "image", image);
@@ -137,6 +159,7 @@ static void add_tree(json_object *root, const Selection *selection, const Report
         json_add_count(object, "depth", node->depth);
         json_add_count(object, "self", node->self);
         json_add_count(object, "total", node->total);
+        add_suspicion(object, node->suspect, node->self);
         if (selection->filter->inlines)
             json_add_flag(object, "inlined", node->inlined);
     }
@@ -178,6 +201,7 @@ bool report_json(const Selection *selection, const ReportOptions *options, GStri
     add_samples(root, selection);
     add_images(root, selection->profile);
     add_remarks(root, selection);
+    add_drift(root, selection);
 
     // Scripts can count on "functions", whatever else was asked for.
     bool is_table = options->layout == REPORT_TABLE;

@@ -79,6 +79,12 @@ static void put_function(const Page *page, uint32_t function, bool some_inlined,
         put(page, DIM, some_real ? " (partly inlined)" : " (inlined)");
 }
 
+static void put_drift(const Page *page, uint64_t suspect, uint64_t self)
+{
+    if (drift_inflates(suspect, self))
+        put(page, YELLOW, "  (likely inflated)");
+}
+
 static void put_row_function(const Page *page, const BreakdownRow *row)
 {
     put_function(page, row->frame->function, row->some_inlined, row->some_real);
@@ -175,6 +181,7 @@ static void put_table(const Page *page)
         put_count(page, weight);
         put_bar(page, weight, longest);
         put_row_subject(page, row, names_images);
+        put_drift(page, row->suspect, row->self);
         end_line(page);
     }
     put_omitted(page, rows->len, "row");
@@ -235,6 +242,7 @@ static void put_tree(const Page *page)
         put_count(page, node->total);
         put_indent(page, node, continues);
         put_function(page, node->function, node->inlined, false);
+        put_drift(page, node->suspect, node->self);
         end_line(page);
     }
     if (summary_percent(1, page->selection->counts.selected) < options->min_percent) {
@@ -267,6 +275,7 @@ static void put_peeks(const Page *page, const GArray *peeks)
         if (i > 0)
             end_line(page);
         put_row_function(page, &peek->row);
+        put_drift(page, peek->row.suspect, peek->row.self);
         put(page, NULL, ": self %.2f%% (%" PRIu64 "), total %.2f%% (%" PRIu64 ")\n",
             summary_percent(peek->row.self, selected), peek->row.self,
             summary_percent(peek->row.total, selected), peek->row.total);

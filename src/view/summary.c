@@ -121,6 +121,19 @@ static void describe_sampler(GArray *lines, const Profile *profile)
     add_line(lines, "Sampler", text, false);
 }
 
+static void describe_drift(GArray *lines, const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    if (drift_of(profile) == DRIFT_NONE)
+        return;
+    GString *text = g_string_new(drift_warning(profile));
+    if (selection->suspect > 0)
+        g_string_append_printf(text, "; %.1f%% were taken at one",
+                               summary_percent(selection->suspect, selection->counts.selected));
+    add_line(lines, "Drift", text, true);
+    add_line(lines, "", g_string_append(g_string_new("cure: "), drift_cure(profile)), true);
+}
+
 static void describe_samples(GArray *lines, const Selection *selection)
 {
     const SampleCounts *counts = &selection->counts;
@@ -248,6 +261,7 @@ GArray *summary_lines(const Selection *selection)
     describe_cpus(lines, selection);
     describe_images(lines, selection->profile);
     describe_stacks(lines, selection);
+    describe_drift(lines, selection);
     describe_selection(lines, selection);
     return lines;
 }
