@@ -22,6 +22,12 @@ mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 """
 
+# Kernel work of two kinds, in the background. $busy holds the processes.
+BUSY_ON_TWO_CPUS = """
+taskset 1 dd if=/dev/urandom of=/dev/null bs=1M & busy=$!
+taskset 2 dd if=/dev/zero of=/dev/null bs=1M & busy="$busy $!"
+"""
+
 
 def folder(arch: str = "x86_64") -> Path:
     """Holds vmlinuz, vmlinux, busybox, modules/ and debug-modules/."""

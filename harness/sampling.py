@@ -59,3 +59,12 @@ def record_samples(qprof: Qprof, machine: qemu.Machine, sampler: str, count: int
     """At least that many, however busy the host is."""
     with recording(qprof, machine, sampler):
         wait_for_report(qprof, lambda report: int(report["samples"]["total"]) >= count)
+
+
+def self_shares(report: Any) -> dict[str, float]:
+    """Each function's own share of a JSON report's samples, highest first."""
+    shares: dict[str, float] = {}
+    selected = report["samples"]["selected"]
+    for row in report["functions"]:
+        shares[row["name"]] = shares.get(row["name"], 0) + row["self"] / selected
+    return shares

@@ -52,12 +52,12 @@ TRUE_STACKS = {
     ),
 }
 
-_PHASE_OF_FUNCTION = {
+PHASE_OF_FUNCTION = {
     **{f"phase_{phase}": phase for phase in PHASES},
     "phases_tiny": "calls",
     "device_read": "device",
     "tlb_flush": "tlb",
-    **dict.fromkeys((*_FAULT[2:], "fault_arm", "fault_resolve"), "faults"),
+    **dict.fromkeys((*_FAULT[2:], "fault_arm", "fault_resolve", "vectors"), "faults"),
 }
 
 
@@ -114,5 +114,5 @@ def misplaced(stacks: Mapping[Stack, int], truth: Timing) -> float:
     shares = {**truth.shares, "other": 0.0}
     counts = dict.fromkeys(shares, 0)
     for stack, count in stacks.items():
-        counts[_PHASE_OF_FUNCTION.get(stack[-1], "other")] += count
+        counts[PHASE_OF_FUNCTION.get(stack[-1], "other")] += count
     return sum(abs(counts[name] / sum(counts.values()) - shares[name]) for name in shares) / 2

@@ -165,17 +165,29 @@ static bool is_near_lock(DriftFinder *finder, const ProfileLocation *location)
            !is_branch_target(finder, code, pc);
 }
 
+// On Arm one symbol may cover all vectors.
+static bool may_be_vector(const Profile *profile, const Frame *frame)
+{
+    if (frame->flags & FRAME_USER)
+        return false;
+    if (frame->isa == ISA_A64)
+        return frame->address % A64_VECTOR_BYTES == 0;
+    Code code = {profile_page(profile, frame->page), frame->isa};
+    Instruction first;
+    return frame->isa == ISA_ARM && code.page &&
+           decode(code, PAGE_OFFSET(frame->address), &first) && !first.conditional &&
+           (first.flow == FLOW_JUMP || first.flow == FLOW_JUMP_INDIRECT);
+}
+
 static bool enters_trap(const Profile *profile, const ProfileStack *stack)
 {
-    if (stack->caller == PROFILE_EMPTY_STACK)
-        return false;
     const ProfileLocation *location = &profile->locations[stack->location];
-    const Frame *interrupted = &profile->locations[profile->stacks[stack->caller].location].frame;
-    if (interrupted->flags & FRAME_RETURN)
-        return false;
-    // One symbol may cover all of AArch64's vectors.
-    return offset_in_function(profile, location) == 0 ||
-           (location->frame.isa == ISA_A64 && location->frame.address % A64_VECTOR_BYTES == 0);
+    // A vector's caller is in registers that a socket may not show, which cuts the stack there.
+    if (stack->caller == PROFILE_EMPTY_STACK)
+        return stack->end != STACK_NOT_WALKED && may_be_vector(profile, &location->frame);
+    const Frame *caller = &profile->locations[profile->stacks[stack->caller].location].frame;
+    return !(caller->flags & FRAME_RETURN) &&
+           (offset_in_function(profile, location) == 0 || may_be_vector(profile, &location->frame));
 }
 
 DriftFinder *drift_finder_new(const Profile *profile)
