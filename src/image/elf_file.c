@@ -138,7 +138,10 @@ static char *read_build_id(Elf *elf)
 
 static bool fail_not_elf(const ElfFile *file, GError **error)
 {
-    const char *kind = file_kind_describe(file->fd);
+    if (file->private->when_opened.st_size == 0)
+        return error_set(error, ERROR_FAILED, "%s is empty; build or copy it again", file->path);
+    // A search through a tree has no use for the reason.
+    const char *kind = error ? file_kind_describe(file->fd) : NULL;
     if (kind && g_str_has_prefix(kind, "compressed with"))
         return error_set(error, ERROR_FAILED,
                          "%s is %s; unpack it, or give the linker's output that it was made from",
@@ -305,6 +308,13 @@ const uint8_t *elf_file_contents(ElfFile *file, const ElfSection *section, size_
         g_mutex_unlock(&file->private->lock);
     }
     return contents ? g_bytes_get_data(contents, size) : NULL;
+}
+
+bool elf_file_read_part(const ElfFile *file, const ElfSection *section, uint64_t start,
+                        uint8_t *buffer, size_t size)
+{
+    return lies_in_file(file, section->file_offset, section->size) &&
+           read_exactly(file->fd, buffer, size, section->file_offset + start);
 }
 
 bool elf_file_crc(const ElfFile *file, uint32_t *crc)

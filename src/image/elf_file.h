@@ -49,6 +49,10 @@ const ElfSection *elf_file_find(const ElfFile *file, const char *name);
 // or if the file changed before they were first asked for. An object's data comes relocated.
 const uint8_t *elf_file_contents(ElfFile *file, const ElfSection *section, size_t *size);
 
+// Reads some of a section's bytes as they are stored, and keeps nothing.
+bool elf_file_read_part(const ElfFile *file, const ElfSection *section, uint64_t start,
+                        uint8_t *buffer, size_t size);
+
 // The CRC of the whole file, as .gnu_debuglink states it.
 bool elf_file_crc(const ElfFile *file, uint32_t *crc);
 

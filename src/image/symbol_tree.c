@@ -13,14 +13,21 @@
 #define MIN_STRIDE 8
 #define MAX_STRIDE 256
 #define MARKS_PER_SMALL_FILE 128
-#define MAX_FILES (1U << 20)
 #define MIN_VOTES 2
 #define MAX_VOTES_PER_WINDOW 4096
+#define MAX_REPEATS 4 // a window with more marks in one file, like a prologue, places nothing
+#define STRIDES_PER_READ 512
 #define INDEXING_NICENESS 5 // the guest and the sampler come first
 
 typedef struct {
     uint32_t hash;
-    uint32_t place; // the file's number times PAGE_BYTES, plus the window's offset in its page
+    uint32_t address; // the low half of the window's
+} FileMark;
+
+typedef struct {
+    uint32_t hash;
+    uint32_t address;
+    uint32_t file;
 } Mark;
 
 typedef struct {
@@ -29,7 +36,7 @@ typedef struct {
     bool has_symbols;
     bool relocatable;
     unsigned stride;
-    GArray *marks; // until they are merged
+    GArray *marks; // of FileMark, until they are merged
 } TreeFile;
 
 struct SymbolTree {
@@ -45,7 +52,7 @@ struct SymbolTree {
     atomic_uint next_file;
     unsigned bucket_bits;
     size_t *bucket_starts;
-    Mark *marks; // by bucket
+    Mark *marks; // by bucket, and then by file
 };
 
 static bool is_code(const ElfSection *section)
@@ -53,24 +60,34 @@ static bool is_code(const ElfSection *section)
     return section->type == SHT_PROGBITS && (section->flags & SHF_EXECINSTR);
 }
 
-static void mark_code(TreeFile *file, uint32_t number, ElfFile *elf)
+static void mark_section(TreeFile *file, const ElfFile *elf, const ElfSection *section)
+{
+    uint8_t code[STRIDES_PER_READ * MAX_STRIDE + CODE_WINDOW_BYTES];
+    size_t step = (size_t)STRIDES_PER_READ * file->stride;
+    for (uint64_t start = 0; start < section->size; start += step) {
+        size_t size = MIN(section->size - start, step + CODE_WINDOW_BYTES - 1);
+        if (!elf_file_read_part(elf, section, start, code, size))
+            return;
+        for (size_t at = 0; at + CODE_WINDOW_BYTES <= size; at += file->stride) {
+            uint64_t hash = 0;
+            if (!code_window_hash(code + at, &hash))
+                continue;
+            FileMark mark = {hash >> 32, (uint32_t)(section->address + start + at)};
+            g_array_append_val(file->marks, mark);
+        }
+    }
+}
+
+static void mark_code(TreeFile *file, const ElfFile *elf)
 {
     uint64_t total = 0;
     for (size_t i = 0; i < elf->section_count; i++)
         total += is_code(&elf->sections[i]) ? elf->sections[i].size : 0;
     file->stride = CLAMP(total / MARKS_PER_SMALL_FILE, MIN_STRIDE, MAX_STRIDE);
-    file->marks = g_array_new(false, false, sizeof(Mark));
+    file->marks = g_array_new(false, false, sizeof(FileMark));
     for (size_t i = 0; i < elf->section_count; i++) {
-        const ElfSection *section = &elf->sections[i];
-        size_t size = 0;
-        const uint8_t *code = is_code(section) ? elf_file_contents(elf, section, &size) : NULL;
-        for (size_t at = 0; code && at + CODE_WINDOW_BYTES <= size; at += file->stride) {
-            uint64_t hash = 0;
-            if (!code_window_hash(code + at, &hash))
-                continue;
-            Mark mark = {hash >> 32, number * PAGE_BYTES + PAGE_OFFSET(section->address + at)};
-            g_array_append_val(file->marks, mark);
-        }
+        if (is_code(&elf->sections[i]))
+            mark_section(file, elf, &elf->sections[i]);
     }
 }
 
@@ -87,7 +104,7 @@ static void index_file(SymbolTree *tree, uint32_t number)
     file->build_id = g_strdup(elf->build_id);
     file->has_symbols = elf_file_find(elf, ".symtab") || elf_file_find(elf, ".debug_info");
     file->relocatable = elf->type == ET_REL;
-    mark_code(file, number, elf);
+    mark_code(file, elf);
 }
 
 static void *index_files(void *data)
@@ -120,14 +137,15 @@ static void merge_marks(SymbolTree *tree)
     tree->marks = g_new(Mark, total + 1);
     for (const TreeFile *file = tree->files; file < tree->files + tree->file_count; file++) {
         for (size_t i = 0; i < mark_count(file); i++)
-            starts[bucket_of(tree, g_array_index(file->marks, Mark, i).hash)]++;
+            starts[bucket_of(tree, g_array_index(file->marks, FileMark, i).hash)]++;
     }
     for (size_t i = 1; i <= buckets; i++)
         starts[i] += starts[i - 1];
     for (TreeFile *file = tree->files; file < tree->files + tree->file_count; file++) {
         for (size_t i = 0; i < mark_count(file); i++) {
-            Mark mark = g_array_index(file->marks, Mark, i);
-            tree->marks[--starts[bucket_of(tree, mark.hash)]] = mark;
+            FileMark mark = g_array_index(file->marks, FileMark, i);
+            tree->marks[--starts[bucket_of(tree, mark.hash)]] =
+                (Mark){mark.hash, mark.address, (uint32_t)(file - tree->files)};
         }
         g_clear_pointer(&file->marks, g_array_unref);
     }
@@ -139,7 +157,7 @@ static void *index_tree(void *data)
     // On Linux this holds for the one thread, and for those that it starts.
     setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, 0) + INDEXING_NICENESS);
     tree->paths = file_walk((const char *const *)tree->folders, &tree->cancelled);
-    tree->file_count = MIN(tree->paths->len, MAX_FILES);
+    tree->file_count = tree->paths->len;
     tree->files = g_new0(TreeFile, tree->file_count + 1);
     g_autoptr(GPtrArray) workers = g_ptr_array_new();
     for (unsigned i = 1; i < MIN(g_get_num_processors(), tree->file_count); i++)
@@ -198,30 +216,43 @@ void symbol_tree_free(SymbolTree *tree)
     g_free(tree);
 }
 
-// A vote is a file's number times PAGE_BYTES, plus its offset modulo the page size.
+// A vote holds a file's number, and below it the address in that file at which the page begins.
+// Marks must agree on all of it: in a large file, some always agree on the offset within a page.
+static void vote_for_file(const SymbolTree *tree, const CodePage *page, unsigned at,
+                          const Mark *mark, GArray *votes)
+{
+    uint32_t address = mark->address - at;
+    // Programs are linked, and mapped by whole pages.
+    if (page->space && (PAGE_OFFSET(address) != 0 || tree->files[mark->file].relocatable))
+        return;
+    uint64_t choice = (uint64_t)mark->file << 32 | address;
+    g_array_append_val(votes, choice);
+}
+
 static void vote(const SymbolTree *tree, const CodePage *page, unsigned at, GArray *votes)
 {
     uint64_t hash = 0;
     if (!code_window_hash(page->bytes + at, &hash))
         return;
     const size_t *bucket = &tree->bucket_starts[bucket_of(tree, hash >> 32)];
-    for (size_t i = bucket[0]; i < MIN(bucket[1], bucket[0] + MAX_VOTES_PER_WINDOW); i++) {
-        const Mark *mark = &tree->marks[i];
-        if (mark->hash != hash >> 32)
-            continue;
-        uint32_t shift = PAGE_OFFSET(at - mark->place);
-        // Programs are linked, and mapped by whole pages.
-        if (page->space && (shift != 0 || tree->files[mark->place / PAGE_BYTES].relocatable))
-            continue;
-        uint32_t choice = PAGE_START(mark->place) + shift;
-        g_array_append_val(votes, choice);
+    const Mark *mark = tree->marks + bucket[0];
+    const Mark *end = tree->marks + MIN(bucket[1], bucket[0] + MAX_VOTES_PER_WINDOW);
+    while (mark < end) {
+        guint earlier_votes = votes->len;
+        unsigned repeats = 0;
+        for (uint32_t file = mark->file; mark < end && mark->file == file; mark++) {
+            if (mark->hash == hash >> 32 && ++repeats <= MAX_REPEATS)
+                vote_for_file(tree, page, at, mark, votes);
+        }
+        if (repeats > MAX_REPEATS)
+            g_array_set_size(votes, earlier_votes);
     }
 }
 
 static int compare_votes(const void *left, const void *right)
 {
-    uint32_t a = *(const uint32_t *)left;
-    uint32_t b = *(const uint32_t *)right;
+    uint64_t a = *(const uint64_t *)left;
+    uint64_t b = *(const uint64_t *)right;
     return (a > b) - (a < b);
 }
 
@@ -246,17 +277,17 @@ unsigned symbol_tree_leads(SymbolTree *tree, const CodePage *page,
                            Lead leads[SYMBOL_TREE_MAX_LEADS])
 {
     symbol_tree_wait(tree);
-    g_autoptr(GArray) votes = g_array_new(false, false, sizeof(uint32_t));
+    g_autoptr(GArray) votes = g_array_new(false, false, sizeof(uint64_t));
     for (unsigned at = 0; at + CODE_WINDOW_BYTES <= PAGE_BYTES; at++)
         vote(tree, page, at, votes);
     g_array_sort(votes, compare_votes);
 
     unsigned count = 0;
     for (guint first = 0, end = 0; first < votes->len; first = end) {
-        uint32_t choice = g_array_index(votes, uint32_t, first);
-        while (end < votes->len && g_array_index(votes, uint32_t, end) == choice)
+        uint64_t choice = g_array_index(votes, uint64_t, first);
+        while (end < votes->len && g_array_index(votes, uint64_t, end) == choice)
             end++;
-        const TreeFile *file = &tree->files[choice / PAGE_BYTES];
+        const TreeFile *file = &tree->files[choice >> 32];
         if (end - first >= MIN_VOTES)
             count = add_lead(leads, count, (Lead){file->path, (end - first) * file->stride});
     }

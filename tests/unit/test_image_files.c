@@ -38,7 +38,7 @@ static void test_wrong_files_are_explained(void **state)
     assert_refused("missing@home", "cannot read missing@home: No such file");
     assert_refused(".", "is a directory");
     assert_refused("pipe", "not a regular file");
-    assert_refused("empty", "empty is not an ELF file");
+    assert_refused("empty", "empty is empty");
     assert_refused("kernel.c", "kernel.c is not an ELF file");
     assert_refused("kernel@", "bad offset");
     assert_refused("kernel@ff00", "bad offset 'ff00'");
@@ -101,6 +101,25 @@ static void test_a_debug_link_is_followed(void **state)
         assert_memory_equal(rules + 4, "\xff\xff\xff\xff", 4); // the id of a CIE
         assert_null(image_section(placement.image, ".orc_unwind", &address, &size));
     }
+}
+
+static void test_a_debug_file_is_found_by_build_id(void **state)
+{
+    fixture_run("mkdir tree");
+    build_kernel("-DFACTOR=77 -Wl,--build-id");
+    fixture_run("objcopy --only-keep-debug kernel tree/another-build");
+    build_kernel("-DFACTOR=3 -Wl,--build-id");
+    uint64_t work = fixture_symbol("kernel", "work");
+    fixture_run("objcopy --only-keep-debug kernel tree/unrelated-name");
+    fixture_run("objcopy --strip-all kernel");
+
+    assert_true(image_set_add_folders(fixture_set, (const char *[]){"tree", NULL}, NULL, NULL));
+    assert_true(image_set_add_file(fixture_set, "kernel", false, NULL));
+    Loaded *loaded = fixture_load("kernel", 0, 0);
+    fixture_add_pages(loaded);
+    fixture_assert_warning(NULL);
+    Frame frame = fixture_frame(loaded, work);
+    assert_work(&frame, WORK_LINE);
 }
 
 static void test_a_stale_debug_file_is_not_used(void **state)
@@ -205,6 +224,7 @@ int main(void)
         FIXTURE_TEST(test_wrong_files_are_explained),
         FIXTURE_TEST(test_another_cpu_is_refused),
         FIXTURE_TEST(test_a_debug_link_is_followed),
+        FIXTURE_TEST(test_a_debug_file_is_found_by_build_id),
         FIXTURE_TEST(test_a_stale_debug_file_is_not_used),
         FIXTURE_TEST(test_a_stripped_file_is_placed_without_names),
         FIXTURE_TEST(test_a_file_that_is_replaced_keeps_its_lines),
