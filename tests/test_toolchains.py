@@ -200,6 +200,17 @@ def test_lost_dwo_files_leave_the_lines(qprof, tmp_path):
         assert places(chain) == places(expected[address])[:1]
 
 
+@pytest.mark.parametrize("compiler", ["gcc -gdwarf-4", "clang -gdwarf-5"])
+def test_split_units_that_cannot_be_found_are_warned_of(qprof, tmp_path, compiler):
+    build_c(tmp_path, f"{compiler} -g -gsplit-dwarf")
+    command = ("symbolize", "-k", "kernel", hex(functions(tmp_path)[0][0]))
+    assert qprof.run(*command).stderr == ""
+    run(tmp_path, "llvm-dwp -o kernel.dwp a.dwo b.dwo")
+    run(tmp_path, "rm b.dwo")
+    warning = qprof.run(*command).stderr
+    assert "b.dwo is missing" in warning and ".dwp package is not read" in warning
+
+
 CPP_SOURCE = """
 volatile long sink;
 struct Spinlock; struct RecursiveSpinlock;

@@ -13,6 +13,7 @@
 #define MAX_LANES 16
 #define MIN_UNITS_PER_LANE 8 // fewer do not repay a thread and a handle
 #define UNITS_PER_RELEASE 64
+#define SPLIT_PROBES 64
 
 // A libdw handle serves one thread at a time, so each thread gets its own.
 typedef struct {
@@ -361,6 +362,24 @@ void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t
     g_array_sort(reader->tasks, compare_addresses);
     if (!end_reading(reader))
         g_clear_pointer(&reader->tasks, g_array_unref);
+}
+
+char *dwarf_reader_missing_file(DwarfReader *reader)
+{
+    if (elf_file_changed(reader->file) || !begin_reading(reader))
+        return NULL;
+    const char *name = NULL;
+    unsigned step = reader->unit_ranges->len / SPLIT_PROBES + 1;
+    for (unsigned i = 0; i < reader->unit_ranges->len && !name; i++) {
+        Dwarf_Die entry = g_array_index(reader->unit_ranges, AddressRange, i).entry;
+        const Unit *unit = g_hash_table_lookup(reader->units, entry.cu);
+        // The handle that parsed a unit has looked for its file already.
+        if (unit && unit->parsed ? dwarf_offdie(unit->lane->dwarf, unit->offset, &entry) != NULL
+                                 : i % step == 0)
+            name = dwarf_unit_missing_file(&entry);
+    }
+    g_autofree char *copy = g_strdup(name);
+    return end_reading(reader) ? g_steal_pointer(&copy) : NULL;
 }
 
 bool dwarf_reader_lost_file(const DwarfReader *reader)

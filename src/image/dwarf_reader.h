@@ -19,5 +19,9 @@ uint32_t dwarf_reader_lookup(DwarfReader *reader, uint64_t address,
 // Looks these addresses up on all cores, and keeps the answers until the next call.
 void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t count);
 
+// The name of a .dwo file that is needed and cannot be found, or NULL. The caller frees it.
+// It tries the units that were read so far, and a sample of the others.
+char *dwarf_reader_missing_file(DwarfReader *reader);
+
 // Whether the file was found overwritten. The reader then answers nothing more.
 bool dwarf_reader_lost_file(const DwarfReader *reader);

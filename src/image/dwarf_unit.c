@@ -82,6 +82,24 @@ static void read_lines(DwarfUnit *unit, Dwarf_Die *entry)
     unit->build_folder = string_attribute(entry, DW_AT_comp_dir);
 }
 
+// Whether the unit is a skeleton. `split` then has no `cu` if its other half cannot be found.
+static bool find_split(Dwarf_Die *entry, Dwarf_Die *split)
+{
+    uint8_t type = 0;
+    *split = (Dwarf_Die){0};
+    return dwarf_cu_info(entry->cu, NULL, &type, NULL, split, NULL, NULL, NULL) == 0 &&
+           type == DW_UT_skeleton;
+}
+
+const char *dwarf_unit_missing_file(Dwarf_Die *entry)
+{
+    Dwarf_Die split;
+    if (!find_split(entry, &split) || split.cu)
+        return NULL;
+    const char *name = string_attribute(entry, DW_AT_dwo_name);
+    return name ? name : string_attribute(entry, DW_AT_GNU_dwo_name);
+}
+
 DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context)
 {
     DwarfUnit *unit = g_new0(DwarfUnit, 1);
@@ -90,10 +108,8 @@ DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context)
     read_lines(unit, entry);
 
     // With split DWARF the lines stay with the skeleton, and the functions are in a .dwo file.
-    uint8_t type = 0;
-    Dwarf_Die split = {0};
-    if (dwarf_cu_info(entry->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-        type == DW_UT_skeleton && split.cu)
+    Dwarf_Die split;
+    if (find_split(entry, &split) && split.cu)
         entry = &split;
     index_functions(unit, entry, !is_written_in_c(entry), 0);
     address_ranges_sort(unit->functions);

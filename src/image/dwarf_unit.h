@@ -19,6 +19,9 @@ typedef struct DwarfUnit DwarfUnit;
 DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context);
 void dwarf_unit_free(DwarfUnit *unit);
 
+// If this is the skeleton of a split unit that cannot be found, the name of its .dwo; else NULL.
+const char *dwarf_unit_missing_file(Dwarf_Die *entry);
+
 // As dwarf_reader_lookup(). `unit_range` is the one of the unit's ranges that holds `address`.
 uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, const AddressRange *unit_range,
                            SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);

@@ -273,6 +273,19 @@ uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
     return depth;
 }
 
+static void add_split_warning(Image *image, GPtrArray *warnings)
+{
+    g_autofree char *missing = image->dwarf ? dwarf_reader_missing_file(image->dwarf) : NULL;
+    if (!missing)
+        return;
+    g_ptr_array_add(
+        warnings,
+        g_strdup_printf("%s has split DWARF, and %s is missing or from another build, so inlined "
+                        "calls are missing and their lines count as the caller's; keep the .dwo "
+                        "files (a .dwp package is not read), or build without split DWARF",
+                        image_path(image), missing));
+}
+
 void image_add_warnings(Image *image, GPtrArray *warnings)
 {
     const char *path = image_path(image);
@@ -285,6 +298,7 @@ void image_add_warnings(Image *image, GPtrArray *warnings)
                                                   "names; give the file as it was before `strip`",
                                                   path));
     g_mutex_lock(&image->naming_lock);
+    add_split_warning(image, warnings);
     if (image->dwarf && dwarf_reader_lost_file(image->dwarf))
         g_ptr_array_add(warnings, g_strdup_printf("%s was overwritten while in use: function names "
                                                   "are right, but some lines and inlined calls are "
