@@ -5,6 +5,7 @@
 #include "image/finder.h"
 #include "image/image_spec.h"
 #include "image/placer.h"
+#include "image/twins.h"
 #include "image/wrong_file.h"
 
 // Each holds a file open. Beyond these, one that explains no page is closed again.
@@ -27,6 +28,7 @@ typedef struct {
     const CodePage *page;
     const Claim *claim; // the one that won, or NULL
     Member *member;     // whose claim it is
+    GArray *twins;      // of Twin: the others that fit as well; or NULL. Replaced, never changed
 } PageOwner;
 
 struct ImageSet {
@@ -56,6 +58,13 @@ static void member_free(void *data)
     g_free(member);
 }
 
+static void owner_free(void *data)
+{
+    PageOwner *owner = data;
+    g_clear_pointer(&owner->twins, g_array_unref);
+    g_free(owner);
+}
+
 static Member *member_at(const ImageSet *set, uint32_t index)
 {
     return set->members->pdata[index];
@@ -69,7 +78,7 @@ ImageSet *image_set_new(void)
     set->members = g_ptr_array_new();
     set->pages = g_ptr_array_new();
     set->opened = g_hash_table_new(NULL, NULL);
-    set->owners = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    set->owners = g_hash_table_new_full(NULL, NULL, NULL, owner_free);
     return set;
 }
 
@@ -213,15 +222,6 @@ static const char *first_name(const PageOwner *owner)
     return symbol ? symbol->name : NULL;
 }
 
-// Two programs may differ in their names alone. A stripped copy's aliases are no disagreement.
-static bool disagree(const PageOwner *a, const PageOwner *b)
-{
-    if (!a->page->space || a->member->found != b->member->found ||
-        g_str_equal(image_fingerprint(a->member->image), image_fingerprint(b->member->image)))
-        return false;
-    return first_name(a) && first_name(b) && !g_str_equal(first_name(a), first_name(b));
-}
-
 // Code bytes are better proof than a map's fit, but a stripped file leaves the page to its map.
 static int64_t compare_owners(const PageOwner *a, const PageOwner *b)
 {
@@ -240,27 +240,75 @@ static bool is_lookalike(const PageOwner *next, const PageOwner *best)
            load->other_build_pages >= MAX(best->claim->load->other_build_pages, 1);
 }
 
+static Twin as_twin(const PageOwner *owner)
+{
+    return (Twin){owner->member->image, owner->claim->load->offset};
+}
+
+// That the user gave one of the two settles the matter.
+static bool is_twin(const PageOwner *other, const PageOwner *best)
+{
+    const Member *a = other->member;
+    const Member *b = best->member;
+    return a != b && a->found == b->found && a->optional == b->optional &&
+           image_has_code(a->image) && image_has_code(b->image) &&
+           compare_claims(other->claim, best->claim) >= 0 &&
+           other->claim->load->other_build_pages <= best->claim->load->other_build_pages &&
+           !twins_are_copies(a->image, b->image);
+}
+
+static GArray *find_twins(const ImageSet *set, const PageOwner *best)
+{
+    GArray *twins = NULL;
+    for (guint i = 0; i < set->candidates->len; i++) {
+        Member *member = set->candidates->pdata[i];
+        PageOwner other = {best->page, placer_claim(member->placer, best->page), member, NULL};
+        if (!other.claim || !is_twin(&other, best))
+            continue;
+        twins = twins ? twins : g_array_new(false, false, sizeof(Twin));
+        Twin twin = as_twin(&other);
+        g_array_append_val(twins, twin);
+    }
+    return twins;
+}
+
+static guint twin_count(const PageOwner *owner)
+{
+    return owner->twins ? owner->twins->len : 0;
+}
+
+static bool is_disputed(const PageOwner *owner, uint64_t address)
+{
+    for (guint i = 0; i < twin_count(owner); i++) {
+        if (!twins_agree_at(as_twin(owner), g_array_index(owner->twins, Twin, i), address))
+            return true;
+    }
+    return false;
+}
+
 // Returns whether the owner changed.
 static bool choose_owner(ImageSet *set, PageOwner *owner)
 {
     PageOwner best = {.page = owner->page};
-    bool disputed = false;
+    unsigned claims = 0;
     for (guint i = 0; i < set->candidates->len; i++) {
         Member *member = set->candidates->pdata[i];
-        PageOwner next = {owner->page, placer_claim(member->placer, owner->page), member};
+        PageOwner next = {owner->page, placer_claim(member->placer, owner->page), member, NULL};
+        claims += next.claim != NULL;
         if (!next.claim || (best.claim && is_lookalike(&next, &best)))
             continue;
         int64_t lead = best.claim ? compare_owners(&next, &best) : 1;
-        if (lead >= 0)
-            disputed = lead == 0 && (disputed || disagree(&next, &best));
         if (lead > 0 || (lead == 0 && is_better_copy(member, best.member)))
             best = next;
     }
-    if (disputed)
-        best.claim = NULL;
-    if (best.claim)
+    if (best.claim && claims > 1)
+        best.twins = find_twins(set, &best);
+    if (best.claim && !is_disputed(&best, best.page->address + best.page->first_pc))
         list_member(set, best.member);
-    bool changed = best.claim != owner->claim;
+    bool changed = best.claim != owner->claim || twin_count(&best) != twin_count(owner) ||
+                   (best.twins && memcmp(best.twins->data, owner->twins->data,
+                                         best.twins->len * sizeof(Twin)) != 0);
+    g_clear_pointer(&owner->twins, g_array_unref);
     *owner = best;
     return changed;
 }
@@ -276,12 +324,14 @@ static void choose_all_owners(ImageSet *set)
     set->generation += changed;
 }
 
-// Whether no other file could fit the page better. A near match may be another program's.
+// Whether no other file could fit the page better. A near match may be another program's, and
+// a module that is in use already may have a twin.
 static bool is_explained(ImageSet *set, const CodePage *page)
 {
     LOCK_SCOPE(set);
     const PageOwner *owner = g_hash_table_lookup(set->owners, GUINT_TO_POINTER(page->id));
-    return owner->claim && (!owner->member->found || !page->space);
+    return owner->claim &&
+           (!owner->member->found || (!page->space && !image_is_object(owner->member->image)));
 }
 
 static const CodePage *page_at(ImageSet *set, guint index)
@@ -423,7 +473,8 @@ uint32_t image_set_generation(ImageSet *set)
     return set->generation;
 }
 
-bool image_set_locate(ImageSet *set, const Frame *frame, Placement *placement)
+// `twins`, unless NULL, gets a reference to the page's twins if it has any.
+static bool locate(ImageSet *set, const Frame *frame, Placement *placement, GArray **twins)
 {
     LOCK_SCOPE(set);
     const PageOwner *owner = g_hash_table_lookup(set->owners, GUINT_TO_POINTER(frame->page));
@@ -431,21 +482,34 @@ bool image_set_locate(ImageSet *set, const Frame *frame, Placement *placement)
         return false;
     Image *image = owner->member->image;
     uint64_t address = frame_code_address(frame) - owner->claim->load->offset;
-    if (!code_map_find(image_code_map(image), address))
+    if (!code_map_find(image_code_map(image), address) ||
+        is_disputed(owner, frame_code_address(frame)))
         return false;
+    list_member(set, owner->member);
+    if (twins && owner->twins)
+        *twins = g_array_ref(owner->twins);
     *placement = (Placement){.image = image, .index = owner->member->listing, .address = address};
     return true;
+}
+
+bool image_set_locate(ImageSet *set, const Frame *frame, Placement *placement)
+{
+    return locate(set, frame, placement, NULL);
 }
 
 bool image_set_name(ImageSet *set, const Frame *frame, CodeName *name)
 {
     Placement placement;
-    if (!image_set_locate(set, frame, &placement))
+    g_autoptr(GArray) twins = NULL;
+    if (!locate(set, frame, &placement, &twins))
         return false;
     name->image_index = placement.index;
     name->file_address = placement.address;
     name->depth =
         image_name(placement.image, placement.address, &name->function_start, name->frames);
+    for (guint i = 0; twins && i < twins->len; i++)
+        name->depth = twins_keep_shared(g_array_index(twins, Twin, i), frame_code_address(frame),
+                                        name->frames, name->depth);
     return true;
 }
 
@@ -511,6 +575,22 @@ static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
     }
 }
 
+static void add_twin_warnings(ImageSet *set, GPtrArray *warnings)
+{
+    LOCK_SCOPE(set);
+    for (guint i = 0; i < set->pages->len; i++) {
+        const CodePage *page = set->pages->pdata[i];
+        const PageOwner *owner = g_hash_table_lookup(set->owners, GUINT_TO_POINTER(page->id));
+        for (guint j = 0; j < twin_count(owner); j++) {
+            Twin twin = g_array_index(owner->twins, Twin, j);
+            if (!twins_agree_on_page(as_twin(owner), twin, page)) {
+                twins_add_warning(owner->member->image, twin.image, warnings);
+                break;
+            }
+        }
+    }
+}
+
 char **image_set_finish(ImageSet *set)
 {
     if (set->finder)
@@ -521,6 +601,7 @@ char **image_set_finish(ImageSet *set)
 
     GPtrArray *warnings = g_ptr_array_new();
     add_placement_warnings(set, warnings);
+    add_twin_warnings(set, warnings);
     for (uint32_t i = 0; i < image_set_count(set); i++) {
         if (image_set_describe(set, i).placed && !member_at(set, i)->found)
             image_add_warnings(member_at(set, i)->image, warnings);

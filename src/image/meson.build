@@ -23,8 +23,6 @@ core_sources += files(
   'symbol_fit.c',
   'symbol_map.c',
   'nearby_files.c',
-  'page_match.c',
-  'placer.c',
   'right_file.c',
   'object_layout.c',
   'packed_module.c',
@@ -35,5 +33,6 @@ core_sources += files(
   'symbolizer.c',
   'symbol_tree.c',
   'truncation_guard.c',
+  'twins.c',
   'wrong_file.c',
 )

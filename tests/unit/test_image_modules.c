@@ -121,6 +121,62 @@ static void test_another_build_gives_no_names(void **state)
     fixture_assert_warning("stale.ko");
 }
 
+// tree/a.ko and tree/b.ko differ in what they call, and in the name of one function.
+static void build_twins(void)
+{
+    build_module("x86_64-linux-gnu");
+    fixture_run("mkdir tree");
+    fixture_run("cp module.c other.c");
+    fixture_run("clang --target=x86_64-linux-gnu -O2 -g -fno-pic -Dhelper=other -Dwork20=twin20 "
+                "-c other.c -o tree/a.ko");
+    fixture_run("cp module.ko tree/b.ko");
+}
+
+static Loaded *run_with_tree(const char *given)
+{
+    image_set_free(fixture_set);
+    fixture_set = image_set_new();
+    assert_true(image_set_add_folders(fixture_set, (const char *[]){"tree", NULL}, NULL, NULL));
+    image_set_search_on_the_spot(fixture_set);
+    assert_true(!given || image_set_add_file(fixture_set, given, false, NULL));
+    Loaded *loaded = fixture_load("linked", LOAD_OFFSET, 0);
+    fixture_add_pages(loaded);
+    return loaded;
+}
+
+static void test_twins_give_only_the_names_that_they_share(void **state)
+{
+    build_twins();
+    Loaded *loaded = run_with_tree(NULL);
+    fixture_assert_warning("tree/a.ko and tree/b.ko match some of the code that ran equally well");
+    assert_string_equal(fixture_function(loaded, fixture_symbol("linked", "work20")), "");
+    Frame frame = fixture_frame(loaded, fixture_symbol("linked", "work19"));
+    CodeName name;
+    assert_true(image_set_name(fixture_set, &frame, &name));
+    assert_string_equal(name.frames[0].function, "work19");
+    assert_null(name.frames[0].file);
+}
+
+static void test_a_twin_that_is_given_or_better_supported_wins(void **state)
+{
+    build_twins();
+    uint64_t work = fixture_symbol("linked", "work20");
+    Loaded *loaded = run_with_tree("module.ko");
+    fixture_assert_warning(NULL);
+    assert_string_equal(fixture_function(loaded, work), "work20");
+
+    // Only b.ko has the pages that follow.
+    fixture_write("more.h", "__asm__(\".text 1; more: .set n, 1; .rept 1500; .quad n * n * "
+                            "0x9e3779b97f4a7c15; .set n, n + 1; .endr; .text 0\");\n");
+    fixture_run(
+        "clang --target=x86_64-linux-gnu -O2 -g -fno-pic -include more.h -c module.c -o tree/b.ko");
+    fixture_run("ld.lld -Ttext=0x200000 --section-start=.init.text=0x300000 -e start "
+                "--defsym=far=0x1234560 --defsym=helper=0x345670 tree/b.ko -o linked");
+    loaded = run_with_tree(NULL);
+    fixture_assert_warning(NULL);
+    assert_string_equal(fixture_function(loaded, work), "work20");
+}
+
 static void test_unlinked_kernel_is_explained(void **state)
 {
     build_module("x86_64-linux-gnu");
@@ -138,6 +194,8 @@ int main(void)
         FIXTURE_TEST(test_compressed_modules),
         FIXTURE_TEST(test_debug_file_without_code),
         FIXTURE_TEST(test_another_build_gives_no_names),
+        FIXTURE_TEST(test_twins_give_only_the_names_that_they_share),
+        FIXTURE_TEST(test_a_twin_that_is_given_or_better_supported_wins),
         FIXTURE_TEST(test_unlinked_kernel_is_explained),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -108,6 +108,19 @@ static void test_programs_at_one_address_keep_their_names(void **state)
     }
 }
 
+static void test_programs_that_differ_in_one_name(void **state)
+{
+    build_kernel("first", 1, NO_FUNCTION, "");
+    fixture_run("objcopy --redefine-sym f7=renamed first second");
+    fixture_open("second");
+    assert_true(image_set_add_file(fixture_set, "first", false, NULL));
+    Loaded *process = fixture_load("first", 0, 0x1000);
+    fixture_add_pages(process);
+    fixture_assert_warning("second and first match some of the code that ran equally well");
+    assert_names(process, "first", "f7", "");
+    assert_names(process, "first", "f8", "f8");
+}
+
 static void test_scattered_patches_are_tolerated(void **state)
 {
     build_kernel("kernel", 1, NO_FUNCTION, "");
@@ -265,6 +278,7 @@ int main(void)
         FIXTURE_TEST(test_any_offset_is_found),
         FIXTURE_TEST(test_one_file_at_several_offsets),
         FIXTURE_TEST(test_programs_at_one_address_keep_their_names),
+        FIXTURE_TEST(test_programs_that_differ_in_one_name),
         FIXTURE_TEST(test_scattered_patches_are_tolerated),
         FIXTURE_TEST(test_a_row_of_patched_branches_is_tolerated),
         FIXTURE_TEST(test_a_stale_build_is_refused),
