@@ -41,6 +41,27 @@ static void name_location(ProfileStore *store, uint32_t index, ImageSet *set,
     store_set_name(store, index, &name);
 }
 
+// Reads the DWARF of the locations that lack a name, on all cores.
+static void prepare_names(const ProfileStore *store, ImageSet *set)
+{
+    g_autoptr(GPtrArray) by_image = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+    for (guint i = 0; i < store->locations->len; i++) {
+        const Frame *frame = &g_array_index(store->locations, ProfileLocation, i).frame;
+        Placement place;
+        if (g_array_index(store->names, StoredName, i).depth ||
+            !image_set_locate(set, frame, &place))
+            continue;
+        while (by_image->len <= place.index)
+            g_ptr_array_add(by_image, g_array_new(false, false, sizeof(uint64_t)));
+        g_array_append_val(by_image->pdata[place.index], place.address);
+    }
+    for (guint i = 0; i < by_image->len; i++) {
+        const GArray *addresses = by_image->pdata[i];
+        image_prepare_names(image_set_image(set, i), (const uint64_t *)addresses->data,
+                            addresses->len);
+    }
+}
+
 static bool add_file(const Profile *profile, ImageSet *set, const char *spec, GError **error)
 {
     const Arch *arch = arch_by_name(profile->setup.arch);
@@ -80,6 +101,7 @@ bool profile_add_names_from(Profile *profile, const char *const *specs, const ch
     for (char **warning = warnings; warning && *warning; warning++)
         store_add_warning(store, *warning);
 
+    prepare_names(store, set);
     uint32_t image_count = image_set_count(set);
     g_autofree uint32_t *image_indexes = g_new(uint32_t, image_count);
     // A file from a folder is adopted only when it gives a name.
