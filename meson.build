@@ -42,6 +42,7 @@ subdir('src/profile')
 subdir('src/view')
 subdir('src/export')
 subdir('src/qemu')
+subdir('src/direct')
 subdir('src/sample')
 subdir('src/cmd')
 
@@ -61,6 +62,9 @@ shared_module('qprof-plugin', plugin_sources, pure_sources, name_prefix: '',
   include_directories: includes, gnu_symbol_visibility: 'hidden',
   dependencies: [glib.partial_dependency(compile_args: true, includes: true), threads, dependency('dl')],
   install: true, install_dir: 'lib/qprof')
+
+# For tests/test_direct_finding.py.
+executable('watch_cpus', 'tests/programs/watch_cpus.c', dependencies: core)
 
 if get_option('unit_tests')
   subdir('tests/unit')

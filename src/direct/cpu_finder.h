@@ -11,7 +11,8 @@ typedef struct CpuFinder CpuFinder;
 #define CPU_FINDER_MAX_RANGES 8
 #define CPU_FINDER_MAX_BYTES 4096
 
-// What to read of QEMU's process for one vCPU. The first range holds the pc and the stack pointer.
+// What to read of QEMU's process for one vCPU. The first range holds the stack pointer, and the pc
+// too except on RISC-V, where it is in the second. There may be none while nothing is proved.
 typedef struct {
     uint32_t index; // QEMU's cpu-index
     pid_t thread;   // the host thread that runs it, which other vCPUs may share
@@ -29,17 +30,19 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(CpuFinder, cpu_finder_free)
 
 // Call it before each round of samples, while the guest runs; it mostly just reads the clock.
 // Now and then it looks for added vCPUs, and pauses the guest to prove the match again and settle
-// what was ambiguous. Those pauses stay under the share `max_pause` (0 to 1) of the time, and are
-// added to *paused_ns. It may change the count and the places. Fails with ERROR_UNAVAILABLE if
-// the match turns out to be wrong, and with ERROR_GUEST_ENDED.
+// what was ambiguous. Beyond the 0.1 s of the set-up, those pauses stay under the share
+// `max_pause` (0 to 1) of the time. They are added to *paused_ns. It may change the count and the
+// places. Fails with ERROR_UNAVAILABLE if the match turns out to be wrong, and with
+// ERROR_GUEST_ENDED.
 bool cpu_finder_update(CpuFinder *finder, double max_pause, int64_t *paused_ns, GError **error);
 
 // `cpu` runs from 0 to the count. A place lasts until the next cpu_finder_update().
 unsigned cpu_finder_count(const CpuFinder *finder);
 const CpuPlace *cpu_finder_place(const CpuFinder *finder, unsigned cpu);
 
-// `bytes` are the place's ranges, end to end. Makes no system call. False while the vCPU's pc is
-// not yet proved, which is so only in a guest's first moments: take no sample then.
+// `bytes` are the place's ranges, end to end. False while the vCPU's pc or mode is not yet proved,
+// as in a guest's first moments: take no sample then. It makes system calls only to tell a RISC-V
+// privilege that is still in doubt from the page tables.
 bool cpu_finder_decode(const CpuFinder *finder, unsigned cpu, const uint8_t *bytes,
                        CpuState *state);
 

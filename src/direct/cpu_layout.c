@@ -1,0 +1,271 @@
+#include "direct/cpu_layout.h"
+
+#include <string.h>
+
+#include "direct/field.h"
+
+#define MAX_FIELDS 40
+#define STOPS_TO_PROVE 2
+#define RANGE_GAP 256 // bytes that cost less to read than another range does
+
+typedef struct {
+    unsigned start;
+    unsigned end;
+} Span;
+
+typedef struct {
+    Field field;
+    GArray *chosen; // the Candidates that a sample reads
+    GArray *read;   // the same, with offsets into a sample's bytes
+    bool dormant;   // it has only been 0, which says nothing of where it is
+} Entry;
+
+struct CpuLayout {
+    Entry entries[MAX_FIELDS];
+    unsigned count;
+    Span ranges[CPU_FINDER_MAX_RANGES];
+    unsigned range_count;
+};
+
+CpuLayout *cpu_layout_new(const Arch *arch, const FieldTable *table)
+{
+    CpuLayout *layout = g_new0(CpuLayout, 1);
+    for (const FieldSpec *spec = table->fields; spec->keys; spec++) {
+        g_assert(layout->count < MAX_FIELDS);
+        Entry *entry = &layout->entries[layout->count++];
+        field_init(&entry->field, spec, arch);
+        entry->chosen = g_array_new(false, false, sizeof(Candidate));
+        entry->read = g_array_new(false, false, sizeof(Candidate));
+    }
+    return layout;
+}
+
+void cpu_layout_free(CpuLayout *layout)
+{
+    for (unsigned i = 0; layout && i < layout->count; i++) {
+        field_clear(&layout->entries[i].field);
+        g_array_unref(layout->entries[i].chosen);
+        g_array_unref(layout->entries[i].read);
+    }
+    g_free(layout);
+}
+
+// Where a field may start. Empty while the field that it is near to has no place.
+static Span neighbourhood(const CpuLayout *layout, const FieldSpec *spec)
+{
+    if (spec->near == FIELD_ANCHOR)
+        return (Span){0, (unsigned)spec->reach};
+    const Entry *near = &layout->entries[spec->near];
+    if (near->chosen->len != 1)
+        return (Span){0};
+    Candidate place = g_array_index(near->chosen, Candidate, 0);
+    if (spec->reach < 0)
+        return (Span){(unsigned)MAX(place.offset + spec->reach, 0), place.offset};
+    unsigned end = field_end(&near->field, place);
+    return (Span){end, end + (unsigned)spec->reach};
+}
+
+static void choose(const CpuLayout *layout, Entry *entry)
+{
+    const Field *field = &entry->field;
+    Pick pick = field->spec->pick;
+    g_array_set_size(entry->chosen, 0);
+    entry->dormant = pick == PICK_AGREED && !field->bits_seen;
+    if (field->stops < STOPS_TO_PROVE || entry->dormant ||
+        (pick == PICK_NEAREST && !field->bits_seen))
+        return;
+    Span span = neighbourhood(layout, field->spec);
+    for (unsigned i = 0; i < field->candidates->len; i++) {
+        Candidate candidate = g_array_index(field->candidates, Candidate, i);
+        if (candidate.offset >= span.start && candidate.offset < span.end)
+            g_array_append_val(entry->chosen, candidate);
+    }
+    if (entry->chosen->len > 1 && pick != PICK_AGREED && pick != PICK_WATCHED)
+        g_array_set_size(entry->chosen, pick == PICK_ONLY ? 0 : 1);
+}
+
+static void mark(uint8_t *wanted, const Entry *entry)
+{
+    for (unsigned i = 0; i < entry->chosen->len; i++) {
+        Candidate candidate = g_array_index(entry->chosen, Candidate, i);
+        memset(wanted + candidate.offset, 1,
+               field_end(&entry->field, candidate) - candidate.offset);
+    }
+}
+
+static void add_ranges(CpuLayout *layout, const uint8_t *wanted, Span within)
+{
+    Span *last = NULL;
+    for (unsigned offset = within.start; offset < within.end; offset++) {
+        if (!wanted[offset])
+            continue;
+        if (!last || offset - last->end > RANGE_GAP) {
+            if (layout->range_count == CPU_FINDER_MAX_RANGES)
+                return;
+            last = &layout->ranges[layout->range_count++];
+            last->start = offset;
+        }
+        last->end = offset + 1;
+    }
+}
+
+// Leaves a field unread, and so in doubt, unless the ranges hold all of its candidates.
+static void address_in_sample(const CpuLayout *layout, Entry *entry)
+{
+    g_array_set_size(entry->read, 0);
+    unsigned position = 0;
+    for (unsigned range = 0; range < layout->range_count; range++) {
+        Span span = layout->ranges[range];
+        for (unsigned i = 0; i < entry->chosen->len; i++) {
+            Candidate candidate = g_array_index(entry->chosen, Candidate, i);
+            if (candidate.offset < span.start || field_end(&entry->field, candidate) > span.end)
+                continue;
+            candidate.offset += position - span.start;
+            g_array_append_val(entry->read, candidate);
+        }
+        position += span.end - span.start;
+    }
+    if (entry->read->len != entry->chosen->len)
+        g_array_set_size(entry->read, 0);
+}
+
+static void plan_ranges(CpuLayout *layout)
+{
+    g_autofree uint8_t *wanted = g_malloc0(CPU_WINDOW_BYTES);
+    unsigned first = CPU_WINDOW_BYTES;
+    for (unsigned i = 0; i < layout->count; i++) {
+        const Entry *entry = &layout->entries[i];
+        mark(wanted, entry);
+        if (entry->chosen->len && entry->field.spec->need != NEED_HALT)
+            first = MIN(first, g_array_index(entry->chosen, Candidate, 0).offset);
+    }
+    // The registers come first, and the halt state, which lies before them, last.
+    layout->range_count = 0;
+    add_ranges(layout, wanted, (Span){first, CPU_WINDOW_BYTES});
+    add_ranges(layout, wanted, (Span){0, first});
+    unsigned room = CPU_FINDER_MAX_BYTES;
+    for (unsigned i = 0; i < layout->range_count; i++) {
+        Span *span = &layout->ranges[i];
+        span->end = MIN(span->end, span->start + room);
+        room -= span->end - span->start;
+    }
+    for (unsigned i = 0; i < layout->count; i++)
+        address_in_sample(layout, &layout->entries[i]);
+}
+
+const char *cpu_layout_learn(CpuLayout *layout, const GPtrArray *reports)
+{
+    GArray *survivors[MAX_FIELDS];
+    const char *misfit = NULL;
+    unsigned count = layout->count;
+    for (unsigned i = 0; i < count; i++) {
+        const Field *field = &layout->entries[i].field;
+        survivors[i] = field_survivors(field, reports);
+        if (!misfit && field->spec->need == NEED_ALWAYS && survivors[i] && !survivors[i]->len)
+            misfit = field->cells[0].keys[0];
+    }
+    for (unsigned i = 0; i < count; i++) {
+        if (survivors[i] && misfit)
+            g_array_unref(survivors[i]);
+        else if (survivors[i])
+            field_narrow(&layout->entries[i].field, survivors[i], reports);
+        choose(layout, &layout->entries[i]);
+    }
+    plan_ranges(layout);
+    return misfit;
+}
+
+const char *cpu_layout_unproved(const CpuLayout *layout)
+{
+    for (unsigned i = 0; i < layout->count; i++) {
+        const Entry *entry = &layout->entries[i];
+        if (entry->field.spec->need == NEED_ALWAYS && !entry->read->len)
+            return entry->field.cells[0].keys[0];
+    }
+    return NULL;
+}
+
+void cpu_layout_place(const CpuLayout *layout, uint64_t anchor, CpuPlace *place)
+{
+    place->range_count = 0;
+    place->bytes = 0;
+    for (unsigned i = 0; i < layout->range_count; i++) {
+        Span span = layout->ranges[i];
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        struct iovec range = {GSIZE_TO_POINTER(anchor + span.start), span.end - span.start};
+        place->ranges[place->range_count++] = range;
+        place->bytes += range.iov_len;
+    }
+}
+
+// False unless the candidates that hold a possible value agree.
+static bool read_cell(const Entry *entry, const Cell *cell, const uint8_t *bytes, uint64_t *agreed)
+{
+    const FieldSpec *spec = entry->field.spec;
+    bool any = false;
+    for (unsigned i = 0; i < entry->read->len; i++) {
+        uint64_t value = 0;
+        Candidate candidate = g_array_index(entry->read, Candidate, i);
+        memcpy(&value, bytes + field_cell_offset(cell, candidate), cell->bytes);
+        if (value & spec->impossible)
+            continue;
+        if (spec->enabling && !(value & spec->enabling))
+            value = 0;
+        if (any && value != *agreed)
+            return false;
+        *agreed = value;
+        any = true;
+    }
+    return any;
+}
+
+static void store(RawRegisters *raw, int index, const FieldSpec *spec, uint64_t value)
+{
+    if (spec->part)
+        value = (raw->values[index] & ~spec->part) | (value << spec->shift & spec->part);
+    raw_registers_set(raw, (unsigned)index, value);
+}
+
+// Returns the value of its last cell.
+static uint64_t read_entry(const Entry *entry, const uint8_t *bytes, CpuReading *reading)
+{
+    const Field *field = &entry->field;
+    const FieldSpec *spec = field->spec;
+    uint64_t value = 0;
+    for (unsigned i = 0; i < field->cell_count; i++) {
+        const Cell *cell = &field->cells[i];
+        if (cell->raw < 0 && field->cell_count > 1)
+            continue;
+        bool sure = read_cell(entry, cell, bytes, &value);
+        value = sure ? value : 0;
+        if ((!sure && !entry->dormant) || (value & spec->gate & ~field->bits_seen))
+            reading->doubts |= 1U << spec->need;
+        if (cell->raw < 0)
+            continue;
+        if (sure)
+            store(&reading->sure, cell->raw, spec, value);
+        // To interpret(), a missing register is one that the CPU lacks, or that may be anything.
+        if (sure || spec->pick != PICK_WATCHED)
+            store(&reading->all, cell->raw, spec, value);
+    }
+    return value;
+}
+
+void cpu_layout_read(const CpuLayout *layout, const uint8_t *bytes, CpuReading *reading)
+{
+    *reading = (CpuReading){0};
+    bool aarch32 = false;
+    for (unsigned i = 0; i < layout->count; i++) {
+        const Entry *entry = &layout->entries[i];
+        const FieldSpec *spec = entry->field.spec;
+        // What every CPU has is in doubt, rather than absent, if QEMU has not shown it.
+        bool present = entry->field.reported || spec->need >= NEED_UNWINDING;
+        if (!present || (spec->aarch32 && !aarch32))
+            continue;
+        uint64_t value = read_entry(entry, bytes, reading);
+        if (spec->need == NEED_HALT)
+            reading->halted = value;
+        else if (strcmp(spec->keys, "A64") == 0)
+            aarch32 = !value;
+    }
+}

@@ -1,0 +1,8 @@
+core_sources += files(
+  'cpu_finder.c',
+  'cpu_layout.c',
+  'cpu_object.c',
+  'cpu_report.c',
+  'field.c',
+  'field_table.c',
+)

@@ -1,0 +1,85 @@
+// Reads vCPUs through the finder alone, and prints what it saw as JSON.
+// Usage: watch_cpus QMP_SOCKET SECONDS. The time starts once the guest runs.
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "direct/cpu_finder.h"
+
+#define MAX_CPUS 8
+#define MAX_PAUSE 0.05
+
+typedef struct {
+    unsigned undecoded, kernel, user, halted, halt_unknown, mmu_unknown;
+    CpuState last;
+} Tally;
+
+static void count(const Guest *guest, const CpuFinder *finder, unsigned cpu, Tally *tallies)
+{
+    const CpuPlace *place = cpu_finder_place(finder, cpu);
+    Tally *tally = &tallies[place->index % MAX_CPUS];
+    uint8_t bytes[CPU_FINDER_MAX_BYTES];
+    struct iovec local = {bytes, place->bytes};
+    CpuState state;
+    if (process_vm_readv(guest->pid, &local, 1, place->ranges, place->range_count, 0) < 0 ||
+        !cpu_finder_decode(finder, cpu, bytes, &state)) {
+        tally->undecoded++;
+        return;
+    }
+    tally->halt_unknown += !state.halted_known;
+    tally->mmu_unknown += !state.mmu_known;
+    tally->halted += state.halted;
+    tally->user += !state.halted && state.user;
+    tally->kernel += !state.halted && !state.user;
+    tally->last = state;
+}
+
+static void print(const CpuFinder *finder, const Tally *tallies, int64_t paused_ns)
+{
+    printf("{\"setup_ns\": %" PRId64 ", \"paused_ns\": %" PRId64 ", \"cpus\": [",
+           cpu_finder_setup_pause_ns(finder), paused_ns);
+    for (unsigned cpu = 0; cpu < MIN(cpu_finder_count(finder), MAX_CPUS); cpu++) {
+        const Tally *tally = &tallies[cpu];
+        printf("%s{\"undecoded\": %u, \"kernel\": %u, \"user\": %u, \"halted\": %u, "
+               "\"halt_unknown\": %u, \"mmu_unknown\": %u, \"pc\": %" PRIu64 ", \"root\": %" PRIu64
+               "}",
+               cpu ? ", " : "", tally->undecoded, tally->kernel, tally->user, tally->halted,
+               tally->halt_unknown, tally->mmu_unknown, tally->last.pc, tally->last.space);
+    }
+    puts("]}");
+}
+
+static bool watch(Guest *guest, double seconds, GError **error)
+{
+    g_autoptr(CpuFinder) finder = cpu_finder_new(guest, error);
+    if (!finder)
+        return false;
+    g_printerr("found\n");
+    while (guest_poll(guest) == GUEST_PAUSED)
+        g_usleep(100);
+    Tally tallies[MAX_CPUS] = {0};
+    int64_t paused_ns = 0;
+    int64_t end_ns = clock_now_ns() + (int64_t)(seconds * NS_PER_SECOND);
+    while (clock_now_ns() < end_ns && guest_poll(guest) == GUEST_RUNNING) {
+        if (!cpu_finder_update(finder, MAX_PAUSE, &paused_ns, error))
+            return false;
+        g_usleep(g_random_int_range(100, 700));
+        for (unsigned cpu = 0; cpu < cpu_finder_count(finder); cpu++)
+            count(guest, finder, cpu, tallies);
+    }
+    print(finder, tallies, paused_ns);
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        return 2;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Guest) guest = guest_open(&(GuestChoice){.qmp_address = argv[1]}, &error);
+    if (guest && watch(guest, g_ascii_strtod(argv[2], NULL), &error))
+        return 0;
+    g_printerr("%s: %s\n", error_is(error, ERROR_UNAVAILABLE) ? "unavailable" : "failed",
+               error->message);
+    return 1;
+}
