@@ -8,6 +8,10 @@
 #define NAMED(name, part) JOIN(name, part)
 #define OWN(part) NAMED(NAME, part)
 
+#ifndef STEP
+#define STEP 1
+#endif
+
 #define ROUNDS 40000
 
 static volatile unsigned long sum;
