@@ -101,7 +101,7 @@ def test_the_plugin_stands_aside_where_vcpus_share_a_thread(start, qprof):
     assert "all vCPUs in one thread" in refusal.stderr
     qprof.run("record", "--qmp", machine.qmp, "-d", 0.3)
     report = qprof.report()
-    assert (report["sampler"], len(report["cpus"])) == ("gdb", 2)
+    assert (report["sampler"], len(report["cpus"])) == ("direct", 2)
 
 
 def wait_for_stuck(qprof, cpus):

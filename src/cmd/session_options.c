@@ -50,8 +50,8 @@ GOptionGroup *session_flags_sampling_group(SessionFlags *flags)
     const GOptionEntry entries[] = {
         {"freq", 'F', 0, G_OPTION_ARG_FILENAME, &flags->frequency,
          "Samples a second on each vCPU (default 1000; plugin 4000)", "HZ"},
-        {"sampler", 0, 0, G_OPTION_ARG_FILENAME, &flags->sampler, "auto, plugin, gdb or qmp",
-         "NAME"},
+        {"sampler", 0, 0, G_OPTION_ARG_FILENAME, &flags->sampler,
+         "auto, plugin, direct, gdb or qmp", "NAME"},
         {"max-pause", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_pause,
          "The share of time that the guest may be paused (default 10)", "PERCENT"},
         {NULL},

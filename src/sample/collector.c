@@ -84,6 +84,11 @@ void collector_start(Collector *collector, const SampleSink *sink, int64_t start
     collector->start_ns = start_ns;
 }
 
+ImageSet *collector_images(const Collector *collector)
+{
+    return collector->images;
+}
+
 const SharedMemory *collector_atlas(const Collector *collector)
 {
     return &collector->shared;

@@ -38,7 +38,9 @@ void collector_note_reset(Collector *collector);
 uint64_t collector_sample_count(const Collector *collector);
 uint32_t collector_cpu_count(const Collector *collector);
 
-// The rest is for the plugin, which begins its walks itself.
+// The rest is for samplers that begin their walks themselves.
+
+ImageSet *collector_images(const Collector *collector);
 
 // The Atlas, and the depth to walk to: 0 for the pc alone.
 const SharedMemory *collector_atlas(const Collector *collector);

@@ -41,5 +41,6 @@ struct SamplerKind {
 };
 
 extern const SamplerKind sampler_plugin;
+extern const SamplerKind sampler_direct;
 extern const SamplerKind sampler_gdb;
 extern const SamplerKind sampler_qmp;

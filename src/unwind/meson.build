@@ -7,6 +7,7 @@ pure_sources += files(
   'x86_trap.c',
 )
 core_sources += files(
+  'call_check.c',
   'cfi.c',
   'cfi_check.c',
   'cfi_entry.c',

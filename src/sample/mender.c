@@ -1,0 +1,196 @@
+#include "sample/mender.h"
+
+#include <string.h>
+
+#include "sample/precedents.h"
+
+#define MAX_BLOCK_INSTRUCTIONS 96
+#define MAX_POINTS 24
+
+// The stack as it would be, had the registers been read at one point of the block.
+typedef struct {
+    Stack stack;
+    uint32_t proven; // the innermost frames, as far as each call is known to lead to the next
+    bool consistent;
+} Reading;
+
+struct Mender {
+    Collector *collector;
+    CallCheck *check;
+    Precedents *precedents;
+    Reading best;
+    Reading trial;
+    Frame frames[2][WALK_MAX_DEPTH + 1];
+};
+
+Mender *mender_new(Collector *collector)
+{
+    Mender *mender = g_new0(Mender, 1);
+    mender->collector = collector;
+    mender->check = call_check_new(collector_images(collector));
+    mender->precedents = precedents_new(mender->check);
+    mender->best.stack.frames = mender->frames[0];
+    mender->trial.stack.frames = mender->frames[1];
+    return mender;
+}
+
+void mender_free(Mender *mender)
+{
+    precedents_free(mender->precedents);
+    call_check_free(mender->check);
+    g_free(mender);
+}
+
+static bool ends_soundly(const Mender *mender, const Stack *stack)
+{
+    // A zero that is read from the wrong place looks like the stack's end.
+    if (stack->end == STACK_WHOLE)
+        return !precedents_show_caller(mender->precedents, &stack->frames[stack->depth - 1]);
+    return stack->end == STACK_CUT_DEPTH || stack->end == STACK_CUT_IN_USER;
+}
+
+static void check_calls(Mender *mender, Reading *reading)
+{
+    Stack *stack = &reading->stack;
+    const Frame *frames = stack->frames;
+    reading->proven = 1;
+    reading->consistent = ends_soundly(mender, stack);
+    // A program's stack stands still while its kernel runs.
+    for (uint32_t i = 1; i < stack->depth && !((frames[i].flags ^ frames[0].flags) & FRAME_USER);
+         i++) {
+        CallVerdict verdict = call_check(mender->check, stack->code, &frames[i], &frames[i - 1]);
+        if (verdict == CALL_LEADS_ELSEWHERE) {
+            reading->consistent = false;
+            stack->depth = i;
+            stack->end = STACK_CUT_TORN;
+        }
+        reading->proven += verdict == CALL_LEADS_THERE && reading->proven == i;
+    }
+}
+
+static void read_at(Mender *mender, Reading *reading, const Glimpse *glimpse, uint64_t point,
+                    Memory *stack_memory)
+{
+    Stack *stack = &reading->stack;
+    *stack = (Stack){glimpse->state, glimpse->after, .frames = stack->frames};
+    Walk walk;
+    walk_begin(&walk, &glimpse->state, collector_max_depth(mender->collector));
+    walk.point.pc = point;
+    collector_finish_walk(mender->collector, stack, &walk, stack_memory);
+    stack->frames[0].address = glimpse->state.pc;
+    check_calls(mender, reading);
+}
+
+// The wrong point spoils the first two callers at the latest.
+static bool is_convincing(const Reading *reading)
+{
+    return reading->consistent && reading->proven >= 3;
+}
+
+static bool is_better(const Reading *reading, const Reading *than)
+{
+    if (reading->consistent != than->consistent)
+        return reading->consistent;
+    if (reading->proven != than->proven)
+        return reading->proven > than->proven;
+    return than->stack.depth == 1 && reading->stack.depth > 1;
+}
+
+static void try_point(Mender *mender, const Glimpse *glimpse, uint64_t point, Memory *stack_memory)
+{
+    if (is_convincing(&mender->best))
+        return;
+    read_at(mender, &mender->trial, glimpse, point, stack_memory);
+    if (is_better(&mender->trial, &mender->best)) {
+        Reading loser = mender->best;
+        mender->best = mender->trial;
+        mender->trial = loser;
+    }
+}
+
+static bool moves_frame(const IsaInfo *info, const Instruction *instruction)
+{
+    for (unsigned i = 0; i < instruction->effect_count; i++) {
+        const Effect *effect = &instruction->effects[i];
+        if (effect->kind != EFFECT_STORE && effect->value != MACHINE_UNKNOWN &&
+            memchr(info->machine, effect->value, REG_ALT + 1))
+            return true;
+    }
+    return false;
+}
+
+// The block's start, and each point in it at which the way to the caller has changed.
+static unsigned find_points(const Mender *mender, const Frame *top, uint64_t *points)
+{
+    const CodePage *page = atlas_page(collector_atlas(mender->collector)->data, top->page);
+    unsigned count = 0;
+    points[count++] = top->address;
+    size_t offset = PAGE_OFFSET(top->address);
+    for (unsigned i = 0; page && i < MAX_BLOCK_INSTRUCTIONS && count < MAX_POINTS; i++) {
+        Instruction next;
+        if (!isa_decode(top->isa, page->bytes + offset,
+                        MIN(PAGE_BYTES - offset, INSTRUCTION_MAX_BYTES), page->address + offset,
+                        &next) ||
+            next.flow != FLOW_NEXT || (offset += next.length) >= PAGE_BYTES)
+            break;
+        if (moves_frame(isa_info(top->isa), &next))
+            points[count++] = page->address + offset;
+    }
+    return count;
+}
+
+static void try_other_points(Mender *mender, const Glimpse *glimpse)
+{
+    uint64_t points[MAX_POINTS];
+    unsigned count = find_points(mender, &mender->best.stack.frames[0], points);
+    for (unsigned i = 1; i < count; i++)
+        try_point(mender, glimpse, points[i], glimpse->after);
+    for (unsigned i = 0; glimpse->before && i < count; i++)
+        try_point(mender, glimpse, points[i], glimpse->before);
+}
+
+// A stack that nothing contradicts may be cut as it would be under any sampler.
+static bool is_torn(const Reading *reading, const Glimpse *glimpse)
+{
+    StackEnd end = reading->stack.end;
+    return end == STACK_CUT_TORN || end == STACK_WHOLE ||
+           (glimpse->moved && end != STACK_CUT_NO_RULE &&
+            (glimpse->before || reading->stack.depth < 3));
+}
+
+static void settle(Mender *mender, const Glimpse *glimpse)
+{
+    Reading *best = &mender->best;
+    Stack *stack = &best->stack;
+    if (best->consistent) {
+        precedents_add(mender->precedents, stack);
+        return;
+    }
+    StackEnd end = stack->end;
+    uint32_t depth = stack->depth;
+    bool torn = is_torn(best, glimpse);
+    stack->depth = best->proven;
+    stack->end = STACK_CUT_TORN;
+    precedents_mend(mender->precedents, stack);
+    if (!torn && stack->end == STACK_CUT_TORN && stack->depth == best->proven) {
+        stack->depth = depth;
+        stack->end = end;
+    }
+}
+
+void mender_add(Mender *mender, int64_t time_ns, uint32_t cpu, const Glimpse *glimpse)
+{
+    Collector *collector = mender->collector;
+    const CpuState *state = &glimpse->state;
+    if (!glimpse->after || !collector_max_depth(collector) || !(state->known >> REG_SP & 1) ||
+        (state->halted_known && state->halted && !glimpse->moved)) {
+        collector_add(collector, time_ns, cpu, state, glimpse->after);
+        return;
+    }
+    read_at(mender, &mender->best, glimpse, state->pc, glimpse->after);
+    if (!is_convincing(&mender->best))
+        try_other_points(mender, glimpse);
+    settle(mender, glimpse);
+    const Stack *stack = &mender->best.stack;
+    collector_deliver(collector, time_ns, cpu, collector_classify(collector, cpu, stack), stack);
+}
