@@ -44,3 +44,16 @@ def test_stacks_reach_the_system_call_entry(boot, qprof, sampler, version, cpu):
     in_chacha = {stack: count for stack, count in qprof.folded().items() if "chacha" in stack[-1]}
     assert sum(in_chacha.values()) >= 20
     assert truth.share(in_chacha, enters_by_system_call) >= 0.95
+
+
+def test_the_isolation_trampoline_invents_nothing(boot, qprof):
+    script = "echo ready\ndd if=/dev/zero of=/dev/null bs=1"
+    guest = linux.guest(script, arch="aarch64", kernel_options="kpti=1")
+    machine = boot(guest, "10.0", extra=shlex.split(qprof.run("qemu-args").stdout)[2:])
+
+    qprof.run("record", "-k", guest.elf, "--qmp", machine.qmp, "-F", 3000, "-d", 2)
+
+    assert {stack[-1] for stack in qprof.folded("--mode", "user")} == {"[user]"}
+    in_trampoline = [stack for stack in qprof.folded() if "tramp_vectors" in stack]
+    assert {stack[-1] for stack in in_trampoline} == {"tramp_vectors"}
+    assert not any("[unknown]" in stack for stack in in_trampoline)

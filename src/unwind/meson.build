@@ -23,4 +23,5 @@ core_sources += files(
   'rewind.c',
   'rulebook.c',
   'scan.c',
+  'vector_table.c',
 )

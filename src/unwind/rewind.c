@@ -20,6 +20,9 @@ static bool block_frame(const Rewind *rewind, uint64_t start, const Frame *like,
 {
     const Block *block = rewind->block;
     uint64_t last = start + block->size - block->last_size;
+    // A kernel may leave by way of a trampoline, so that its block seems to lead to user code.
+    if (user && (last ^ like->address) >> 63)
+        return false;
     *frame = (Frame){.address = last, .flags = user ? FRAME_USER : 0, .isa = like->isa};
     const CodePage *page = rewind->source->find_page(rewind->source, frame);
     size_t size = PAGE_BYTES - PAGE_OFFSET(last);
@@ -88,7 +91,9 @@ static bool undo(Rewind *rewind, uint32_t at, uint64_t start)
     case FLOW_JUMP_INDIRECT:
         return !before_trap && replace(rewind, at + 1, start, &next, user);
     case FLOW_TRAP_RETURN:
-        return !before_trap && replace(rewind, at, start, &next, false);
+        // A kernel frame with nothing above it may be the entry of the next trap.
+        return !before_trap && (user || at + 1 < rewind->depth) &&
+               replace(rewind, at, start, &next, false);
     default:
         return false;
     }

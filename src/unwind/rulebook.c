@@ -8,6 +8,7 @@
 #include "unwind/lost_link.h"
 #include "unwind/retpoline.h"
 #include "unwind/tables.h"
+#include "unwind/vector_table.h"
 
 const char *const call_graph_names[CALL_GRAPH_COUNT] = {"auto", "fp", "dwarf", "orc", "none"};
 
@@ -171,6 +172,8 @@ static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const S
         return orc_table_rule(orc, code->placement.address, true);
     if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_FP))
         rule = rule_from_code(request, &exit);
+    if (rule.kind != RULE_TRAP && !request->is_return && vector_table_holds(request))
+        return rule_new(RULE_NONE, request->isa);
     if ((rule.flags & RULE_FROM_TABLE) && lost_link(&rule, request, &exit))
         return rule_new(RULE_NONE, request->isa);
     const IsaInfo *info = isa_info(request->isa);
