@@ -177,6 +177,11 @@ bool image_is_object(const Image *image)
     return image->file && image->file->type == ET_REL;
 }
 
+bool image_has_dwarf(const Image *image)
+{
+    return image->dwarf != NULL;
+}
+
 bool image_is_linux_module(const Image *image)
 {
     return image_is_object(image) && object_is_linux_module(image->file);

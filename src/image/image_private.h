@@ -26,6 +26,7 @@ const SymbolMap *image_symbol_map(const Image *image);
 const CodeMap *image_code_map(const Image *image);
 const SymbolTable *image_symbols(const Image *image);
 
+bool image_has_dwarf(const Image *image);
 bool image_is_linux_module(const Image *image);
 
 // The build id, or else a digest of the code.

@@ -4,32 +4,12 @@
 
 #include "image/finder.h"
 #include "image/image_spec.h"
-#include "image/placer.h"
-#include "image/twins.h"
+#include "image/page_owner.h"
 #include "image/wrong_file.h"
 
 // Each holds a file open. Beyond these, one that explains no page is closed again.
 #define MAX_IDLE_CANDIDATES 128
 #define UNLISTED UINT32_MAX
-
-typedef struct {
-    Image *image;
-    Placer *placer;
-    char *absolute_path;
-    bool has_offset;
-    uint64_t offset;
-    bool optional;
-    bool found;       // in the tree; it is listed once it owns a page, and never warned about
-    bool follows[2];  // by CodePage.user: whether its placer is given those pages
-    uint32_t listing; // its index among the members, or UNLISTED
-} Member;
-
-typedef struct {
-    const CodePage *page;
-    const Claim *claim; // the one that won, or NULL
-    Member *member;     // whose claim it is
-    GArray *twins;      // of Twin: the others that fit as well; or NULL. Replaced, never changed
-} PageOwner;
 
 struct ImageSet {
     GMutex lock;           // never held while DWARF is read
@@ -58,13 +38,6 @@ static void member_free(void *data)
     g_free(member);
 }
 
-static void owner_free(void *data)
-{
-    PageOwner *owner = data;
-    g_clear_pointer(&owner->twins, g_array_unref);
-    g_free(owner);
-}
-
 static Member *member_at(const ImageSet *set, uint32_t index)
 {
     return set->members->pdata[index];
@@ -78,7 +51,7 @@ ImageSet *image_set_new(void)
     set->members = g_ptr_array_new();
     set->pages = g_ptr_array_new();
     set->opened = g_hash_table_new(NULL, NULL);
-    set->owners = g_hash_table_new_full(NULL, NULL, NULL, owner_free);
+    set->owners = g_hash_table_new_full(NULL, NULL, NULL, page_owner_free);
     return set;
 }
 
@@ -195,121 +168,13 @@ bool image_set_check_arch(ImageSet *set, const Arch *arch, GError **error)
     return true;
 }
 
-static int64_t closeness(const Claim *claim)
-{
-    return (int64_t)claim->equal_bytes - claim->different_bytes;
-}
-
-// Where files share code, the closest match wins, and then the file of which more has run.
-static int64_t compare_claims(const Claim *claim, const Claim *other)
-{
-    int64_t lead = closeness(claim) - closeness(other);
-    return lead != 0 ? lead : (int64_t)claim->load->matching_pages - other->load->matching_pages;
-}
-
-// Between copies of one file: the one that was given, and then the one that is not stripped.
-static bool is_better_copy(const Member *member, const Member *other)
-{
-    size_t symbols = image_symbols(member->image)->count;
-    size_t other_symbols = image_symbols(other->image)->count;
-    return (other->found || other_symbols == 0) && symbols > other_symbols;
-}
-
-static const char *first_name(const PageOwner *owner)
-{
-    uint64_t address = owner->page->address + owner->page->first_pc - owner->claim->load->offset;
-    const Symbol *symbol = symbol_table_find(image_symbols(owner->member->image), address);
-    return symbol ? symbol->name : NULL;
-}
-
-// Code bytes are better proof than a map's fit, but a stripped file leaves the page to its map.
-static int64_t compare_owners(const PageOwner *a, const PageOwner *b)
-{
-    bool a_has_code = image_has_code(a->member->image);
-    if (a_has_code == image_has_code(b->member->image))
-        return compare_claims(a->claim, b->claim);
-    return a_has_code == (first_name(a_has_code ? a : b) != NULL) ? 1 : -1;
-}
-
-// A file that was merely found, and that other pages of the process speak against, takes no page
-// from one that fits it as well.
-static bool is_lookalike(const PageOwner *next, const PageOwner *best)
-{
-    const Load *load = next->claim->load;
-    return next->member->found && load->space && closeness(next->claim) <= closeness(best->claim) &&
-           load->other_build_pages >= MAX(best->claim->load->other_build_pages, 1);
-}
-
-static Twin as_twin(const PageOwner *owner)
-{
-    return (Twin){owner->member->image, owner->claim->load->offset};
-}
-
-// That the user gave one of the two settles the matter.
-static bool is_twin(const PageOwner *other, const PageOwner *best)
-{
-    const Member *a = other->member;
-    const Member *b = best->member;
-    return a != b && a->found == b->found && a->optional == b->optional &&
-           image_has_code(a->image) && image_has_code(b->image) &&
-           compare_claims(other->claim, best->claim) >= 0 &&
-           other->claim->load->other_build_pages <= best->claim->load->other_build_pages &&
-           !twins_are_copies(a->image, b->image);
-}
-
-static GArray *find_twins(const ImageSet *set, const PageOwner *best)
-{
-    GArray *twins = NULL;
-    for (guint i = 0; i < set->candidates->len; i++) {
-        Member *member = set->candidates->pdata[i];
-        PageOwner other = {best->page, placer_claim(member->placer, best->page), member, NULL};
-        if (!other.claim || !is_twin(&other, best))
-            continue;
-        twins = twins ? twins : g_array_new(false, false, sizeof(Twin));
-        Twin twin = as_twin(&other);
-        g_array_append_val(twins, twin);
-    }
-    return twins;
-}
-
-static guint twin_count(const PageOwner *owner)
-{
-    return owner->twins ? owner->twins->len : 0;
-}
-
-static bool is_disputed(const PageOwner *owner, uint64_t address)
-{
-    for (guint i = 0; i < twin_count(owner); i++) {
-        if (!twins_agree_at(as_twin(owner), g_array_index(owner->twins, Twin, i), address))
-            return true;
-    }
-    return false;
-}
-
 // Returns whether the owner changed.
 static bool choose_owner(ImageSet *set, PageOwner *owner)
 {
-    PageOwner best = {.page = owner->page};
-    unsigned claims = 0;
-    for (guint i = 0; i < set->candidates->len; i++) {
-        Member *member = set->candidates->pdata[i];
-        PageOwner next = {owner->page, placer_claim(member->placer, owner->page), member, NULL};
-        claims += next.claim != NULL;
-        if (!next.claim || (best.claim && is_lookalike(&next, &best)))
-            continue;
-        int64_t lead = best.claim ? compare_owners(&next, &best) : 1;
-        if (lead > 0 || (lead == 0 && is_better_copy(member, best.member)))
-            best = next;
-    }
-    if (best.claim && claims > 1)
-        best.twins = find_twins(set, &best);
-    if (best.claim && !is_disputed(&best, best.page->address + best.page->first_pc))
-        list_member(set, best.member);
-    bool changed = best.claim != owner->claim || twin_count(&best) != twin_count(owner) ||
-                   (best.twins && memcmp(best.twins->data, owner->twins->data,
-                                         best.twins->len * sizeof(Twin)) != 0);
-    g_clear_pointer(&owner->twins, g_array_unref);
-    *owner = best;
+    bool changed = page_owner_choose(owner, set->candidates);
+    if (owner->claim &&
+        !page_owner_is_disputed(owner, owner->page->address + owner->page->first_pc))
+        list_member(set, owner->member);
     return changed;
 }
 
@@ -483,7 +348,7 @@ static bool locate(ImageSet *set, const Frame *frame, Placement *placement, GArr
     Image *image = owner->member->image;
     uint64_t address = frame_code_address(frame) - owner->claim->load->offset;
     if (!code_map_find(image_code_map(image), address) ||
-        is_disputed(owner, frame_code_address(frame)))
+        page_owner_is_disputed(owner, frame_code_address(frame)))
         return false;
     list_member(set, owner->member);
     if (twins && owner->twins)
@@ -508,8 +373,8 @@ bool image_set_name(ImageSet *set, const Frame *frame, CodeName *name)
     name->depth =
         image_name(placement.image, placement.address, &name->function_start, name->frames);
     for (guint i = 0; twins && i < twins->len; i++)
-        name->depth = twins_keep_shared(g_array_index(twins, Twin, i), frame_code_address(frame),
-                                        name->frames, name->depth);
+        name->depth = twins_keep_shared(placement.image, g_array_index(twins, Twin, i),
+                                        frame_code_address(frame), name->frames, name->depth);
     return true;
 }
 
@@ -580,14 +445,8 @@ static void add_twin_warnings(ImageSet *set, GPtrArray *warnings)
     LOCK_SCOPE(set);
     for (guint i = 0; i < set->pages->len; i++) {
         const CodePage *page = set->pages->pdata[i];
-        const PageOwner *owner = g_hash_table_lookup(set->owners, GUINT_TO_POINTER(page->id));
-        for (guint j = 0; j < twin_count(owner); j++) {
-            Twin twin = g_array_index(owner->twins, Twin, j);
-            if (!twins_agree_on_page(as_twin(owner), twin, page)) {
-                twins_add_warning(owner->member->image, twin.image, warnings);
-                break;
-            }
-        }
+        page_owner_add_warning(g_hash_table_lookup(set->owners, GUINT_TO_POINTER(page->id)),
+                               warnings);
     }
 }
 

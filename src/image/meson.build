@@ -27,6 +27,7 @@ core_sources += files(
   'object_layout.c',
   'packed_module.c',
   'page_match.c',
+  'page_owner.c',
   'placer.c',
   'relocation.c',
   'symbol_table.c',

@@ -42,8 +42,13 @@ static bool is_same_frame(const SourceFrame *a, const SourceFrame *b)
            g_strcmp0(a->function, b->function) == 0;
 }
 
-uint32_t twins_keep_shared(Twin twin, uint64_t address, SourceFrame *frames, uint32_t depth)
+uint32_t twins_keep_shared(const Image *image, Twin twin, uint64_t address, SourceFrame *frames,
+                           uint32_t depth)
 {
+    // A copy that was stripped of its DWARF contradicts nothing.
+    if (!image_has_dwarf(twin.image) &&
+        g_str_equal(image_fingerprint(image), image_fingerprint(twin.image)))
+        return depth;
     SourceFrame theirs[IMAGE_MAX_INLINE_DEPTH];
     uint64_t start = 0;
     bool same = image_name(twin.image, address - twin.offset, &start, theirs) == depth;

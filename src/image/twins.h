@@ -15,9 +15,10 @@ bool twins_are_copies(const Image *a, const Image *b);
 bool twins_agree_at(Twin a, Twin b, uint64_t address);
 bool twins_agree_on_page(Twin a, Twin b, const CodePage *page);
 
-// Leaves only the real function's name, unless the twin has the same lines and inlined calls at
-// this running address. Returns the new depth.
-uint32_t twins_keep_shared(Twin twin, uint64_t address, SourceFrame *frames, uint32_t depth);
+// Of `image`'s frames, leaves only the real function's name, unless the twin has the same lines and
+// inlined calls at this running address. Returns the new depth.
+uint32_t twins_keep_shared(const Image *image, Twin twin, uint64_t address, SourceFrame *frames,
+                           uint32_t depth);
 
 // Appends the warning about these two, unless it is there already.
 void twins_add_warning(const Image *a, const Image *b, GPtrArray *warnings);

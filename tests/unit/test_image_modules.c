@@ -177,6 +177,20 @@ static void test_a_twin_that_is_given_or_better_supported_wins(void **state)
     assert_string_equal(fixture_function(loaded, work), "work20");
 }
 
+static void test_a_copy_without_dwarf_takes_no_lines_away(void **state)
+{
+    build_module("x86_64-linux-gnu");
+    fixture_run("mkdir tree");
+    fixture_run("objcopy --strip-debug module.ko tree/a.ko");
+    fixture_run("cp module.ko tree/b.ko");
+    fixture_run("cp tree/a.ko tree/c.ko");
+    Frame frame = fixture_frame(run_with_tree(NULL), fixture_symbol("linked", "work20"));
+    fixture_assert_warning(NULL);
+    CodeName name;
+    assert_true(image_set_name(fixture_set, &frame, &name));
+    assert_int_equal(name.frames[0].line, 26);
+}
+
 static void test_unlinked_kernel_is_explained(void **state)
 {
     build_module("x86_64-linux-gnu");
@@ -196,6 +210,7 @@ int main(void)
         FIXTURE_TEST(test_another_build_gives_no_names),
         FIXTURE_TEST(test_twins_give_only_the_names_that_they_share),
         FIXTURE_TEST(test_a_twin_that_is_given_or_better_supported_wins),
+        FIXTURE_TEST(test_a_copy_without_dwarf_takes_no_lines_away),
         FIXTURE_TEST(test_unlinked_kernel_is_explained),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
