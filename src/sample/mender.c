@@ -5,12 +5,16 @@
 #include "sample/precedents.h"
 
 #define MAX_BLOCK_INSTRUCTIONS 96
-#define MAX_POINTS 24
+#define MAX_POINTS 40
+// The wrong point of a block spoils one of the first two calls.
+#define CONVINCING_CALLS 2
 
 // The stack as it would be, had the registers been read at one point of the block.
 typedef struct {
     Stack stack;
-    uint32_t proven; // the innermost frames, as far as each call is known to lead to the next
+    uint32_t proven;       // the innermost frames, as far as each call is known to lead to the next
+    uint32_t proven_calls; // anywhere in the stack
+    bool left_kernel;
     bool consistent;
 } Reading;
 
@@ -41,12 +45,14 @@ void mender_free(Mender *mender)
     g_free(mender);
 }
 
-static bool ends_soundly(const Mender *mender, const Stack *stack)
+static bool ends_soundly(const Mender *mender, const Reading *reading)
 {
-    // A zero that is read from the wrong place looks like the stack's end.
-    if (stack->end == STACK_WHOLE)
-        return !precedents_show_caller(mender->precedents, &stack->frames[stack->depth - 1]);
-    return stack->end == STACK_CUT_DEPTH || stack->end == STACK_CUT_IN_USER;
+    const Stack *stack = &reading->stack;
+    if (stack->end != STACK_WHOLE)
+        return stack->end == STACK_CUT_DEPTH || stack->end == STACK_CUT_IN_USER;
+    // A word from the wrong place may look like the stack's end, or the way in from user mode.
+    return (reading->left_kernel && reading->proven_calls >= CONVINCING_CALLS) ||
+           !precedents_show_caller(mender->precedents, &stack->frames[stack->depth - 1]);
 }
 
 static void check_calls(Mender *mender, Reading *reading)
@@ -54,18 +60,23 @@ static void check_calls(Mender *mender, Reading *reading)
     Stack *stack = &reading->stack;
     const Frame *frames = stack->frames;
     reading->proven = 1;
-    reading->consistent = ends_soundly(mender, stack);
-    // A program's stack stands still while its kernel runs.
-    for (uint32_t i = 1; i < stack->depth && !((frames[i].flags ^ frames[0].flags) & FRAME_USER);
-         i++) {
-        CallVerdict verdict = call_check(mender->check, stack->code, &frames[i], &frames[i - 1]);
+    reading->proven_calls = 0;
+    for (uint32_t i = 1; i < stack->depth; i++) {
+        bool enters_user = frames[i].flags & ~frames[0].flags & FRAME_USER;
+        // A program's stack stands still while its kernel runs, but lies in the lower half.
+        if (enters_user && (int64_t)frames[i].address >= 0)
+            break;
+        CallVerdict verdict =
+            enters_user ? CALL_LEADS_ELSEWHERE
+                        : call_check(mender->check, stack->code, &frames[i], &frames[i - 1]);
         if (verdict == CALL_LEADS_ELSEWHERE) {
-            reading->consistent = false;
             stack->depth = i;
             stack->end = STACK_CUT_TORN;
         }
         reading->proven += verdict == CALL_LEADS_THERE && reading->proven == i;
+        reading->proven_calls += verdict == CALL_LEADS_THERE;
     }
+    reading->consistent = ends_soundly(mender, reading);
 }
 
 static void read_at(Mender *mender, Reading *reading, const Glimpse *glimpse, uint64_t point,
@@ -78,13 +89,13 @@ static void read_at(Mender *mender, Reading *reading, const Glimpse *glimpse, ui
     walk.point.pc = point;
     collector_finish_walk(mender->collector, stack, &walk, stack_memory);
     stack->frames[0].address = glimpse->state.pc;
+    reading->left_kernel = walk.left_kernel;
     check_calls(mender, reading);
 }
 
-// The wrong point spoils the first two callers at the latest.
 static bool is_convincing(const Reading *reading)
 {
-    return reading->consistent && reading->proven >= 3;
+    return reading->consistent && reading->proven > CONVINCING_CALLS;
 }
 
 static bool is_better(const Reading *reading, const Reading *than)
@@ -93,6 +104,8 @@ static bool is_better(const Reading *reading, const Reading *than)
         return reading->consistent;
     if (reading->proven != than->proven)
         return reading->proven > than->proven;
+    if (reading->proven_calls != than->proven_calls)
+        return reading->proven_calls > than->proven_calls;
     return than->stack.depth == 1 && reading->stack.depth > 1;
 }
 
@@ -163,7 +176,8 @@ static void settle(Mender *mender, const Glimpse *glimpse)
     Reading *best = &mender->best;
     Stack *stack = &best->stack;
     if (best->consistent) {
-        precedents_add(mender->precedents, stack);
+        if (best->proven_calls > 0)
+            precedents_add(mender->precedents, stack);
         return;
     }
     StackEnd end = stack->end;

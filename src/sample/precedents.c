@@ -92,7 +92,7 @@ void precedents_add(Precedents *precedents, const Stack *stack)
     witness(precedents, stack, stack->state.registers[REG_SP]);
     witness(precedents, stack, 0);
     for (const Frame *frame = stack->frames; frame + 1 < stack->frames + stack->depth; frame++) {
-        if (frame[1].flags & FRAME_RETURN)
+        if (!((frame[0].flags ^ frame[1].flags) & FRAME_USER))
             precedents->called[slot_of(frame->address, frame->page)] = frame->address;
     }
 }

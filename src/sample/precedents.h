@@ -12,7 +12,7 @@ void precedents_free(Precedents *precedents);
 
 void precedents_add(Precedents *precedents, const Stack *stack);
 
-// Whether this very frame has been seen to have a caller.
+// Whether this very frame has been seen to have a caller of its own privilege.
 bool precedents_show_caller(const Precedents *precedents, const Frame *frame);
 
 // Gives a torn stack the callers on which all its precedents agree, if those are more than it has
