@@ -33,6 +33,7 @@ UNPROFILED = Setting("none", 0)
 SETTINGS = (
     Setting("plugin", 1000),
     Setting("plugin", 10000),
+    Setting("direct", 10000),
     Setting("gdb", 1000),
     Setting("qmp", 1000),
 )

@@ -23,7 +23,9 @@ mount -t devtmpfs devtmpfs /dev
 """
 
 # Kernel work of two kinds, in the background. $busy holds the processes.
+# The first read waits for the kernel to gather entropy, after which the work is steady.
 BUSY_ON_TWO_CPUS = """
+dd if=/dev/random of=/dev/null count=1 status=none
 taskset 1 dd if=/dev/urandom of=/dev/null bs=1M & busy=$!
 taskset 2 dd if=/dev/zero of=/dev/null bs=1M & busy="$busy $!"
 """
