@@ -34,7 +34,7 @@ def record_unprivileged(qprof, machine, *flags):
     """Root becomes another user than QEMU's, with copies of the files that it cannot reach."""
     program = shutil.copy(qprof.program, machine.folder)
     elf = shutil.copy(machine.guest.elf, machine.folder)
-    for path in machine.folder, machine.qmp, program, elf:
+    for path in machine.folder, program, elf:
         os.chmod(path, 0o777)
     user = NOBODY if os.geteuid() == 0 else ()
     command = [*user, program, "record", "-k", elf, "--qmp", machine.qmp, "-d", 0.5, *flags]
@@ -53,7 +53,12 @@ def hidden_machine(boot, tmp_path, monkeypatch):
     guest = bare.guest("recursion", "fp")
     with monkeypatch.context() as patch:
         patch.setenv("LD_PRELOAD", str(library))
-        return boot(guest, "7.2")
+        # Another user may then connect to its sockets, the private gdbstub's included.
+        umask = os.umask(0)
+        try:
+            return boot(guest, "7.2")
+        finally:
+            os.umask(umask)
 
 
 def assert_fell_back(qprof, machine, stderr, remedy):
@@ -83,13 +88,13 @@ def test_asking_for_direct_without_the_right_fails_before_any_pause(qprof, hidde
 
 
 def test_a_proxy_hides_the_process(boot, qprof):
-    machine = boot(bare.guest("recursion", "fp"), "11.1", gdb=True)
+    machine = boot(bare.guest("recursion", "fp"), "11.1")
     relayed = machine.folder / "proxy"
     with Process([sys.executable, "-c", PROXY, relayed, machine.qmp]) as proxy:
         proxy.stdout.wait_for("listening")
         result = qprof.run("record", "-k", machine.guest.elf, "--qmp", relayed, "-d", 0.5)
 
-    assert_fell_back(qprof, machine, result.stderr, "process is not known; .*QEMU's own")
+    assert_fell_back(qprof, machine, result.stderr, "process is not visible.*QEMU's own unix QMP socket")
 
 
 @pytest.mark.parametrize("sampler", ["gdb", "qmp"])

@@ -128,7 +128,10 @@ static bool check_guest(const Guest *guest, GError **error)
     if (g_strcmp0(guest->accelerator, "tcg") != 0)
         return error_set(error, ERROR_UNAVAILABLE, "the guest does not run under TCG");
     if (!guest->pid)
-        return error_set(error, ERROR_UNAVAILABLE, "QEMU's process is not visible from here");
+        return error_set(
+            error, ERROR_UNAVAILABLE,
+            "QEMU's process is not visible from here; run qprof on its host, outside any container "
+            "that QEMU is not in, and give it QEMU's own unix QMP socket");
     const FieldTable *table = field_table_of(guest->arch);
     if (!table)
         return error_set(error, ERROR_UNAVAILABLE, "it does not know %s", guest->arch->name);
