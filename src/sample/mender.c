@@ -91,6 +91,9 @@ static void read_at(Mender *mender, Reading *reading, const Glimpse *glimpse, ui
     stack->frames[0].address = glimpse->state.pc;
     reading->left_kernel = walk.left_kernel;
     check_calls(mender, reading);
+    // The outermost function is seldom the one that runs while the stack changes.
+    if (glimpse->before && stack->depth == 1 && stack->end == STACK_WHOLE && !walk.left_kernel)
+        reading->consistent = false;
 }
 
 static bool is_convincing(const Reading *reading)
