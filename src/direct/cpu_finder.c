@@ -36,6 +36,7 @@ struct CpuFinder {
     unsigned unproved_stops;
     int64_t setup_pause_ns;
     int64_t later_pause_ns;
+    int64_t last_pause_ns; // of one stop
     int64_t start_ns;
     int64_t last_stop_ns;
     int64_t last_list_ns;
@@ -66,10 +67,12 @@ static bool list_cpus(CpuFinder *finder, GError **error)
 
 static bool prove(CpuFinder *finder, int64_t *paused_ns, GError **error)
 {
+    int64_t before_ns = *paused_ns;
     g_autoptr(GPtrArray) reports = cpu_reports_take(finder->guest, finder->arch, finder->objects,
                                                     finder->uses_gdb, paused_ns, error);
     if (!reports)
         return false;
+    finder->last_pause_ns = *paused_ns - before_ns;
     const CpuReport *first = reports->pdata[0];
     if (g_hash_table_contains(first->values, "XPSR"))
         return error_set(error, ERROR_UNAVAILABLE,
@@ -205,8 +208,7 @@ static bool stop_is_due(const CpuFinder *finder, double max_pause, int64_t now_n
     if (urgent && finder->setup_pause_ns + finder->later_pause_ns < SETUP_PAUSE_NS)
         return true;
     double allowed_ns = MIN(max_pause, MAX_PAUSE_SHARE) * (double)(now_ns - finder->start_ns);
-    double stop_ns = (double)(finder->setup_pause_ns + finder->later_pause_ns) / finder->stops;
-    return (double)finder->later_pause_ns + stop_ns < allowed_ns;
+    return (double)(finder->later_pause_ns + finder->last_pause_ns) < allowed_ns;
 }
 
 bool cpu_finder_update(CpuFinder *finder, double max_pause, int64_t *paused_ns, GError **error)
