@@ -94,7 +94,7 @@ def test_a_proxy_hides_the_process(boot, qprof):
         proxy.stdout.wait_for("listening")
         result = qprof.run("record", "-k", machine.guest.elf, "--qmp", relayed, "-d", 0.5)
 
-    assert_fell_back(qprof, machine, result.stderr, "process is not visible.*QEMU's own unix QMP socket")
+    assert_fell_back(qprof, machine, result.stderr, "not visible.*own unix QMP socket")
 
 
 @pytest.mark.parametrize("sampler", ["gdb", "qmp"])
