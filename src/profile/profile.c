@@ -110,5 +110,5 @@ void store_publish(Profile *profile)
 
 const CodePage *profile_page(const Profile *profile, uint32_t id)
 {
-    return g_hash_table_lookup(profile->store->pages_by_id, &id);
+    return id ? g_hash_table_lookup(profile->store->pages_by_id, &id) : NULL;
 }
