@@ -122,16 +122,19 @@ static void add_window(Batch *batch, const RamMap *map, const Window *window, Ov
     }
 }
 
-// One system call: the stack, the registers, the stack again, and the pc again.
+// One system call: the stack, the registers, the stack again, and the registers again.
 static bool read_at_once(Glimpser *glimpser, const CpuPlace *place, const Window *window)
 {
     Batch batch = {0};
     add_window(&batch, &glimpser->guest->ram, window, &glimpser->before);
-    uint8_t *rest = add_range(&batch, glimpser->registers[0], place->ranges[0]);
-    add_window(&batch, &glimpser->guest->ram, window, &glimpser->after);
-    // These hold what changes seldom.
-    for (unsigned i = 1; i < place->range_count; i++)
+    uint8_t *rest = glimpser->registers[0];
+    // RISC-V's pc lies too far from its registers to share their range, and follows in the next.
+    unsigned urgent = place->range_count > 2 ? 2 : 1;
+    for (unsigned i = 0; i < place->range_count; i++) {
         rest = add_range(&batch, rest, place->ranges[i]);
+        if (i + 1 == urgent)
+            add_window(&batch, &glimpser->guest->ram, window, &glimpser->after);
+    }
     add_range(&batch, glimpser->registers[1], place->ranges[0]);
     errno = EFAULT;
     return process_vm_readv(glimpser->guest->pid, batch.local, batch.count, batch.remote,
