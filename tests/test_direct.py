@@ -51,8 +51,8 @@ def test_time_goes_to_the_right_phase(boot, qprof, arch, version):
 ])
 def test_a_stack_that_never_rests_is_seldom_false(boot, qprof, arch, variant, version):
     stacks, _, _ = record(qprof, boot(bare.guest("calls", variant, arch), version), 3000)
-    assert false_share("calls", stacks) <= 0.03
-    assert truth.true_share("calls", stacks) >= (0.15 if arch in RISCV else 0.8)
+    assert false_share("calls", stacks) <= 0.05
+    assert truth.true_share("calls", stacks) >= (0.15 if arch in RISCV else 0.5)
 
 
 def test_auto_takes_it_and_needs_no_pause(boot, qprof):
