@@ -9,10 +9,10 @@
 typedef struct CpuFinder CpuFinder;
 
 #define CPU_FINDER_MAX_RANGES 8
-#define CPU_FINDER_MAX_BYTES 4096
+#define CPU_FINDER_MAX_BYTES 16384
 
-// What to read of QEMU's process for one vCPU. The first range holds the stack pointer, and the pc
-// too except on RISC-V, where it is in the second. There may be none while nothing is proved.
+// What to read of QEMU's process for one vCPU. The first range holds the stack pointer and the pc.
+// There may be none while nothing is proved.
 typedef struct {
     uint32_t index; // QEMU's cpu-index
     pid_t thread;   // the host thread that runs it, which other vCPUs may share

@@ -6,7 +6,9 @@
 
 #define MAX_FIELDS 40
 #define STOPS_TO_PROVE 2
-#define RANGE_GAP 256 // bytes that cost less to read than another range does
+// Bytes that cost less to read than another range does. It spans RISC-V's vector registers, so that
+// its pc is read at the same moment as the others.
+#define RANGE_GAP 6144
 
 typedef struct {
     unsigned start;

@@ -46,6 +46,7 @@ typedef struct {
     Collector *collector;
     const Stack *stack;
     int64_t now_ns;
+    const uint32_t *depth; // of the walk, if there is one
 } Lookup;
 
 Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth, GError **error)
@@ -144,8 +145,13 @@ static void view_code(Collector *collector, const Stack *stack, const Frame *fra
 static uint32_t find_page(WalkSource *source, const Frame *frame)
 {
     const Lookup *lookup = (const Lookup *)source;
-    return page_cache_find(&lookup->collector->pages, &lookup->stack->state, lookup->stack->code,
-                           frame, lookup->now_ns);
+    Collector *collector = lookup->collector;
+    const Stack *stack = lookup->stack;
+    bool doubted = lookup->depth && *lookup->depth == 1 &&
+                   (frame->flags & FRAME_RETURN ? stack->doubt_caller : stack->doubt_interrupted);
+    uint32_t id = page_cache_find(&collector->pages, &stack->state, doubted ? NULL : stack->code,
+                                  frame, lookup->now_ns);
+    return !doubted || (collector->page_marks[id] & PAGE_DELIVERED) ? id : 0;
 }
 
 static const Rule *find_rule(WalkSource *source, const Frame *frame)
@@ -158,7 +164,7 @@ static const Rule *find_rule(WalkSource *source, const Frame *frame)
 void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory)
 {
     Lookup lookup = {
-        {.walk = {stack_memory, find_page, find_rule}}, collector, stack, clock_now_ns()};
+        {.walk = {stack_memory, find_page, find_rule}}, collector, stack, clock_now_ns(), &walk->depth};
     walk_run(walk, &lookup.walk, stack->frames);
     stack->depth = walk->depth;
     stack->end = walk->end;

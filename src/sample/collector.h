@@ -52,6 +52,10 @@ typedef struct {
     StackEnd end;
     uint32_t depth;
     Frame *frames; // with room for WALK_MAX_DEPTH + 1
+    // Where the walk may have begun at the wrong point, any word can pass for the first caller. It
+    // must then lie in code that earlier samples have shown.
+    bool doubt_caller;
+    bool doubt_interrupted; // likewise, if the first frame is a trap's stub
 } Stack;
 
 void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory);

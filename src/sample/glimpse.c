@@ -128,11 +128,9 @@ static bool read_at_once(Glimpser *glimpser, const CpuPlace *place, const Window
     Batch batch = {0};
     add_window(&batch, &glimpser->guest->ram, window, &glimpser->before);
     uint8_t *rest = glimpser->registers[0];
-    // RISC-V's pc lies too far from its registers to share their range, and follows in the next.
-    unsigned urgent = place->range_count > 2 ? 2 : 1;
     for (unsigned i = 0; i < place->range_count; i++) {
         rest = add_range(&batch, rest, place->ranges[i]);
-        if (i + 1 == urgent)
+        if (i == 0)
             add_window(&batch, &glimpser->guest->ram, window, &glimpser->after);
     }
     add_range(&batch, glimpser->registers[1], place->ranges[0]);

@@ -84,6 +84,8 @@ static void read_at(Mender *mender, Reading *reading, const Glimpse *glimpse, ui
 {
     Stack *stack = &reading->stack;
     *stack = (Stack){glimpse->state, glimpse->after, .frames = stack->frames};
+    stack->doubt_caller = reading == &mender->trial;
+    stack->doubt_interrupted = true;
     Walk walk;
     walk_begin(&walk, &glimpse->state, collector_max_depth(mender->collector));
     walk.point.pc = point;
