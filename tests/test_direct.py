@@ -9,8 +9,6 @@ import pytest
 from harness import bare, qemu, sampling, truth
 
 CUT = "[cut]"
-# QEMU keeps their pc far from their other registers, so even those are of two moments.
-RISCV = ("riscv32", "riscv64")
 
 
 def record(qprof, machine, count, *flags):
@@ -41,8 +39,8 @@ def test_time_goes_to_the_right_phase(boot, qprof, arch, version):
     stacks, start, end = record(qprof, machine, 6000)
     # On a busy host the guest's clock also counts the time for which its thread is not run.
     assert truth.misplaced(stacks, truth.timing(machine.serial, start, end)) <= 0.12
-    assert truth.true_share("phases", stacks) >= (0.75 if arch in RISCV else 0.95)
-    assert false_share("phases", stacks) <= (0.03 if arch in RISCV else 0.01)
+    assert truth.true_share("phases", stacks) >= 0.95
+    assert false_share("phases", stacks) <= 0.01
 
 
 @pytest.mark.parametrize("arch, variant, version", [
@@ -52,7 +50,7 @@ def test_time_goes_to_the_right_phase(boot, qprof, arch, version):
 def test_a_stack_that_never_rests_is_seldom_false(boot, qprof, arch, variant, version):
     stacks, _, _ = record(qprof, boot(bare.guest("calls", variant, arch), version), 3000)
     assert false_share("calls", stacks) <= 0.05
-    assert truth.true_share("calls", stacks) >= (0.15 if arch in RISCV else 0.5)
+    assert truth.true_share("calls", stacks) >= 0.5
 
 
 def test_auto_takes_it_and_needs_no_pause(boot, qprof):

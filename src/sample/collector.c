@@ -163,8 +163,11 @@ static const Rule *find_rule(WalkSource *source, const Frame *frame)
 
 void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory)
 {
-    Lookup lookup = {
-        {.walk = {stack_memory, find_page, find_rule}}, collector, stack, clock_now_ns(), &walk->depth};
+    Lookup lookup = {{.walk = {stack_memory, find_page, find_rule}},
+                     collector,
+                     stack,
+                     clock_now_ns(),
+                     &walk->depth};
     walk_run(walk, &lookup.walk, stack->frames);
     stack->depth = walk->depth;
     stack->end = walk->end;

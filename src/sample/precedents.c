@@ -4,15 +4,19 @@
 
 #define SLOT_BITS 13
 #define MAX_FRAMES 64
-// How many samples must agree: with the same pc and stack pointer, or with the same pc and a stack
-// pointer nearby. The latter serves where even the registers are of two moments.
+// How many samples must agree: with the same pc and stack pointer, or in the same function with a
+// stack pointer nearby. The latter serves where even the registers are of two moments.
 #define WITNESSES_EXACT 2
 #define WITNESSES_NEARBY 6
 #define NEARBY_BYTES UINT64_C(256)
 
 typedef struct {
-    uint64_t pc;
-    uint64_t key_sp; // 0 in the entry for any stack pointer
+    uint64_t pc; // the function's start, in the entry for any stack pointer
+    uint64_t sp; // 0 in that entry
+} Key;
+
+typedef struct {
+    Key key;
     uint64_t sp;
     uint32_t page;
     uint32_t witnesses;
@@ -46,10 +50,20 @@ static size_t slot_of(uint64_t address, uint64_t detail)
     return (address * 8191 + detail) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS);
 }
 
-static bool is_about(const Precedent *precedent, const Frame *top, uint64_t key_sp)
+static Key exact_key(const Stack *stack)
 {
-    return precedent->witnesses && precedent->pc == top->address && precedent->page == top->page &&
-           precedent->key_sp == key_sp;
+    return (Key){stack->frames[0].address, stack->state.registers[REG_SP]};
+}
+
+static Key function_key(const Precedents *precedents, const Stack *stack)
+{
+    return (Key){call_check_function_start(precedents->check, &stack->frames[0])};
+}
+
+static bool is_about(const Precedent *precedent, const Frame *top, Key key)
+{
+    return precedent->witnesses && precedent->key.pc == key.pc && precedent->key.sp == key.sp &&
+           precedent->page == top->page;
 }
 
 static uint32_t agreed_depth(CallCheck *check, const Precedent *precedent, const Stack *stack)
@@ -61,19 +75,18 @@ static uint32_t agreed_depth(CallCheck *check, const Precedent *precedent, const
     return depth;
 }
 
-static void witness(Precedents *precedents, const Stack *stack, uint64_t key_sp)
+static void witness(Precedents *precedents, const Stack *stack, Key key)
 {
     const Frame *top = &stack->frames[0];
-    Precedent *precedent = &precedents->slots[slot_of(top->address, key_sp)];
-    if (is_about(precedent, top, key_sp)) {
+    Precedent *precedent = &precedents->slots[slot_of(key.pc, key.sp)];
+    if (is_about(precedent, top, key)) {
         uint32_t depth = agreed_depth(precedents->check, precedent, stack);
         if (depth < precedent->depth)
             precedent->end = STACK_CUT_TORN;
         precedent->depth = depth;
     } else {
         uint32_t depth = MIN(stack->depth, MAX_FRAMES);
-        *precedent = (Precedent){.pc = top->address,
-                                 .key_sp = key_sp,
+        *precedent = (Precedent){.key = key,
                                  .page = top->page,
                                  .depth = depth,
                                  .frames = g_renew(Frame, precedent->frames, depth)};
@@ -89,8 +102,8 @@ static void witness(Precedents *precedents, const Stack *stack, uint64_t key_sp)
 
 void precedents_add(Precedents *precedents, const Stack *stack)
 {
-    witness(precedents, stack, stack->state.registers[REG_SP]);
-    witness(precedents, stack, 0);
+    witness(precedents, stack, exact_key(stack));
+    witness(precedents, stack, function_key(precedents, stack));
     for (const Frame *frame = stack->frames; frame + 1 < stack->frames + stack->depth; frame++) {
         if (!((frame[0].flags ^ frame[1].flags) & FRAME_USER))
             precedents->called[slot_of(frame->address, frame->page)] = frame->address;
@@ -102,13 +115,12 @@ bool precedents_show_caller(const Precedents *precedents, const Frame *frame)
     return precedents->called[slot_of(frame->address, frame->page)] == frame->address;
 }
 
-static void mend_from(const Precedents *precedents, Stack *stack, uint64_t key_sp,
-                      uint32_t witnesses)
+static void mend_from(const Precedents *precedents, Stack *stack, Key key, uint32_t witnesses)
 {
     const Frame *top = &stack->frames[0];
-    const Precedent *precedent = &precedents->slots[slot_of(top->address, key_sp)];
+    const Precedent *precedent = &precedents->slots[slot_of(key.pc, key.sp)];
     uint64_t distance = stack->state.registers[REG_SP] - precedent->sp + NEARBY_BYTES;
-    if (stack->end != STACK_CUT_TORN || !is_about(precedent, top, key_sp) ||
+    if (stack->end != STACK_CUT_TORN || !is_about(precedent, top, key) ||
         precedent->witnesses < witnesses || distance > 2 * NEARBY_BYTES ||
         agreed_depth(precedents->check, precedent, stack) < stack->depth)
         return;
@@ -120,6 +132,6 @@ static void mend_from(const Precedents *precedents, Stack *stack, uint64_t key_s
 
 void precedents_mend(const Precedents *precedents, Stack *stack)
 {
-    mend_from(precedents, stack, stack->state.registers[REG_SP], WITNESSES_EXACT);
-    mend_from(precedents, stack, 0, WITNESSES_NEARBY);
+    mend_from(precedents, stack, exact_key(stack), WITNESSES_EXACT);
+    mend_from(precedents, stack, function_key(precedents, stack), WITNESSES_NEARBY);
 }

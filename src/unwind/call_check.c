@@ -55,6 +55,14 @@ static void find_extent(CallCheck *check, const Frame *frame, uint64_t *start, u
     *end = address + 1;
 }
 
+uint64_t call_check_function_start(CallCheck *check, const Frame *frame)
+{
+    uint64_t start;
+    uint64_t end;
+    find_extent(check, frame, &start, &end);
+    return start;
+}
+
 bool call_check_same_function(CallCheck *check, const Frame *a, const Frame *b)
 {
     if (a->flags != b->flags)

@@ -20,3 +20,6 @@ CallVerdict call_check(CallCheck *check, Memory *code, const Frame *caller, cons
 
 // Whether the frames are at one address, or known to be in one function.
 bool call_check_same_function(CallCheck *check, const Frame *a, const Frame *b);
+
+// Where the frame's function starts; its own address if that is not known.
+uint64_t call_check_function_start(CallCheck *check, const Frame *frame);
