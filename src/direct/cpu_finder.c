@@ -15,6 +15,7 @@
 #define MAX_MISFITS 3 // the owner may reset or resume the guest during a stop
 #define MAX_UNPROVED_STOPS 100
 #define MAX_PAUSE_SHARE 0.01
+#define ROUTINE_GAP_PAUSES 1000
 #define LIST_PERIOD_NS (250 * NS_PER_MS)
 #define FIRST_PERIOD_NS (50 * NS_PER_MS)
 #define LONGEST_PERIOD_NS (2 * NS_PER_SECOND)
@@ -203,6 +204,9 @@ static bool stop_is_due(const CpuFinder *finder, double max_pause, int64_t now_n
     // Doubts that stops do not settle are asked about ever more rarely.
     int64_t gap_ns = urgent ? finder->stops * DOUBT_GAP_STEP_NS : finder->period_ns;
     if (now_ns - finder->last_stop_ns < MIN(gap_ns, finder->period_ns))
+        return false;
+    // A stop flushes the guest's disks, and a guest that writes is slow for long after.
+    if (!urgent && now_ns - finder->last_stop_ns < ROUTINE_GAP_PAUSES * finder->last_pause_ns)
         return false;
     // A guest that boots shows its state bit by bit, so the set-up goes on while it has time left.
     if (urgent && finder->setup_pause_ns + finder->later_pause_ns < SETUP_PAUSE_NS)

@@ -8,7 +8,7 @@ static const struct {
     double default_frequency;
 } samplers[] = {
     {&sampler_plugin, 4000},
-    {&sampler_direct, 4000},
+    {&sampler_direct, 1000},
     {&sampler_gdb, 1000},
     {&sampler_qmp, 1000},
 };
