@@ -3,6 +3,7 @@ plugin_sources = files(
   'capturer.c',
   'guest_ram.c',
   'install.c',
+  'marks.c',
   'qemu_api.c',
   'registers.c',
   'sampling.c',

@@ -9,7 +9,8 @@
 QemuApi qemu;
 
 static uint64_t id;
-static QemuHooks hooks;
+static QemuHooks hooks[8];
+static size_t hook_count;
 
 typedef void (*AnyFunction)(void);
 
@@ -17,7 +18,8 @@ typedef void (*AnyFunction)(void);
 typedef void (*Registration)(uint64_t plugin_id, AnyFunction callback, void *data);
 
 static struct {
-    Registration translate, flush, add_cpu, sleep, wake, exit, visit_cpus;
+    Registration translate, flush, add_cpu, sleep, wake, exit, visit_cpus, reset;
+    const void *(*instruction_data)(const QemuInstruction *instruction); // before API 3
 } calls;
 
 static const struct {
@@ -32,6 +34,9 @@ static const struct {
     {"qemu_plugin_register_vcpu_resume_cb", &calls.wake, 1},
     {"qemu_plugin_register_atexit_cb", &calls.exit, 1},
     {"qemu_plugin_vcpu_for_each", &calls.visit_cpus, 1},
+    {"qemu_plugin_reset", &calls.reset, 1},
+    {"qemu_plugin_insn_data", &calls.instruction_data, 1},
+    {"qemu_plugin_insn_haddr", &qemu.instruction_in_host, 1},
     {"qemu_plugin_tb_n_insns", &qemu.block_length, 1},
     {"qemu_plugin_tb_get_insn", &qemu.block_instruction, 1},
     {"qemu_plugin_insn_vaddr", &qemu.instruction_address, 1},
@@ -46,10 +51,18 @@ static const struct {
     {"qemu_plugin_register_vcpu_tb_exec_cond_cb", &qemu.on_block_if, 3},
 };
 
+static size_t copy_instruction(const QemuInstruction *instruction, void *bytes, size_t size)
+{
+    size = MIN(size, qemu.instruction_size(instruction));
+    memcpy(bytes, calls.instruction_data(instruction), size);
+    return size;
+}
+
 bool qemu_api_load(uint64_t plugin_id, const QemuInfo *info)
 {
     id = plugin_id;
     qemu.api = info->api;
+    qemu.instruction_bytes = copy_instruction;
     for (size_t i = 0; i < G_N_ELEMENTS(symbols); i++) {
         if (qemu.api < symbols[i].since)
             continue;
@@ -61,43 +74,62 @@ bool qemu_api_load(uint64_t plugin_id, const QemuInfo *info)
     return true;
 }
 
-static void translate_with_id(uint64_t plugin_id, QemuBlock *block)
-{
-    hooks.translate(block);
-}
-
-static void translate_with_data(QemuBlock *block, void *data)
-{
-    hooks.translate(block);
-}
-
-#define CPU_HOOK(name)                                           \
-    static void name##_with_id(uint64_t plugin_id, unsigned cpu) \
-    {                                                            \
-        hooks.name(cpu);                                         \
-    }                                                            \
-    static void name##_with_data(unsigned cpu, void *data)       \
-    {                                                            \
-        hooks.name(cpu);                                         \
+#define RUN_HOOKS(name, ...)                  \
+    for (size_t i = 0; i < hook_count; i++) { \
+        if (hooks[i].name)                    \
+            hooks[i].name(__VA_ARGS__);       \
     }
 
-CPU_HOOK(add_cpu)
-CPU_HOOK(sleep)
-CPU_HOOK(wake)
-CPU_HOOK(visit_cpu)
+#define HOOK(name, Type)                                          \
+    static void name##_with_id(uint64_t plugin_id, Type argument) \
+    {                                                             \
+        RUN_HOOKS(name, argument)                                 \
+    }                                                             \
+    static void name##_with_data(Type argument, void *data)       \
+    {                                                             \
+        RUN_HOOKS(name, argument)                                 \
+    }
+
+HOOK(translate, QemuBlock *)
+HOOK(add_cpu, unsigned)
+HOOK(sleep, unsigned)
+HOOK(wake, unsigned)
+HOOK(visit_cpu, unsigned)
+
+static void run_flush(void)
+{
+    RUN_HOOKS(flush)
+}
+
+static void run_exit(void)
+{
+    RUN_HOOKS(exit)
+}
 
 #define FOR_THIS_API(name) \
     (qemu.api >= API_WITH_DATA ? (AnyFunction)name##_with_data : (AnyFunction)name##_with_id)
 
-void qemu_api_hook(const QemuHooks *chosen)
+static void register_hooks(void)
 {
-    hooks = *chosen;
     calls.translate(id, FOR_THIS_API(translate), NULL);
     calls.add_cpu(id, FOR_THIS_API(add_cpu), NULL);
     calls.sleep(id, FOR_THIS_API(sleep), NULL);
     calls.wake(id, FOR_THIS_API(wake), NULL);
-    calls.flush(id, hooks.flush, NULL);
-    calls.exit(id, hooks.exit, NULL);
+    calls.flush(id, run_flush, NULL);
+    calls.exit(id, run_exit, NULL);
+}
+
+void qemu_api_hook(const QemuHooks *chosen)
+{
+    g_assert(hook_count < G_N_ELEMENTS(hooks));
+    hooks[hook_count++] = *chosen;
+    register_hooks();
+}
+
+void qemu_api_retranslate(void)
+{
+    // A reset also drops every hook.
+    calls.reset(id, register_hooks, NULL);
 }
 
 void qemu_api_visit_cpus(void)

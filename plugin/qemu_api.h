@@ -46,10 +46,12 @@ typedef struct {
     QemuInstruction *(*block_instruction)(const QemuBlock *block, size_t index);
     uint64_t (*instruction_address)(const QemuInstruction *instruction);
     size_t (*instruction_size)(const QemuInstruction *instruction);
-    // These need API 3.
     size_t (*instruction_bytes)(const QemuInstruction *instruction, void *bytes, size_t size);
+    // Where QEMU keeps the instruction's first byte; NULL if that is not in RAM.
+    const uint8_t *(*instruction_in_host)(const QemuInstruction *instruction);
     void (*on_instruction)(QemuInstruction *instruction, QemuCallback callback, int flags,
                            void *data);
+    // These need API 3.
     void (*on_block_if)(QemuBlock *block, QemuCallback callback, int flags, int condition,
                         QemuWord word, uint64_t value, void *data);
     void (*on_block_inline)(QemuBlock *block, int operation, QemuWord word, uint64_t value);
@@ -75,7 +77,14 @@ typedef struct {
 // False if this QEMU lacks a call that its version should have.
 bool qemu_api_load(uint64_t plugin_id, const QemuInfo *info);
 
+// Adds a set of hooks, which run after those added before. Any of them may be NULL.
 void qemu_api_hook(const QemuHooks *chosen);
+
+// Before API 4, QEMU keeps its plugin lock for good once it has reset a plugin.
+#define QEMU_RETRANSLATING_API 4
+
+// Has QEMU drop all translated code soon. Call it in a vCPU's thread, from that API on.
+void qemu_api_retranslate(void);
 
 // Calls visit_cpu for each vCPU. QEMU holds its lock meanwhile, so no scoreboard moves.
 void qemu_api_visit_cpus(void);

@@ -41,7 +41,7 @@ static int greet(ChannelAnswer answer)
     if (getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
         (peer.uid != geteuid() && peer.uid != 0) ||
         send(client, &hello, sizeof hello, MSG_NOSIGNAL | MSG_DONTWAIT) != sizeof hello ||
-        answer != CHANNEL_READY || qemu.api < CHANNEL_SAMPLING_API) {
+        answer != CHANNEL_READY) {
         close(client);
         return -1;
     }
@@ -105,7 +105,7 @@ static bool listen_to(int client, int64_t timeout_ns)
 static void tick(void)
 {
     pthread_mutex_lock(&exit_lock);
-    if (!exiting)
+    if (!exiting && qemu.api >= CHANNEL_SAMPLING_API)
         sampling_tick();
     pthread_mutex_unlock(&exit_lock);
 }

@@ -1,0 +1,26 @@
+// Function marks: notices when a vCPU enters the start or the stop function.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "qemu_api.h"
+
+extern _Atomic bool marks_gate;
+
+// The gate is open unless a start mark is still to come, or a stop mark has come. The vCPU that
+// enters the function moves it, just before the function's first instruction.
+static inline bool marks_gate_is_open(void)
+{
+    return atomic_load_explicit(&marks_gate, memory_order_relaxed);
+}
+
+// Called in that vCPU's thread, once the gate has moved.
+typedef void (*GateWatcher)(unsigned cpu, bool open);
+void marks_watch_gate(GateWatcher watcher);
+
+// Call it first for each block, so that an instruction's other callbacks run after its mark's.
+void marks_translate(QemuBlock *block);
+
+// Whether the gate may move at this instruction, which may lie in the middle of its block.
+// Only while that block is being translated.
+bool marks_lie_at(const QemuInstruction *instruction);
