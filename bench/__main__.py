@@ -3,12 +3,13 @@
 import argparse
 from collections.abc import Callable
 
-from bench import accuracy, linux, samplers, stacks, symbols
+from bench import accuracy, diff, linux, samplers, stacks, symbols
 from bench.measure import Effort
 
 BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "samplers": samplers.run,
     "accuracy": accuracy.run,
+    "diff": diff.run,
     "linux": linux.run,
     "stacks": stacks.run,
     "symbols": symbols.run,

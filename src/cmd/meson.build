@@ -1,6 +1,7 @@
 command_sources += files(
   'command.c',
   'commands.c',
+  'diff.c',
   'dump.c',
   'export.c',
   'host_command.c',

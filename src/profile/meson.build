@@ -5,9 +5,13 @@ core_sources += files(
   'profile.c',
   'breakdown.c',
   'call_tree.c',
+  'common_scale.c',
+  'comparable.c',
+  'diff.c',
   'drift.c',
   'filter.c',
   'peek.c',
   'selection.c',
   'short_name.c',
+  'tally.c',
 )

@@ -1,4 +1,6 @@
 core_sources += files(
+  'diff_json.c',
+  'diff_text.c',
   'dump.c',
   'dump_text.c',
   'json_writer.c',

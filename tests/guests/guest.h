@@ -44,6 +44,8 @@ NORETURN void phases_run(void);
 NORETURN void nested_run(void);
 /* Half in the kernel, a fifth in user mode, the rest halted. The first CPU reports its times. */
 NORETURN void mixed_run(unsigned cpu);
+/* Fixed shares of time. With `subject=doubled`, shares_subject does twice its work. */
+NORETURN void shares_run(bool doubled);
 /* Halts for good, some calls deep. */
 NORETURN void panic_run(unsigned cpu);
 

@@ -1,0 +1,212 @@
+#include "view/diff.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cmd/commands.h"
+#include "cmd/view_options.h"
+
+#define UNCHANGED_ROWS 10
+#define SEPARATOR "vs"
+
+// As typed.
+typedef struct {
+    char *fail_above;
+    char *noise;
+    char *sort;
+    char *limit;
+} DiffFlags;
+
+static void diff_flags_clear(DiffFlags *flags)
+{
+    g_free(flags->fail_above);
+    g_free(flags->noise);
+    g_free(flags->sort);
+    g_free(flags->limit);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DiffFlags, diff_flags_clear)
+
+typedef struct {
+    GPtrArray *paths;
+    View *views;           // one for each path, once opened
+    GPtrArray *selections; // theirs
+} Side;
+
+static Side side_new(void)
+{
+    return (Side){.paths = g_ptr_array_new_with_free_func(g_free), .selections = g_ptr_array_new()};
+}
+
+static void side_clear(Side *side)
+{
+    for (guint i = 0; side->views && i < side->paths->len; i++)
+        view_clear(&side->views[i]);
+    g_free(side->views);
+    g_ptr_array_unref(side->paths);
+    g_ptr_array_unref(side->selections);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Side, side_clear)
+
+static bool side_open(Side *side, const ViewOptions *options, GError **error)
+{
+    side->views = g_new0(View, side->paths->len);
+    for (guint i = 0; i < side->paths->len; i++) {
+        ViewOptions borrowed = *options;
+        borrowed.input = side->paths->pdata[i];
+        if (!view_open(&side->views[i], &borrowed, error))
+            return false;
+        g_ptr_array_add(side->selections, side->views[i].selection);
+    }
+    return true;
+}
+
+static DiffInput side_input(const Side *side)
+{
+    return (DiffInput){(const Selection *const *)side->selections->pdata, side->selections->len};
+}
+
+static char *side_name(const Side *side)
+{
+    g_autofree char *first = text_printable(side->paths->pdata[0]);
+    return g_strconcat(first, side->paths->len > 1 ? ", ..." : "", NULL);
+}
+
+static GOptionGroup *diff_flags_group(DiffFlags *flags)
+{
+    const GOptionEntry entries[] = {
+        {"fail-above", 0, 0, G_OPTION_ARG_FILENAME, &flags->fail_above,
+         "Exit with 3 if what got slower adds more than this to the whole", "PERCENT"},
+        {"noise", 0, 0, G_OPTION_ARG_FILENAME, &flags->noise,
+         "How far the host alone may move a function's time (default: 30)", "PERCENT"},
+        {"sort", 0, 0, G_OPTION_ARG_FILENAME, &flags->sort, "self (the default) or total", "ORDER"},
+        {"limit", 0, 0, G_OPTION_ARG_FILENAME, &flags->limit,
+         "At most N unchanged rows; 0 for all (default: " G_STRINGIFY(UNCHANGED_ROWS) ")", "N"},
+        {NULL},
+    };
+    GOptionGroup *group = g_option_group_new("diff", "Comparing:", "", NULL, NULL);
+    g_option_group_add_entries(group, entries);
+    return group;
+}
+
+// Without a text, *fraction keeps its default.
+static bool parse_percent(const char *flag, const char *text, double *fraction, GError **error)
+{
+    if (!text)
+        return true;
+    char *end = NULL;
+    *fraction = g_ascii_strtod(text, &end) / 100;
+    if (end == text || (*end && strcmp(end, "%") != 0) || !isfinite(*fraction) || *fraction < 0)
+        return error_set(error, ERROR_USAGE, "%s: '%s' is not a percentage, such as 5", flag, text);
+    return true;
+}
+
+static bool parse_table(const DiffFlags *flags, DiffOptions *options, GError **error)
+{
+    static const char *const kinds[] = {[TALLY_SELF] = "self", [TALLY_TOTAL] = "total", NULL};
+    int kind = TALLY_SELF;
+    guint64 limit = UNCHANGED_ROWS;
+    if (!command_parse_choice("--sort", flags->sort, kinds, &kind, error))
+        return false;
+    if (flags->limit && !g_ascii_string_to_unsigned(flags->limit, 10, 0, UINT32_MAX, &limit, NULL))
+        return error_set(error, ERROR_USAGE, "--limit: '%s' is not a number of rows", flags->limit);
+    options->kind = kind;
+    options->limit = limit;
+    return true;
+}
+
+static bool choose_default_before(Side *before, const char *input, GError **error)
+{
+    char *old = g_strconcat(input, ".old", NULL);
+    g_ptr_array_add(before->paths, old);
+    return g_file_test(old, G_FILE_TEST_EXISTS) ||
+           error_set(error, ERROR_FAILED,
+                     "there is no %s to compare %s with; record twice, or name two recordings: "
+                     "qprof diff BEFORE AFTER",
+                     old, input);
+}
+
+static bool choose_recordings(int argc, char **argv, const ViewOptions *options, Side *before,
+                              Side *after, GError **error)
+{
+    Side *side = before;
+    for (int i = argc > 1 && strcmp(argv[1], "--") == 0 ? 2 : 1; i < argc; i++) {
+        if (side == before && strcmp(argv[i], SEPARATOR) == 0)
+            side = after;
+        else
+            g_ptr_array_add(side->paths, g_strdup(argv[i]));
+    }
+    if (side == before && before->paths->len < 2) {
+        const char *input = view_options_input(options);
+        g_ptr_array_add(after->paths, g_strdup(input));
+        return before->paths->len == 1 || choose_default_before(before, input, error);
+    }
+    if (options->input)
+        return error_set(error, ERROR_USAGE, "both sides are named already; leave out -i");
+    if (side == before && before->paths->len == 2)
+        g_ptr_array_add(after->paths, g_ptr_array_steal_index(before->paths, 1));
+    return (before->paths->len > 0 && after->paths->len > 0) ||
+           error_set(error, ERROR_USAGE,
+                     "put '" SEPARATOR "' between the two sides' recordings: "
+                     "qprof diff old1 old2 " SEPARATOR " new1 new2");
+}
+
+static void print(Diff *diff, const DiffOptions *options, bool json)
+{
+    for (guint i = 0; i < diff->warnings->len; i++)
+        command_warn("%s", (const char *)diff->warnings->pdata[i]);
+    diff_sort(diff, options->kind);
+    g_autoptr(GString) text = g_string_new(NULL);
+    if (json)
+        diff_json(diff, text);
+    else
+        diff_text(diff, options, text);
+    fwrite(text->str, 1, text->len, stdout);
+}
+
+static int check_regression(const Diff *diff, double allowed)
+{
+    double regression = diff_regression(diff);
+    if (regression <= allowed)
+        return EXIT_DONE;
+    fflush(stdout);
+    command_note("what got slower adds %.3g%% to the whole, and --fail-above allows %g%%",
+                 100 * regression, 100 * allowed);
+    return EXIT_REGRESSION;
+}
+
+static int run_diff(int argc, char **argv)
+{
+    g_autoptr(GError) error = NULL;
+    g_auto(DiffFlags) flags = {0};
+    g_auto(ViewOptions) view_options = {0};
+    g_auto(Side) before = side_new();
+    g_auto(Side) after = side_new();
+    GOptionGroup *groups[] = {diff_flags_group(&flags), view_options_group(&view_options), NULL};
+    DiffOptions options = {.colour = command_wants_colour()};
+    double allowed = INFINITY;
+    double noise = DIFF_DEFAULT_NOISE;
+    if (!command_parse(&command_diff, "[BEFORE AFTER | BEFORE... " SEPARATOR " AFTER...]",
+                       "qprof diff --fail-above 5 old*.data " SEPARATOR " new*.data", groups, &argc,
+                       &argv, &error) ||
+        !parse_percent("--fail-above", flags.fail_above, &allowed, &error) ||
+        !parse_percent("--noise", flags.noise, &noise, &error) ||
+        !parse_table(&flags, &options, &error) ||
+        !choose_recordings(argc, argv, &view_options, &before, &after, &error) ||
+        !side_open(&before, &view_options, &error) || !side_open(&after, &view_options, &error))
+        return command_fail(error);
+
+    g_autoptr(Diff) diff = diff_new(side_input(&before), side_input(&after), noise, &error);
+    if (!diff)
+        return command_fail(error);
+    g_autofree char *before_name = side_name(&before);
+    g_autofree char *after_name = side_name(&after);
+    options.before = before_name;
+    options.after = after_name;
+    options.full_names = view_options.full_names;
+    print(diff, &options, view_options.json);
+    return check_regression(diff, allowed);
+}
+
+const Command command_diff = {"diff", "Show what changed, and whether that is more than noise",
+                              run_diff};

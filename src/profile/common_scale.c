@@ -1,0 +1,68 @@
+#include "profile/common_scale.h"
+
+#include <math.h>
+
+// How far unchanged functions scatter, however many samples they have. It also caps a vote's
+// weight, so that one dominant function cannot outvote the rest.
+#define SCATTER_VARIANCE (0.1 * 0.1)
+#define CLOCK_WEIGHT (0.5 / SCATTER_VARIANCE)
+#define CLOCK_VARIANCE (0.25 * 0.25)
+#define AGREEING_DEVIATIONS 2.5
+#define REFINEMENTS 3
+
+static double closeness(double distance, double variance)
+{
+    return exp(-distance * distance / (2 * variance));
+}
+
+static double support(const GArray *votes, double candidate, double expected)
+{
+    double sum = 0;
+    if (expected > 0)
+        sum = CLOCK_WEIGHT * closeness(log(expected) - candidate, CLOCK_VARIANCE);
+    for (guint i = 0; i < votes->len; i++) {
+        const ScaleVote *vote = &g_array_index(votes, ScaleVote, i);
+        double variance = vote->variance + SCATTER_VARIANCE;
+        sum += closeness(vote->log_ratio - candidate, variance) / variance;
+    }
+    return sum;
+}
+
+// The weighted mean of the votes near the scale's factor.
+static CommonScale refine(const GArray *votes, CommonScale scale)
+{
+    double weights = 0;
+    double sum = 0;
+    double noise = 0;
+    guint agreeing = 0;
+    for (guint i = 0; i < votes->len; i++) {
+        const ScaleVote *vote = &g_array_index(votes, ScaleVote, i);
+        double weight = 1 / (vote->variance + SCATTER_VARIANCE);
+        if (fabs(vote->log_ratio - log(scale.factor)) * sqrt(weight) > AGREEING_DEVIATIONS)
+            continue;
+        weights += weight;
+        sum += weight * vote->log_ratio;
+        noise += weight * weight * vote->variance;
+        agreeing++;
+    }
+    if (!agreeing)
+        return scale;
+    return (CommonScale){exp(sum / weights), noise / (weights * weights), agreeing};
+}
+
+CommonScale common_scale_find(const GArray *votes, double expected)
+{
+    CommonScale scale = {.factor = expected > 0 ? expected : 1};
+    double most = 0;
+    for (guint i = 0; i < votes->len; i++) {
+        double candidate = g_array_index(votes, ScaleVote, i).log_ratio;
+        double backing = support(votes, candidate, expected);
+        if (backing > most) {
+            most = backing;
+            scale.factor = exp(candidate);
+        }
+    }
+    for (int i = 0; i < REFINEMENTS; i++)
+        scale = refine(votes, scale);
+    return scale;
+}

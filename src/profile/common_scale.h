@@ -1,0 +1,20 @@
+// Finds the factor that most functions' shares moved by, which is then no change of their own.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+typedef struct {
+    double log_ratio; // of a function's share after to its share before
+    double variance;  // of that, from sampling; above 0
+} ScaleVote;
+
+typedef struct {
+    double factor;
+    double variance; // of its logarithm
+    guint agreeing;  // votes
+} CommonScale;
+
+// `votes` holds ScaleVote. `expected` is the factor that the clock suggests, or 0. It settles a
+// tie, and stands in when there is no vote.
+CommonScale common_scale_find(const GArray *votes, double expected);

@@ -1,0 +1,57 @@
+// One side of a comparison: its recordings summed by function name, with how noisy each sum is.
+#pragma once
+
+#include "profile/selection.h"
+
+typedef enum {
+    TALLY_SELF,
+    TALLY_TOTAL,
+    TALLY_KIND_COUNT,
+} TallyKind;
+
+// Of one number from each recording, in which a recording that gave none counts as 0.
+typedef struct {
+    uint32_t count;
+    double sum;
+    double squares;
+    double lowest;
+    double highest;
+} Spread;
+
+typedef struct {
+    double weight;
+    double batch_variance; // of `weight`, from how the share varies within each recording
+    Spread shares;
+    Spread amounts; // in a run of the workload: instructions, or seconds if marks bound it
+} TallyMeasure;
+
+typedef struct {
+    TallyMeasure measures[TALLY_KIND_COUNT];
+} TallyFunction;
+
+typedef struct {
+    GHashTable *functions; // from a name to its TallyFunction
+    uint32_t recordings;
+    uint32_t bounded; // how many of them lie between a "start" and a "stop" mark
+    double weight;
+    Spread amounts; // of all that is selected
+    Spread lengths; // of the bounded recordings' workload, in seconds
+} Tally;
+
+// Keeps nothing of the selections, each of which must have some weight.
+Tally *tally_new(const Selection *const *selections, uint32_t count);
+void tally_free(Tally *tally);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tally, tally_free)
+
+// All zero for a function without samples.
+const TallyMeasure *tally_measure(const Tally *tally, const char *name, TallyKind kind);
+
+bool tally_counts_instructions(const Profile *profile);
+
+// The variance of the mean over that many recordings; 0 for one.
+double spread_mean_variance(const Spread *spread, uint32_t recordings);
+
+static inline double spread_lowest(const Spread *spread, uint32_t recordings)
+{
+    return spread->count < recordings ? 0 : spread->lowest;
+}
