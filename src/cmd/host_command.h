@@ -2,9 +2,12 @@
 #pragma once
 
 #include "base/error.h"
+#include "qemu/terminal.h"
 
 typedef struct {
-    GPid pid; // 0 if none is running
+    Outputs outputs; // may be set before it starts
+    GPid pid;        // 0 if none is running
+    bool ended;
     int wait_status;
 } HostCommand;
 

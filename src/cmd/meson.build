@@ -6,6 +6,9 @@ command_sources += files(
   'export.c',
   'host_command.c',
   'interrupt.c',
+  'line_matcher.c',
+  'line_watch.c',
+  'log_tail.c',
   'main.c',
   'progress.c',
   'qemu_args.c',
@@ -15,4 +18,5 @@ command_sources += files(
   'session_options.c',
   'symbolize.c',
   'view_options.c',
+  'window.c',
 )

@@ -21,10 +21,15 @@ static double seconds_of(const Session *session)
     return (double)session->totals.elapsed_ns / NS_PER_SECOND;
 }
 
+static uint64_t samples_of(const Session *session)
+{
+    return collector_sample_count(session->collector) - session->discarded;
+}
+
 static double rate_of(const Session *session)
 {
     double cpu_seconds = seconds_of(session) * collector_cpu_count(session->collector);
-    return cpu_seconds > 0 ? (double)collector_sample_count(session->collector) / cpu_seconds : 0;
+    return cpu_seconds > 0 ? (double)samples_of(session) / cpu_seconds : 0;
 }
 
 static double paused_percent(const Session *session)
@@ -62,9 +67,8 @@ void progress_update(const Session *session)
                                  ? g_strdup("the guest is paused")
                                  : g_strdup_printf("%.0f a second, paused %.1f%%", rate_of(session),
                                                    paused_percent(session));
-    g_autofree char *text =
-        g_strdup_printf("qprof: %.1f s, %" PRIu64 " samples, %s", seconds_of(session),
-                        collector_sample_count(session->collector), state);
+    g_autofree char *text = g_strdup_printf("qprof: %.1f s, %" PRIu64 " samples, %s",
+                                            seconds_of(session), samples_of(session), state);
     if (guest_has_console(session)) {
         fprintf(stderr, "%s\033]2;%s\a", title_shown ? "" : PUSH_TITLE, text);
         title_shown = true;
@@ -86,12 +90,12 @@ void progress_clear(void)
 void progress_end(const Session *session)
 {
     uint32_t cpus = collector_cpu_count(session->collector);
-    command_note(
-        "%s sampler: %" PRIu64 " samples in %.2f s, %.0f a second on %s%u vCPU%s; the guest "
-        "was paused for %.3f s (%.1f%%)",
-        session->setup.sampler, collector_sample_count(session->collector), seconds_of(session),
-        rate_of(session), cpus > 1 ? "each of " : "", cpus, cpus == 1 ? "" : "s",
-        (double)session->totals.paused_ns / NS_PER_SECOND, paused_percent(session));
+    command_note("%s sampler: %" PRIu64
+                 " samples in %.2f s, %.0f a second on %s%u vCPU%s; the guest "
+                 "was paused for %.3f s (%.1f%%)",
+                 session->setup.sampler, samples_of(session), seconds_of(session), rate_of(session),
+                 cpus > 1 ? "each of " : "", cpus, cpus == 1 ? "" : "s",
+                 (double)session->totals.paused_ns / NS_PER_SECOND, paused_percent(session));
     if (session->totals.lost_samples)
         command_warn("%" PRIu64 " samples were lost because qprof fell behind; lower -F%s",
                      session->totals.lost_samples,

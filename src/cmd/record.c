@@ -1,70 +1,55 @@
 #include "base/clock.h"
 #include "cmd/commands.h"
-#include "cmd/host_command.h"
 #include "cmd/interrupt.h"
 #include "cmd/progress.h"
 #include "cmd/session_options.h"
+#include "cmd/window.h"
 
-#define STEP_NS (20 * NS_PER_MS)
 #define PROGRESS_NS (250 * NS_PER_MS)
 
 typedef struct {
     SessionOptions session;
     const char *output;
-    double duration; // 0 for no limit
-    double delay;
+    WindowFlags *window;
     char **host_command;
     const char *command_line;
 } Plan;
 
-static void add_page(void *recorder, const CodePage *page)
+typedef struct {
+    Session *session;
+    Window *window;
+    Recorder *recorder;
+} Destination;
+
+static void add_page(void *destination, const CodePage *page)
 {
-    recorder_add_page(recorder, page);
+    recorder_add_page(((Destination *)destination)->recorder, page);
 }
 
-static void add_sample(void *recorder, const Sample *sample)
+static void add_sample(void *context, const Sample *sample)
 {
-    recorder_add_sample(recorder, sample);
+    Destination *destination = context;
+    if (window_admits(destination->window, sample))
+        recorder_add_sample(destination->recorder, sample);
+    else if (sample->kind != SAMPLE_PARKED)
+        destination->session->discarded++;
 }
 
-static int64_t deadline_after(int64_t start_ns, double seconds)
+static bool sample_to_the_end(Destination *destination, GError **error)
 {
-    return start_ns + (int64_t)(seconds * NS_PER_SECOND);
-}
-
-static SessionStatus wait_out_delay(Session *session, double delay, HostCommand *command,
-                                    GError **error)
-{
-    if (delay == 0)
-        return SESSION_GOING;
-    if (!guest_release(session->guest, error))
-        return SESSION_FAILED;
-    int64_t end_ns = deadline_after(clock_now_ns(), delay);
-    while (clock_now_ns() < end_ns) {
-        SessionStatus status = session_run(session, MIN(end_ns, clock_now_ns() + STEP_NS), error);
-        if (status != SESSION_GOING)
-            return status;
-        if (interrupt_requested() || host_command_ended(command))
-            return SESSION_GUEST_ENDED;
-    }
-    return SESSION_GOING;
-}
-
-static bool sample_to_the_end(Session *session, const Plan *plan, Recorder *recorder,
-                              HostCommand *command, GError **error)
-{
-    if (!session_start(session, &(SampleSink){recorder, add_page, add_sample}, error))
+    Session *session = destination->session;
+    Recorder *recorder = destination->recorder;
+    if (!session_start(session, &(SampleSink){destination, add_page, add_sample}, error))
         return false;
     if (session->guest_paused)
         command_note("the guest is paused, and stays so; sampling begins when it runs");
-    int64_t end_ns =
-        plan->duration > 0 ? deadline_after(session->start_ns, plan->duration) : INT64_MAX;
+    int64_t until_ns = 0;
     int64_t shown_ns = session->start_ns;
     uint32_t resets = session->resets;
     SessionStatus status = SESSION_GOING;
-    while (status == SESSION_GOING && clock_now_ns() < end_ns && !interrupt_requested() &&
-           recorder_healthy(recorder) && !host_command_ended(command)) {
-        status = session_run(session, MIN(end_ns, clock_now_ns() + STEP_NS), error);
+    while (status == SESSION_GOING && recorder_healthy(recorder) &&
+           window_is_open(destination->window, &until_ns)) {
+        status = session_run(session, until_ns, error);
         recorder_set_totals(recorder, &session->totals);
         if (session->resets != resets)
             recorder_add_mark(recorder, clock_now_ns() - session->start_ns, "reset");
@@ -85,8 +70,7 @@ static void warn(Recorder *recorder, const char *text)
 }
 
 // What was sampled is kept, whatever ended the sampling.
-static bool record_into_file(Session *session, const Plan *plan, HostCommand *command,
-                             GError **error)
+static bool record_into_file(Session *session, const Plan *plan, Window *window, GError **error)
 {
     RecordingSetup setup = session->setup;
     setup.command_line = plan->command_line;
@@ -94,13 +78,17 @@ static bool record_into_file(Session *session, const Plan *plan, HostCommand *co
     if (!recorder)
         return false;
     g_autoptr(GError) failure = NULL;
-    bool sampled = sample_to_the_end(session, plan, recorder, command, &failure);
+    Destination destination = {session, window, recorder};
+    bool sampled = sample_to_the_end(&destination, &failure);
     session_leave_guest(session);
+    g_autofree char *no_stop = window_close(window, recorder);
     recorder_set_totals(recorder, &session->totals);
     progress_end(session);
 
+    if (no_stop && sampled)
+        warn(recorder, no_stop);
     g_auto(GStrv) warnings = image_set_finish(session->images);
-    if (collector_sample_count(session->collector) == 0)
+    if (collector_sample_count(session->collector) == session->discarded)
         warn(recorder, "no sample was taken: the guest was paused throughout, or ended at once");
     else
         for (char **warning = warnings; *warning; warning++)
@@ -115,37 +103,19 @@ static bool record_into_file(Session *session, const Plan *plan, HostCommand *co
     return sampled;
 }
 
-static bool record(const Plan *plan, GError **error)
+static bool record(Plan *plan, GError **error)
 {
     if (!recorder_check_path(plan->output, error))
         return false;
-    g_autoptr(Session) session = session_open(&plan->session, error);
+    g_autoptr(Window) window = window_new(plan->window, &plan->session, plan->host_command, error);
+    g_autoptr(Session) session = window ? session_open(&plan->session, error) : NULL;
     if (!session)
         return false;
     interrupt_catch();
     progress_begin(session);
-    HostCommand command = {0};
-    if (plan->host_command && !host_command_start(&command, plan->host_command, error))
-        return false;
-
-    SessionStatus status = wait_out_delay(session, plan->delay, &command, error);
-    if (status == SESSION_GUEST_ENDED)
-        command_warn("the end came before --delay was over, so nothing was recorded");
-    bool done = status == SESSION_GOING ? record_into_file(session, plan, &command, error)
-                                        : status != SESSION_FAILED;
-    g_autoptr(GError) failure = NULL;
-    if (plan->host_command && !host_command_finish(&command, &failure) && !interrupt_requested())
-        command_warn("%s: %s", plan->host_command[0], failure->message);
-    return done;
-}
-
-static bool parse_times(const char *duration, const char *delay, Plan *plan, GError **error)
-{
-    if ((duration && !command_parse_seconds("--duration", duration, &plan->duration, error)) ||
-        (delay && !command_parse_seconds("--delay", delay, &plan->delay, error)))
-        return false;
-    return !duration || plan->duration > 0 ||
-           error_set(error, ERROR_USAGE, "--duration must be above 0; leave it out for no limit");
+    SessionStatus status = window_await_start(window, session, error);
+    return status == SESSION_GOING ? record_into_file(session, plan, window, error)
+                                   : status != SESSION_FAILED;
 }
 
 static int run_record(int argc, char **argv)
@@ -154,26 +124,22 @@ static int run_record(int argc, char **argv)
     g_autofree char *command_line = g_strconcat("qprof ", arguments, NULL);
     g_auto(SessionFlags) flags = {0};
     g_autofree char *output = NULL;
-    g_autofree char *duration = NULL;
-    g_autofree char *delay = NULL;
+    g_auto(WindowFlags) window = {0};
     const GOptionEntry entries[] = {
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
          "The recording (default qprof.data); an old one becomes FILE.old", "FILE"},
-        {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &duration,
-         "How long to sample, as 5, 500ms or 2m (default: until Ctrl-C)", "TIME"},
-        {"delay", 'D', 0, G_OPTION_ARG_FILENAME, &delay, "Wait this long first", "TIME"},
         {NULL},
     };
     GOptionGroup *own = g_option_group_new("record", "Recording:", "", NULL, NULL);
     g_option_group_add_entries(own, entries);
     GOptionGroup *groups[] = {session_flags_guest_group(&flags),
-                              session_flags_sampling_group(&flags), own, NULL};
+                              session_flags_sampling_group(&flags), window_flags_group(&window),
+                              own, NULL};
     g_autoptr(GError) error = NULL;
-    Plan plan = {.command_line = command_line};
+    Plan plan = {.window = &window, .command_line = command_line};
     if (!command_parse(&command_record, "[-- COMMAND...]",
                        "qprof record -k Kernel -d 5 -- make run", groups, &argc, &argv, &error) ||
-        !session_flags_resolve(&flags, argc, argv, &plan.session, &plan.host_command, &error) ||
-        !parse_times(duration, delay, &plan, &error))
+        !session_flags_resolve(&flags, argc, argv, &plan.session, &plan.host_command, &error))
         return command_fail(error);
     plan.output = output ? output : "qprof.data";
     return record(&plan, &error) ? EXIT_DONE : command_fail(error);

@@ -163,7 +163,7 @@ static bool connect_as_chosen(Guest *guest, const GuestChoice *choice, GError **
         return connect_by_process(guest, choice->pid, error);
 
     guest->started = true;
-    guest->launch = launch_new(guest->guard, choice->keep_running);
+    guest->launch = launch_new(guest->guard, choice->keep_running, choice->outputs);
     guest->qmp = launch_run(guest->launch, choice->command, choice->plugin_path,
                             &guest->plugin_absent, error);
     return guest->qmp != NULL;

@@ -7,6 +7,7 @@
 #include "arch/arch.h"
 #include "base/error.h"
 #include "memory/ram_map.h"
+#include "qemu/terminal.h"
 
 // With no address, pid or command, the guest is the one QEMU that this user is running.
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
     char **command;          // starts QEMU; used only when nothing above is given
     bool keep_running;       // a started guest outlives the recording
     const char *plugin_path; // loaded into a started QEMU that accepts it; NULL for none
+    Outputs outputs;         // of the command
 } GuestChoice;
 
 typedef struct Qmp Qmp;

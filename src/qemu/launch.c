@@ -11,7 +11,6 @@
 #include "qemu/handover.h"
 #include "qemu/local_qemu.h"
 #include "qemu/shim.h"
-#include "qemu/terminal.h"
 
 #define CHECK_GAP_NS (5 * NS_PER_MS)
 #define SEARCH_GAP_NS (500 * NS_PER_MS)
@@ -30,6 +29,7 @@ struct Launch {
     Guard *guard;
     bool keep_running;
     Terminal terminal;
+    Outputs outputs;
     const char *folder;
     const char *name; // the command's, while launch_run() lasts
     bool is_qemu;     // the command is QEMU itself
@@ -42,11 +42,12 @@ struct Launch {
     unsigned stray_sightings;
 };
 
-Launch *launch_new(Guard *guard, bool keep_running)
+Launch *launch_new(Guard *guard, bool keep_running, Outputs outputs)
 {
     Launch *launch = g_new0(Launch, 1);
     launch->guard = guard;
     launch->keep_running = keep_running;
+    launch->outputs = outputs;
     terminal_save(&launch->terminal);
     return launch;
 }
@@ -55,6 +56,7 @@ Launch *launch_new(Guard *guard, bool keep_running)
 static char *become_command(const Launch *launch, char **command, char **environment)
 {
     guard_set_command(launch->guard, process_identify(getpid()));
+    terminal_redirect(launch->outputs);
     if (launch->is_qemu) {
         g_autoptr(GError) failure = NULL;
         handover_exec(launch->folder, command, &failure);

@@ -3,11 +3,12 @@
 
 #include "qemu/guard.h"
 #include "qemu/qmp.h"
+#include "qemu/terminal.h"
 
 typedef struct Launch Launch;
 
 // Call it before the command is run, since it notes the terminal's modes.
-Launch *launch_new(Guard *guard, bool keep_running);
+Launch *launch_new(Guard *guard, bool keep_running, Outputs outputs);
 
 // Returns the connection to a QEMU that is held before its first instruction, and sets
 // *plugin_absent to why it has no plugin, or NULL. From here on the guard ends the command.

@@ -27,8 +27,9 @@ typedef struct {
     GPtrArray *notes;     // what the user should hear before sampling starts
     RecordingTotals totals;
     int64_t start_ns;
-    bool guest_paused; // by its owner
-    uint32_t resets;   // since the session began
+    bool guest_paused;  // by its owner
+    uint32_t resets;    // since the session began
+    uint64_t discarded; // samples that the command did not keep
     Pacer pacer;
 
     // The rest is for session.c alone.

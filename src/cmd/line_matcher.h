@@ -1,0 +1,49 @@
+// Finds the lines of a console's output that match patterns, as the bytes arrive. It sees a line as
+// a terminal would show it: without escape sequences, and ended by LF, CR or both.
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define LINE_PATTERNS 2
+
+typedef struct {
+    int64_t time_ns;
+    uint64_t line; // from 1
+    uint32_t stream;
+    uint32_t pattern;
+} LineMatch;
+
+typedef enum {
+    ESCAPE_NONE,
+    ESCAPE_BEGUN,
+    ESCAPE_PARAMETERS,
+    ESCAPE_STRING,
+} EscapeState;
+
+#define LINE_MAX_BYTES 8192
+
+// Set the first four members, and zero the rest.
+typedef struct {
+    GRegex *const *patterns; // LINE_PATTERNS of them, of which some may be NULL
+    uint32_t stream;
+    void (*report)(void *context, const LineMatch *match); // once for a line and a pattern
+    void *context;
+
+    char text[LINE_MAX_BYTES];
+    size_t length;
+    uint64_t lines; // that have ended
+    EscapeState escape;
+    bool reported[LINE_PATTERNS];
+    bool unsettled;
+    int64_t grown_ns;
+} LineMatcher;
+
+// A line that has not ended, such as a prompt, matches too, unless more text could undo that.
+void line_matcher_feed(LineMatcher *matcher, const char *bytes, size_t count, int64_t time_ns);
+
+// Tries the unfinished line as if it were whole, provided that it last grew before this time.
+void line_matcher_settle(LineMatcher *matcher, int64_t quiet_since_ns);
+
+void line_matcher_end_line(LineMatcher *matcher);
