@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "counting.h"
 #include "marks.h"
 #include "qemu_api.h"
 #include "sampling.h"
@@ -25,6 +26,7 @@ static const char *install(uint64_t id, const QemuInfo *info)
     qemu_api_hook(&(QemuHooks){.translate = marks_translate});
     if (qemu.api >= CHANNEL_SAMPLING_API)
         sampling_install(arch, max_cpus, server_stop);
+    counting_install(arch, max_cpus);
     return server_start(max_cpus) ? NULL : strerror(errno);
 }
 

@@ -1,6 +1,8 @@
 plugin_sources = files(
   'api_version.c',
   'capturer.c',
+  'counters.c',
+  'counting.c',
   'guest_ram.c',
   'install.c',
   'marks.c',
@@ -8,4 +10,5 @@ plugin_sources = files(
   'registers.c',
   'sampling.c',
   'server.c',
+  'straight.c',
 )

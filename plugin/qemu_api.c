@@ -26,6 +26,7 @@ static const struct {
     const char *name;
     void *slot;
     int since;
+    int gone; // the first API without it, or 0
 } symbols[] = {
     {"qemu_plugin_register_vcpu_tb_trans_cb", &calls.translate, 1},
     {"qemu_plugin_register_flush_cb", &calls.flush, 1},
@@ -42,6 +43,8 @@ static const struct {
     {"qemu_plugin_insn_vaddr", &qemu.instruction_address, 1},
     {"qemu_plugin_insn_size", &qemu.instruction_size, 1},
     {"qemu_plugin_register_vcpu_insn_exec_cb", &qemu.on_instruction, 1},
+    {"qemu_plugin_register_vcpu_insn_exec_inline", &qemu.on_instruction_add, 1, 2},
+    {"qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu", &qemu.on_instruction_inline, 2},
     {"qemu_plugin_scoreboard_new", &qemu.scoreboard_new, 2},
     {"qemu_plugin_scoreboard_find", &qemu.scoreboard_find, 2},
     {"qemu_plugin_get_registers", &qemu.registers, 2},
@@ -64,7 +67,7 @@ bool qemu_api_load(uint64_t plugin_id, const QemuInfo *info)
     qemu.api = info->api;
     qemu.instruction_bytes = copy_instruction;
     for (size_t i = 0; i < G_N_ELEMENTS(symbols); i++) {
-        if (qemu.api < symbols[i].since)
+        if (qemu.api < symbols[i].since || (symbols[i].gone && qemu.api >= symbols[i].gone))
             continue;
         void *function = dlsym(RTLD_DEFAULT, symbols[i].name);
         if (!function)

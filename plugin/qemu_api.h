@@ -35,6 +35,7 @@ typedef struct {
 enum {
     QEMU_READS_REGISTERS = 1,
     QEMU_IF_NOT_EQUAL = 3,
+    QEMU_ADD = 0,
     QEMU_STORE = 1
 };
 
@@ -51,6 +52,11 @@ typedef struct {
     const uint8_t *(*instruction_in_host)(const QemuInstruction *instruction);
     void (*on_instruction)(QemuInstruction *instruction, QemuCallback callback, int flags,
                            void *data);
+    // API 1 alone has the first, and all others the second.
+    void (*on_instruction_add)(QemuInstruction *instruction, int operation, uint64_t *word,
+                               uint64_t value);
+    void (*on_instruction_inline)(QemuInstruction *instruction, int operation, QemuWord word,
+                                  uint64_t value);
     // These need API 3.
     void (*on_block_if)(QemuBlock *block, QemuCallback callback, int flags, int condition,
                         QemuWord word, uint64_t value, void *data);

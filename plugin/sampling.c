@@ -45,8 +45,10 @@ static _Atomic(const Attachment *) attached;
 // Where vCPUs share a thread, QEMU builds one's index into code that all of them run, and
 // miscompiles a scoreboard access for any but the first. The plugin must then leave the code alone.
 static _Atomic bool thread_is_shared;
+static _Atomic bool wants_retranslation;
 
 // For the plugin's own thread.
+static bool only_interrupting;
 static int64_t tick_ns;
 static uint32_t resets_seen;
 static bool was_reset;
@@ -108,6 +110,8 @@ static void on_due(unsigned index, void *address)
     if (!claim(cpu))
         return;
     atomic_store(&words->due, 0);
+    if (atomic_exchange(&wants_retranslation, false))
+        qemu_api_retranslate();
     const Attachment *attachment = atomic_load(&attached);
     Capture *capture = attachment ? begin_capture(cpu, CAPTURE_BLOCK) : NULL;
     if (capture && read_state(cpu, (uintptr_t)address, &capture->state)) {
@@ -152,7 +156,7 @@ static void on_halt(unsigned index, void *address)
             state.interrupts_masked != cpu->halt.interrupts_masked)
             cpu->halt_sent_ns = 0;
         cpu->halt = state;
-        atomic_store(&words->due, 0);
+        atomic_store(&words->due, atomic_load(&wants_retranslation));
         send_halt(cpu, index, CAPTURE_HALT);
     }
     release(cpu);
@@ -239,8 +243,12 @@ static void tick_cpu(unsigned index)
     Cpu *cpu = find_cpu(index);
     if (!cpu)
         return;
-    Channel *channel = atomic_load(&attached)->channel;
     Words *words = qemu.scoreboard_find(scoreboard, index);
+    if (only_interrupting) {
+        atomic_store(&words->due, 1);
+        return;
+    }
+    Channel *channel = atomic_load(&attached)->channel;
     if (was_reset && index > 0)
         atomic_store(&words->latest, NO_BLOCK);
     uint64_t latest = atomic_load(&words->latest);
@@ -264,6 +272,21 @@ void sampling_tick(void)
     resets_seen = resets;
     tick_ns = clock_now_ns();
     qemu_api_visit_cpus();
+}
+
+bool sampling_can_retranslate(void)
+{
+    return scoreboard && qemu.api >= QEMU_RETRANSLATING_API && !atomic_load(&thread_is_shared);
+}
+
+void sampling_retranslate(void)
+{
+    if (!sampling_can_retranslate())
+        return;
+    atomic_store(&wants_retranslation, true);
+    only_interrupting = true;
+    qemu_api_visit_cpus();
+    only_interrupting = false;
 }
 
 static void wait_for(Cpu *cpu)

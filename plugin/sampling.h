@@ -10,5 +10,9 @@ void sampling_install(const Arch *arch, unsigned max_cpus, void (*on_exit)(void)
 void sampling_attach(const Attachment *attachment);
 void sampling_detach(void);
 
+// Has the next vCPU that runs a block drop all translated code, if this QEMU allows that.
+void sampling_retranslate(void);
+bool sampling_can_retranslate(void);
+
 // Takes one sample of every vCPU.
 void sampling_tick(void);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "counting.h"
 #include "qemu_api.h"
 #include "sample/schedule.h"
 #include "sampling.h"
@@ -102,10 +103,12 @@ static bool listen_to(int client, int64_t timeout_ns)
     return true;
 }
 
-static void tick(void)
+static void tick(const Channel *channel)
 {
     pthread_mutex_lock(&exit_lock);
-    if (!exiting && qemu.api >= CHANNEL_SAMPLING_API)
+    if (!exiting && channel->counts.wanted)
+        counting_tick();
+    else if (!exiting && qemu.api >= CHANNEL_SAMPLING_API)
         sampling_tick();
     pthread_mutex_unlock(&exit_lock);
 }
@@ -120,7 +123,7 @@ static bool keep_time(int client, const Channel *channel)
     while (atomic_load(&channel->active)) {
         int64_t now_ns = clock_now_ns();
         if (now_ns >= due_ns) {
-            tick();
+            tick(channel);
             due_ns = schedule_next(&schedule, now_ns - MAX_BACKLOG_NS);
         }
         // A plain sleep is cheaper than a poll, and more exact.
@@ -140,11 +143,12 @@ static void serve(int client)
 {
     Attachment attachment = receive_attachment(client);
     if (attachment.atlas && attachment.channel) {
-        sampling_attach(&attachment);
+        bool counts = attachment.channel->counts.wanted;
+        (counts ? counting_attach : sampling_attach)(&attachment);
         send(client, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
         while (keep_time(client, attachment.channel) && listen_to(client, -1)) {
         }
-        sampling_detach();
+        (counts ? counting_detach : sampling_detach)();
     }
     if (attachment.atlas)
         munmap(attachment.atlas, sizeof(Atlas));

@@ -41,8 +41,11 @@ void progress_begin(const Session *session)
 {
     for (guint i = 0; i < session->notes->len; i++)
         command_note("%s", (const char *)session->notes->pdata[i]);
-    command_note("sampling with the %s sampler, %g times a second", session->setup.sampler,
-                 session->setup.frequency);
+    if (session_counts(session))
+        command_note("counting instructions with the plugin");
+    else
+        command_note("sampling with the %s sampler, %g times a second", session->setup.sampler,
+                     session->setup.frequency);
 }
 
 static bool owns_terminal(void)
@@ -67,8 +70,9 @@ void progress_update(const Session *session)
                                  ? g_strdup("the guest is paused")
                                  : g_strdup_printf("%.0f a second, paused %.1f%%", rate_of(session),
                                                    paused_percent(session));
-    g_autofree char *text = g_strdup_printf("qprof: %.1f s, %" PRIu64 " samples, %s",
-                                            seconds_of(session), samples_of(session), state);
+    g_autofree char *text = g_strdup_printf(
+        "qprof: %.1f s, %" PRIu64 " %s, %s", seconds_of(session), samples_of(session),
+        session_counts(session) ? "instructions" : "samples", state);
     if (guest_has_console(session)) {
         fprintf(stderr, "%s\033]2;%s\a", title_shown ? "" : PUSH_TITLE, text);
         title_shown = true;
@@ -90,6 +94,11 @@ void progress_clear(void)
 void progress_end(const Session *session)
 {
     uint32_t cpus = collector_cpu_count(session->collector);
+    if (session_counts(session)) {
+        command_note("counted %" PRIu64 " instructions in %.2f s on %u vCPU%s", samples_of(session),
+                     seconds_of(session), cpus, cpus == 1 ? "" : "s");
+        return;
+    }
     command_note("%s sampler: %" PRIu64
                  " samples in %.2f s, %.0f a second on %s%u vCPU%s; the guest "
                  "was paused for %.3f s (%.1f%%)",

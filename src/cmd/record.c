@@ -29,7 +29,8 @@ static void add_page(void *destination, const CodePage *page)
 static void add_sample(void *context, const Sample *sample)
 {
     Destination *destination = context;
-    if (window_admits(destination->window, sample))
+    // A count is dated when it is collected, which is after its instructions ran.
+    if (session_counts(destination->session) || window_admits(destination->window, sample))
         recorder_add_sample(destination->recorder, sample);
     else if (sample->kind != SAMPLE_PARKED)
         destination->session->discarded++;

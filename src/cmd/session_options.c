@@ -11,8 +11,9 @@
 
 void session_flags_clear(SessionFlags *flags)
 {
-    char *texts[] = {flags->qmp,       flags->gdb,        flags->pid,       flags->sampler,
-                     flags->frequency, flags->call_graph, flags->max_stack, flags->max_pause};
+    char *texts[] = {flags->qmp,       flags->gdb,       flags->pid,
+                     flags->sampler,   flags->frequency, flags->call_graph,
+                     flags->max_stack, flags->max_pause, flags->event};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(flags->kernels);
@@ -48,6 +49,8 @@ GOptionGroup *session_flags_guest_group(SessionFlags *flags)
 GOptionGroup *session_flags_sampling_group(SessionFlags *flags)
 {
     const GOptionEntry entries[] = {
+        {"event", 'e', 0, G_OPTION_ARG_FILENAME, &flags->event,
+         "time (default), or instructions for exact counts by the plugin", "EVENT"},
         {"freq", 'F', 0, G_OPTION_ARG_FILENAME, &flags->frequency,
          "Samples a second on each vCPU (default 1000; plugin 4000)", "HZ"},
         {"sampler", 0, 0, G_OPTION_ARG_FILENAME, &flags->sampler,
@@ -103,6 +106,27 @@ static bool parse_max_pause(const char *text, double *share, GError **error)
     return true;
 }
 
+static bool parse_event(const SessionFlags *flags, SessionOptions *options, GError **error)
+{
+    if (!flags->event || strcmp(flags->event, "time") == 0)
+        return true;
+    if (strcmp(flags->event, "instructions") != 0)
+        return error_set(error, ERROR_USAGE,
+                         "--event: there is no '%s'; choose from time, instructions", flags->event);
+    if (options->sampler && options->sampler != &sampler_plugin)
+        return error_set(error, ERROR_USAGE,
+                         "only the plugin can count instructions; leave out --sampler");
+    if (flags->frequency)
+        return error_set(error, ERROR_USAGE,
+                         "-e instructions counts every one, at no rate; leave out --freq");
+    if (options->call_graph != CALL_GRAPH_AUTO && options->call_graph != CALL_GRAPH_NONE)
+        return error_set(error, ERROR_USAGE,
+                         "-e instructions records no stacks; leave out --call-graph");
+    options->sampler = &sampler_counts;
+    options->call_graph = CALL_GRAPH_NONE;
+    return true;
+}
+
 static bool parse_command(int argc, char **argv, char ***command, GError **error)
 {
     *command = argc > 2 ? argv + 2 : NULL;
@@ -129,7 +153,8 @@ bool session_flags_resolve(const SessionFlags *flags, int argc, char **argv,
         !parse_max_pause(flags->max_pause, &options->max_pause, error) ||
         !session_flags_number("--freq", flags->frequency, MIN_FREQUENCY, MAX_FREQUENCY, 0,
                               &options->frequency, error) ||
-        !sampler_by_name(flags->sampler ? flags->sampler : "auto", &options->sampler, error))
+        !sampler_by_name(flags->sampler ? flags->sampler : "auto", &options->sampler, error) ||
+        !parse_event(flags, options, error))
         return false;
     bool attaching = flags->qmp || flags->gdb || pid;
     if (flags->keep_running && (attaching || !command))

@@ -11,6 +11,7 @@ typedef struct {
     gboolean keep_running;
     char **kernels;
     char **symbol_dirs;
+    char *event;
     char *sampler;
     char *frequency;
     char *call_graph;

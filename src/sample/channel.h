@@ -12,6 +12,7 @@
 #include <sys/un.h>
 
 #include "memory/ram_map.h"
+#include "sample/count_channel.h"
 #include "sample/ring.h"
 #include "unwind/rewind.h"
 #include "unwind/walk.h"
@@ -87,6 +88,7 @@ typedef struct {
     RamMap ram;
     // Set by the plugin.
     _Atomic uint64_t lost_ticks;
+    CountControl counts;
     Ring ticks;
     Ring captures[]; // one for each possible vCPU
 } Channel;

@@ -40,6 +40,11 @@ static bool is_outdone(const SamplerKind *kind, const Guest *guest, const Sample
 Sampler *sampler_choose(const SamplerKind *wanted, Guest *guest, SamplerOptions *options,
                         Collector *collector, GPtrArray *passed_over, GError **error)
 {
+    if (wanted == &sampler_counts) {
+        Sampler *sampler = wanted->open(guest, options, collector, error);
+        g_prefix_error(error, "-e instructions cannot use the plugin, which it needs: ");
+        return sampler;
+    }
     double asked = options->frequency;
     g_autoptr(GString) reasons = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(samplers); i++) {

@@ -223,8 +223,8 @@ SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *s
     return accounting_classify(&(Sighting){cpu, state, stack->frames, stack->depth, &code}, past);
 }
 
-void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
-                       const Stack *stack)
+static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
+                    const Stack *stack, uint64_t weight)
 {
     // A search of --symbol-dir may have placed a file since the last sample.
     rulebook_refresh(collector->rules);
@@ -249,12 +249,27 @@ void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, Samp
         kind = SAMPLE_PARKED;
     history->latest_ns = MAX(history->latest_ns, time_ns - collector->start_ns);
     if (kind != SAMPLE_PARKED) {
-        collector->sample_count++;
+        collector->sample_count += weight;
         collector->cpu_count += !history->counted;
         history->counted = true;
     }
-    Sample sample = {history->latest_ns, 1, cpu, kind, stack->end, stack->depth, stack->frames};
+    Sample sample = {history->latest_ns, weight,       cpu,          kind,
+                     stack->end,         stack->depth, stack->frames};
     collector->sink.add_sample(collector->sink.context, &sample);
+}
+
+void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
+                       const Stack *stack)
+{
+    deliver(collector, time_ns, cpu, kind, stack, 1);
+}
+
+void collector_deliver_count(Collector *collector, int64_t time_ns, uint32_t cpu, Frame frame,
+                             uint64_t times)
+{
+    Stack stack = {.end = STACK_NOT_WALKED, .depth = 1, .frames = &frame};
+    deliver(collector, time_ns, cpu, frame.flags & FRAME_USER ? SAMPLE_USER : SAMPLE_KERNEL, &stack,
+            times);
 }
 
 void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const CpuState *state,

@@ -63,3 +63,6 @@ void collector_rewind(Collector *collector, Stack *stack, const Block *block, ui
 SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *stack);
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
                        const Stack *stack);
+// An instruction that ran so many times. It adds as many to collector_sample_count().
+void collector_deliver_count(Collector *collector, int64_t time_ns, uint32_t cpu, Frame frame,
+                             uint64_t times);

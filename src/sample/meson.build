@@ -6,6 +6,7 @@ core_sources += files(
   'capture.c',
   'choose.c',
   'collector.c',
+  'count_sampler.c',
   'direct_sampler.c',
   'gdb_cpus.c',
   'gdb_sampler.c',

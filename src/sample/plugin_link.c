@@ -53,7 +53,7 @@ static bool vcpus_share_a_thread(Qmp *qmp)
            thread_of(cpus, 0) == thread_of(cpus, 1);
 }
 
-static bool greet(int link, const Guest *guest, ChannelHello *hello, GError **error)
+static bool greet(int link, const Guest *guest, bool to_sample, ChannelHello *hello, GError **error)
 {
     if (g_strcmp0(guest->accelerator, "kvm") == 0)
         return error_set(error, ERROR_UNAVAILABLE, "plugins work only with -accel tcg");
@@ -61,7 +61,7 @@ static bool greet(int link, const Guest *guest, ChannelHello *hello, GError **er
         return error_set(error, ERROR_UNAVAILABLE, "%s", guest->plugin_absent);
     if (!guest->qmp)
         return error_set(error, ERROR_UNAVAILABLE, "it needs a QMP socket; give --qmp");
-    if (vcpus_share_a_thread(guest->qmp))
+    if (to_sample && vcpus_share_a_thread(guest->qmp))
         return error_set(
             error, ERROR_UNAVAILABLE,
             "QEMU runs all vCPUs in one thread, as under -icount, where a plugin cannot "
@@ -77,7 +77,7 @@ static bool greet(int link, const Guest *guest, ChannelHello *hello, GError **er
         return error_set(error, ERROR_UNAVAILABLE,
                          "this QEMU has loaded that of another qprof; restart it with the flags "
                          "that `qprof qemu-args` prints");
-    if (hello->api < CHANNEL_SAMPLING_API)
+    if (to_sample && hello->api < CHANNEL_SAMPLING_API)
         return error_set(error, ERROR_UNAVAILABLE,
                          "QEMU %s has plugin API %u, which cannot read the guest's stack; QEMU 9.2 "
                          "and later can",
@@ -87,16 +87,26 @@ static bool greet(int link, const Guest *guest, ChannelHello *hello, GError **er
     return true;
 }
 
-int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error)
+static int open_link(const Guest *guest, bool to_sample, ChannelHello *hello, GError **error)
 {
     int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (link < 0) {
         error_set(error, ERROR_FAILED, "cannot make a socket: %s", g_strerror(errno));
-    } else if (!greet(link, guest, hello, error)) {
+    } else if (!greet(link, guest, to_sample, hello, error)) {
         close(link);
         return -1;
     }
     return link;
+}
+
+int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error)
+{
+    return open_link(guest, true, hello, error);
+}
+
+int plugin_link_open_to_count(const Guest *guest, ChannelHello *hello, GError **error)
+{
+    return open_link(guest, false, hello, error);
 }
 
 bool plugin_link_share(int link, int atlas_fd, int channel_fd, GError **error)

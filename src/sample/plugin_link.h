@@ -11,5 +11,8 @@ char *plugin_link_path(GError **error);
 // Returns a socket whose plugin can sample, or -1 with ERROR_UNAVAILABLE saying why not.
 int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error);
 
+// Likewise for counting instructions, which every plugin API can, also with vCPUs in one thread.
+int plugin_link_open_to_count(const Guest *guest, ChannelHello *hello, GError **error);
+
 // Hands over the shared memory, and waits until the plugin has taken it.
 bool plugin_link_share(int link, int atlas_fd, int channel_fd, GError **error);

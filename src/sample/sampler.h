@@ -41,6 +41,7 @@ struct SamplerKind {
 };
 
 extern const SamplerKind sampler_plugin;
+extern const SamplerKind sampler_counts; // the plugin, counting instructions
 extern const SamplerKind sampler_direct;
 extern const SamplerKind sampler_gdb;
 extern const SamplerKind sampler_qmp;

@@ -48,8 +48,9 @@ static bool open_guest(Session *session, const SessionOptions *options, GError *
 {
     GuestChoice choice = options->guest;
     g_autoptr(GError) missing = NULL;
+    const SamplerKind *kind = options->sampler;
     bool wants_plugin =
-        !options->snapshot && (!options->sampler || options->sampler == &sampler_plugin);
+        !options->snapshot && (!kind || kind == &sampler_plugin || kind == &sampler_counts);
     g_autofree char *plugin_path = wants_plugin ? plugin_link_path(&missing) : NULL;
     choice.plugin_path = plugin_path;
     session->guest = guest_open(&choice, error);
@@ -85,11 +86,16 @@ Session *session_open(const SessionOptions *options, GError **error)
         .arch = session->guest->arch->name,
         .qemu_version = keep(session, session->guest->version),
         .accelerator = keep(session, session->guest->accelerator),
-        .event = "time",
+        .event = options->sampler == &sampler_counts ? "instructions" : "time",
         .call_graph = call_graph_names[options->call_graph],
         .frequency = sampling.frequency,
     };
     return g_steal_pointer(&session);
+}
+
+bool session_counts(const Session *session)
+{
+    return g_strcmp0(session->setup.event, "instructions") == 0;
 }
 
 static bool keeps_own_pace(const Session *session)
@@ -99,13 +105,16 @@ static bool keeps_own_pace(const Session *session)
 
 static void set_active(Session *session, bool active)
 {
-    if (session->start_ns && keeps_own_pace(session))
+    // News of a pause or its end comes late, so counting stays on; a paused guest adds nothing.
+    if (session->start_ns && keeps_own_pace(session) && !session_counts(session))
         session->sampler->kind->set_active(session->sampler, active);
 }
 
 bool session_start(Session *session, const SampleSink *sink, GError **error)
 {
     prctl(PR_SET_TIMERSLACK, 1);
+    if (session_counts(session))
+        session->sampler->kind->set_active(session->sampler, true);
     if (!guest_release(session->guest, error))
         return false;
     session->start_ns = session->counted_until_ns = clock_now_ns();
@@ -165,6 +174,9 @@ SessionStatus session_run(Session *session, int64_t deadline_ns, GError **error)
 
         bool sampling = session->start_ns && guest == GUEST_RUNNING;
         bool paced = sampling && !keeps_own_pace(session);
+        if (guest == GUEST_PAUSED && session->start_ns && session_counts(session) &&
+            session->sampler->kind->take(session->sampler, error) == TAKE_FAILED)
+            return SESSION_FAILED;
         if (sampling && (!paced || clock_now_ns() >= session->pacer.due_ns)) {
             SessionStatus status = take_sample(session, error);
             if (status != SESSION_GOING)
@@ -183,6 +195,8 @@ void session_leave_guest(Session *session)
     Sampler *sampler = session->sampler;
     if (sampler && session->start_ns) {
         count_time(session, true);
+        if (session_counts(session))
+            sampler->kind->set_active(sampler, false);
         if (keeps_own_pace(session))
             sampler->kind->take(sampler, NULL);
         session->totals.lost_samples = sampler->lost_samples;

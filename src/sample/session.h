@@ -45,6 +45,9 @@ Session *session_open(const SessionOptions *options, GError **error);
 void session_free(Session *session);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_free)
 
+// Whether it counts instructions, rather than sample time.
+bool session_counts(const Session *session);
+
 // Starts sampling, and lets a started guest run if it does not yet.
 bool session_start(Session *session, const SampleSink *sink, GError **error);
 

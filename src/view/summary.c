@@ -134,6 +134,23 @@ static void describe_drift(GArray *lines, const Selection *selection)
     add_line(lines, "", g_string_append(g_string_new("cure: "), drift_cure(profile)), true);
 }
 
+// A plugin can read the privilege from QEMU 9.0 on.
+static void describe_counts(GArray *lines, const Selection *selection)
+{
+    const char *version = selection->profile->setup.qemu_version;
+    uint64_t total = counts_total(&selection->counts);
+    uint64_t user = selection->counts.kinds[SAMPLE_USER];
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%" PRIu64 " instructions", total);
+    if (version && g_ascii_strtoull(version, NULL, 10) < 9)
+        g_string_append(text, "; this QEMU does not tell kernel from user");
+    else
+        g_string_append_printf(text, ": %" PRIu64 " kernel (%.1f%%), %" PRIu64 " user (%.1f%%)",
+                               total - user, summary_percent(total - user, total), user,
+                               summary_percent(user, total));
+    add_line(lines, "Executed", text, false);
+}
+
 static void describe_samples(GArray *lines, const Selection *selection)
 {
     const SampleCounts *counts = &selection->counts;
@@ -153,8 +170,7 @@ static void describe_samples(GArray *lines, const Selection *selection)
                                kinds[i].name, summary_percent(kinds[i].weight, total));
     uint64_t lost = selection->profile->totals.lost_samples;
     g_string_append_printf(text, "; %" PRIu64 " lost", lost);
-    add_line(lines, counts_instructions(selection->profile) ? "Executed" : "Samples", text,
-             lost > total / 100);
+    add_line(lines, "Samples", text, lost > total / 100);
 
     if (counts->kinds[SAMPLE_STUCK] > 0) {
         text = g_string_new(NULL);
@@ -257,7 +273,10 @@ GArray *summary_lines(const Selection *selection)
     g_array_set_clear_func(lines, summary_line_clear);
     describe_recording(lines, selection->profile);
     describe_sampler(lines, selection->profile);
-    describe_samples(lines, selection);
+    if (counts_instructions(selection->profile))
+        describe_counts(lines, selection);
+    else
+        describe_samples(lines, selection);
     describe_cpus(lines, selection);
     describe_images(lines, selection->profile);
     describe_stacks(lines, selection);
