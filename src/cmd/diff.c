@@ -78,7 +78,7 @@ static GOptionGroup *diff_flags_group(DiffFlags *flags)
         {"fail-above", 0, 0, G_OPTION_ARG_FILENAME, &flags->fail_above,
          "Exit with 3 if what got slower adds more than this to the whole", "PERCENT"},
         {"noise", 0, 0, G_OPTION_ARG_FILENAME, &flags->noise,
-         "How far the host alone may move a function's time (default: 30)", "PERCENT"},
+         "How far the host alone may move a function's time (default: 40)", "PERCENT"},
         {"sort", 0, 0, G_OPTION_ARG_FILENAME, &flags->sort, "self (the default) or total", "ORDER"},
         {"limit", 0, 0, G_OPTION_ARG_FILENAME, &flags->limit,
          "At most N unchanged rows; 0 for all (default: " G_STRINGIFY(UNCHANGED_ROWS) ")", "N"},

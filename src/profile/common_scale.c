@@ -5,14 +5,22 @@
 // How far unchanged functions scatter, however many samples they have. It also caps a vote's
 // weight, so that one dominant function cannot outvote the rest.
 #define SCATTER_VARIANCE (0.1 * 0.1)
+// Tiny functions scatter more, with where their code happens to lie on the host. At this share
+// the variance is doubled.
+#define TINY_SHARE 0.05
 #define CLOCK_WEIGHT (0.5 / SCATTER_VARIANCE)
 #define CLOCK_VARIANCE (0.25 * 0.25)
 #define AGREEING_DEVIATIONS 2.5
-#define REFINEMENTS 3
+#define REFINEMENTS 10
 
 static double closeness(double distance, double variance)
 {
     return exp(-distance * distance / (2 * variance));
+}
+
+static double vote_variance(const ScaleVote *vote)
+{
+    return vote->variance + SCATTER_VARIANCE * (1 + TINY_SHARE / vote->share);
 }
 
 static double support(const GArray *votes, double candidate, double expected)
@@ -22,13 +30,13 @@ static double support(const GArray *votes, double candidate, double expected)
         sum = CLOCK_WEIGHT * closeness(log(expected) - candidate, CLOCK_VARIANCE);
     for (guint i = 0; i < votes->len; i++) {
         const ScaleVote *vote = &g_array_index(votes, ScaleVote, i);
-        double variance = vote->variance + SCATTER_VARIANCE;
+        double variance = vote_variance(vote);
         sum += closeness(vote->log_ratio - candidate, variance) / variance;
     }
     return sum;
 }
 
-// The weighted mean of the votes near the scale's factor.
+// The mean of the votes, each weighted by its precision and its closeness to the scale so far.
 static CommonScale refine(const GArray *votes, CommonScale scale)
 {
     double weights = 0;
@@ -37,9 +45,11 @@ static CommonScale refine(const GArray *votes, CommonScale scale)
     guint agreeing = 0;
     for (guint i = 0; i < votes->len; i++) {
         const ScaleVote *vote = &g_array_index(votes, ScaleVote, i);
-        double weight = 1 / (vote->variance + SCATTER_VARIANCE);
-        if (fabs(vote->log_ratio - log(scale.factor)) * sqrt(weight) > AGREEING_DEVIATIONS)
+        double variance = vote_variance(vote);
+        double distance = vote->log_ratio - log(scale.factor);
+        if (fabs(distance) > AGREEING_DEVIATIONS * sqrt(variance))
             continue;
+        double weight = closeness(distance, variance) / variance;
         weights += weight;
         sum += weight * vote->log_ratio;
         noise += weight * weight * vote->variance;

@@ -7,6 +7,7 @@
 typedef struct {
     double log_ratio; // of a function's share after to its share before
     double variance;  // of that, from sampling; above 0
+    double share;     // the larger of the two
 } ScaleVote;
 
 typedef struct {

@@ -11,10 +11,10 @@
 // A function with fewer samples on the two sides together cannot stand out, so is no test.
 #define MIN_TESTED_WEIGHT 4
 #define MIN_VOTING_WEIGHT 5
-// A smaller part of the whole is never flagged: rare code comes and goes with the host's load.
-#define MIN_CHANGE 0.005
+// This part of the whole widens every interval: small shares come and go with the host's load.
+#define MIN_CHANGE 0.01
 // The host's speed as a whole varies more than one kind of code does against another.
-#define LENGTH_NOISE_FACTOR 2
+#define LENGTH_NOISE_FACTOR 1.5
 #define FEW_SAMPLES 200
 
 typedef struct {
@@ -61,7 +61,11 @@ static DiffVerdict verdict_of(DiffEstimate change)
 static double share_variance(const Tally *tally, const TallyMeasure *measure, double share)
 {
     double within = fmax(share / tally->weight, measure->batch_variance / square(tally->weight));
-    return fmax(within, spread_mean_variance(&measure->shares, tally->recordings));
+    double between = spread_mean_variance(&measure->shares, tally->recordings);
+    if (between <= within)
+        return within;
+    // A few recordings tell their own scatter only roughly.
+    return within + (between - within) * (tally->recordings + 1) / (tally->recordings - 1);
 }
 
 static double relative_variance(const Tally *tally, const TallyMeasure *measure)
@@ -89,8 +93,8 @@ static void judge_sampled(const Judge *judge, const TallyMeasure *before, const 
     double common = fmin(measure->before, rescaled);
     double variance =
         variance_before + variance_after / square(scale) + judge->scale.variance * square(common);
-    double margin = judge->deviations * sqrt(variance) + judge->noise * common;
-    measure->change = estimate(rescaled - measure->before, fmax(margin, MIN_CHANGE));
+    double margin = hypot(judge->deviations * sqrt(variance), judge->noise * common);
+    measure->change = estimate(rescaled - measure->before, margin + MIN_CHANGE);
 }
 
 // The interval spans every pair of recordings, and is a point if each side's counts agree.
@@ -154,8 +158,13 @@ static Judge prepare_judge(const Diff *diff, const Tally *before, const Tally *a
         tests += a->weight + b->weight >= MIN_TESTED_WEIGHT;
         if (fmin(a->weight, b->weight) < MIN_VOTING_WEIGHT)
             continue;
-        ScaleVote vote = {log(b->weight / after->weight / (a->weight / before->weight)),
-                          relative_variance(before, a) + relative_variance(after, b)};
+        double share_before = a->weight / before->weight;
+        double share_after = b->weight / after->weight;
+        ScaleVote vote = {
+            .log_ratio = log(share_after / share_before),
+            .variance = relative_variance(before, a) + relative_variance(after, b),
+            .share = fmax(share_before, share_after),
+        };
         g_array_append_val(votes, vote);
     }
     double by_clock = diff->after.amount > 0 ? diff->before.amount / diff->after.amount : 0;

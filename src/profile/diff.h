@@ -4,7 +4,7 @@
 
 #include "profile/tally.h"
 
-#define DIFF_DEFAULT_NOISE 0.3
+#define DIFF_DEFAULT_NOISE 0.4
 
 typedef enum {
     DIFF_SAME,

@@ -6,6 +6,7 @@ foreach name : [
   'accounting',
   'arm_cpu',
   'cursor',
+  'diff',
   'cfi',
   'orc',
   'profile_model',
