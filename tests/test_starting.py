@@ -185,12 +185,12 @@ def test_killing_qprof_ends_the_command(qprof, guest, started, during):
 class Console:
     """`qprof record -- COMMAND` on a terminal of its own."""
 
-    def __init__(self, qprof, command):
+    def __init__(self, qprof, command, flags=()):
         self.master, self.terminal = pty.openpty()
         self.modes_before = self.modes
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", "setpriv", "--pdeathsig", "KILL", qprof.program, "record", "--",
-             *command], stdin=self.terminal, stdout=self.terminal, stderr=self.terminal,
+            ["setsid", "--ctty", "setpriv", "--pdeathsig", "KILL", qprof.program, "record", *flags,
+             "--", *command], stdin=self.terminal, stdout=self.terminal, stderr=self.terminal,
             cwd=qprof.folder)
 
     @property

@@ -10,6 +10,7 @@ command_sources += files(
   'line_watch.c',
   'log_tail.c',
   'main.c',
+  'merge.c',
   'progress.c',
   'qemu_args.c',
   'qprofiler.c',

@@ -13,5 +13,7 @@ core_sources += files(
   'peek.c',
   'selection.c',
   'short_name.c',
+  'splice.c',
   'tally.c',
+  'workload.c',
 )

@@ -1,4 +1,5 @@
 #include "profile/peek.h"
+#include "profile/workload.h"
 #include "view/json_writer.h"
 #include "view/report.h"
 #include "view/summary.h"
@@ -16,6 +17,12 @@ static void add_recording(json_object *root, const Profile *profile)
     json_add_text(root, "qemu_version", profile->setup.qemu_version);
     json_add_text(root, "accelerator", profile->setup.accelerator);
     json_add_flag(root, "complete", profile->complete);
+    Workload workload = workload_of(profile);
+    if (workload.runs > 0) {
+        json_object *object = json_add_object(root, "workload");
+        json_add_count(object, "runs", workload.runs);
+        json_add_real(object, "seconds", summary_seconds(workload.length_ns) / workload.runs);
+    }
 }
 
 static void add_counts(json_object *object, const SampleCounts *counts)

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "profile/workload.h"
+
 #define ENOUGH_WHOLE_PERCENT 90
 #define HINT_PERCENT 1
 
@@ -119,6 +121,19 @@ static void describe_sampler(GArray *lines, const Profile *profile)
     else
         g_string_append(text, ", guest never paused");
     add_line(lines, "Sampler", text, false);
+}
+
+static void describe_workload(GArray *lines, const Profile *profile)
+{
+    Workload workload = workload_of(profile);
+    if (workload.runs == 0)
+        return;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%.3f s from start to stop",
+                    summary_seconds(workload.length_ns) / workload.runs);
+    if (workload.runs > 1)
+        g_string_append_printf(text, ", on average over %" PRIu32 " runs", workload.runs);
+    add_line(lines, "Workload", text, false);
 }
 
 static void describe_drift(GArray *lines, const Selection *selection)
@@ -277,6 +292,7 @@ GArray *summary_lines(const Selection *selection)
         describe_counts(lines, selection);
     else
         describe_samples(lines, selection);
+    describe_workload(lines, selection->profile);
     describe_cpus(lines, selection);
     describe_images(lines, selection->profile);
     describe_stacks(lines, selection);

@@ -1,0 +1,192 @@
+#include "profile/splice.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "profile/workload.h"
+#include "recording/format.h"
+
+// Where a location's name came from.
+typedef struct {
+    uint32_t image;
+    uint64_t file_address;
+} Origin;
+
+struct Splice {
+    Encoder *encoder;
+    GArray *images;  // of ImageInfo
+    GArray *origins; // by the encoder's location
+    uint32_t page_count;
+    int64_t end_ns;
+    RecordingTotals totals;
+    GRand *dice;
+};
+
+// One profile, and what its numbers become.
+typedef struct {
+    const Profile *profile;
+    uint32_t *images;
+    Frame *frames; // by location
+} Part;
+
+Splice *splice_new(Encoder *encoder)
+{
+    Splice *splice = g_new(Splice, 1);
+    *splice = (Splice){
+        .encoder = encoder,
+        .images = g_array_new(false, false, sizeof(ImageInfo)),
+        .origins = g_array_new(false, false, sizeof(Origin)),
+        .dice = g_rand_new_with_seed(1),
+    };
+    return splice;
+}
+
+void splice_free(Splice *splice)
+{
+    g_array_unref(splice->images);
+    g_array_unref(splice->origins);
+    g_rand_free(splice->dice);
+    g_free(splice);
+}
+
+// One build is one image, wherever it was kept and loaded.
+static uint32_t add_image(Splice *splice, const ImageInfo *image)
+{
+    uint32_t index = 0;
+    for (; index < splice->images->len; index++) {
+        ImageInfo *known = &g_array_index(splice->images, ImageInfo, index);
+        if (g_strcmp0(known->fingerprint, image->fingerprint) != 0)
+            continue;
+        if (known->placed)
+            return index;
+        break;
+    }
+    g_array_set_size(splice->images, MAX(splice->images->len, index + 1));
+    g_array_index(splice->images, ImageInfo, index) = *image;
+    encoder_set_image(splice->encoder, index, image);
+    return index;
+}
+
+static void add_pages(Splice *splice, const Part *part)
+{
+    const Profile *profile = part->profile;
+    g_autoptr(GHashTable) ids = g_hash_table_new(NULL, NULL);
+    for (uint32_t i = 0; i < profile->page_count; i++) {
+        CodePage page = *profile->pages[i];
+        page.id = ++splice->page_count;
+        g_hash_table_insert(ids, (void *)profile->pages[i], GUINT_TO_POINTER(page.id));
+        encoder_add_page(splice->encoder, &page);
+    }
+    for (uint32_t i = 0; i < profile->location_count; i++) {
+        Frame frame = profile->locations[i].frame;
+        frame.page = GPOINTER_TO_UINT(g_hash_table_lookup(ids, profile_page(profile, frame.page)));
+        part->frames[i] = frame;
+    }
+}
+
+// Returns the time of the last sample.
+static int64_t add_samples(Splice *splice, const Part *part, double share)
+{
+    const Profile *profile = part->profile;
+    g_autofree Frame *frames = g_new(Frame, FORMAT_MAX_DEPTH);
+    int64_t last_ns = 0;
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        const ProfileSample *from = &profile->samples[i];
+        last_ns = MAX(last_ns, from->time_ns);
+        if (share < 1 && g_rand_double(splice->dice) >= share)
+            continue;
+        Sample sample = {
+            .time_ns = splice->end_ns + from->time_ns,
+            .weight = profile_weight(profile, i),
+            .cpu = from->cpu,
+            .kind = from->kind,
+            .end = profile->stacks[from->stack].end,
+            .frames = frames,
+        };
+        for (uint32_t at = from->stack; at != PROFILE_EMPTY_STACK; at = profile->stacks[at].caller)
+            frames[sample.depth++] = part->frames[profile->stacks[at].location];
+        encoder_add_sample(splice->encoder, &sample);
+    }
+    return last_ns;
+}
+
+static guint hash_frame(const void *data)
+{
+    const Frame *frame = data;
+    return g_int64_hash(&frame->address) * 31 + frame->page;
+}
+
+static gboolean frames_equal(const void *first, const void *second)
+{
+    const Frame *a = first;
+    const Frame *b = second;
+    return a->address == b->address && a->page == b->page && a->flags == b->flags &&
+           a->isa == b->isa;
+}
+
+static void set_name(Splice *splice, uint32_t id, const Profile *profile,
+                     const ProfileLocation *location, uint32_t image)
+{
+    const ProfileFunction *real = &profile->functions[profile_real_line(location)->function];
+    CodeName name = {image, location->file_address, real->start,
+                     real->bucket ? 0 : location->line_count};
+    for (uint32_t i = 0; i < name.depth; i++) {
+        const ProfileLine *line = &location->lines[i];
+        name.frames[i] =
+            (SourceFrame){profile->functions[line->function].name, line->file, line->line};
+    }
+    encoder_set_name(splice->encoder, id, &name);
+}
+
+static void add_names(Splice *splice, const Part *part)
+{
+    const Profile *profile = part->profile;
+    g_autoptr(GHashTable) locations = g_hash_table_new(hash_frame, frames_equal);
+    for (uint32_t i = 0; i < profile->location_count; i++)
+        g_hash_table_insert(locations, &part->frames[i], (void *)&profile->locations[i]);
+
+    uint32_t earlier = splice->origins->len;
+    g_array_set_size(splice->origins, encoder_location_count(splice->encoder));
+    for (uint32_t id = 0; id < splice->origins->len; id++) {
+        Frame frame = encoder_location(splice->encoder, id);
+        const ProfileLocation *location = g_hash_table_lookup(locations, &frame);
+        if (!location)
+            continue;
+        bool placed = location->image != PROFILE_NO_IMAGE;
+        Origin origin = {placed ? part->images[location->image] : PROFILE_NO_IMAGE,
+                         location->file_address};
+        Origin *known = &g_array_index(splice->origins, Origin, id);
+        if (id >= earlier) {
+            *known = origin;
+            if (placed)
+                set_name(splice, id, profile, location, origin.image);
+        } else if (known->image != origin.image || known->file_address != origin.file_address) {
+            // Parts share a location whose page was not read, and these disagree on what it is.
+            encoder_set_name(splice->encoder, id, NULL);
+        }
+    }
+}
+
+void splice_add(Splice *splice, const Profile *profile, double share, bool workload)
+{
+    g_autofree uint32_t *images = g_new(uint32_t, profile->image_count);
+    g_autofree Frame *frames = g_new(Frame, profile->location_count);
+    const Part part = {profile, images, frames};
+    for (uint32_t i = 0; i < profile->image_count; i++)
+        images[i] = add_image(splice, &profile->images[i]);
+    add_pages(splice, &part);
+    int64_t length_ns = add_samples(splice, &part, share);
+    add_names(splice, &part);
+
+    for (uint32_t i = 0; i < profile->mark_count; i++) {
+        const ProfileMark *mark = &profile->marks[i];
+        length_ns = MAX(length_ns, mark->time_ns);
+        if (workload || !workload_owns_mark(mark))
+            encoder_add_mark(splice->encoder, splice->end_ns + mark->time_ns, mark->name);
+    }
+    splice->end_ns += MAX(length_ns, profile->totals.elapsed_ns) + NS_PER_US;
+    splice->totals.elapsed_ns += profile->totals.elapsed_ns;
+    splice->totals.paused_ns += profile->totals.paused_ns;
+    splice->totals.lost_samples += (uint64_t)((double)profile->totals.lost_samples * share);
+    encoder_set_totals(splice->encoder, &splice->totals);
+}
