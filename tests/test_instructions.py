@@ -1,0 +1,146 @@
+"""-e instructions, against counts worked out from the guest's disassembly."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+import zlib
+
+import pytest
+
+from harness import bare, qemu
+
+SOURCE = bare.SOURCES / "counted" / "counted.c"
+ROUNDS = 100
+SPINS = 20000
+COUNT = ("record", "-e", "instructions")
+MARKS = ("--start-at", "counted_begin", "--stop-at", "counted_end")
+RETURN = re.compile(r"ret[lq]?\b|bx\s+lr|pop\s.*pc")
+
+
+def counted_guest(arch="x86_64", *flags):
+    version = f"-DSOURCE_VERSION={zlib.crc32(SOURCE.read_bytes())}"
+    return bare.guest(
+        "calls", arch=arch, flags=(str(SOURCE), "-Wl,--wrap=calls_run", version, *flags)
+    )
+
+
+def per_call(elf, function):
+    """The instructions up to its return. The one loop that it may have goes round SPINS times."""
+    listing = subprocess.check_output(
+        ["llvm-objdump", "--no-show-raw-insn", f"--disassemble-symbols={function}", elf], text=True
+    )
+    addresses, total = [], 0
+    for address, text in re.findall(r"^ *([0-9a-f]+):\s+(.*)", listing, re.MULTILINE):
+        addresses.append(int(address, 16))
+        total += 1
+        target = re.search(rf"0x([0-9a-f]+) <{function}", text.partition("@")[0])
+        if target and int(target[1], 16) in addresses:
+            total += (SPINS - 1) * (len(addresses) - addresses.index(int(target[1], 16)))
+        if RETURN.match(text):
+            return total
+    raise AssertionError(f"{function} does not return:\n{listing}")
+
+
+def expected(guest, alone=True):
+    calls = {"counted_begin": 1, "counted_loop": ROUNDS}
+    if alone:
+        calls |= {"counted_fault": ROUNDS, "device_read": ROUNDS}
+    if guest.arch in ("x86_64", "i386"):
+        calls |= {"counted_repeat": ROUNDS, "counted_long": 2}
+    counts = {name: times * per_call(guest.elf, name) for name, times in calls.items()}
+    if alone:
+        counts["counted_fault"] += ROUNDS  # The store begins twice.
+    return counts
+
+
+def counts_of(qprof, *arguments):
+    return {row["name"]: row["self"] for row in qprof.report(*arguments)["functions"]}
+
+
+def count_whole_run(qprof, command, cpus=1):
+    with qprof.start(*COUNT, "--", *command) as record:
+        deadline = time.monotonic() + 60
+        while record.stdout.text.count("@") < cpus:
+            assert record.alive and time.monotonic() < deadline, record.stderr.text
+            time.sleep(0.02)
+        os.kill(record.pid, signal.SIGINT)
+        assert record.wait() == 0, record.stderr.text
+    return counts_of(qprof)
+
+
+@pytest.mark.parametrize("arch", bare.ARCHITECTURES)
+def test_counts_between_marks_are_those_of_the_disassembly_on_every_qemu(qprof, arch):
+    guest = counted_guest(arch)
+    runs = []
+    for version in (*qemu.VERSIONS, "10.0"):
+        qprof.run(*COUNT, *MARKS, "--", *qemu.command(guest, version))
+        runs.append(counts_of(qprof))
+    assert expected(guest).items() <= runs[0].items()
+    assert not {"counted_end", "guest_main"} & runs[0].keys()
+    assert all(run == runs[0] for run in runs)
+
+
+@pytest.mark.parametrize("version", qemu.VERSIONS)
+@pytest.mark.parametrize("accel", ["tcg,thread=multi", "tcg,thread=single"])
+def test_vcpus_in_the_same_code_lose_no_count(qprof, version, accel):
+    guest = counted_guest("x86_64", "-DCOUNTED_ON_ALL_CPUS")
+    counts = count_whole_run(qprof, qemu.command(guest, version, 2, accel), cpus=2)
+    for name, count in expected(guest, alone=False).items():
+        assert counts[name] == 2 * count, name
+
+
+@pytest.mark.parametrize("version", qemu.VERSIONS)
+def test_counts_survive_flushes_and_restarts_for_io(qprof, version):
+    guest = counted_guest("x86_64", '-DCOUNTED_BLOCKS="8000"')
+    command = [*qemu.command(guest, version, accel="tcg,tb-size=1"), "-icount", "shift=0"]
+    assert expected(guest).items() <= count_whole_run(qprof, command).items()
+
+
+@pytest.mark.parametrize("version", qemu.VERSIONS)
+def test_user_mode_is_told_apart_where_qemu_allows(qprof, version):
+    command = qemu.command(bare.guest("mixed"), version)
+    qprof.run(*COUNT, "--start-on", "^ready", "-d", 0.5, "--", *command)
+    assert (qprof.report()["samples"]["user"] > 0) == (version != "7.2")
+    assert ("does not tell kernel from user" in qprof.run("report").stdout) == (version == "7.2")
+
+
+def boot_with_plugin(boot, qprof, version):
+    plugin = qprof.program.parent / "qprof-plugin.so"
+    return boot(bare.guest("calls"), version, extra=("-plugin", plugin))
+
+
+@pytest.mark.parametrize("version", qemu.PLUGIN_VERSIONS)
+def test_a_running_guest_is_counted_again_and_again(boot, qprof, version):
+    machine = boot_with_plugin(boot, qprof, version)
+    for _ in range(2):
+        qprof.run(*COUNT, "--qmp", machine.qmp, "-d", 0.3)
+        calls = counts_of(qprof)["calls_tiny"] / per_call(machine.guest.elf, "calls_tiny")
+        rounds = counts_of(qprof)["calls_dispatch"] / per_call(machine.guest.elf, "calls_dispatch")
+        assert rounds > 100 and calls == pytest.approx(4 * rounds, rel=0.01)
+    qprof.run("record", "--sampler", "plugin", "--qmp", machine.qmp, "-d", 0.3)
+    assert "calls_leaf" in counts_of(qprof)
+
+
+@pytest.mark.parametrize("victim", ["qprof", "qemu"])
+def test_a_killed_process_keeps_what_was_counted(boot, qprof, victim):
+    machine = boot_with_plugin(boot, qprof, "10.0")
+    with qprof.start(*COUNT, "--qmp", machine.qmp) as record:
+        while "calls_leaf" not in qprof.run("report", status=None).stdout:
+            assert record.alive, record.stderr.text
+            time.sleep(0.1)
+        os.kill((record if victim == "qprof" else machine).pid, signal.SIGKILL)
+        record.wait()
+    assert counts_of(qprof)["calls_leaf"] > 0
+    assert victim == "qemu" or machine.owner.status() == "running"
+
+
+def test_what_cannot_be_counted_is_refused(boot, qprof):
+    plain = boot(bare.guest("idle"))
+    assert "started without it" in qprof.run(*COUNT, "--qmp", plain.qmp, status=1).stderr
+    old = boot_with_plugin(boot, qprof, "7.2")
+    assert "has already run" in qprof.run(*COUNT, "--qmp", old.qmp, status=1).stderr
+    assert not qprof.data.exists()
+    for flags in (("-e", "cycles"), ("--sampler", "gdb"), ("-F", 99), ("--call-graph", "fp")):
+        assert re.search("leave out|choose from", qprof.run(*COUNT, *flags, status=2).stderr)
