@@ -3,13 +3,14 @@
 import argparse
 from collections.abc import Callable
 
-from bench import accuracy, diff, linux, samplers, stacks, symbols
+from bench import accuracy, diff, instructions, linux, samplers, stacks, symbols
 from bench.measure import Effort
 
 BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "samplers": samplers.run,
     "accuracy": accuracy.run,
     "diff": diff.run,
+    "instructions": instructions.run,
     "linux": linux.run,
     "stacks": stacks.run,
     "symbols": symbols.run,

@@ -48,7 +48,7 @@ def expected(guest, alone=True):
     if alone:
         calls |= {"counted_fault": ROUNDS, "device_read": ROUNDS}
     if guest.arch in ("x86_64", "i386"):
-        calls |= {"counted_repeat": ROUNDS, "counted_long": 2}
+        calls |= {"counted_repeat": ROUNDS, "counted_aliased": 2 * ROUNDS, "counted_long": 2}
     counts = {name: times * per_call(guest.elf, name) for name, times in calls.items()}
     if alone:
         counts["counted_fault"] += ROUNDS  # The store begins twice.
@@ -62,7 +62,7 @@ def counts_of(qprof, *arguments):
 def count_whole_run(qprof, command, cpus=1):
     with qprof.start(*COUNT, "--", *command) as record:
         deadline = time.monotonic() + 60
-        while record.stdout.text.count("@") < cpus:
+        while record.stdout.text.count("~") < cpus:
             assert record.alive and time.monotonic() < deadline, record.stderr.text
             time.sleep(0.02)
         os.kill(record.pid, signal.SIGINT)
@@ -93,7 +93,7 @@ def test_vcpus_in_the_same_code_lose_no_count(qprof, version, accel):
 
 @pytest.mark.parametrize("version", qemu.VERSIONS)
 def test_counts_survive_flushes_and_restarts_for_io(qprof, version):
-    guest = counted_guest("x86_64", '-DCOUNTED_BLOCKS="8000"')
+    guest = counted_guest("x86_64", '-DCOUNTED_BLOCKS="5000"')
     command = [*qemu.command(guest, version, accel="tcg,tb-size=1"), "-icount", "shift=0"]
     assert expected(guest).items() <= count_whole_run(qprof, command).items()
 

@@ -49,12 +49,27 @@ AS_WRITTEN static void counted_repeat(void)
                      : "memory");
 }
 
+AS_WRITTEN static void counted_aliased(void)
+{
+    __asm__ volatile(FILLER);
+}
+
+/* Low memory is mapped to itself too. */
+INLINE void call_at_both_addresses(void (*function)(void))
+{
+    ((void (*)(void))((uintptr_t)function & 0x3fffffff))();
+    function();
+}
+
 /* Its instructions cross pages, and with COUNTED_BLOCKS it overflows a small code buffer. */
 AS_WRITTEN static void counted_long(void)
 {
     __asm__ volatile(".rept 3000; mov $1, %%eax; .endr" : : : "eax");
 #ifdef COUNTED_BLOCKS
-    __asm__ volatile(".rept " COUNTED_BLOCKS "; jmp 1f; 1: ; .endr");
+    __asm__ volatile(".rept " COUNTED_BLOCKS "; jmp 1f; 1: mov $1b - counted_long, %%eax; .endr"
+                     :
+                     :
+                     : "eax");
 #endif
 }
 #endif
@@ -70,11 +85,12 @@ AS_WRITTEN void counted_run(void)
 #endif
 #if defined(__x86_64__) || defined(__i386__)
         counted_repeat();
+        call_at_both_addresses(counted_aliased);
         if (round % 50 == 0)
             counted_long();
 #endif
     }
     counted_end();
-    console_print("@\n");
+    console_print("~\n");
     cpu_halt();
 }
