@@ -6,6 +6,7 @@
 #include "cmd/command.h"
 
 extern const Command command_report;
+extern const Command command_annotate;
 extern const Command command_diff;
 extern const Command command_dump;
 extern const Command command_export;

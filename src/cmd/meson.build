@@ -1,4 +1,5 @@
 command_sources += files(
+  'annotate.c',
   'command.c',
   'commands.c',
   'diff.c',

@@ -1,5 +1,6 @@
 #include "image/dwarf_reader.h"
 
+#include <dwarf.h>
 #include <gelf.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -8,6 +9,7 @@
 
 #include "image/address_ranges.h"
 #include "image/dwarf_unit.h"
+#include "image/inline_search.h"
 #include "image/truncation_guard.h"
 
 #define MAX_LANES 16
@@ -362,6 +364,28 @@ void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t
     g_array_sort(reader->tasks, compare_addresses);
     if (!end_reading(reader))
         g_clear_pointer(&reader->tasks, g_array_unref);
+}
+
+void dwarf_reader_find_inlined(DwarfReader *reader, const char *name, bool whole, GArray *addresses)
+{
+    if (!begin_reading(reader))
+        return;
+    InlineSearch search = {name, whole, addresses};
+    // Split units keep their names in their own files.
+    bool hopeful = reader->lane_count > 0 &&
+                   inline_search_may_find(&search, reader->lanes[0].context.line_sections.strings);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < reader->unit_ranges->len; i++) {
+        Dwarf_Die *entry = &g_array_index(reader->unit_ranges, AddressRange, i).entry;
+        uint8_t type = 0;
+        dwarf_cu_info(entry->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+        if ((hopeful || type == DW_UT_skeleton) && g_hash_table_add(seen, entry->cu)) {
+            inline_search_unit(&search, entry);
+            count_visit(reader);
+        }
+    }
+    if (!end_reading(reader))
+        g_array_set_size(addresses, 0);
 }
 
 char *dwarf_reader_missing_file(DwarfReader *reader)

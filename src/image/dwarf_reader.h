@@ -19,6 +19,11 @@ uint32_t dwarf_reader_lookup(DwarfReader *reader, uint64_t address,
 // Looks these addresses up on all cores, and keeps the answers until the next call.
 void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t count);
 
+// Appends an address in each inlined copy of the functions that are called `name`, without its
+// scopes; or, unless `whole`, whose name holds it. This may read every unit.
+void dwarf_reader_find_inlined(DwarfReader *reader, const char *name, bool whole,
+                               GArray *addresses);
+
 // The name of a .dwo file that is needed and cannot be found, or NULL. The caller frees it.
 // It tries the units that were read so far, and a sample of the others.
 char *dwarf_reader_missing_file(DwarfReader *reader);

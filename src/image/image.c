@@ -278,6 +278,41 @@ uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
     return depth;
 }
 
+GArray *image_find_inlined(Image *image, const char *name, bool whole)
+{
+    GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
+    g_mutex_lock(&image->naming_lock);
+    if (image->dwarf)
+        dwarf_reader_find_inlined(image->dwarf, name, whole, addresses);
+    g_mutex_unlock(&image->naming_lock);
+    return addresses;
+}
+
+static int compare_marks(const void *left, const void *right)
+{
+    const EncodingMark *a = left;
+    const EncodingMark *b = right;
+    return (a->address > b->address) - (a->address < b->address);
+}
+
+GArray *image_encoding_marks(Image *image)
+{
+    GArray *marks = g_array_new(false, false, sizeof(EncodingMark));
+    if (image_machine(image) != EM_ARM && image_machine(image) != EM_AARCH64)
+        return marks;
+    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(ElfSymbol));
+    elf_file_read_symbols(image->partner ? image->partner : image->file, SHT_SYMTAB, symbols);
+    for (guint i = 0; i < symbols->len; i++) {
+        const ElfSymbol *symbol = &g_array_index(symbols, ElfSymbol, i);
+        if (!symbol_is_mapping(symbol->name) || !code_map_find(&image->code, symbol->address))
+            continue;
+        EncodingMark mark = {symbol->address, symbol->name[1]};
+        g_array_append_val(marks, mark);
+    }
+    g_array_sort(marks, compare_marks);
+    return marks;
+}
+
 static void add_split_warning(Image *image, GPtrArray *warnings)
 {
     g_autofree char *missing = image->dwarf ? dwarf_reader_missing_file(image->dwarf) : NULL;

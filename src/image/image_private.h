@@ -36,5 +36,16 @@ const char *image_fingerprint(const Image *image);
 uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
                     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
 
+// An array of uint64_t; see dwarf_reader_find_inlined().
+GArray *image_find_inlined(Image *image, const char *name, bool whole);
+
+typedef struct {
+    uint64_t address;
+    char kind; // from here on: 'a' for Arm code, 't' for Thumb, 'x' for A64, 'd' for data
+} EncodingMark;
+
+// An ascending array of EncodingMark, from the mapping symbols of a file for Arm; else empty.
+GArray *image_encoding_marks(Image *image);
+
 // Appends a sentence for each reason why names or lines are missing.
 void image_add_warnings(Image *image, GPtrArray *warnings);

@@ -4,8 +4,7 @@
 
 #include "image/clones.h"
 
-// $a, $d, $t and $x mark where ARM and RISC-V code changes its encoding.
-static bool is_mapping_symbol(const char *name)
+bool symbol_is_mapping(const char *name)
 {
     if (name[0] != '$' || name[1] == '\0' || !strchr("adtx", name[1]))
         return false;
@@ -22,7 +21,7 @@ static bool is_candidate(const ElfSymbol *symbol, const CodeMap *code)
 {
     return (is_function(symbol) || symbol->type == STT_NOTYPE || symbol->type == STT_OBJECT) &&
            symbol->name[0] != '\0' && !g_str_has_prefix(symbol->name, ".L") &&
-           !is_mapping_symbol(symbol->name) && code_map_find(code, symbol->address);
+           !symbol_is_mapping(symbol->name) && code_map_find(code, symbol->address);
 }
 
 // Among aliases the highest wins.

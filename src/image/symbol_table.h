@@ -17,6 +17,9 @@ typedef struct {
     size_t count;
 } SymbolTable;
 
+// $a, $d, $t and $x mark where ARM and RISC-V code changes its encoding.
+bool symbol_is_mapping(const char *name);
+
 // Chooses among an array of ElfSymbols, which it reorders. Their names are borrowed.
 void symbol_table_build(SymbolTable *table, GArray *candidates, const CodeMap *code);
 void symbol_table_clear(SymbolTable *table);

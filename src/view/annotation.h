@@ -32,9 +32,10 @@ typedef struct {
     AnnotationRowKind kind;
     uint32_t depth; // of inlining; 0 in the function's own body
     const char *text;
-    const char *file; // of a source row or an instruction; NULL if unknown
-    uint32_t line;    // 0 if unknown
-    uint64_t address; // of an instruction, in its image; the running one if it has no image
+    const char *file;      // of a source row or an instruction; NULL if unknown
+    uint32_t line;         // 0 if unknown
+    uint64_t address;      // of an instruction, as it ran
+    uint64_t file_address; // in its image; the same if it has none
     // A row that is no instruction has the sum over the instructions that it heads.
     uint64_t self;
     uint64_t calls; // the weight under a call, or under a trap that was taken here
@@ -50,13 +51,13 @@ typedef struct {
 } AnnotationLine;
 
 typedef struct {
-    const char *name;  // in full
-    const char *file;  // NULL if unknown
-    const char *image; // NULL for a bucket, such as [unknown]
-    uint64_t self;     // with the code that was inlined into it
-    uint64_t total;    // with its callees. A sample counts once, here and in each row's `calls`
-    GArray *rows;      // of AnnotationRow, by address
-    GArray *lines;     // of AnnotationLine, by file and line
+    const char *name;    // in full
+    const char *file;    // NULL if unknown
+    const char *image;   // NULL for a bucket, such as [unknown]
+    uint64_t self;       // with the code that was inlined into it
+    uint64_t total;      // with its callees. A sample counts once, here and in each row's `calls`
+    GArray *rows;        // of AnnotationRow, by address
+    GArray *lines;       // of AnnotationLine, by file and line
     GPtrArray *warnings; // sentences: a binary or a source has changed, or is missing
     const char *note;    // how to read the weights, or NULL
     GStringChunk *strings;

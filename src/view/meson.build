@@ -1,4 +1,12 @@
 core_sources += files(
+  'annotation.c',
+  'annotation_output.c',
+  'annotation_rows.c',
+  'annotation_target.c',
+  'annotation_weights.c',
+  'annotator.c',
+  'code_part.c',
+  'code_spans.c',
   'diff_json.c',
   'diff_text.c',
   'dump.c',
@@ -9,5 +17,6 @@ core_sources += files(
   'report.c',
   'report_json.c',
   'report_text.c',
+  'source_files.c',
   'summary.c',
 )

@@ -1,0 +1,105 @@
+#include "cmd/commands.h"
+#include "cmd/view_options.h"
+#include "view/annotation_output.h"
+#include "view/summary.h"
+
+static GOptionGroup *annotate_flags_group(char ***source_folders)
+{
+    const GOptionEntry entries[] = {
+        {"source-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, source_folders,
+         "Look in this tree for sources that have moved; repeatable", "DIR"},
+        {NULL},
+    };
+    GOptionGroup *group = g_option_group_new("annotate", "Annotate:", "", NULL, NULL);
+    g_option_group_add_entries(group, entries);
+    return group;
+}
+
+static bool check_folders(char **folders, GError **error)
+{
+    for (; folders && *folders; folders++) {
+        if (!g_file_test(*folders, G_FILE_TEST_IS_DIR))
+            return error_set(error, ERROR_USAGE,
+                             "--source-dir: %s is not a folder; give the root of the sources",
+                             *folders);
+    }
+    return true;
+}
+
+static bool refuse_choice(const GArray *targets, const Selection *selection, const char *text,
+                          bool json, GError **error)
+{
+    if (!text)
+        return error_set(error, ERROR_FAILED, "there is no hottest function to annotate. %s",
+                         selection->counts.selected ? "No sample has a place in the code."
+                                                    : summary_why_empty(selection));
+    if (targets->len == 0)
+        return error_set(error, ERROR_FAILED,
+                         "no function matches '%s'; `qprof report --inline` lists those with "
+                         "samples, and for others -k must give the build that ran if it has moved",
+                         text);
+    g_autoptr(GString) list = g_string_new(NULL);
+    if (json) {
+        annotation_choices_json(targets, selection, list);
+        fputs(list->str, stdout);
+        g_string_truncate(list, 0);
+    }
+    annotation_choices_text(targets, selection, list);
+    return error_set(error, ERROR_USAGE, "%u functions match '%s'; give one of these:\n%s",
+                     targets->len, text, list->str);
+}
+
+static bool print(Annotator *annotator, const Selection *selection, const char *function,
+                  const ViewOptions *options, GError **error)
+{
+    g_autoptr(GArray) targets = annotation_targets_find(annotator, selection, function);
+    if (targets->len != 1)
+        return refuse_choice(targets, selection, function, options->json, error);
+    g_autoptr(Annotation) annotation = annotation_new_for(
+        annotator, selection, &g_array_index(targets, AnnotationTarget, 0), error);
+    if (!annotation)
+        return false;
+    for (guint i = 0; i < annotation->warnings->len; i++)
+        command_warn("%s", (const char *)annotation->warnings->pdata[i]);
+    g_autoptr(GString) text = g_string_new(NULL);
+    AnnotationStyle style = {options->full_names, command_wants_colour()};
+    if (options->json)
+        annotation_json(annotation, selection, text);
+    else
+        annotation_text(annotation, selection, &style, text);
+    fwrite(text->str, 1, text->len, stdout);
+    return true;
+}
+
+static bool annotate(int argc, char **argv, GError **error)
+{
+    g_auto(GStrv) source_folders = NULL;
+    g_auto(ViewOptions) options = {0};
+    GOptionGroup *groups[] = {annotate_flags_group(&source_folders), view_options_group(&options),
+                              NULL};
+    if (!command_parse(&command_annotate, "[[FILE:]FUNCTION[@ADDRESS]]",
+                       "qprof annotate page_fault", groups, &argc, &argv, error))
+        return false;
+    int first = argc > 1 && g_str_equal(argv[1], "--") ? 2 : 1;
+    if (argc > first + 1)
+        return error_set(error, ERROR_USAGE,
+                         "unexpected argument '%s': `qprof annotate` shows one function, and takes "
+                         "the recording with -i",
+                         argv[first + 1]);
+    g_auto(View) view = {0};
+    if (!check_folders(source_folders, error) || !view_open(&view, &options, error))
+        return false;
+    g_autoptr(Annotator) annotator = annotator_new(&(AnnotatorOptions){
+        (const char *const *)options.kernels, (const char *const *)options.symbol_dirs,
+        (const char *const *)source_folders});
+    return print(annotator, view.selection, argc > first ? argv[first] : NULL, &options, error);
+}
+
+static int run_annotate(int argc, char **argv)
+{
+    g_autoptr(GError) error = NULL;
+    return annotate(argc, argv, &error) ? EXIT_DONE : command_fail(error);
+}
+
+const Command command_annotate = {
+    "annotate", "Show a function's source and instructions with their samples", run_annotate};
