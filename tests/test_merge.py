@@ -23,7 +23,8 @@ def parts(tmp_path_factory):
         "arm": (bare.guest("recursion", arch="aarch64"),),
     }
     for name, (guest, *flags) in plans.items():
-        recorder.run("record", "-o", name, "-k", guest.elf, "-d", 0.5, *flags, "--",
+        kernel = shutil.copy(guest.elf, tmp_path_factory.mktemp(name) / "kernel")
+        recorder.run("record", "-o", name, "-k", kernel, "-d", 0.5, *flags, "--",
                      *qemu.command(guest))
     with qemu.Machine(bare.guest("recursion")) as machine:
         recorder.run("record", "-o", "bounded", "--qmp", machine.qmp, "--start-on", "x",
@@ -54,9 +55,9 @@ def test_the_parts_add_up(qprof, names):
 
 
 def test_one_part_keeps_its_lines_and_addresses(qprof):
-    merge(qprof, "calls")
+    merge(qprof, "recursion")
     for by in ("line", "address"):
-        assert qprof.report("--by", by) == qprof.report("--by", by, "-i", "calls")
+        assert qprof.report("--by", by) == qprof.report("--by", by, "-i", "recursion")
 
 
 def test_the_parts_lie_end_to_end(qprof):
