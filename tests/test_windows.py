@@ -144,7 +144,8 @@ def test_the_console_stays_interactive(qprof):
     command[command.index("stdio")] = "mon:stdio"
     script = ["sh", "-c", 'test -t 0 && test -t 1 && test -t 2 && exec "$@"', "sh",
               "qemu-system-x86_64", *command[1:]]
-    flags = ["--start-on", "ready", "--stop-on", "VM status"]
+    # qprof shows the pattern, which must not pass for the guest's line.
+    flags = ["--start-on", "read[y]", "--stop-on", "VM status"]
     with contextlib.closing(Console(qprof, script, flags)) as console:
         console.expect(b"ready")
         time.sleep(0.3)

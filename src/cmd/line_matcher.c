@@ -23,6 +23,9 @@ void line_matcher_end_line(LineMatcher *matcher)
 {
     try_patterns(matcher, 0);
     matcher->lines++;
+    if (memchr(matcher->reported, true, sizeof matcher->reported))
+        matcher->report(matcher->context, &(LineMatch){matcher->grown_ns, matcher->lines,
+                                                       matcher->stream, LINE_ENDED});
     matcher->length = 0;
     matcher->escape = ESCAPE_NONE;
     matcher->unsettled = false;

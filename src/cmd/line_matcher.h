@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 #define LINE_PATTERNS 2
+// In place of a pattern: a line that matched has ended.
+#define LINE_ENDED LINE_PATTERNS
 
 typedef struct {
     int64_t time_ns;

@@ -9,6 +9,8 @@
 #define STEP_NS (20 * NS_PER_MS)
 #define START_STEP_NS (500 * NS_PER_US)
 #define STOP_STEP_NS (4 * NS_PER_MS)
+// A guest that is ended at its stop mark would leave that line, often its result, unfinished.
+#define LINE_END_PATIENCE_NS (250 * NS_PER_MS)
 #define FIRST_REMINDER_NS (10 * NS_PER_SECOND)
 
 G_STATIC_ASSERT(WINDOW_EDGES == LINE_PATTERNS);
@@ -27,6 +29,7 @@ struct Window {
     Mark marks[WINDOW_EDGES];
     LineWatch *lines;
     LineMatch start_line;
+    int64_t linger_until_ns; // for the rest of the stop mark's line
     int64_t looked_ns;
     int64_t waiting_since_ns;
     int64_t reminded_ns;
@@ -170,8 +173,14 @@ static void look_for_lines(Window *window)
     while (window->lines && line_watch_next(window->lines, &match)) {
         if (match.line == window->start_line.line && match.stream == window->start_line.stream)
             continue;
-        if (note_mark(window, match.pattern, match.time_ns) && match.pattern == WINDOW_START)
+        if (match.pattern == LINE_ENDED)
+            window->linger_until_ns = 0;
+        else if (!note_mark(window, match.pattern, match.time_ns))
+            continue;
+        if (match.pattern == WINDOW_START)
             window->start_line = match;
+        else if (match.pattern == WINDOW_STOP)
+            window->linger_until_ns = match.time_ns + LINE_END_PATIENCE_NS;
     }
 }
 
@@ -220,7 +229,7 @@ static bool is_ending(Window *window)
     look_for_marks(window);
     if (window->ending)
         return true;
-    if (window->marks[WINDOW_STOP].time_ns)
+    if (window->marks[WINDOW_STOP].time_ns && clock_now_ns() >= window->linger_until_ns)
         window->ending = "the stop mark came";
     else if (interrupt_requested())
         window->ending = "qprof was interrupted";
@@ -231,6 +240,8 @@ static bool is_ending(Window *window)
 
 static const char *why_ended(const Window *window)
 {
+    if (window->marks[WINDOW_STOP].time_ns)
+        return "the stop mark came";
     return window->ending ? window->ending : "the guest ended";
 }
 
@@ -262,7 +273,7 @@ static SessionStatus explain_no_start(Window *window, GError **error)
 static SessionStatus wait_for_start(Window *window, GError **error)
 {
     const Mark *start = &window->marks[WINDOW_START];
-    while (!is_ending(window)) {
+    while (!is_ending(window) && !window->marks[WINDOW_STOP].time_ns) {
         int64_t now_ns = clock_now_ns();
         int64_t until_ns = now_ns + START_STEP_NS;
         if (!is_pending(window, WINDOW_START)) {
@@ -314,7 +325,7 @@ bool window_is_open(Window *window, int64_t *next_look_ns)
     }
     remind(window, WINDOW_STOP);
     *next_look_ns =
-        MIN(end_ns, now_ns + (is_pending(window, WINDOW_STOP) ? STOP_STEP_NS : STEP_NS));
+        MIN(end_ns, now_ns + (window->marks[WINDOW_STOP].awaited ? STOP_STEP_NS : STEP_NS));
     return true;
 }
 
@@ -330,11 +341,11 @@ bool window_admits(Window *window, const Sample *sample)
 char *window_close(Window *window, Recorder *recorder)
 {
     Session *session = window->session;
-    // Where qprof chose the end, a line that comes while it lets go of the guest is too late.
-    if (window->lines && window->ending && !window->host_command.ended)
-        line_watch_catch_up(window->lines);
-    else
+    // Where qprof chose the end, a mark that comes while it lets go of the guest is too late.
+    if (!window->ending || window->host_command.ended)
         look_a_last_time(window);
+    else if (window->lines)
+        line_watch_catch_up(window->lines);
 
     if (window->marks[WINDOW_START].time_ns)
         recorder_add_mark(recorder, 0, "start");
