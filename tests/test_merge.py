@@ -12,11 +12,10 @@ from harness.qprof import Qprof
 @pytest.fixture(scope="module")
 def parts(tmp_path_factory):
     recorder = Qprof(tmp_path_factory.mktemp("parts"))
-    marks = ("--start-on", "ready")
     plans = {
-        "calls": (bare.guest("calls"), "-F", 4000, *marks),
+        "calls": (bare.guest("calls"), "-F", 4000),
         "recursion": (bare.guest("recursion"), "-F", 4000),
-        "slow": (bare.guest("recursion"), "-F", 1000, *marks),
+        "slow": (bare.guest("recursion"), "-F", 1000),
         "rebuilt": (bare.guest("recursion", "cfi"), "-F", 4000),
         "gdb": (bare.guest("recursion"), "--sampler", "gdb"),
         "counts": (bare.guest("recursion"), "-e", "instructions"),
@@ -24,8 +23,8 @@ def parts(tmp_path_factory):
     }
     for name, (guest, *flags) in plans.items():
         kernel = shutil.copy(guest.elf, tmp_path_factory.mktemp(name) / "kernel")
-        recorder.run("record", "-o", name, "-k", kernel, "-d", 0.5, *flags, "--",
-                     *qemu.command(guest))
+        recorder.run("record", "-o", name, "-k", kernel, "-d", 0.5, "--start-on", guest.ready,
+                     *flags, "--", *qemu.command(guest))
     with qemu.Machine(bare.guest("recursion")) as machine:
         recorder.run("record", "-o", "bounded", "--qmp", machine.qmp, "--start-on", "x",
                      "--stop-on", "x", "--", "sh", "-c", "echo x; sleep 0.5; echo x")
@@ -57,7 +56,10 @@ def test_the_parts_add_up(qprof, names):
 def test_one_part_keeps_its_lines_and_addresses(qprof):
     merge(qprof, "recursion")
     for by in ("line", "address"):
-        assert qprof.report("--by", by) == qprof.report("--by", by, "-i", "recursion")
+        part = qprof.report("--by", by, "-i", "recursion")
+        # A start without a stop is dropped, and a warning gains the part's name.
+        assert {**qprof.report("--by", by), "marks": part["marks"], "warnings": []} == {
+            **part, "warnings": []}
 
 
 def test_the_parts_lie_end_to_end(qprof):
