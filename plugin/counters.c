@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "sample/channel.h"
 
 #define CHUNK_COUNTERS 8192U
 #define MAX_CHUNKS 512U
@@ -93,14 +94,19 @@ Counter *counters_find(const CountedRun *run)
     return counter;
 }
 
-static void add_one(unsigned index, void *own)
+static void add_one(unsigned cpu, void *own)
 {
-    ((uint64_t *)own)[(size_t)counters_cpu(index) * CHUNK_COUNTERS]++;
+    ((uint64_t *)own)[(size_t)cpu * CHUNK_COUNTERS]++;
+}
+
+static void add_one_checked(unsigned index, void *own)
+{
+    add_one(counters_cpu(index), own);
 }
 
 void counters_add(Counter *counter, unsigned cpu)
 {
-    add_one(cpu, counter->own);
+    add_one_checked(cpu, counter->own);
 }
 
 void counters_place(Counter *counter, QemuInstruction *instruction)
@@ -111,8 +117,10 @@ void counters_place(Counter *counter, QemuInstruction *instruction)
         qemu.on_instruction_inline(instruction, QEMU_ADD, word, 1);
     else if (cpu_limit == 1) // API 1's inline add has one word for all vCPUs, and is not atomic
         qemu.on_instruction_add(instruction, QEMU_ADD, counter->own, 1);
-    else
+    else if (qemu.api == 1 && cpu_limit < CHANNEL_MAX_CPUS) // its index is true, and in range
         qemu.on_instruction(instruction, add_one, 0, counter->own);
+    else
+        qemu.on_instruction(instruction, add_one_checked, 0, counter->own);
 }
 
 static void collect_chunk(Chunk *chunk, uint32_t from, uint32_t to, Count *count)
