@@ -19,7 +19,7 @@ VERSION = "10.0"
 PAIRS = 20
 BOOTS = 7  # The fewest that make 20 different pairs.
 SUBJECT = "shares_subject"
-DEMO_RUNS = 5
+DEMO_RUNS = 3
 FIXES = {
     "regions=tree": "regions_find_in_list",
     "zones=arithmetic": "zones_find_by_scan",
@@ -36,7 +36,8 @@ def new_path(qprof: Qprof) -> Path:
 def record_shares(qprof: Qprof, option: str, seconds: float) -> Path:
     guest = bare.guest(f"shares {option}")
     path = new_path(qprof)
-    qprof.run("record", "-o", path, "-D", 0.3, "-d", seconds, "--", *qemu.command(guest, VERSION))
+    window = ("--start-on", guest.ready, "-d", str(seconds))
+    qprof.run("record", "-o", path, *window, "--", *qemu.command(guest, VERSION))
     return path
 
 
@@ -46,8 +47,9 @@ def record_demo(qprof: Qprof, option: str) -> Path:
         "DEMO_DIR": str(qprof.folder / "demo"),
         "PATH": f"{qemu.binary(VERSION).parent}:{os.environ['PATH']}",
     }
-    command = (ROOT / "demo" / "run", f"runs={DEMO_RUNS}", "idle=1", *option.split())
-    qprof.run("record", "-o", path, "--", *command, env=env)
+    command = [str(ROOT / "demo" / "run"), "idle=1", *option.split()]
+    window = ("--start-on", "run 1 begins", "--stop-on", f"run {DEMO_RUNS} ends")
+    qprof.run("record", "-o", path, *window, "--", *command, env=env)
     return path
 
 
