@@ -1,5 +1,6 @@
 """Modules in Debian's kernel: tcrypt's init code times a hash that another module provides."""
 
+import json
 import lzma
 import shlex
 from pathlib import Path
@@ -71,6 +72,9 @@ def test_modules_get_names_lines_and_callers(boot, qprof, tmp_path, arch):
     hottest = report["functions"][0]
     assert hottest["name"].startswith("keccakf")
     assert hottest["file"].endswith("crypto/sha3_generic.c")
+    code = json.loads(qprof.run("annotate", "--json", "crypto_sha3_update").stdout)["rows"]
+    assert any("memcpy>" in (row["text"] or "") for row in code), code
+    assert any(row["calls"] and (row["file"] or "").endswith("sha3_generic.c") for row in code)
     # keccakf exists only as inlined code.
     assert any(stack[-2:] == ("keccakf", "keccakf_round") for stack in qprof.folded("--inline"))
     assert not any("keccakf" in stack for stack in qprof.folded())
