@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "profile/workload.h"
 
 // Enough to estimate a variance, while each still spans many scheduler slices of a short run.
 #define BATCHES 50
@@ -18,7 +19,7 @@ typedef struct {
     double weights[BATCHES];
 } Batches;
 
-// The stretches of a recording between marks. A merged one has several.
+// A Workload, without the time for which qprof paused it.
 typedef struct {
     uint32_t count;
     double seconds; // together
@@ -49,23 +50,11 @@ bool tally_counts_instructions(const Profile *profile)
 static Runs find_runs(const Selection *selection)
 {
     const Profile *profile = selection->profile;
-    const ProfileMark *start = NULL;
-    Runs runs = {0};
-    for (uint32_t i = 0; i < profile->mark_count; i++) {
-        const ProfileMark *mark = &profile->marks[i];
-        if (strcmp(mark->name, "start") == 0) {
-            if (start)
-                return (Runs){0};
-            start = mark;
-        } else if (start && strcmp(mark->name, "stop") == 0) {
-            runs.count++;
-            runs.seconds += ((double)mark->time_ns - (double)start->time_ns) / NS_PER_SECOND;
-            start = NULL;
-        }
-    }
-    runs.seconds -= (double)profile->totals.paused_ns / NS_PER_SECOND;
-    bool partial = start || selection->filter->from_ns || selection->filter->to_ns;
-    return partial || runs.seconds <= 0 ? (Runs){0} : runs;
+    Workload workload = workload_of(profile);
+    double seconds =
+        ((double)workload.length_ns - (double)profile->totals.paused_ns) / NS_PER_SECOND;
+    bool partial = selection->filter->from_ns || selection->filter->to_ns;
+    return partial || !workload.runs || seconds <= 0 ? (Runs){0} : (Runs){workload.runs, seconds};
 }
 
 // What a weight of 1 stands for in one run.
