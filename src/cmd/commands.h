@@ -16,6 +16,7 @@ extern const Command command_qemu_args;
 extern const Command command_qprofiler; // a program of its own, so not in the table
 extern const Command command_record;
 extern const Command command_symbolize;
+extern const Command command_top;
 
 // Fails with ERROR_USAGE, suggesting the nearest name, if there is no such command.
 const Command *commands_find(const char *name, GError **error);

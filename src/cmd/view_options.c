@@ -20,7 +20,8 @@ void view_options_clear(ViewOptions *options)
     g_free(options->mode);
 }
 
-GOptionGroup *view_options_group(ViewOptions *options)
+// `left_out` names flags, and ends with NULL.
+static GOptionGroup *group_without(ViewOptions *options, const char *const *left_out)
 {
     // GOption's FILENAME kinds take any bytes, in any locale; its STRING kinds do not.
     const GOptionEntry entries[] = {
@@ -51,8 +52,22 @@ GOptionGroup *view_options_group(ViewOptions *options)
         {NULL},
     };
     GOptionGroup *group = g_option_group_new("view", "Viewing:", "", NULL, NULL);
-    g_option_group_add_entries(group, entries);
+    for (const GOptionEntry *entry = entries; entry->long_name; entry++) {
+        if (!g_strv_contains(left_out, entry->long_name))
+            g_option_group_add_entries(group, (const GOptionEntry[]){*entry, {NULL}});
+    }
     return group;
+}
+
+GOptionGroup *view_options_group(ViewOptions *options)
+{
+    return group_without(options, (const char *const[]){NULL});
+}
+
+GOptionGroup *view_options_live_group(ViewOptions *options)
+{
+    return group_without(options,
+                         (const char *const[]){"input", "kernel", "symbol-dir", "time", NULL});
 }
 
 bool view_options_take_operand(ViewOptions *options, int argc, char **argv, GError **error)

@@ -25,6 +25,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ViewOptions, view_options_clear)
 
 // For command_parse().
 GOptionGroup *view_options_group(ViewOptions *options);
+// Only the flags that mean something without a recording.
+GOptionGroup *view_options_live_group(ViewOptions *options);
 
 // For a command without operands of its own: takes the one that may stand for -i FILE.
 bool view_options_take_operand(ViewOptions *options, int argc, char **argv, GError **error);

@@ -457,7 +457,11 @@ char **image_set_finish(ImageSet *set)
     g_mutex_lock(&set->lock);
     choose_all_owners(set);
     g_mutex_unlock(&set->lock);
+    return image_set_warnings(set);
+}
 
+char **image_set_warnings(ImageSet *set)
+{
     GPtrArray *warnings = g_ptr_array_new();
     add_placement_warnings(set, warnings);
     add_twin_warnings(set, warnings);

@@ -75,3 +75,6 @@ ImageInfo image_set_describe(ImageSet *set, uint32_t index);
 // Call after the last page. Settles the placements, and returns what the user should know about
 // files that matched nothing or matched badly. Free it with g_strfreev().
 char **image_set_finish(ImageSet *set);
+
+// The same warnings as things stand, while pages may still come.
+char **image_set_warnings(ImageSet *set);

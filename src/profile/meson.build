@@ -1,4 +1,5 @@
 core_sources += files(
+  'live.c',
   'load.c',
   'load_functions.c',
   'load_names.c',

@@ -1,0 +1,337 @@
+// `qprof top`: its flags, and the thread that samples.
+#include "cmd/top/top.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cmd/commands.h"
+#include "cmd/host_command.h"
+#include "cmd/interrupt.h"
+#include "cmd/progress.h"
+#include "cmd/session_options.h"
+#include "cmd/top/console.h"
+#include "cmd/top/display.h"
+#include "cmd/view_options.h"
+#include "qemu/terminal.h"
+
+#define STEP_NS (50 * NS_PER_MS)
+#define SHORTEST_SECONDS 0.1
+#define DEFAULT_INTERVAL_SECONDS 1
+#define DEFAULT_WINDOW_SECONDS 10
+#define DEFAULT_ROWS 20
+#define DEFAULT_CONSOLE "qprof.console"
+#define FAILURE_LINES 20
+#define SHOWING_NICENESS 5
+
+// As typed.
+typedef struct {
+    char *duration;
+    char *delay;
+    char *interval;
+    char *window;
+    char *sort;
+    char *limit;
+    char *output;
+    char *console;
+    char **source_dirs;
+    gboolean plain;
+} TopFlags;
+
+static void top_flags_clear(TopFlags *flags)
+{
+    char *texts[] = {flags->duration, flags->delay, flags->interval, flags->window,
+                     flags->sort,     flags->limit, flags->output,   flags->console};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        g_free(texts[i]);
+    g_strfreev(flags->source_dirs);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TopFlags, top_flags_clear)
+
+typedef struct {
+    Top top;
+    SessionOptions options;
+    char **host_arguments;
+    const char *command_line;
+    int64_t duration_ns; // 0 for no limit
+    int64_t delay_ns;
+    int64_t window_ns;
+    bool on_screen;
+
+    Session *session;
+    HostCommand host_command;
+    GError *showing_error;
+} Run;
+
+static GOptionGroup *top_flags_group(TopFlags *flags)
+{
+    const GOptionEntry entries[] = {
+        {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &flags->duration,
+         "Quit after this long, as 5, 500ms or 2m", "TIME"},
+        {"delay", 'D', 0, G_OPTION_ARG_FILENAME, &flags->delay, "Wait this long first", "TIME"},
+        {"interval", 0, 0, G_OPTION_ARG_FILENAME, &flags->interval,
+         "The time between tables (default: " G_STRINGIFY(DEFAULT_INTERVAL_SECONDS) ")", "TIME"},
+        {"window", 0, 0, G_OPTION_ARG_FILENAME, &flags->window,
+         "How far a table looks back (default: " G_STRINGIFY(
+             DEFAULT_WINDOW_SECONDS) "; a plain one, to the last)",
+         "TIME"},
+        {"sort", 0, 0, G_OPTION_ARG_FILENAME, &flags->sort, "self (the default) or total", "ORDER"},
+        {"plain", 0, 0, G_OPTION_ARG_NONE, &flags->plain,
+         "Print one table after another, as when not on a terminal", NULL},
+        {"limit", 0, 0, G_OPTION_ARG_FILENAME, &flags->limit,
+         "Rows in a plain table; 0 for all (default: " G_STRINGIFY(DEFAULT_ROWS) ")", "N"},
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &flags->output,
+         "Where the w key saves a recording, or the last plain table goes", "FILE"},
+        {"console", 0, 0, G_OPTION_ARG_FILENAME, &flags->console,
+         "Where the command's output goes (default: " DEFAULT_CONSOLE ")", "FILE"},
+        {"source-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->source_dirs,
+         "Look for sources that have moved in this tree; repeatable", "DIR"},
+        {NULL},
+    };
+    GOptionGroup *group = g_option_group_new("top", "Live view:", "", NULL, NULL);
+    g_option_group_add_entries(group, entries);
+    return group;
+}
+
+// Without a text, *ns keeps its default.
+static bool parse_time(const char *flag, const char *text, double least, int64_t *ns,
+                       GError **error)
+{
+    double seconds = 0;
+    if (!text)
+        return true;
+    if (!command_parse_seconds(flag, text, &seconds, error))
+        return false;
+    *ns = (int64_t)(seconds * NS_PER_SECOND);
+    return seconds >= least ||
+           error_set(error, ERROR_USAGE, "%s must be at least %g s", flag, least);
+}
+
+static bool resolve_flags(const TopFlags *flags, const ViewOptions *view, Run *run, GError **error)
+{
+    static const char *const orders[] = {
+        [BREAKDOWN_BY_SELF] = "self", [BREAKDOWN_BY_TOTAL] = "total", NULL};
+    Top *top = &run->top;
+    run->on_screen = !flags->plain && !view->json && display_is_possible();
+    top->consume = !run->on_screen && !flags->window;
+    top->interval_ns = DEFAULT_INTERVAL_SECONDS * NS_PER_SECOND;
+    run->window_ns = top->consume ? INT64_MAX : DEFAULT_WINDOW_SECONDS * NS_PER_SECOND;
+    int order = BREAKDOWN_BY_SELF;
+    double limit = 0;
+    if (!parse_time("--duration", flags->duration, SHORTEST_SECONDS, &run->duration_ns, error) ||
+        !parse_time("--delay", flags->delay, 0, &run->delay_ns, error) ||
+        !parse_time("--interval", flags->interval, SHORTEST_SECONDS, &top->interval_ns, error) ||
+        !parse_time("--window", flags->window, SHORTEST_SECONDS, &run->window_ns, error) ||
+        !command_parse_choice("--sort", flags->sort, orders, &order, error) ||
+        !session_flags_number("--limit", flags->limit, 0, UINT32_MAX, view->json ? 0 : DEFAULT_ROWS,
+                              &limit, error) ||
+        !view_options_filter(view, &top->filter, error))
+        return false;
+    top->report =
+        (ReportOptions){.order = order, .limit = (uint32_t)limit, .full_names = view->full_names};
+    top->source_folders = (const char *const *)flags->source_dirs;
+    top->json = view->json;
+    top->output = flags->output;
+    if (run->options.guest.command || run->host_arguments)
+        top->console = flags->console ? flags->console : DEFAULT_CONSOLE;
+    else if (flags->console)
+        return error_set(error, ERROR_USAGE, "--console needs a command after --");
+    return !top->output || recorder_check_path(top->output, error);
+}
+
+static bool check_event(const char *event, GError **error)
+{
+    return !event || g_str_equal(event, "time") ||
+           error_set(error, ERROR_USAGE,
+                     "--event: top shows time alone; count %s with `qprof record`", event);
+}
+
+static bool open_session(Run *run, GError **error)
+{
+    const char *path = run->top.console;
+    Console console;
+    if (path) {
+        command_note("the command's output goes to %s", path);
+        if (!console_divert(&console, path, error))
+            return false;
+    }
+    run->session = session_open(&run->options, error);
+    bool opened =
+        run->session && (!run->host_arguments ||
+                         host_command_start(&run->host_command, run->host_arguments, error));
+    if (!path)
+        return opened;
+    console_restore(&console);
+    g_auto(GStrv) lines = opened ? NULL : console_tail(path, FAILURE_LINES);
+    for (char **line = lines; line && *line; line++)
+        fprintf(stderr, "%s\n", *line);
+    return opened;
+}
+
+// The pages stay in the collector's atlas.
+static void skip_page(void *live, const CodePage *page)
+{
+}
+
+static void add_sample(void *live, const Sample *sample)
+{
+    live_add_sample(live, sample);
+}
+
+static bool start_sampling(Run *run, GError **error)
+{
+    Session *session = run->session;
+    int64_t begin_ns = clock_now_ns() + run->delay_ns;
+    if (run->delay_ns && !guest_release(session->guest, error))
+        return false;
+    while (clock_now_ns() < begin_ns && !interrupt_requested()) {
+        if (session_run(session, MIN(begin_ns, clock_now_ns() + STEP_NS), error) != SESSION_GOING)
+            return error_set(error, ERROR_FAILED, "the guest ended before --delay was over");
+    }
+    RecordingSetup setup = session->setup;
+    setup.command_line = run->command_line;
+    run->top.live = live_new(&setup, session->images, collector_atlas(session->collector)->data,
+                             run->window_ns);
+    run->top.notes = session->notes;
+    if (!session_start(session, &(SampleSink){run->top.live, skip_page, add_sample}, error))
+        return false;
+    run->top.end_ns = run->duration_ns ? session->start_ns + run->duration_ns : INT64_MAX;
+    return true;
+}
+
+static void *show(void *data)
+{
+    Run *run = data;
+    // Where the two threads share a core, a sample comes first.
+    id_t thread = (id_t)gettid();
+    setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + SHOWING_NICENESS);
+    (run->on_screen ? top_screen_run : top_plain_run)(&run->top, &run->showing_error);
+    run->top.returned = true;
+    return NULL;
+}
+
+static void publish(Run *run)
+{
+    live_publish(run->top.live, clock_now_ns() - run->session->start_ns, &run->session->totals);
+}
+
+// Returns whether to go on.
+static bool attend(Run *run)
+{
+    Top *top = &run->top;
+    if (top->ready_to_suspend) {
+        display_suspend();
+        // The gap would count as time without samples.
+        if (!top->ended && session_run(run->session, clock_now_ns(), NULL) == SESSION_GOING) {
+            publish(run);
+            live_reset(top->live);
+        }
+        top->ready_to_suspend = false;
+    }
+    return !top->returned && !interrupt_requested() && clock_now_ns() < top->end_ns;
+}
+
+// Returns why it ended.
+static const char *sample(Run *run, GError **error)
+{
+    while (attend(run)) {
+        SessionStatus status =
+            session_run(run->session, MIN(run->top.end_ns, clock_now_ns() + STEP_NS), error);
+        if (status != SESSION_GOING)
+            return status == SESSION_FAILED ? "sampling failed; q says why" : "the guest has ended";
+        if (host_command_ended(&run->host_command))
+            return "the command has ended";
+        publish(run);
+        run->top.guest_paused = run->session->guest_paused;
+    }
+    return "quitting";
+}
+
+static void leave_guest(Run *run)
+{
+    // Letting go of a started guest restores the streams as they were while they were diverted.
+    Terminal terminal;
+    terminal_save(&terminal);
+    session_leave_guest(run->session);
+    if (run->top.console)
+        terminal_restore(&terminal);
+}
+
+static bool sample_and_show(Run *run, GError **error)
+{
+    Top *top = &run->top;
+    GThread *showing = g_thread_new("showing", show, run);
+    g_autoptr(GError) failure = NULL;
+    const char *why = sample(run, &failure);
+    leave_guest(run);
+    publish(run);
+    top->ended = why;
+    // The last table stays on the screen, to be read or saved.
+    while (attend(run))
+        clock_sleep_until(clock_now_ns() + STEP_NS);
+    top->leaving = true;
+    g_thread_join(showing);
+    if (!failure)
+        failure = g_steal_pointer(&run->showing_error);
+    if (!failure)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return false;
+}
+
+static bool watch(Run *run, GError **error)
+{
+    if (!open_session(run, error))
+        return false;
+    interrupt_catch();
+    progress_begin(run->session);
+    if (!start_sampling(run, error) || (run->on_screen && !display_open(error)))
+        return false;
+    run->top.report.unicode = run->on_screen && display_has_unicode();
+    bool done = sample_and_show(run, error);
+    if (run->on_screen)
+        display_close();
+    progress_end(run->session);
+    g_auto(GStrv) warnings = image_set_finish(run->session->images);
+    for (char **warning = warnings; *warning; warning++)
+        command_warn("%s", *warning);
+    return done;
+}
+
+static void run_clear(Run *run)
+{
+    g_autoptr(GError) failure = NULL;
+    if (run->host_arguments && !host_command_finish(&run->host_command, &failure) &&
+        !interrupt_requested())
+        command_warn("%s: %s", run->host_arguments[0], failure->message);
+    if (run->session && run->session->guest)
+        leave_guest(run);
+    g_clear_pointer(&run->session, session_free);
+    g_clear_pointer(&run->top.live, live_free);
+    g_clear_error(&run->showing_error);
+    filter_clear(&run->top.filter);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Run, run_clear)
+
+static int run_top(int argc, char **argv)
+{
+    g_autofree char *arguments = g_strjoinv(" ", argv);
+    g_autofree char *command_line = g_strconcat("qprof ", arguments, NULL);
+    g_auto(SessionFlags) session_flags = {0};
+    g_auto(TopFlags) flags = {0};
+    g_auto(ViewOptions) view = {0};
+    GOptionGroup *groups[] = {session_flags_guest_group(&session_flags),
+                              session_flags_sampling_group(&session_flags), top_flags_group(&flags),
+                              view_options_live_group(&view), NULL};
+    g_autoptr(GError) error = NULL;
+    g_auto(Run) run = {.command_line = command_line};
+    bool done = command_parse(&command_top, "[-- COMMAND...]", "qprof top -k Kernel -- make run",
+                              groups, &argc, &argv, &error) &&
+                session_flags_resolve(&session_flags, argc, argv, &run.options, &run.host_arguments,
+                                      &error) &&
+                check_event(session_flags.event, &error) &&
+                resolve_flags(&flags, &view, &run, &error) && watch(&run, &error);
+    return done ? EXIT_DONE : command_fail(error);
+}
+
+const Command command_top = {"top", "Show where the time goes, live", run_top};
