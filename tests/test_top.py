@@ -13,7 +13,7 @@ import pytest
 from harness import bare, qemu, truth
 from harness.tmux import PROMPT, Terminal
 
-ROW = r"^ +([\d.]+)% +([\d.]+)% +\d+ +[▏-█]* +(\S+)"
+ROW = r"^ +([\d.]+)% +([\d.]+)% +\d+ +[█-▏]* +(\S+)"
 COLOUR = r"\x1b\[[\d;]*3[1-6]m"
 
 
