@@ -90,7 +90,7 @@ def test_the_keys_lead_through_a_profile(top, terminal, qprof, machine):
     terminal.press("i")
     terminal.wait_for("^ Sampler +direct")
     terminal.press(*["Left"] * 5, "r")
-    terminal.wait_for(r"^qprof top  direct sampler, \d+ Hz, last 0\.\d s(.|\n)*/ find")
+    terminal.wait_for(r"^qprof top  direct sampler, \d+ Hz, last 0\.\d s(.|\n)*/ filter")
     assert machine.owner.status() == "running"
 
 

@@ -109,16 +109,16 @@ static char *footer_new(const Screen *screen)
     PageKind kind = here(screen)->kind;
     const char *always = HINT("p", "pause") HINT("r", "reset") HINT("w", "write") HINT("q", "quit");
     if (kind != PAGE_OF_FUNCTIONS)
-        return g_strconcat(
-            HINT("?", "help") HINT("Esc", "back"),
-            kind == PAGE_OF_NEIGHBOURS ? HINT("Enter", "follow") HINT("a", "annotate") : "", always,
-            NULL);
+        return g_strconcat(HINT("?", "help") HINT("Esc", "back"),
+                           kind == PAGE_OF_NEIGHBOURS ? HINT("Enter", "follow") HINT("a", "code")
+                                                      : "",
+                           always, NULL);
     if (*search)
         return g_strdup_printf(CYAN "Filter: %s  " HINT("Esc", "all") HINT("Enter", "calls")
-                                   HINT("a", "annotate") "%s",
+                                   HINT("a", "code") "%s",
                                search, always);
-    return g_strconcat(HINT("?", "help") HINT("Enter", "calls") HINT("a", "annotate")
-                           HINT("s", "sort") HINT("/", "find"),
+    return g_strconcat(HINT("?", "help") HINT("Enter", "calls") HINT("a", "code") HINT("s", "sort")
+                           HINT("/", "filter"),
                        always, NULL);
 }
 
