@@ -146,7 +146,7 @@ def test_no_colour_and_no_control_codes(top, terminal, machine, qprof, tmp_path)
 
 def test_a_started_guest_has_its_console_on_a_page(terminal, qprof, tmp_path):
     before = modes(terminal)
-    terminal.enter(qprof.program, "top", "--interval", 0.2, "--", "timeout", "--foreground", 100,
+    terminal.enter(qprof.program, "top", "--interval", 0.2, "-d", 100, "--",
                    *qemu.command(bare.guest("recursion")))
     assert "plugin sampler" in terminal.wait_for(ROW)
     console = tmp_path / "qprof.console"
