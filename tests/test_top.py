@@ -149,10 +149,9 @@ def test_a_started_guest_has_its_console_on_a_page(terminal, qprof, tmp_path):
     terminal.enter(qprof.program, "top", "--interval", 0.2, "-d", 100, "--",
                    *qemu.command(bare.guest("recursion")))
     assert "plugin sampler" in terminal.wait_for(ROW)
-    console = tmp_path / "qprof.console"
     terminal.press("o")
-    terminal.wait_for(r"from qprof.console\n+.*\w.*\n")
-    assert console.read_text().split()[0] in terminal.screen()
+    terminal.wait_for(r"from qprof.console\n(.*\n)*ready$")
+    assert "ready" in (tmp_path / "qprof.console").read_text()
     terminal.press("q")
     assert_given_back(terminal, before)
 
