@@ -24,3 +24,14 @@ void marks_translate(QemuBlock *block);
 // Whether the gate may move at this instruction, which may lie in the middle of its block.
 // Only while that block is being translated.
 bool marks_lie_at(const QemuInstruction *instruction);
+
+// False if there is no memory for it.
+bool marks_install(void);
+
+// Has QEMU drop its translated code, if new marks need that. Call it in a vCPU's thread.
+void marks_refresh_code(void);
+
+// The rest is for the plugin's own thread. It takes a MarkChannel's descriptor. `wake_cpus` is to
+// make a running vCPU call marks_refresh_code(), and returns false if it cannot.
+bool marks_attach(int fd, bool (*wake_cpus)(void));
+void marks_detach(void);

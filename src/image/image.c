@@ -27,14 +27,22 @@ static bool has_dwarf(const ElfFile *file)
     return file && (elf_file_find(file, ".debug_info") || elf_file_find(file, ".zdebug_info"));
 }
 
-static void read_symbols(Image *image)
+GArray *image_all_symbols(const Image *image)
 {
-    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(ElfSymbol));
+    if (image->map)
+        return g_array_copy(image->map->symbols);
+    GArray *candidates = g_array_new(false, false, sizeof(ElfSymbol));
     if (image->partner)
         elf_file_read_symbols(image->partner, SHT_SYMTAB, candidates);
     if (candidates->len == 0)
         elf_file_read_symbols(image->file, SHT_SYMTAB, candidates);
     elf_file_read_symbols(image->file, SHT_DYNSYM, candidates);
+    return candidates;
+}
+
+static void read_symbols(Image *image)
+{
+    g_autoptr(GArray) candidates = image_all_symbols(image);
     symbol_table_build(&image->symbols, candidates, &image->code);
 }
 

@@ -25,6 +25,8 @@ const SymbolMap *image_symbol_map(const Image *image);
 
 const CodeMap *image_code_map(const Image *image);
 const SymbolTable *image_symbols(const Image *image);
+// A new array of ElfSymbols, with the aliases that the table leaves out.
+GArray *image_all_symbols(const Image *image);
 
 bool image_has_dwarf(const Image *image);
 bool image_is_linux_module(const Image *image);

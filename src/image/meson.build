@@ -1,3 +1,7 @@
+pure_sources += files(
+  'page_match.c',
+  'signature.c',
+)
 core_sources += files(
   'address_ranges.c',
   'clones.c',
@@ -13,6 +17,7 @@ core_sources += files(
   'file_walk.c',
   'finder.c',
   'file_kind.c',
+  'function_entry.c',
   'image.c',
   'image_set.c',
   'image_spec.c',
@@ -28,7 +33,6 @@ core_sources += files(
   'right_file.c',
   'object_layout.c',
   'packed_module.c',
-  'page_match.c',
   'page_owner.c',
   'placer.c',
   'relocation.c',

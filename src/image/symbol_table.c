@@ -155,20 +155,6 @@ void symbol_table_clear(SymbolTable *table)
     *table = (SymbolTable){0};
 }
 
-size_t symbol_table_next(const SymbolTable *table, uint64_t address)
-{
-    size_t low = 0;
-    size_t high = table->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (table->symbols[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 const Symbol *symbol_table_find(const SymbolTable *table, uint64_t address)
 {
     size_t index = symbol_table_next(table, address);

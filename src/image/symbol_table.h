@@ -25,7 +25,19 @@ void symbol_table_build(SymbolTable *table, GArray *candidates, const CodeMap *c
 void symbol_table_clear(SymbolTable *table);
 
 // The index of the first symbol that ends above `address`; `count` if there is none.
-size_t symbol_table_next(const SymbolTable *table, uint64_t address);
+static inline size_t symbol_table_next(const SymbolTable *table, uint64_t address)
+{
+    size_t low = 0;
+    size_t high = table->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (table->symbols[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
 
 // The symbol that holds `address`, or NULL.
 const Symbol *symbol_table_find(const SymbolTable *table, uint64_t address);

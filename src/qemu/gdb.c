@@ -47,6 +47,7 @@ struct Gdb {
     bool saw_stop; // a stop reply has come
     bool broken;   // replies can no longer be matched to packets
     int64_t pause_start_ns;
+    unsigned traps;
 };
 
 unsigned gdb_queue(Gdb *gdb, const char *format, ...)
@@ -220,6 +221,60 @@ static bool await_acknowledgement(Gdb *gdb, GError **error)
 {
     GdbToken token = receive(gdb, error);
     return token == GDB_ACK || (token == GDB_PACKET && fail_on_nonsense(gdb, error));
+}
+
+bool gdb_adopt_trap(Gdb *gdb, GError **error)
+{
+    g_autofree char *status = gdb_monitor(gdb, "info status", error);
+    if (status && strstr(status, "(debug)") && !gdb->holds) {
+        begin_pause(gdb);
+        gdb->traps++;
+    }
+    return status != NULL;
+}
+
+unsigned gdb_trap_count(const Gdb *gdb)
+{
+    return gdb->traps;
+}
+
+// Whether one is among the packets that have come. They are all consumed.
+static bool take_stop_replies(Gdb *gdb)
+{
+    bool found = false;
+    for (GdbToken token = GDB_ACK; token == GDB_ACK || token == GDB_PACKET;) {
+        size_t used;
+        token = gdb_packet_decode(gdb->incoming->str + gdb->consumed,
+                                  gdb->incoming->len - gdb->consumed, &used, gdb->packet);
+        gdb->consumed += used;
+        found |= token == GDB_PACKET && gdb->packet->str[0] == 'T';
+    }
+    return found;
+}
+
+bool gdb_step(Gdb *gdb, uint32_t cpu, GError **error)
+{
+    g_autofree char *payload = g_strdup_printf("vCont;s:%x", cpu + 1);
+    g_autoptr(GString) wire = g_string_new(NULL);
+    gdb_packet_append(wire, payload);
+    bool stepped =
+        socket_send(gdb->socket, wire->str, wire->len, error) && await_acknowledgement(gdb, error);
+    while (stepped && !take_stop_replies(gdb))
+        stepped = receive_more(gdb, error);
+    gdb->broken |= !stepped;
+    return stepped;
+}
+
+void gdb_drop_stop_replies(Gdb *gdb)
+{
+    char bytes[RECEIVE_BYTES];
+    ssize_t size = socket_receive(gdb->socket, bytes, sizeof bytes, 0, NULL);
+    if (size <= 0)
+        return;
+    g_string_append_len(gdb->incoming, bytes, size);
+    take_stop_replies(gdb);
+    g_string_erase(gdb->incoming, 0, (gssize)gdb->consumed);
+    gdb->consumed = 0;
 }
 
 bool gdb_release(Gdb *gdb, int64_t *paused_ns, GError **error)

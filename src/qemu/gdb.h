@@ -44,5 +44,18 @@ char *gdb_monitor(Gdb *gdb, const char *line, GError **error);
 // Whether an exchange has paused the guest. If one has not, the pause is the owner's.
 bool gdb_holds_guest(const Gdb *gdb);
 
+// If a breakpoint has stopped the guest, makes that pause this client's. It is an exchange.
+bool gdb_adopt_trap(Gdb *gdb, GError **error);
+
+// How many such pauses there have been.
+unsigned gdb_trap_count(const Gdb *gdb);
+
+// Runs one instruction on one vCPU of a guest that this client holds.
+bool gdb_step(Gdb *gdb, uint32_t cpu, GError **error);
+
+// QEMU may announce every pause, and hangs once the socket is full. So a client that makes no
+// exchanges has to call this now and then.
+void gdb_drop_stop_replies(Gdb *gdb);
+
 // Ends this client's pause, if there is one, and adds its length to *paused_ns.
 bool gdb_release(Gdb *gdb, int64_t *paused_ns, GError **error);

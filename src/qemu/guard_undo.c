@@ -25,6 +25,9 @@
 #define GDB_RESYNC "+#00"
 #define GDB_ASK_THREAD "$qC#b4"
 #define GDB_THREAD_REPLY "$QC"
+// The monitor's `info status`, and the "(debug)" that it shows for a guest at a breakpoint.
+#define GDB_ASK_STATUS "$qRcmd,696e666f20737461747573#14"
+#define GDB_AT_BREAKPOINT "28646562756729"
 
 static void say(Socket *socket, const char *text)
 {
@@ -61,9 +64,10 @@ static void undo_gdb(const GuardState *state, Socket *gdb)
         return;
 
     // Only a guest that was running answers the interrupt.
-    say(gdb, "\x03" GDB_RESYNC GDB_ASK_THREAD);
+    say(gdb, "\x03" GDB_RESYNC GDB_ASK_STATUS GDB_ASK_THREAD);
     g_autoptr(GString) replies = hear(gdb, GDB_THREAD_REPLY, GDB_PATIENCE_MS);
-    bool resume = state->paused || strstr(replies->str, "$T");
+    bool resume = state->paused || strstr(replies->str, "$T") ||
+                  (*restore && strstr(replies->str, GDB_AT_BREAKPOINT));
     say(gdb, restore);
     say(gdb, resume ? GDB_ASK_THREAD "$c#63" : GDB_ASK_THREAD);
     skip(gdb, GDB_THREAD_REPLY, GDB_PATIENCE_MS);

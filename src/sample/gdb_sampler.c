@@ -31,6 +31,7 @@ typedef struct {
     int64_t cpu_list_due_ns;
     int64_t ram_map_due_ns;
     int64_t next_attempt_ns;
+    unsigned traps_seen;
 } GdbSampler;
 
 // Returns the index of the first reply.
@@ -146,6 +147,10 @@ static TakeResult take(Sampler *sampler, GError **error)
 {
     GdbSampler *self = (GdbSampler *)sampler;
     Guest *guest = self->guest;
+    // A pause that turned out to be a breakpoint's is over already.
+    if (self->traps_seen != gdb_trap_count(guest->gdb))
+        self->next_attempt_ns = 0;
+    self->traps_seen = gdb_trap_count(guest->gdb);
     if (!self->snapshot &&
         (guest->qmp ? guest_poll(guest) == GUEST_PAUSED : clock_now_ns() < self->next_attempt_ns))
         return TAKE_GUEST_PAUSED;

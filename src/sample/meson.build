@@ -3,6 +3,7 @@ pure_sources += files(
 )
 core_sources += files(
   'accounting.c',
+  'breakpoints.c',
   'capture.c',
   'choose.c',
   'collector.c',

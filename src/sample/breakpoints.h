@@ -1,0 +1,20 @@
+// Waits for a function by the gdbstub's breakpoints. The guard removes them, should qprof die.
+#pragma once
+
+#include "qemu/guest.h"
+#include "sample/mark_channel.h"
+
+typedef struct Breakpoints Breakpoints;
+
+Breakpoints *breakpoints_open(Guest *guest, GError **error);
+
+// Removes them, and resumes a guest that waits at one. `breakpoints` may be NULL.
+void breakpoints_close(Breakpoints *breakpoints);
+
+// Puts them on that slot's entries and nowhere else. NULL removes all.
+bool breakpoints_set(Breakpoints *breakpoints, const MarkSlot *slot, GError **error);
+
+// Call it often. If it sets *hit, the guest is held at the function's entry until
+// breakpoints_resume(). `paused` is whether the sampler has found the guest paused.
+bool breakpoints_poll(Breakpoints *breakpoints, bool paused, bool *hit, GError **error);
+bool breakpoints_resume(Breakpoints *breakpoints, GError **error);

@@ -1,0 +1,29 @@
+// Function marks have a socket of their own, so that they work beside any sampler. The plugin
+// sends a ChannelHello, and qprof answers with the descriptor of a MarkChannel.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "image/function_entry.h"
+
+typedef enum {
+    MARK_START,
+    MARK_STOP,
+    MARK_COUNT,
+    MARK_NEITHER = MARK_COUNT,
+    MARK_PASSING, // a vCPU is just now noting one
+} MarkRole;
+
+typedef struct {
+    uint32_t entry_count;    // 0 if there is no such mark
+    _Atomic uint64_t offset; // of the function's file, as far as qprof knows
+    _Atomic int64_t time_ns; // set by the plugin when it comes
+    Signature entries[FUNCTION_MAX_ENTRIES];
+} MarkSlot;
+
+typedef struct {
+    // A MarkRole. qprof moves it on from MARK_NEITHER, and the plugin from the others.
+    _Atomic uint32_t awaited;
+    uint32_t misses_old_code; // set by the plugin if it cannot have QEMU translate that again
+    MarkSlot slots[MARK_COUNT];
+} MarkChannel;
