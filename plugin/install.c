@@ -23,7 +23,8 @@ static const char *install(uint64_t id, const QemuInfo *info)
     if (info->api > NEWEST_API || !qemu_api_load(id, info))
         return "this QEMU's plugin API is not supported; try a newer qprof";
     unsigned max_cpus = CLAMP(info->max_cpus, 1, CHANNEL_MAX_CPUS);
-    qemu_api_hook(&(QemuHooks){.translate = marks_translate});
+    if (!marks_install())
+        return strerror(errno);
     if (qemu.api >= CHANNEL_SAMPLING_API)
         sampling_install(arch, max_cpus, server_stop);
     counting_install(arch, max_cpus);

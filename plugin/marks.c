@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "sample/mark_channel.h"
+#include "sampling.h"
 
 #define MAX_BLOCK_LENGTH 512 // QEMU's own limit
 
@@ -23,7 +24,6 @@ static MarkChannel *channel;
 static _Atomic uint32_t attachment; // odd while there is a client
 static _Atomic(Site *) sites;
 static _Atomic bool has_translated;
-static _Atomic bool code_is_stale;
 static GateWatcher gate_watcher;
 
 static _Thread_local const QemuInstruction *marked[MAX_BLOCK_LENGTH];
@@ -87,7 +87,7 @@ static bool examine(const QemuInstruction *instruction, Site *site)
     return site->sure_roles || site->unsure_roles;
 }
 
-void marks_translate(QemuBlock *block)
+static void on_translate(QemuBlock *block)
 {
     if (!atomic_load(&has_translated))
         atomic_store(&has_translated, true);
@@ -95,7 +95,6 @@ void marks_translate(QemuBlock *block)
     uint32_t current = atomic_load(&attachment);
     if (current % 2 == 0)
         return;
-    marks_refresh_code();
     size_t length = MIN(qemu.block_length(block), MAX_BLOCK_LENGTH);
     for (size_t i = 0; i < length; i++) {
         QemuInstruction *instruction = qemu.block_instruction(block, i);
@@ -119,12 +118,6 @@ bool marks_lie_at(const QemuInstruction *instruction)
     return false;
 }
 
-void marks_refresh_code(void)
-{
-    if (atomic_load(&code_is_stale) && atomic_exchange(&code_is_stale, false))
-        qemu_api_retranslate();
-}
-
 // No vCPU runs meanwhile.
 static void on_flush(void)
 {
@@ -132,11 +125,6 @@ static void on_flush(void)
         next = site->next;
         g_free(site);
     }
-}
-
-static void on_wake(unsigned cpu)
-{
-    marks_refresh_code();
 }
 
 static void *map_channel(int flags, int fd)
@@ -148,19 +136,19 @@ static void *map_channel(int flags, int fd)
 bool marks_install(void)
 {
     channel = map_channel(MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    qemu_api_hook(&(QemuHooks){.translate = marks_translate, .flush = on_flush, .wake = on_wake});
+    qemu_api_hook(&(QemuHooks){.translate = on_translate, .flush = on_flush});
     return channel != NULL;
 }
 
-bool marks_attach(int fd, bool (*wake_cpus)(void))
+bool marks_attach(int fd)
 {
     if (!map_channel(MAP_SHARED | MAP_FIXED, fd))
         return false;
     atomic_store(&marks_gate, channel->slots[MARK_START].entry_count == 0);
     atomic_fetch_add(&attachment, 1);
     if (atomic_load(&has_translated)) {
-        atomic_store(&code_is_stale, qemu.api >= QEMU_RETRANSLATING_API);
-        channel->misses_old_code = qemu.api < QEMU_RETRANSLATING_API || !wake_cpus();
+        channel->misses_old_code = !sampling_can_retranslate();
+        sampling_retranslate();
     }
     return true;
 }

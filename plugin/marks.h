@@ -18,20 +18,14 @@ static inline bool marks_gate_is_open(void)
 typedef void (*GateWatcher)(unsigned cpu, bool open);
 void marks_watch_gate(GateWatcher watcher);
 
-// Call it first for each block, so that an instruction's other callbacks run after its mark's.
-void marks_translate(QemuBlock *block);
-
 // Whether the gate may move at this instruction, which may lie in the middle of its block.
 // Only while that block is being translated.
 bool marks_lie_at(const QemuInstruction *instruction);
 
-// False if there is no memory for it.
+// Call it first, so that an instruction's other callbacks run after its mark's. False if there is
+// no memory for it.
 bool marks_install(void);
 
-// Has QEMU drop its translated code, if new marks need that. Call it in a vCPU's thread.
-void marks_refresh_code(void);
-
-// The rest is for the plugin's own thread. It takes a MarkChannel's descriptor. `wake_cpus` is to
-// make a running vCPU call marks_refresh_code(), and returns false if it cannot.
-bool marks_attach(int fd, bool (*wake_cpus)(void));
+// The rest is for the plugin's own thread. It takes a MarkChannel's descriptor.
+bool marks_attach(int fd);
 void marks_detach(void);

@@ -13,7 +13,9 @@
 
 #include "base/clock.h"
 #include "counting.h"
+#include "marks.h"
 #include "qemu_api.h"
+#include "sample/mark_channel.h"
 #include "sample/schedule.h"
 #include "sampling.h"
 
@@ -22,13 +24,14 @@
 // Ticks that the host made us miss are made up for, but not those of a long suspension.
 #define MAX_BACKLOG_NS (100 * NS_PER_MS)
 
-static int listener;
+// There is a thread for the samples and one for the marks, each with a client of its own.
+static _Thread_local int listener;
 static unsigned cpu_limit;
 static pthread_mutex_t exit_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool exiting;
 
 // Returns the client, or -1 if it was turned away.
-static int greet(ChannelAnswer answer)
+static int greet(ChannelAnswer answer, pid_t *pid)
 {
     int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (client < 0) {
@@ -46,17 +49,21 @@ static int greet(ChannelAnswer answer)
         close(client);
         return -1;
     }
-    // qprof reads code that only the rest of a stack refers to, which Yama would forbid.
-    prctl(PR_SET_PTRACER, peer.pid);
+    *pid = peer.pid;
     return client;
+}
+
+static bool is_sealed(int fd, size_t size)
+{
+    struct stat status;
+    int seals = fcntl(fd, F_GET_SEALS);
+    return seals >= 0 && (seals & F_SEAL_SHRINK) && fstat(fd, &status) == 0 &&
+           (size_t)status.st_size == size;
 }
 
 static void *map_sealed(int fd, size_t size)
 {
-    struct stat status;
-    int seals = fcntl(fd, F_GET_SEALS);
-    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) != 0 ||
-        (size_t)status.st_size != size)
+    if (!is_sealed(fd, size))
         return NULL;
     void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
     if (data == MAP_FAILED)
@@ -65,7 +72,11 @@ static void *map_sealed(int fd, size_t size)
     return data;
 }
 
-static Attachment receive_attachment(int client)
+typedef struct {
+    int fds[2]; // -1 for one that did not come
+} Descriptors;
+
+static Descriptors receive_descriptors(int client)
 {
     int fds[2] = {-1, -1};
     char byte;
@@ -80,13 +91,15 @@ static Attachment receive_attachment(int client)
         recvmsg(client, &message, MSG_CMSG_CLOEXEC) == 1 ? CMSG_FIRSTHDR(&message) : NULL;
     if (header && header->cmsg_type == SCM_RIGHTS)
         memcpy(fds, CMSG_DATA(header), MIN(header->cmsg_len - CMSG_LEN(0), sizeof fds));
-    Attachment attachment = {map_sealed(fds[0], sizeof(Atlas)),
-                             map_sealed(fds[1], channel_size(cpu_limit))};
-    for (size_t i = 0; i < G_N_ELEMENTS(fds); i++) {
-        if (fds[i] >= 0)
-            close(fds[i]);
+    return (Descriptors){{fds[0], fds[1]}};
+}
+
+static void close_descriptors(Descriptors received)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(received.fds); i++) {
+        if (received.fds[i] >= 0)
+            close(received.fds[i]);
     }
-    return attachment;
 }
 
 // Waits for news, for ever if `timeout_ns` is negative. False once the client has gone.
@@ -99,7 +112,7 @@ static bool listen_to(int client, int64_t timeout_ns)
         return true;
     if (watched[0].revents)
         return recv(client, &byte, 1, MSG_DONTWAIT) == 1;
-    greet(CHANNEL_IN_USE);
+    greet(CHANNEL_IN_USE, &(pid_t){0});
     return true;
 }
 
@@ -139,9 +152,12 @@ static bool keep_time(int client, const Channel *channel)
     return true;
 }
 
-static void serve(int client)
+static void serve_samples(int client, pid_t pid, Descriptors received)
 {
-    Attachment attachment = receive_attachment(client);
+    // qprof reads code that only the rest of a stack refers to, which Yama would forbid.
+    prctl(PR_SET_PTRACER, pid);
+    Attachment attachment = {map_sealed(received.fds[0], sizeof(Atlas)),
+                             map_sealed(received.fds[1], channel_size(cpu_limit))};
     if (attachment.atlas && attachment.channel) {
         bool counts = attachment.channel->counts.wanted;
         (counts ? counting_attach : sampling_attach)(&attachment);
@@ -155,29 +171,55 @@ static void serve(int client)
     if (attachment.channel)
         munmap(attachment.channel, channel_size(cpu_limit));
     prctl(PR_SET_PTRACER, 0);
-    close(client);
 }
 
-static void *run(void *unused)
+static void serve_marks(int client, pid_t pid, Descriptors received)
 {
-    prctl(PR_SET_NAME, "qprof-timer");
+    pthread_mutex_lock(&exit_lock);
+    bool attached = !exiting && is_sealed(received.fds[0], sizeof(MarkChannel)) &&
+                    marks_attach(received.fds[0]);
+    pthread_mutex_unlock(&exit_lock);
+    if (!attached)
+        return;
+    send(client, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    while (listen_to(client, -1)) {
+    }
+    marks_detach();
+}
+
+typedef struct {
+    const char *thread_name;
+    void (*serve)(int client, pid_t pid, Descriptors received);
+    int listener;
+} Service;
+
+static void *run(void *data)
+{
+    const Service *service = data;
+    listener = service->listener;
+    prctl(PR_SET_NAME, service->thread_name);
     prctl(PR_SET_TIMERSLACK, 1);
     for (;;) {
-        int client = greet(CHANNEL_READY);
-        if (client >= 0)
-            serve(client);
+        pid_t pid = 0;
+        int client = greet(CHANNEL_READY, &pid);
+        if (client < 0)
+            continue;
+        Descriptors received = receive_descriptors(client);
+        service->serve(client, pid, received);
+        close_descriptors(received);
+        close(client);
     }
     return NULL;
 }
 
-bool server_start(unsigned max_cpus)
+static bool start_service(Service *service)
 {
     struct sockaddr_un address;
-    socklen_t length = channel_address(&address, getpid());
-    cpu_limit = max_cpus;
-    listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (listener < 0 || bind(listener, (struct sockaddr *)&address, length) != 0 ||
-        listen(listener, 4) != 0)
+    socklen_t length = channel_address(&address, getpid(), service->serve == serve_marks);
+    service->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (service->listener < 0 ||
+        bind(service->listener, (struct sockaddr *)&address, length) != 0 ||
+        listen(service->listener, 4) != 0)
         return false;
 
     // Signals are for QEMU's own threads.
@@ -186,10 +228,18 @@ bool server_start(unsigned max_cpus)
     pthread_t thread;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&thread, NULL, run, NULL);
+    int failure = pthread_create(&thread, NULL, run, service);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = failure;
     return failure == 0;
+}
+
+bool server_start(unsigned max_cpus)
+{
+    static Service samples = {"qprof-timer", serve_samples};
+    static Service marks = {"qprof-marks", serve_marks};
+    cpu_limit = max_cpus;
+    return start_service(&samples) && start_service(&marks);
 }
 
 void server_stop(void)

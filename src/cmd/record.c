@@ -42,7 +42,7 @@ static bool sample_to_the_end(Destination *destination, GError **error)
     Recorder *recorder = destination->recorder;
     if (!session_start(session, &(SampleSink){destination, add_page, add_sample}, error))
         return false;
-    if (session->guest_paused)
+    if (session->guest_paused && guest_poll(session->guest) != GUEST_ENDED)
         command_note("the guest is paused, and stays so; sampling begins when it runs");
     int64_t until_ns = 0;
     int64_t shown_ns = session->start_ns;

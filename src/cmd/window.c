@@ -14,6 +14,7 @@
 #define FIRST_REMINDER_NS (10 * NS_PER_SECOND)
 
 G_STATIC_ASSERT(WINDOW_EDGES == LINE_PATTERNS);
+G_STATIC_ASSERT((int)WINDOW_START == MARK_START && (int)WINDOW_STOP == MARK_STOP);
 
 // A kind of mark sets `awaited` in window_new(), and calls note_mark() from look_for_marks().
 typedef struct {
@@ -39,6 +40,7 @@ struct Window {
 };
 
 static const char *const line_flags[WINDOW_EDGES] = {"--start-on", "--stop-on"};
+static const char *const function_flags[WINDOW_EDGES] = {"--start-at", "--stop-at"};
 
 GOptionGroup *window_flags_group(WindowFlags *flags)
 {
@@ -53,6 +55,10 @@ GOptionGroup *window_flags_group(WindowFlags *flags)
          "Stop at a later line that matches", "REGEX"},
         {"watch", 0, 0, G_OPTION_ARG_FILENAME, &flags->log,
          "Look for those among the new lines of this serial log instead", "FILE"},
+        {"start-at", 0, 0, G_OPTION_ARG_FILENAME, &flags->functions[WINDOW_START],
+         "Start when the guest enters this function", "FUNCTION"},
+        {"stop-at", 0, 0, G_OPTION_ARG_FILENAME, &flags->functions[WINDOW_STOP],
+         "Stop when it next enters this one", "FUNCTION"},
         {NULL},
     };
     GOptionGroup *group = g_option_group_new("window", "When to record:", "", NULL, NULL);
@@ -65,8 +71,10 @@ void window_flags_clear(WindowFlags *flags)
     g_free(flags->duration);
     g_free(flags->delay);
     g_free(flags->log);
-    for (WindowEdge edge = 0; edge < WINDOW_EDGES; edge++)
+    for (WindowEdge edge = 0; edge < WINDOW_EDGES; edge++) {
         g_free(flags->lines[edge]);
+        g_free(flags->functions[edge]);
+    }
 }
 
 static bool parse_time(const char *flag, const char *text, int64_t *ns, GError **error)
@@ -128,13 +136,31 @@ static bool watch_lines(Window *window, SessionOptions *options, GError **error)
     return window->lines != NULL;
 }
 
+static bool parse_functions(Window *window, SessionOptions *options, GError **error)
+{
+    for (WindowEdge edge = 0; edge < WINDOW_EDGES; edge++) {
+        char *name = window->flags->functions[edge];
+        if (!name)
+            continue;
+        if (!*name)
+            return error_set(error, ERROR_USAGE, "%s needs a function", function_flags[edge]);
+        if (window->flags->lines[edge])
+            return error_set(error, ERROR_USAGE, "give either %s or %s", line_flags[edge],
+                             function_flags[edge]);
+        options->mark_functions[edge] = name;
+        window->marks[edge].awaited = g_strdup_printf("a call of %s", name);
+    }
+    return true;
+}
+
 Window *window_new(const WindowFlags *flags, SessionOptions *options, char **host_command,
                    GError **error)
 {
     g_autoptr(Window) window = g_new0(Window, 1);
     window->flags = flags;
     window->host_arguments = host_command;
-    if (!parse_times(window, error) || !watch_lines(window, options, error))
+    if (!parse_times(window, error) || !parse_functions(window, options, error) ||
+        !watch_lines(window, options, error))
         return NULL;
     return g_steal_pointer(&window);
 }
@@ -184,10 +210,21 @@ static void look_for_lines(Window *window)
     }
 }
 
+static void look_for_function(Window *window, WindowEdge edge)
+{
+    int64_t time_ns = window->flags->functions[edge]
+                          ? function_marks_time(window->session->marks, (MarkRole)edge)
+                          : 0;
+    if (time_ns)
+        note_mark(window, edge, time_ns);
+}
+
 static void look_for_marks(Window *window)
 {
     window->looked_ns = clock_now_ns();
+    look_for_function(window, WINDOW_START);
     look_for_lines(window);
+    look_for_function(window, WINDOW_STOP);
 }
 
 static void look_a_last_time(Window *window)
@@ -200,6 +237,11 @@ static void look_a_last_time(Window *window)
 // The mark, with the likeliest reason for its absence.
 static char *describe_missing(const Window *window, WindowEdge edge)
 {
+    const FunctionMarks *functions = window->session->marks;
+    if (functions && function_marks_lack_offset(functions, (MarkRole)edge))
+        return g_strconcat(window->marks[edge].awaited,
+                           " (no sample has shown where its file is loaded; give -k FILE@OFFSET)",
+                           NULL);
     const char *log = window->flags->lines[edge] ? window->flags->log : NULL;
     bool absent = log && !g_file_test(log, G_FILE_TEST_EXISTS);
     return g_strconcat(window->marks[edge].awaited, absent ? " (there is no such file)" : "", NULL);
@@ -290,12 +332,36 @@ static SessionStatus wait_for_start(Window *window, GError **error)
     return SESSION_GUEST_ENDED;
 }
 
+// A function's mark is armed before anything runs that could cause it.
+static bool await_functions(Window *window, GError **error)
+{
+    Session *session = window->session;
+    if (session->marks_warning)
+        command_warn("%s", session->marks_warning);
+    if (!window->flags->functions[WINDOW_START])
+        return true;
+    function_marks_await(session->marks, MARK_START);
+    return session_start_early(session, window->delay_ns, error);
+}
+
+// Whether the samples since the start mark are at hand, however soon the end came.
+static bool has_begun_at_function(Window *window)
+{
+    look_for_marks(window);
+    int64_t stop_ns = window->marks[WINDOW_STOP].time_ns;
+    return window->flags->functions[WINDOW_START] && !is_pending(window, WINDOW_START) &&
+           window->marks[WINDOW_START].time_ns + window->delay_ns <=
+               (stop_ns ? stop_ns : clock_now_ns());
+}
+
 SessionStatus window_await_start(Window *window, Session *session, GError **error)
 {
     window->session = session;
     const char *awaited = window->marks[WINDOW_START].awaited;
     if (awaited)
         command_note("waiting for %s", awaited);
+    if (!await_functions(window, error))
+        return SESSION_FAILED;
     window->host_command.outputs = window->lines ? line_watch_outputs(window->lines) : (Outputs){0};
     if (window->host_arguments &&
         !host_command_start(&window->host_command, window->host_arguments, error))
@@ -305,9 +371,13 @@ SessionStatus window_await_start(Window *window, Session *session, GError **erro
             return SESSION_FAILED;
         begin_waiting(window);
         SessionStatus status = wait_for_start(window, error);
+        if (status == SESSION_GUEST_ENDED && has_begun_at_function(window))
+            status = SESSION_GOING;
         if (status != SESSION_GOING)
             return status == SESSION_FAILED ? status : explain_no_start(window, error);
     }
+    if (session->marks && !window->flags->functions[WINDOW_START])
+        function_marks_await(session->marks, MARK_STOP);
     begin_waiting(window);
     return SESSION_GOING;
 }
@@ -335,7 +405,7 @@ bool window_admits(Window *window, const Sample *sample)
     if (is_pending(window, WINDOW_STOP) && time_ns > window->looked_ns)
         look_for_marks(window);
     int64_t stop_ns = window->marks[WINDOW_STOP].time_ns;
-    return !stop_ns || time_ns <= stop_ns;
+    return sample->time_ns >= 0 && (!stop_ns || time_ns <= stop_ns);
 }
 
 char *window_close(Window *window, Recorder *recorder)

@@ -16,6 +16,7 @@ typedef struct {
     char *duration;
     char *delay;
     char *lines[WINDOW_EDGES];
+    char *functions[WINDOW_EDGES];
     char *log;
 } WindowFlags;
 
@@ -43,7 +44,7 @@ SessionStatus window_await_start(Window *window, Session *session, GError **erro
 // Whether sampling goes on, and until when it may before this is asked again.
 bool window_is_open(Window *window, int64_t *next_look_ns);
 
-// False for a sample that was taken after the stop mark.
+// False for a sample that was taken before the start or after the stop mark.
 bool window_admits(Window *window, const Sample *sample);
 
 // After session_leave_guest(): stores the marks that came, and takes the time since the stop mark

@@ -402,6 +402,16 @@ ImageInfo image_set_describe(ImageSet *set, uint32_t index)
                        .offset = load ? load->offset : 0};
 }
 
+bool image_set_offset(ImageSet *set, uint32_t index, uint64_t *offset)
+{
+    LOCK_SCOPE(set);
+    const Member *member = member_at(set, index);
+    const Load *load = placer_main_load(member->placer);
+    if (load || member->has_offset)
+        *offset = load ? load->offset : member->offset;
+    return load || member->has_offset;
+}
+
 static GPtrArray *unnamed_pages(const ImageSet *set)
 {
     GPtrArray *pages = g_ptr_array_new();

@@ -72,6 +72,9 @@ uint32_t image_set_count(ImageSet *set);
 Image *image_set_image(ImageSet *set, uint32_t index);
 ImageInfo image_set_describe(ImageSet *set, uint32_t index);
 
+// The file's offset as placed, or else as given. False, with *offset left alone, if it has neither.
+bool image_set_offset(ImageSet *set, uint32_t index, uint64_t *offset);
+
 // Call after the last page. Settles the placements, and returns what the user should know about
 // files that matched nothing or matched badly. Free it with g_strfreev().
 char **image_set_finish(ImageSet *set);

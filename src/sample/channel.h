@@ -100,10 +100,10 @@ static inline size_t channel_size(uint32_t max_cpus)
 
 // The name is in the abstract namespace, so there is no file to clean up. Each side checks who the
 // other is.
-static inline socklen_t channel_address(struct sockaddr_un *address, int qemu_pid)
+static inline socklen_t channel_address(struct sockaddr_un *address, int qemu_pid, bool marks)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length =
-        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "qprof-plugin-%d", qemu_pid);
+    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "qprof-%s-%d",
+                          marks ? "marks" : "plugin", qemu_pid);
     return offsetof(struct sockaddr_un, sun_path) + 1 + length;
 }

@@ -1,5 +1,6 @@
 // Function marks have a socket of their own, so that they work beside any sampler. The plugin
-// sends a ChannelHello, and qprof answers with the descriptor of a MarkChannel.
+// sends a ChannelHello, and qprof answers with two descriptors, of which the first is a
+// MarkChannel.
 #pragma once
 
 #include <stdatomic.h>

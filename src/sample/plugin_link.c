@@ -27,10 +27,16 @@ char *plugin_link_path(GError **error)
     return NULL;
 }
 
-static bool reaches_qemu(int link, pid_t pid)
+typedef enum {
+    TO_SAMPLE,
+    TO_COUNT,
+    TO_MARK,
+} Purpose;
+
+static bool reaches_qemu(int link, pid_t pid, Purpose purpose)
 {
     struct sockaddr_un address;
-    socklen_t length = channel_address(&address, pid);
+    socklen_t length = channel_address(&address, pid, purpose == TO_MARK);
     struct timeval limit = {.tv_sec = ANSWER_SECONDS};
     struct ucred peer;
     socklen_t peer_size = sizeof peer;
@@ -53,7 +59,8 @@ static bool vcpus_share_a_thread(Qmp *qmp)
            thread_of(cpus, 0) == thread_of(cpus, 1);
 }
 
-static bool greet(int link, const Guest *guest, bool to_sample, ChannelHello *hello, GError **error)
+static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *hello,
+                  GError **error)
 {
     if (g_strcmp0(guest->accelerator, "kvm") == 0)
         return error_set(error, ERROR_UNAVAILABLE, "plugins work only with -accel tcg");
@@ -61,12 +68,12 @@ static bool greet(int link, const Guest *guest, bool to_sample, ChannelHello *he
         return error_set(error, ERROR_UNAVAILABLE, "%s", guest->plugin_absent);
     if (!guest->qmp)
         return error_set(error, ERROR_UNAVAILABLE, "it needs a QMP socket; give --qmp");
-    if (to_sample && vcpus_share_a_thread(guest->qmp))
+    if (purpose == TO_SAMPLE && vcpus_share_a_thread(guest->qmp))
         return error_set(
             error, ERROR_UNAVAILABLE,
             "QEMU runs all vCPUs in one thread, as under -icount, where a plugin cannot "
             "tell them apart; use -smp 1, or -accel tcg,thread=multi");
-    if (!reaches_qemu(link, guest->pid))
+    if (!reaches_qemu(link, guest->pid, purpose))
         return error_set(error, ERROR_UNAVAILABLE,
                          "this QEMU was started without it; start the guest by `qprof record -- "
                          "COMMAND`, or add the flags that `qprof qemu-args` prints");
@@ -77,7 +84,7 @@ static bool greet(int link, const Guest *guest, bool to_sample, ChannelHello *he
         return error_set(error, ERROR_UNAVAILABLE,
                          "this QEMU has loaded that of another qprof; restart it with the flags "
                          "that `qprof qemu-args` prints");
-    if (to_sample && hello->api < CHANNEL_SAMPLING_API)
+    if (purpose == TO_SAMPLE && hello->api < CHANNEL_SAMPLING_API)
         return error_set(error, ERROR_UNAVAILABLE,
                          "QEMU %s has plugin API %u, which cannot read the guest's stack; QEMU 9.2 "
                          "and later can",
@@ -87,12 +94,12 @@ static bool greet(int link, const Guest *guest, bool to_sample, ChannelHello *he
     return true;
 }
 
-static int open_link(const Guest *guest, bool to_sample, ChannelHello *hello, GError **error)
+static int open_link(const Guest *guest, Purpose purpose, ChannelHello *hello, GError **error)
 {
     int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (link < 0) {
         error_set(error, ERROR_FAILED, "cannot make a socket: %s", g_strerror(errno));
-    } else if (!greet(link, guest, to_sample, hello, error)) {
+    } else if (!greet(link, guest, purpose, hello, error)) {
         close(link);
         return -1;
     }
@@ -101,12 +108,20 @@ static int open_link(const Guest *guest, bool to_sample, ChannelHello *hello, GE
 
 int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error)
 {
-    return open_link(guest, true, hello, error);
+    return open_link(guest, TO_SAMPLE, hello, error);
 }
 
 int plugin_link_open_to_count(const Guest *guest, ChannelHello *hello, GError **error)
 {
-    return open_link(guest, false, hello, error);
+    return open_link(guest, TO_COUNT, hello, error);
+}
+
+int plugin_link_open_for_marks(const Guest *guest, bool *in_use, GError **error)
+{
+    ChannelHello hello = {0};
+    int link = open_link(guest, TO_MARK, &hello, error);
+    *in_use = hello.answer == CHANNEL_IN_USE;
+    return link;
 }
 
 bool plugin_link_share(int link, int atlas_fd, int channel_fd, GError **error)

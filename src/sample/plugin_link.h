@@ -14,5 +14,8 @@ int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error);
 // Likewise for counting instructions, which every plugin API can, also with vCPUs in one thread.
 int plugin_link_open_to_count(const Guest *guest, ChannelHello *hello, GError **error);
 
+// Likewise for function marks. *in_use tells that another qprof has them.
+int plugin_link_open_for_marks(const Guest *guest, bool *in_use, GError **error);
+
 // Hands over the shared memory, and waits until the plugin has taken it.
 bool plugin_link_share(int link, int atlas_fd, int channel_fd, GError **error);

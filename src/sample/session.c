@@ -44,13 +44,28 @@ static const char *keep(Session *session, const char *text)
     return text ? g_string_chunk_insert(session->strings, text) : NULL;
 }
 
+static bool has_marks(const SessionOptions *options)
+{
+    return options->mark_functions[MARK_START] || options->mark_functions[MARK_STOP];
+}
+
+static bool open_marks(Session *session, const SessionOptions *options, GError **error)
+{
+    if (!has_marks(options))
+        return true;
+    session->marks = function_marks_open(session->guest, session->images, options->mark_functions,
+                                         session->notes, error);
+    return session->marks != NULL;
+}
+
 static bool open_guest(Session *session, const SessionOptions *options, GError **error)
 {
     GuestChoice choice = options->guest;
     g_autoptr(GError) missing = NULL;
     const SamplerKind *kind = options->sampler;
     bool wants_plugin =
-        !options->snapshot && (!kind || kind == &sampler_plugin || kind == &sampler_counts);
+        has_marks(options) ||
+        (!options->snapshot && (!kind || kind == &sampler_plugin || kind == &sampler_counts));
     g_autofree char *plugin_path = wants_plugin ? plugin_link_path(&missing) : NULL;
     choice.plugin_path = plugin_path;
     session->guest = guest_open(&choice, error);
@@ -67,7 +82,8 @@ Session *session_open(const SessionOptions *options, GError **error)
     session->images = image_set_new();
     session->max_pause = options->max_pause;
     // The images come second, since a command such as `make run` builds them.
-    if (!open_guest(session, options, error) || !add_images(session, options, error))
+    if (!open_guest(session, options, error) || !add_images(session, options, error) ||
+        !open_marks(session, options, error))
         return NULL;
     session->collector =
         collector_new(session->images, options->call_graph, options->max_depth, error);
@@ -90,6 +106,9 @@ Session *session_open(const SessionOptions *options, GError **error)
         .call_graph = call_graph_names[options->call_graph],
         .frequency = sampling.frequency,
     };
+    if (session->marks && !function_marks_prepare(session->marks, session_counts(session),
+                                                  &session->marks_warning, error))
+        return NULL;
     return g_steal_pointer(&session);
 }
 
@@ -110,8 +129,36 @@ static void set_active(Session *session, bool active)
         session->sampler->kind->set_active(session->sampler, active);
 }
 
+static void start_from_mark(Session *session, const SampleSink *sink)
+{
+    Preroll *preroll = g_steal_pointer(&session->preroll);
+    session->start_ns = preroll_origin(preroll);
+    session->counted_until_ns = clock_now_ns();
+    session->paused_before_ns = session->sampler->paused_ns;
+    session->lost_before = session->sampler->lost_samples;
+    session->totals = (RecordingTotals){MAX(session->counted_until_ns - session->start_ns, 0)};
+    session->discarded = preroll->dropped;
+    collector_start(session->collector, sink, session->start_ns);
+    preroll_replay(preroll, sink);
+    preroll_free(preroll);
+}
+
+bool session_start_early(Session *session, int64_t delay_ns, GError **error)
+{
+    Preroll *preroll = preroll_new(session->marks, delay_ns);
+    SampleSink sink = preroll_sink(preroll);
+    bool started = session_start(session, &sink, error);
+    preroll->start_ns = session->start_ns;
+    session->preroll = preroll;
+    return started;
+}
+
 bool session_start(Session *session, const SampleSink *sink, GError **error)
 {
+    if (session->preroll) {
+        start_from_mark(session, sink);
+        return true;
+    }
     prctl(PR_SET_TIMERSLACK, 1);
     if (session_counts(session))
         session->sampler->kind->set_active(session->sampler, true);
@@ -134,7 +181,7 @@ static void count_time(Session *session, bool guest_paused)
             session->totals.elapsed_ns += now_ns - session->counted_until_ns;
         session->counted_until_ns = now_ns;
         session->totals.paused_ns = session->sampler->paused_ns - session->paused_before_ns;
-        session->totals.lost_samples = session->sampler->lost_samples;
+        session->totals.lost_samples = session->sampler->lost_samples - session->lost_before;
     }
     if (guest_paused != session->guest_paused)
         set_active(session, !guest_paused);
@@ -159,9 +206,23 @@ static SessionStatus take_sample(Session *session, GError **error)
     return SESSION_GOING;
 }
 
+static SessionStatus poll_marks(Session *session, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    if (!session->marks || function_marks_poll(session->marks, session->guest_paused, &failure))
+        return SESSION_GOING;
+    if (error_is(failure, ERROR_GUEST_ENDED))
+        return SESSION_GUEST_ENDED;
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return SESSION_FAILED;
+}
+
 SessionStatus session_run(Session *session, int64_t deadline_ns, GError **error)
 {
     for (;;) {
+        SessionStatus polled = poll_marks(session, error);
+        if (polled != SESSION_GOING)
+            return polled;
         GuestStatus guest = guest_poll(session->guest);
         if (session->guest->resets - session->resets_before != session->resets) {
             session->resets = session->guest->resets - session->resets_before;
@@ -199,8 +260,10 @@ void session_leave_guest(Session *session)
             sampler->kind->set_active(sampler, false);
         if (keeps_own_pace(session))
             sampler->kind->take(sampler, NULL);
-        session->totals.lost_samples = sampler->lost_samples;
+        session->totals.lost_samples = sampler->lost_samples - session->lost_before;
     }
+    if (session->marks)
+        function_marks_leave(session->marks);
     if (sampler)
         sampler->kind->close(sampler);
     session->sampler = NULL;
@@ -211,6 +274,8 @@ void session_free(Session *session)
 {
     session->start_ns = 0;
     session_leave_guest(session);
+    g_clear_pointer(&session->preroll, preroll_free);
+    g_clear_pointer(&session->marks, function_marks_free);
     image_set_free(session->images);
     g_clear_pointer(&session->collector, collector_free);
     g_ptr_array_unref(session->notes);

@@ -4,6 +4,7 @@
 
 #include "recording/recorder.h"
 #include "sample/pacer.h"
+#include "sample/preroll.h"
 #include "sample/sampler.h"
 
 typedef struct {
@@ -15,7 +16,8 @@ typedef struct {
     double max_pause;           // from 0 to 1
     CallGraph call_graph;
     uint32_t max_depth;
-    bool snapshot; // for snapshot_take() instead of session_start()
+    bool snapshot;                    // for snapshot_take() instead of session_start()
+    char *mark_functions[MARK_COUNT]; // NULL for none
 } SessionOptions;
 
 typedef struct {
@@ -23,8 +25,10 @@ typedef struct {
     Sampler *sampler;
     ImageSet *images;
     Collector *collector;
-    RecordingSetup setup; // without a command line
-    GPtrArray *notes;     // what the user should hear before sampling starts
+    FunctionMarks *marks;      // or NULL
+    const char *marks_warning; // or NULL
+    RecordingSetup setup;      // without a command line
+    GPtrArray *notes;          // what the user should hear before sampling starts
     RecordingTotals totals;
     int64_t start_ns;
     bool guest_paused;  // by its owner
@@ -38,6 +42,8 @@ typedef struct {
     int64_t counted_until_ns;
     int64_t paused_before_ns;
     uint32_t resets_before;
+    uint64_t lost_before;
+    Preroll *preroll;
 } Session;
 
 // Reaches or starts the guest, opens the images and chooses the sampler. See guest_open().
@@ -50,6 +56,10 @@ bool session_counts(const Session *session);
 
 // Starts sampling, and lets a started guest run if it does not yet.
 bool session_start(Session *session, const SampleSink *sink, GError **error);
+
+// For a start mark that is a function: samples already, and keeps what comes `delay_ns` after that
+// mark. Once it has come, session_start() carries on from that moment.
+bool session_start_early(Session *session, int64_t delay_ns, GError **error);
 
 typedef enum {
     SESSION_GOING,
