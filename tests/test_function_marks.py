@@ -55,7 +55,7 @@ def test_attaching_after_the_code_has_run(boot, qprof, plugin_flags, version):
     for _ in range(2):
         result = qprof.run("record", "--qmp", machine.qmp, "-e", "instructions", *ONE_PHASE)
         assert "breakpoint" not in result.stderr
-        assert set(counts(qprof)) == {"phase_loops", "phases_run"}
+        assert set(counts(qprof)) == {"phase_loops", "phases_run", "cpu_cycles"}
 
 
 @pytest.mark.parametrize(
