@@ -274,6 +274,14 @@ void counting_tick(void)
     pthread_mutex_unlock(&lock);
 }
 
+bool counting_awaits_new_code(void)
+{
+    pthread_mutex_lock(&lock);
+    bool awaits = attached && has_stale_code;
+    pthread_mutex_unlock(&lock);
+    return awaits;
+}
+
 void counting_attach(const Attachment *attachment)
 {
     pthread_mutex_lock(&lock);

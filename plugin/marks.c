@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "counting.h"
 #include "sample/mark_channel.h"
 #include "sampling.h"
 
@@ -46,7 +47,7 @@ static bool has_role(const Site *site, uint32_t role)
 static void on_entry(unsigned cpu, void *site)
 {
     uint32_t role = atomic_load(&channel->awaited);
-    if (!has_role(site, role) ||
+    if (!has_role(site, role) || (role == MARK_START && counting_awaits_new_code()) ||
         !atomic_compare_exchange_strong(&channel->awaited, &role, MARK_PASSING))
         return;
     bool open = role == MARK_START;

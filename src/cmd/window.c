@@ -340,8 +340,15 @@ static bool await_functions(Window *window, GError **error)
         command_warn("%s", session->marks_warning);
     if (!window->flags->functions[WINDOW_START])
         return true;
-    function_marks_await(session->marks, MARK_START);
-    return session_start_early(session, window->delay_ns, error);
+    // Sampling releases a started guest. In one that runs already, it has to be under way first.
+    bool held = session->guest->started;
+    if (held)
+        function_marks_await(session->marks, MARK_START);
+    if (!session_start_early(session, window->delay_ns, error))
+        return false;
+    if (!held)
+        function_marks_await(session->marks, MARK_START);
+    return true;
 }
 
 // Whether the samples since the start mark are at hand, however soon the end came.
