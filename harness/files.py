@@ -12,9 +12,9 @@ BUILD = ROOT / "build"
 
 
 @functools.cache
-def fetched(script: str, argument: str) -> Path:
+def fetched(script: str, *arguments: str) -> Path:
     """The folder that scripts/SCRIPT prints, once it has downloaded what was missing."""
-    output = subprocess.check_output([str(ROOT / "scripts" / script), argument], text=True)
+    output = subprocess.check_output([str(ROOT / "scripts" / script), *arguments], text=True)
     return Path(output.strip())
 
 
