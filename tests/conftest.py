@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from harness.browser import Browser
 from harness.qemu import Machine
 from harness.qprof import Qprof
 
@@ -23,3 +24,9 @@ def boot():
     """Takes Machine's arguments. The machines end with the test."""
     with contextlib.ExitStack() as machines:
         yield lambda *arguments, **options: machines.enter_context(Machine(*arguments, **options))
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with Browser() as chromium:
+        yield chromium
