@@ -1,0 +1,161 @@
+// Unpacks the page's data into profiles: one, or one for each side of a diff.
+
+/** @type {PageData} */
+const pageData = JSON.parse(byId("profile-data").textContent ?? "");
+
+const Kind = { KERNEL: 0, USER: 1, IDLE: 2, STUCK: 3 };
+const KIND_NAMES = ["kernel", "user", "idle", "stuck"];
+const FrameFlag = { USER: 1, INLINED: 2, CUT: 4, IDLE: 8 };
+
+/**
+ * A function of any recording. Its image and file index the lists of `recording`.
+ * @typedef {FunctionData & {recording: RecordingData}} PageFunction
+ */
+
+/** Outside a diff, the indices are the recording's own. @type {PageFunction[]} */
+const functions = [];
+
+/** @type {Map<string, number>} */
+const functionsByName = new Map();
+
+/** The index in `functions` for each of a recording's. @param {RecordingData} recording */
+function adoptFunctions(recording) {
+  return recording.functions.map((data) => {
+    const known = functionsByName.get(data.name);
+    if (known !== undefined && pageData.diff) return known;
+    functionsByName.set(data.name, known ?? functions.length);
+    return functions.push({ ...data, recording }) - 1;
+  });
+}
+
+/** @param {Packed} packed */
+function unpack({ type, base64 }) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const types = { u8: Uint8Array, u16: Uint16Array, u32: Uint32Array, f64: Float64Array };
+  return new types[type](bytes.buffer);
+}
+
+/** The tree of stacks; see FramesData. Frame 0 is the root, and ends every list of callees. */
+class Frames {
+  /** @param {number} count */
+  constructor(count) {
+    this.fn = new Uint32Array(count);
+    this.caller = new Uint32Array(count);
+    this.firstCallee = new Uint32Array(count);
+    this.nextSibling = new Uint32Array(count);
+    this.user = new Uint8Array(count);
+    this.inlined = new Uint8Array(count);
+    /** 1 if one of the frame's callers has the same function. */
+    this.recursive = new Uint8Array(count);
+    /** An index into the profile's `files`, plus one; 0 if unknown. */
+    this.file = new Uint32Array(count);
+    this.line = new Uint32Array(count);
+    this.location = new Uint32Array(count);
+  }
+
+  /**
+   * @param {RecordingData} recording
+   * @param {number} base what is added to its frames' indices
+   * @param {number} fileBase and to its files'
+   */
+  add(recording, base, fileBase) {
+    const { frames } = recording;
+    const adopted = adoptFunctions(recording);
+    const [caller, func, flags, file] = [frames.caller, frames.func, frames.flags, frames.file].map(
+      unpack,
+    );
+    this.line.set(unpack(frames.line).subarray(1), base + 1);
+    this.location.set(unpack(frames.location).subarray(1), base + 1);
+    for (let i = 1; i < frames.count; i++) {
+      const frame = base + i;
+      const parent = caller[i] && base + caller[i];
+      this.fn[frame] = adopted[func[i]];
+      this.caller[frame] = parent;
+      this.user[frame] = flags[i] & FrameFlag.USER ? 1 : 0;
+      this.inlined[frame] = flags[i] & FrameFlag.INLINED ? 1 : 0;
+      this.file[frame] = file[i] && fileBase + file[i];
+      this.nextSibling[frame] = this.firstCallee[parent];
+      this.firstCallee[parent] = frame;
+    }
+  }
+
+  markRecursion() {
+    const timesOnStack = new Uint32Array(functions.length);
+    let at = 0;
+    let callee = this.firstCallee[0];
+    while (callee || at) {
+      if (callee) {
+        at = callee;
+        this.recursive[at] = timesOnStack[this.fn[at]]++ ? 1 : 0;
+        callee = this.firstCallee[at];
+      } else {
+        timesOnStack[this.fn[at]]--;
+        callee = this.nextSibling[at];
+        at = this.caller[at];
+      }
+    }
+  }
+}
+
+/** See SamplesData. One recording follows the other, each in the order of time. */
+class Samples {
+  /** @param {number} count */
+  constructor(count) {
+    /** In microseconds. */
+    this.time = new Float64Array(count);
+    this.cpu = new Uint16Array(count);
+    this.kind = new Uint8Array(count);
+    this.frame = new Uint32Array(count);
+    this.weight = new Float64Array(count).fill(1);
+  }
+
+  /** @param {SamplesData} data @param {number} base @param {number} frameBase */
+  add(data, base, frameBase) {
+    this.time.set(unpack(data.timeUs), base);
+    this.cpu.set(unpack(data.cpu), base);
+    this.kind.set(unpack(data.kind), base);
+    if (data.weight) this.weight.set(unpack(data.weight), base);
+    const frame = unpack(data.frame);
+    for (let i = 0; i < data.count; i++) this.frame[base + i] = frame[i] && frameBase + frame[i];
+  }
+}
+
+/** One recording, or the sum of those on one side of a diff. */
+class Profile {
+  /** @param {RecordingData[]} recordings */
+  constructor(recordings) {
+    this.recordings = recordings;
+    this.unit = recordings[0].unit;
+    this.fromUs = Math.min(...recordings.map(({ fromUs }) => fromUs));
+    this.toUs = Math.max(this.fromUs + 1, ...recordings.map(({ toUs }) => toUs));
+    this.cpus = [...new Set(recordings.flatMap(({ cpus }) => cpus))].sort((a, b) => a - b);
+    this.cpuCount = Math.max(0, ...this.cpus) + 1;
+    this.marks = recordings.flatMap(({ marks }) => marks);
+    this.files = recordings.flatMap(({ files }) => files);
+    this.frames = new Frames(recordings.reduce((sum, { frames }) => sum + frames.count - 1, 1));
+    this.samples = new Samples(recordings.reduce((sum, { samples }) => sum + samples.count, 0));
+    const base = { frame: 0, sample: 0, file: 0 };
+    for (const recording of recordings) {
+      this.frames.add(recording, base.frame, base.file);
+      this.samples.add(recording.samples, base.sample, base.frame);
+      base.frame += recording.frames.count - 1;
+      base.sample += recording.samples.count;
+      base.file += recording.files.length;
+    }
+    this.frames.markRecursion();
+  }
+}
+
+/** @param {number[]} indices */
+function profileOf(indices) {
+  return new Profile(indices.map((index) => pageData.recordings[index]));
+}
+
+/** In a diff, the side after the change. */
+const mainProfile = profileOf(pageData.diff?.after ?? [0]);
+const baselineProfile = pageData.diff && profileOf(pageData.diff.before);
+
+/** -1 if no stack has it. */
+const cutFunction = functions.findIndex(({ bucket, name }) => bucket && name === "[cut]");

@@ -1,0 +1,76 @@
+// What the reader has chosen. It lives in the URL's fragment, so links and Back restore it.
+
+const DEFAULT_STATE = {
+  view: "flame",
+  search: "",
+  inverted: false,
+  range: "", // "FROM,TO" in seconds, as --time takes it
+  cpus: "", // "0,2"; empty for all
+  zoom: "", // the flame graph's root; see nodePath()
+  fn: -1, // the selected function's index
+  sort: "",
+  baseline: false, // in a diff, show the recordings from before the change
+  theme: "", // "light" or "dark"; empty follows the system
+};
+
+/** @typedef {typeof DEFAULT_STATE} State */
+
+/** @returns {State} */
+function readFragment() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const entries = Object.entries(DEFAULT_STATE).map(([key, fallback]) => {
+    const text = given.get(key);
+    if (text === null) return [key, fallback];
+    if (typeof fallback === "boolean") return [key, text === "1"];
+    if (typeof fallback === "number") return [key, /^\d+$/.test(text) ? Number(text) : fallback];
+    return [key, text];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Change it only through setState(). */
+const state = readFragment();
+
+/** @type {(() => void)[]} */
+const stateListeners = [];
+
+function stateFragment() {
+  const fields = new URLSearchParams();
+  for (const [key, value] of Object.entries(state)) {
+    if (value === DEFAULT_STATE[/** @type {keyof State} */ (key)]) continue;
+    fields.set(key, value === true ? "1" : String(value));
+  }
+  return `#${String(fields).replaceAll("%2C", ",")}`;
+}
+
+/**
+ * Redraws the page before it returns.
+ * @param {Partial<State>} changes
+ */
+function setState(changes) {
+  const previous = stateFragment();
+  Object.assign(state, changes);
+  const fragment = stateFragment();
+  if (fragment === previous) return;
+  // Typing and moving a selection would bury the steps worth going back to.
+  const minor = Object.keys(changes).every((key) => ["search", "fn", "theme"].includes(key));
+  stateListeners.forEach((listener) => listener());
+  if (minor) history.replaceState(null, "", fragment);
+  else history.pushState(null, "", fragment);
+}
+
+addEventListener("hashchange", () => {
+  Object.assign(state, readFragment());
+  stateListeners.forEach((listener) => listener());
+});
+
+/** The selected time in microseconds, or null for all of it. */
+function selectedRange() {
+  const [from, to] = state.range.split(",").map((text) => Math.round(Number(text) * 1e6));
+  return from < to ? { from, to } : null;
+}
+
+/** The selected vCPUs, or none for all of them. */
+function selectedCpus() {
+  return (state.cpus.match(/\d+/g) ?? []).map(Number);
+}
