@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cmd/commands.h"
 #include "cmd/view_options.h"
+#include "profile/tally.h"
 #include "view/summary.h"
 
 static bool is_same_file(const char *left, const char *right)
@@ -16,12 +18,23 @@ static bool is_same_file(const char *left, const char *right)
            a.st_ino == b.st_ino;
 }
 
+static bool refuse_terminal(const ExportFormat *format, GError **error)
+{
+    return error_set(error, ERROR_USAGE,
+                     "%s is binary, and not for a terminal; give -o FILE, or redirect it",
+                     format->name);
+}
+
 static bool write_file(const ExportFormat *format, const Selection *selection, const char *path,
                        GError **error)
 {
     FILE *out = fopen(path, "we");
     if (!out)
         return error_set(error, ERROR_FAILED, "cannot create %s: %s", path, g_strerror(errno));
+    if (format->binary && isatty(fileno(out))) {
+        fclose(out);
+        return refuse_terminal(format, error);
+    }
     format->write(selection, out);
     bool failed = ferror(out);
     if (fclose(out) != 0 || failed)
@@ -60,12 +73,19 @@ static bool export(int argc, char **argv, GError **error)
     if (to_file && is_same_file(output, view_options_input(&options)))
         return error_set(error, ERROR_USAGE, "-o: %s is the recording itself; choose another file",
                          output);
+    if (!to_file && format->binary && isatty(STDOUT_FILENO))
+        return refuse_terminal(format, error);
     if (options.json)
         command_warn("--json changes nothing in an export: -f chooses the format");
 
     g_auto(View) view = {0};
     if (!view_open(&view, &options, error))
         return false;
+    if (format->unweighted && tally_counts_instructions(view.profile))
+        return error_set(
+            error, ERROR_USAGE,
+            "%s has no place for instruction counts; choose pprof, speedscope or callgrind",
+            format->name);
     if (view.selection->counts.selected == 0)
         command_warn("the export is empty. %s", summary_why_empty(view.selection));
     if (to_file)

@@ -1,0 +1,194 @@
+// The Firefox Profiler's Gecko format, with a thread for each vCPU. Version 24 is what the viewer's
+// own importers write, so it will go on being read.
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "export/common.h"
+
+typedef struct {
+    const Selection *selection;
+    FILE *out;
+    uint32_t cpu;
+    Numbering *stacks;    // by frame of the selection
+    Numbering *frames;    // by function, line and CodeKind
+    Numbering *functions; // their strings follow those of the marks
+} Thread;
+
+static void write_milliseconds(int64_t ns, FILE *out)
+{
+    uint64_t size = ns < 0 ? -(uint64_t)ns : (uint64_t)ns;
+    fprintf(out, "%s%" PRIu64 ".%06" PRIu64, ns < 0 ? "-" : "", size / NS_PER_MS, size % NS_PER_MS);
+}
+
+static uint32_t stack_number(const Thread *thread, uint32_t frame)
+{
+    return numbering_get(thread->stacks, (Key){{frame}}, NULL)->number;
+}
+
+// Callers must come first, as they do in the selection.
+static void number_stacks(const Thread *thread)
+{
+    const Selection *selection = thread->selection;
+    g_autofree bool *used = g_new0(bool, selection->frame_count);
+    for (size_t i = 0; i < selection->profile->sample_count; i++)
+        used[export_frame_on(selection, i, thread->cpu)] = true;
+    for (uint32_t i = selection->frame_count - 1; i > SELECTION_ROOT; i--)
+        used[selection->frames[i].caller] |= used[i];
+    for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++) {
+        if (used[i])
+            stack_number(thread, i);
+    }
+}
+
+static void write_samples(const Thread *thread)
+{
+    const Profile *profile = thread->selection->profile;
+    FILE *out = thread->out;
+    fputs("\"samples\":{\"schema\":{\"stack\":0,\"time\":1,\"responsiveness\":2},\"data\":[", out);
+    const char *separator = "";
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        uint32_t frame = export_frame_on(thread->selection, i, thread->cpu);
+        if (frame == SELECTION_ROOT)
+            continue;
+        fprintf(out, "%s[%" PRIu32 ",", separator, stack_number(thread, frame));
+        write_milliseconds(profile->samples[i].time_ns, out);
+        fputs(",0]", out);
+        separator = ",";
+    }
+    fputs("]},\n", out);
+}
+
+static void write_stacks(const Thread *thread)
+{
+    FILE *out = thread->out;
+    fputs("\"stackTable\":{\"schema\":{\"prefix\":0,\"frame\":1},\"data\":[", out);
+    for (uint32_t i = 0; i < numbering_count(thread->stacks); i++) {
+        const SelectionFrame *frame =
+            &thread->selection->frames[numbering_at(thread->stacks, i)->key.parts[0]];
+        fputs(i ? ",[" : "[", out);
+        if (frame->caller == SELECTION_ROOT)
+            fputs("null", out);
+        else
+            fprintf(out, "%" PRIu32, stack_number(thread, frame->caller));
+        Key key = {{frame->function, frame->line, export_code_kind(frame)}};
+        fprintf(out, ",%" PRIu32 "]", numbering_get(thread->frames, key, NULL)->number);
+    }
+    fputs("]},\n", out);
+}
+
+static void write_frames(const Thread *thread)
+{
+    FILE *out = thread->out;
+    fputs("\"frameTable\":{\"schema\":{\"location\":0,\"relevantForJS\":1,\"innerWindowID\":2,"
+          "\"implementation\":3,\"optimizations\":4,\"line\":5,\"column\":6,\"category\":7,"
+          "\"subcategory\":8},\"data\":[",
+          out);
+    for (uint32_t i = 0; i < numbering_count(thread->frames); i++) {
+        const uint64_t *parts = numbering_at(thread->frames, i)->key.parts;
+        uint32_t string = thread->selection->profile->mark_count +
+                          numbering_get(thread->functions, (Key){{parts[0]}}, NULL)->number;
+        fprintf(out, "%s[%" PRIu32 ",false,0,null,null,", i ? "," : "", string);
+        if (parts[1])
+            fprintf(out, "%" PRIu64, parts[1]);
+        else
+            fputs("null", out);
+        fprintf(out, ",null,%" PRIu64 ",0]", parts[2]);
+    }
+    fputs("]},\n", out);
+}
+
+static void write_marks(const Selection *selection, FILE *out)
+{
+    fputs("\"markers\":{\"schema\":{\"name\":0,\"startTime\":1,\"endTime\":2,\"phase\":3,"
+          "\"category\":4,\"data\":5},\"data\":[",
+          out);
+    const char *separator = "";
+    for (uint32_t i = 0; i < selection->profile->mark_count; i++) {
+        int64_t time_ns = selection->profile->marks[i].time_ns;
+        if (!filter_has_time(selection->filter, time_ns))
+            continue;
+        fprintf(out, "%s[%" PRIu32 ",", separator, i);
+        write_milliseconds(time_ns, out);
+        fprintf(out, ",null,0,%d,{\"type\":\"Mark\"}]", CODE_OTHER);
+        separator = ",";
+    }
+    fputs("]},\n", out);
+}
+
+static void write_strings(const Thread *thread)
+{
+    const Selection *selection = thread->selection;
+    FILE *out = thread->out;
+    fputs("\"stringTable\":[", out);
+    for (uint32_t i = 0; i < selection->profile->mark_count; i++) {
+        export_json_string(selection->profile->marks[i].name, out);
+        fputc(',', out);
+    }
+    for (uint32_t i = 0; i < numbering_count(thread->functions); i++) {
+        uint32_t function = (uint32_t)numbering_at(thread->functions, i)->key.parts[0];
+        // The viewer takes this string apart. With the suffix, no name passes for an address or
+        // for a place in a script.
+        g_autofree char *image = g_strdup(export_image_name(selection, function));
+        g_autofree char *text =
+            g_strdup_printf("%s (in %s)", selection_function(selection, function)->name,
+                            g_strdelimit(image, "()", '_'));
+        fputs(i ? "," : "", out);
+        export_json_string(text, out);
+    }
+    fputc(']', out);
+}
+
+static void write_thread(const Selection *selection, uint32_t cpu, FILE *out)
+{
+    g_autoptr(Numbering) stacks = numbering_new();
+    g_autoptr(Numbering) frames = numbering_new();
+    g_autoptr(Numbering) functions = numbering_new();
+    Thread thread = {selection, out, cpu, stacks, frames, functions};
+    fprintf(out,
+            "{\"name\":\"vCPU %" PRIu32 "\",\"pid\":1,\"tid\":%" PRIu32 ","
+            "\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null,\n",
+            cpu, cpu + 1);
+    number_stacks(&thread);
+    write_samples(&thread);
+    write_stacks(&thread);
+    write_frames(&thread);
+    write_marks(selection, out);
+    write_strings(&thread);
+    fputc('}', out);
+}
+
+static void write_meta(const Profile *profile, FILE *out)
+{
+    fputs("\"meta\":{\"version\":24,\"interval\":", out);
+    write_milliseconds(export_period_ns(profile), out);
+    // The categories are in the order of CodeKind.
+    fprintf(out,
+            ",\"startTime\":%" PRId64 ",\"shutdownTime\":null,\"processType\":0,"
+            "\"product\":\"qprof\",\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,\"asyncstack\":0,"
+            "\"presymbolicated\":true,\"categories\":["
+            "{\"name\":\"Kernel\",\"color\":\"orange\",\"subcategories\":[\"Other\"]},"
+            "{\"name\":\"User\",\"color\":\"blue\",\"subcategories\":[\"Other\"]},"
+            "{\"name\":\"Inlined\",\"color\":\"green\",\"subcategories\":[\"Other\"]},"
+            "{\"name\":\"Other\",\"color\":\"grey\",\"subcategories\":[\"Other\"]}],"
+            "\"markerSchema\":[{\"name\":\"Mark\",\"data\":[],"
+            "\"display\":[\"marker-chart\",\"marker-table\",\"timeline-overview\"]}]},\n",
+            profile->start_unix_us / 1000);
+}
+
+static void write_firefox(const Selection *selection, FILE *out)
+{
+    fputc('{', out);
+    write_meta(selection->profile, out);
+    fputs("\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[", out);
+    const char *separator = "\n";
+    for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++) {
+        if (selection->cpus[cpu].selected == 0)
+            continue;
+        fputs(separator, out);
+        write_thread(selection, cpu, out);
+        separator = ",\n";
+    }
+    fputs("]}\n", out);
+}
+
+const ExportFormat export_firefox = {.name = "firefox", .write = write_firefox, .unweighted = true};

@@ -1,0 +1,66 @@
+// The text of `perf script`: each sample with its stack, and a thread for each vCPU.
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "export/common.h"
+
+// Readers take a symbol that starts with "(" for a missing one, as in "(anonymous namespace)::f".
+static void append_symbol(GString *line, const char *name)
+{
+    size_t start = line->len;
+    g_string_append(line, name);
+    if (name[0] != '(')
+        return;
+    line->str[start] = '{';
+    char *close = strchr(line->str + start, ')');
+    if (close)
+        *close = '}';
+}
+
+static char *describe_frame(const Selection *selection, const SelectionFrame *frame)
+{
+    const ProfileFunction *function = selection_function(selection, frame->function);
+    const ProfileLocation *location = frame->location;
+    GString *line = g_string_new(NULL);
+    g_string_printf(line, "\t%16" PRIx64 " ", location ? frame_code_address(&location->frame) : 0);
+    append_symbol(line, function->name);
+    bool has_offset = location && !frame->inlined && !function->bucket &&
+                      location->file_address >= function->start;
+    g_string_append_printf(line, "+0x%" PRIx64,
+                           has_offset ? location->file_address - function->start : 0);
+    g_autofree char *image = g_strdup(export_image_name(selection, frame->function));
+    g_string_append_printf(line, " (%s)\n", g_strdelimit(image, " ()[]", '_'));
+    return g_string_free(line, false);
+}
+
+static void write_header(const Profile *profile, size_t index, int64_t period_ns, FILE *out)
+{
+    const ProfileSample *sample = &profile->samples[index];
+    int64_t time_ns = MAX(sample->time_ns, 0);
+    uint64_t period = profile_weight(profile, index) * (uint64_t)MAX(period_ns, 1);
+    fprintf(out, "vCPU%u 1/%u [%03u] %" PRId64 ".%06" PRId64 ": %" PRIu64 " %s:\n", sample->cpu,
+            sample->cpu + 1U, sample->cpu, time_ns / NS_PER_SECOND,
+            time_ns % NS_PER_SECOND / NS_PER_US, period, period_ns ? "cpu-clock" : "instructions");
+}
+
+static void write_perf(const Selection *selection, FILE *out)
+{
+    int64_t period_ns = export_period_ns(selection->profile);
+    g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_set_size(lines, (gint)selection->frame_count);
+    for (size_t i = 0; i < selection->profile->sample_count && !ferror(out); i++) {
+        uint32_t frame = selection->sample_frames[i];
+        if (frame == SELECTION_ROOT)
+            continue;
+        write_header(selection->profile, i, period_ns, out);
+        for (; frame != SELECTION_ROOT; frame = selection->frames[frame].caller) {
+            if (!lines->pdata[frame])
+                lines->pdata[frame] = describe_frame(selection, &selection->frames[frame]);
+            fputs(lines->pdata[frame], out);
+        }
+        fputc('\n', out);
+    }
+}
+
+const ExportFormat export_perf = {.name = "perf", .write = write_perf};
