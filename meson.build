@@ -41,6 +41,8 @@ subdir('src/recording')
 subdir('src/profile')
 subdir('src/view')
 subdir('src/export')
+subdir('web')
+subdir('src/page')
 subdir('src/qemu')
 subdir('src/direct')
 subdir('src/sample')
@@ -66,6 +68,8 @@ shared_module('qprof-plugin', plugin_sources, pure_sources, name_prefix: '',
 
 # For tests/test_direct_finding.py.
 executable('watch_cpus', 'tests/programs/watch_cpus.c', dependencies: core)
+# For harness/synthetic.py.
+executable('synthesize', 'tests/programs/synthesize.c', dependencies: core)
 
 if get_option('unit_tests')
   subdir('tests/unit')

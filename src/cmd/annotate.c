@@ -5,25 +5,9 @@
 
 static GOptionGroup *annotate_flags_group(char ***source_folders)
 {
-    const GOptionEntry entries[] = {
-        {"source-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, source_folders,
-         "Look in this tree for sources that have moved; repeatable", "DIR"},
-        {NULL},
-    };
     GOptionGroup *group = g_option_group_new("annotate", "Annotate:", "", NULL, NULL);
-    g_option_group_add_entries(group, entries);
+    view_add_source_flag(group, source_folders);
     return group;
-}
-
-static bool check_folders(char **folders, GError **error)
-{
-    for (; folders && *folders; folders++) {
-        if (!g_file_test(*folders, G_FILE_TEST_IS_DIR))
-            return error_set(error, ERROR_USAGE,
-                             "--source-dir: %s is not a folder; give the root of the sources",
-                             *folders);
-    }
-    return true;
 }
 
 static bool refuse_choice(const GArray *targets, const Selection *selection, const char *text,
@@ -87,7 +71,7 @@ static bool annotate(int argc, char **argv, GError **error)
                          "the recording with -i",
                          argv[first + 1]);
     g_auto(View) view = {0};
-    if (!check_folders(source_folders, error) || !view_open(&view, &options, error))
+    if (!view_check_source_folders(source_folders, error) || !view_open(&view, &options, error))
         return false;
     g_autoptr(Annotator) annotator = annotator_new(&(AnnotatorOptions){
         (const char *const *)options.kernels, (const char *const *)options.symbol_dirs,

@@ -6,9 +6,9 @@
 
 // In the order of `qprof --help`.
 static const Command *const commands[] = {
-    &command_record,    &command_report,    &command_top,    &command_annotate,
-    &command_diff,      &command_dump,      &command_export, &command_merge,
-    &command_symbolize, &command_qemu_args, &command_help,
+    &command_record, &command_report,    &command_top,       &command_annotate,
+    &command_html,   &command_diff,      &command_dump,      &command_export,
+    &command_merge,  &command_symbolize, &command_qemu_args, &command_help,
 };
 
 // Insertions, deletions and replacements.

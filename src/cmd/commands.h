@@ -11,6 +11,7 @@ extern const Command command_diff;
 extern const Command command_dump;
 extern const Command command_export;
 extern const Command command_help;
+extern const Command command_html;
 extern const Command command_merge;
 extern const Command command_qemu_args;
 extern const Command command_qprofiler; // a program of its own, so not in the table

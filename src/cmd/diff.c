@@ -5,7 +5,9 @@
 
 #include "base/text.h"
 #include "cmd/commands.h"
+#include "cmd/page_output.h"
 #include "cmd/view_options.h"
+#include "page/page.h"
 
 #define UNCHANGED_ROWS 10
 #define SEPARATOR "vs"
@@ -16,6 +18,8 @@ typedef struct {
     char *noise;
     char *sort;
     char *limit;
+    gboolean html;
+    PageOutput page;
 } DiffFlags;
 
 static void diff_flags_clear(DiffFlags *flags)
@@ -24,6 +28,7 @@ static void diff_flags_clear(DiffFlags *flags)
     g_free(flags->noise);
     g_free(flags->sort);
     g_free(flags->limit);
+    page_output_clear(&flags->page);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DiffFlags, diff_flags_clear)
 
@@ -82,10 +87,13 @@ static GOptionGroup *diff_flags_group(DiffFlags *flags)
         {"sort", 0, 0, G_OPTION_ARG_FILENAME, &flags->sort, "self (the default) or total", "ORDER"},
         {"limit", 0, 0, G_OPTION_ARG_FILENAME, &flags->limit,
          "At most N unchanged rows; 0 for all (default: " G_STRINGIFY(UNCHANGED_ROWS) ")", "N"},
+        {"html", 0, 0, G_OPTION_ARG_NONE, &flags->html,
+         "Also write a page with a flame graph of the change"},
         {NULL},
     };
     GOptionGroup *group = g_option_group_new("diff", "Comparing:", "", NULL, NULL);
     g_option_group_add_entries(group, entries);
+    page_output_add_flags(&flags->page, group);
     return group;
 }
 
@@ -151,17 +159,33 @@ static bool choose_recordings(int argc, char **argv, const ViewOptions *options,
                      "qprof diff old1 old2 " SEPARATOR " new1 new2");
 }
 
-static void print(Diff *diff, const DiffOptions *options, bool json)
+static void print(const Diff *diff, const DiffOptions *options, bool json)
 {
-    for (guint i = 0; i < diff->warnings->len; i++)
-        command_warn("%s", (const char *)diff->warnings->pdata[i]);
-    diff_sort(diff, options->kind);
     g_autoptr(GString) text = g_string_new(NULL);
     if (json)
         diff_json(diff, text);
     else
         diff_text(diff, options, text);
     fwrite(text->str, 1, text->len, stdout);
+}
+
+static bool check_page(const DiffFlags *flags, GError **error)
+{
+    if (flags->html)
+        return page_output_check(&flags->page, error);
+    return !(flags->page.path || flags->page.open) ||
+           error_set(error, ERROR_USAGE, "-o and --open are for the page; add --html");
+}
+
+static bool write_page(const Diff *diff, const Side *before, const Side *after,
+                       const DiffOptions *options, const PageOutput *output, GError **error)
+{
+    g_autofree char *title = g_strjoin(" " SEPARATOR " ", options->before, options->after, NULL);
+    g_autoptr(GString) page = g_string_new(NULL);
+    page_of_diff(diff, side_input(before), side_input(after),
+                 &(PageOptions){.title = title, .full_names = options->full_names}, page);
+    fflush(stdout);
+    return page_output_write(output, page, error);
 }
 
 static int check_regression(const Diff *diff, double allowed)
@@ -191,7 +215,7 @@ static int run_diff(int argc, char **argv)
                        &argv, &error) ||
         !parse_percent("--fail-above", flags.fail_above, &allowed, &error) ||
         !parse_percent("--noise", flags.noise, &noise, &error) ||
-        !parse_table(&flags, &options, &error) ||
+        !parse_table(&flags, &options, &error) || !check_page(&flags, &error) ||
         !choose_recordings(argc, argv, &view_options, &before, &after, &error) ||
         !side_open(&before, &view_options, &error) || !side_open(&after, &view_options, &error))
         return command_fail(error);
@@ -204,7 +228,13 @@ static int run_diff(int argc, char **argv)
     options.before = before_name;
     options.after = after_name;
     options.full_names = view_options.full_names;
-    print(diff, &options, view_options.json);
+    for (guint i = 0; i < diff->warnings->len; i++)
+        command_warn("%s", (const char *)diff->warnings->pdata[i]);
+    diff_sort(diff, options.kind);
+    if (g_strcmp0(flags.page.path, "-") != 0)
+        print(diff, &options, view_options.json);
+    if (flags.html && !write_page(diff, &before, &after, &options, &flags.page, &error))
+        return command_fail(error);
     return check_regression(diff, allowed);
 }
 

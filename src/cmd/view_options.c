@@ -206,3 +206,24 @@ void view_clear(View *view)
     g_clear_pointer(&view->profile, profile_free);
     filter_clear(&view->filter);
 }
+
+void view_add_source_flag(GOptionGroup *group, char ***source_folders)
+{
+    const GOptionEntry entries[] = {
+        {"source-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, source_folders,
+         "Look in this tree for sources that have moved; repeatable", "DIR"},
+        {NULL},
+    };
+    g_option_group_add_entries(group, entries);
+}
+
+bool view_check_source_folders(char **folders, GError **error)
+{
+    for (; folders && *folders; folders++) {
+        if (!g_file_test(*folders, G_FILE_TEST_IS_DIR))
+            return error_set(error, ERROR_USAGE,
+                             "--source-dir: %s is not a folder; give the root of the sources",
+                             *folders);
+    }
+    return true;
+}

@@ -28,6 +28,10 @@ GOptionGroup *view_options_group(ViewOptions *options);
 // Only the flags that mean something without a recording.
 GOptionGroup *view_options_live_group(ViewOptions *options);
 
+// --source-dir, for the views that show source.
+void view_add_source_flag(GOptionGroup *group, char ***source_folders);
+bool view_check_source_folders(char **folders, GError **error);
+
 // For a command without operands of its own: takes the one that may stand for -i FILE.
 bool view_options_take_operand(ViewOptions *options, int argc, char **argv, GError **error);
 

@@ -207,6 +207,7 @@ static Draft *draft_new(const Desk *desk, const AnnotationTarget *target)
     Annotation *annotation = g_new(Annotation, 1);
     *annotation = (Annotation){.rows = g_array_new(false, false, sizeof(AnnotationRow)),
                                .lines = g_array_new(false, false, sizeof(AnnotationLine)),
+                               .places = g_array_new(false, false, sizeof(AnnotationPlace)),
                                .warnings = g_ptr_array_new(),
                                .note = reading_note(profile),
                                .strings = g_string_chunk_new(STRING_BLOCK_BYTES)};
@@ -242,6 +243,31 @@ static int compare_lines(const void *left, const void *right)
     return order ? order : (a->line > b->line) - (a->line < b->line);
 }
 
+// Sorts the lines, and gives out what it takes to weigh the rows again.
+static void publish_links(const Draft *draft)
+{
+    Annotation *annotation = draft->annotation;
+    g_autoptr(GArray) unsorted = g_array_copy(annotation->lines);
+    g_array_sort(annotation->lines, compare_lines);
+    for (guint i = 0; i < annotation->rows->len; i++) {
+        AnnotationRow *row = &g_array_index(annotation->rows, AnnotationRow, i);
+        const RowLinks *links = &g_array_index(draft->links, RowLinks, i);
+        row->parent = links->parent;
+        row->line_index = ANNOTATION_NONE;
+        if (links->line != DRAFT_NONE)
+            g_array_binary_search(annotation->lines,
+                                  &g_array_index(unsorted, AnnotationLine, links->line),
+                                  compare_lines, &row->line_index);
+    }
+    const Profile *profile = draft->selection->profile;
+    for (uint32_t i = 0; i < profile->location_count; i++) {
+        uint32_t row = GPOINTER_TO_UINT(g_hash_table_lookup(draft->rows, &profile->locations[i]));
+        AnnotationPlace place = {i, row - 1};
+        if (row)
+            g_array_append_val(annotation->places, place);
+    }
+}
+
 static Annotation *draft_finish(Draft *draft)
 {
     bool has_code = false;
@@ -254,7 +280,7 @@ static Annotation *draft_finish(Draft *draft)
         return NULL;
     draft_add_rows(draft);
     draft_weigh(draft);
-    g_array_sort(draft->annotation->lines, compare_lines);
+    publish_links(draft);
     return g_steal_pointer(&draft->annotation);
 }
 
@@ -328,6 +354,7 @@ void annotation_free(Annotation *annotation)
         return;
     g_array_unref(annotation->rows);
     g_array_unref(annotation->lines);
+    g_array_unref(annotation->places);
     g_ptr_array_unref(annotation->warnings);
     g_string_chunk_free(annotation->strings);
     g_free(annotation);

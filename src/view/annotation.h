@@ -20,6 +20,8 @@ Annotator *annotator_new(const AnnotatorOptions *options);
 void annotator_free(Annotator *annotator);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Annotator, annotator_free)
 
+#define ANNOTATION_NONE UINT32_MAX
+
 typedef enum {
     ANNOTATION_HEADING,     // text: the function whose code follows, where there are several parts
     ANNOTATION_GAP,         // code is left out, or is not known
@@ -38,8 +40,16 @@ typedef struct {
     uint64_t file_address; // in its image; the same if it has none
     // A row that is no instruction has the sum over the instructions that it heads.
     uint64_t self;
-    uint64_t calls; // the weight under a call, or under a trap that was taken here
+    uint64_t calls;      // the weight under a call, or under a trap that was taken here
+    uint32_t parent;     // the row that heads it, or ANNOTATION_NONE
+    uint32_t line_index; // of a source row, among the annotation's lines; else ANNOTATION_NONE
 } AnnotationRow;
+
+// Where the samples at one of the profile's locations count.
+typedef struct {
+    uint32_t location;
+    uint32_t row;
+} AnnotationPlace;
 
 // A source line, with all of its instructions wherever they lie, inlined ones included.
 typedef struct {
@@ -58,6 +68,7 @@ typedef struct {
     uint64_t total;      // with its callees. A sample counts once, here and in each row's `calls`
     GArray *rows;        // of AnnotationRow, by address
     GArray *lines;       // of AnnotationLine, by file and line
+    GArray *places;      // of AnnotationPlace, by location
     GPtrArray *warnings; // sentences: a binary or a source has changed, or is missing
     const char *note;    // how to read the weights, or NULL
     GStringChunk *strings;

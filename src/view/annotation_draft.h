@@ -4,7 +4,7 @@
 #include "view/annotation_target.h"
 #include "view/code_part.h"
 
-#define DRAFT_NONE UINT32_MAX
+#define DRAFT_NONE ANNOTATION_NONE
 
 // What a row's weight also counts for.
 typedef struct {
