@@ -8,10 +8,16 @@ const DEFAULT_STATE = {
   cpus: "", // "0,2"; empty for all
   zoom: "", // the flame graph's root; see nodePath()
   fn: -1, // the selected function's index
-  sort: "",
+  sort: "", // a column of the functions, after a minus if reversed
+  node: "", // the call tree's cursor; see nodePath()
+  sample: -1, // the selected sample's index
+  code: "", // "source" or "instructions"; empty for both
+  judged: "", // "total" for the verdicts with callees
   baseline: false, // in a diff, show the recordings from before the change
   theme: "", // "light" or "dark"; empty follows the system
 };
+
+const MINOR_STATE = ["search", "fn", "node", "sample", "theme"];
 
 /** @typedef {typeof DEFAULT_STATE} State */
 
@@ -53,7 +59,7 @@ function setState(changes) {
   const fragment = stateFragment();
   if (fragment === previous) return;
   // Typing and moving a selection would bury the steps worth going back to.
-  const minor = Object.keys(changes).every((key) => ["search", "fn", "theme"].includes(key));
+  const minor = Object.keys(changes).every((key) => MINOR_STATE.includes(key));
   stateListeners.forEach((listener) => listener());
   if (minor) history.replaceState(null, "", fragment);
   else history.pushState(null, "", fragment);

@@ -1,0 +1,95 @@
+// What the tables share: columns, cells and the frames around them.
+
+/** @param {string} key @param {string} title @param {string} width @returns {ListColumn} */
+function numberColumn(key, title, width) {
+  return { key, title, width, numeric: true };
+}
+
+/** @param {string} key @param {string} title @param {string} width @returns {ListColumn} */
+function textColumn(key, title, width = "minmax(12em, 1fr)") {
+  return { key, title, width };
+}
+
+/** The columns that weightCells() fills. @param {string} key @param {string} title */
+function weightColumns(key, title) {
+  return [
+    numberColumn(`${key}-share`, title, "5.6em"),
+    numberColumn(key, isCounted() ? "Instructions" : "Samples", isCounted() ? "9em" : "6em"),
+  ];
+}
+
+function isCounted() {
+  return pageData.recordings[0].unit === "instructions";
+}
+
+/** A percentage on a bar of that length; blank for none. @param {number} part @param {number} whole */
+function shareCell(part, whole) {
+  if (!part) return "";
+  const cell = styled("span", "list-share", formatPercent(part, whole));
+  cell.style.setProperty("--share", `${(100 * part) / whole}%`);
+  return cell;
+}
+
+/** @param {number} part @param {number} whole */
+function weightCells(part, whole) {
+  return [shareCell(part, whole), part ? styled("span", "list-quiet", formatCount(part)) : ""];
+}
+
+/** @param {string} text @param {string} explanation */
+function noteCell(text, explanation) {
+  return el("span", { class: "list-note", title: explanation }, text);
+}
+
+/** @param {number} fn an index in `functions` @param {boolean} inlined */
+function nameCell(fn, inlined = false) {
+  const { name, label, drift } = functions[fn];
+  const tag = searchMatches()?.[fn] ? "mark" : "span";
+  const cell = styled("span", "", el(tag, { class: "list-name", title: name }, label));
+  if (inlined) cell.append(noteCell("inlined", "Compiled into its caller"));
+  if (drift) cell.append(noteCell("drift", "Samples drift here, so its share is too high"));
+  return cell;
+}
+
+/** @param {string | null | undefined} path @param {number} line 0 if unknown */
+function placeCell(path, line = 0) {
+  if (!path) return "";
+  const suffix = line ? `:${line}` : "";
+  const name = path.slice(path.lastIndexOf("/") + 1);
+  return el("span", { class: "list-quiet", title: path + suffix }, name + suffix);
+}
+
+/** @param {string | Node} caption @param {...Node} contents */
+function pane(caption, ...contents) {
+  return styled("section", "pane", styled("div", "pane-caption", caption), ...contents);
+}
+
+/** @param {string} what */
+function whyNoRows(what) {
+  return currentSelection().total && state.search
+    ? `No ${what} matches the search.`
+    : "No samples are selected.";
+}
+
+/** 1 for each frame with a match in it or in its callers. @param {Uint8Array} matches */
+function framesUnderMatch(matches) {
+  const { fn, caller } = currentProfile().frames;
+  const found = new Uint8Array(fn.length);
+  for (let frame = 1; frame < fn.length; frame++) {
+    found[frame] = found[caller[frame]] | matches[fn[frame]];
+  }
+  return found;
+}
+
+/** For remembered(): changes whenever the tables' rows may. */
+function rowsKey() {
+  return JSON.stringify([state.range, state.cpus, state.baseline, state.search]);
+}
+
+/**
+ * state.sort is a column's key, after a minus if its usual order is reversed.
+ * @param {string} key
+ * @param {string} current
+ */
+function nextSort(key, current) {
+  return key === current ? `-${key}` : key;
+}

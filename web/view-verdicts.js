@@ -1,0 +1,102 @@
+// A diff's verdicts, which stand beside its flame graph.
+
+/** @param {number} fraction */
+function signedPercent(fraction) {
+  return `${fraction < 0 ? "−" : "+"}${Math.abs(100 * fraction).toFixed(1)}`;
+}
+
+/** @param {DiffResult["functions"][number]} each @returns {ListRow} */
+function verdictRow(each) {
+  const { name, before, after, change, verdict, total } = each;
+  const fn = functionsByName.get(name);
+  const label = styled("span", "", fn === undefined ? name : nameCell(fn));
+  if (!total.before) label.append(noteCell("new", "No samples before"));
+  else if (!total.after) label.append(noteCell("gone", "No samples after"));
+  const measure = state.judged === "total" ? total : each;
+  const style = `verdict-${measure.verdict}`;
+  const range = `${signedPercent(measure.change_low)} to ${signedPercent(measure.change_high)}`;
+  return {
+    cells: [
+      label,
+      styled("span", style, measure.verdict),
+      styled("span", style, `${signedPercent(measure.change)}%`),
+      styled("span", "list-quiet", range),
+      formatPercent(measure.before, 1),
+      formatPercent(measure.after, 1),
+    ],
+    attributes: {
+      "data-name": name,
+      "data-verdict": verdict,
+      "data-before": before,
+      "data-after": after,
+      "data-change": change,
+    },
+  };
+}
+
+/** Those that match the search, changed ones first. @param {DiffResult} result */
+function verdictRows(result) {
+  const matches = searchMatches();
+  const rows = result.functions.filter(
+    ({ name }) => !matches || matches[functionsByName.get(name) ?? -1],
+  );
+  if (state.judged !== "total") return rows;
+  /** @param {DiffMeasure} measure */
+  const changed = ({ verdict }) => Number(verdict !== "same");
+  return rows.sort(
+    ({ total: a }, { total: b }) =>
+      changed(b) - changed(a) || Math.abs(b.change) - Math.abs(a.change),
+  );
+}
+
+/** @param {DiffResult} result */
+function verdictSummary(result) {
+  const measures = result.functions.map((each) => (state.judged === "total" ? each.total : each));
+  const counts = ["faster", "slower"].map(
+    (verdict) => `${measures.filter((each) => each.verdict === verdict).length} ${verdict}`,
+  );
+  return `Verdicts: ${counts.join(", ")}`;
+}
+
+/**
+ * Returns what draws them.
+ * @param {HTMLElement} container
+ */
+function createVerdicts(container) {
+  const result = pageData.diff?.result;
+  if (!result) return () => {};
+  const rows = remembered(() => `${state.judged} ${state.search}`, () => verdictRows(result));
+  const list = new VirtualList({
+    name: "verdicts",
+    label: "Verdicts",
+    columns: [
+      textColumn("name", "Function"),
+      textColumn("verdict", "Verdict", "5.2em"),
+      numberColumn("change", "Change", "5.6em"),
+      numberColumn("interval", "Interval", "9em"),
+      numberColumn("before", "Before", "5em"),
+      numberColumn("after", "After", "4.8em"),
+    ],
+    row: (index) => verdictRow(rows()[index]),
+    onChoose: (index) => setState({ fn: functionsByName.get(rows()[index].name) ?? -1 }),
+    onOpen(index) {
+      const search = `^${rows()[index].name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
+      setState({ search: state.search === search ? "" : search });
+    },
+  });
+  const title = el("b", { class: "pane-title" });
+  const modes = Object.entries({ "": "Self", total: "With callees" }).map(([judged, label]) =>
+    button(label, () => setState({ judged }), { "data-judged": judged }),
+  );
+  const meaning = `Change is in percent of all the ${result.event} before.`;
+  const scope = el("p", {}, "The verdicts cover the whole recordings, not the selection.");
+  const notes = styled("div", "pane-notes", el("p", {}, meaning), scope);
+  container.append(pane(styled("div", "pane-tools", title, ...modes), list.element, notes));
+  return () => {
+    title.textContent = verdictSummary(result);
+    scope.hidden = !state.range && !state.cpus;
+    for (const mode of modes) mode.ariaPressed = String(mode.dataset.judged === state.judged);
+    const cursor = rows().findIndex(({ name }) => name === functions[state.fn]?.name);
+    list.show(rows().length, cursor, "No function matches the search.");
+  };
+}
