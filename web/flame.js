@@ -1,0 +1,253 @@
+// The flame graph. It grows up from the callers, or hangs down from the sampled functions.
+
+const FLAME_ROW = 19;
+const FLAME_MIN_WIDTH = 1;
+
+/** @typedef {{node: FlameNode, x: number, width: number}} FlameBox */
+
+/**
+ * The boxes that are wide enough to see, by depth and from the left.
+ * @param {FlameNode} zoomed
+ * @param {number} width
+ */
+function layOutFlame(zoomed, width) {
+  /** @type {FlameBox[][]} */
+  const rows = [];
+  for (let node = zoomed.parent; node; node = node.parent) rows.unshift([{ node, x: 0, width }]);
+  const scale = width / zoomed.total;
+  for (let row = [{ node: zoomed, x: 0, width }]; row.length; ) {
+    rows.push(row);
+    row = row.flatMap((box) => {
+      const boxes = [];
+      let { x } = box;
+      for (const node of box.node.children) {
+        if (node.total * scale < FLAME_MIN_WIDTH) break;
+        boxes.push({ node, x, width: node.total * scale });
+        x += node.total * scale;
+      }
+      return boxes;
+    });
+  }
+  return rows;
+}
+
+/** @param {CanvasRenderingContext2D} context @param {string} text @param {number} room */
+function fitText(context, text, room) {
+  const { width } = context.measureText(text);
+  if (width <= room) return text;
+  let length = Math.floor((text.length * room) / width);
+  while (length > 1 && context.measureText(`${text.slice(0, length)}…`).width > room) length--;
+  return length > 1 ? `${text.slice(0, length)}…` : "";
+}
+
+class FlameGraph {
+  /** @param {HTMLElement} panel */
+  constructor(panel) {
+    this.canvas = el("canvas", { id: "flame", tabindex: 0, role: "application" });
+    this.extent = el("div", {}, this.canvas);
+    this.scroller = el("div", { id: "flame-scroll" }, this.extent);
+    this.status = el("span", { id: "flame-root", "aria-live": "polite" });
+    this.reset = button("Reset zoom", () => setState({ zoom: "" }), { id: "flame-reset" });
+    this.empty = el("p", { class: "empty" });
+    /** @type {FlameBox[][]} */
+    this.rows = [];
+    this.zoomed = flameTree();
+    /** The keyboard's place. */
+    this.cursor = this.zoomed;
+    /** @type {FlameNode | undefined} */
+    this.hovered = undefined;
+    const bar = el("div", { class: "bar" }, this.reset, this.status, legend(FLAME_LEGEND));
+    panel.append(bar, this.empty, this.scroller);
+    this.listen();
+  }
+
+  listen() {
+    const { canvas } = this;
+    this.scroller.addEventListener("scroll", () => this.paint());
+    canvas.addEventListener("mousemove", (event) => this.hover(event));
+    canvas.addEventListener("mouseleave", () => this.hover(null));
+    canvas.addEventListener("click", (event) => this.zoomTo(this.nodeUnder(event)));
+    canvas.addEventListener("keydown", (event) => this.press(event));
+    canvas.addEventListener("focus", () => this.paint());
+    canvas.addEventListener("blur", () => this.hover(null));
+  }
+
+  draw() {
+    const root = flameTree();
+    const zoomed = nodeAt(root, state.zoom);
+    const moved = zoomed !== this.zoomed || !this.rows.length;
+    this.zoomed = zoomed;
+    this.empty.hidden = root.total > 0;
+    this.empty.textContent = currentProfile().recordings[0].whyEmpty ?? "No samples are selected.";
+    this.scroller.hidden = !root.total;
+    this.reset.hidden = !zoomed.parent;
+    this.describe(zoomed);
+    if (!root.total) return;
+    this.rows = layOutFlame(zoomed, this.canvas.clientWidth);
+    const height = Math.max((this.rows.length + 1) * FLAME_ROW, this.scroller.clientHeight);
+    this.extent.style.height = `${height}px`;
+    // A scroll bar may have come or gone.
+    const width = this.canvas.clientWidth;
+    if (width !== this.rows[0][0].width) this.rows = layOutFlame(zoomed, width);
+    if (moved) {
+      this.cursor = zoomed;
+      this.scroller.scrollTop = state.inverted ? 0 : height;
+      this.reveal(Math.min(zoomed.depth + 10, this.rows.length - 1));
+      this.reveal(zoomed.depth);
+    }
+    this.paint();
+  }
+
+  /** @param {FlameNode} node */
+  describe(node) {
+    const { status } = this;
+    const hint = pageData.diff ? " · widths are the mean of before and after" : "";
+    const amount = el("span", { class: "muted" }, ` ${flameFacts(node)[0][1]}${hint}`);
+    status.replaceChildren(el("strong", {}, node.label), amount);
+    status.dataset.name = node.name;
+    if (node instanceof DiffNode) {
+      status.dataset.before = String(node.share(0));
+      status.dataset.after = String(node.share(1));
+    } else {
+      status.dataset.total = String(node.total);
+    }
+  }
+
+  /** Where a row starts on the canvas. @param {number} depth */
+  rowTop(depth) {
+    const top = state.inverted
+      ? depth * FLAME_ROW
+      : this.extent.offsetHeight - (depth + 1.5) * FLAME_ROW;
+    return Math.round(top - this.scroller.scrollTop);
+  }
+
+  /** @param {number} depth */
+  reveal(depth) {
+    const top = this.rowTop(depth);
+    this.scroller.scrollTop += top - clamp(top, 0, this.scroller.clientHeight - FLAME_ROW);
+  }
+
+  paint() {
+    const height = this.scroller.clientHeight;
+    const context = prepareCanvas(this.canvas, height);
+    const matches = searchMatches();
+    const marked = this.canvas.matches(":focus-visible") ? this.cursor : null;
+    this.rows.forEach((row, depth) => {
+      const top = this.rowTop(depth);
+      if (top < -FLAME_ROW || top > height) return;
+      for (const box of row) {
+        this.paintBox(context, box, top, matches);
+        if (box.node !== marked && box.node !== this.hovered) continue;
+        context.strokeStyle = colour("text");
+        context.strokeRect(Math.round(box.x) + 0.5, top + 0.5, box.width - 2, FLAME_ROW - 2);
+      }
+    });
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {FlameBox} box
+   * @param {number} top
+   * @param {Uint8Array | null} matches
+   */
+  paintBox(context, { node, x, width }, top, matches) {
+    const left = Math.round(x);
+    const inner = Math.max(Math.round(x + width) - left - 1, 0.6);
+    const matched = matches?.[node.fn];
+    const faded = !matched && (matches || node.depth < this.zoomed.depth);
+    /** @param {string} name @param {number} alpha */
+    const fill = (name, alpha) => {
+      context.globalAlpha = faded ? alpha * 0.45 : alpha;
+      context.fillStyle = colour(name);
+      context.fillRect(left, top, inner, FLAME_ROW - 1);
+    };
+    const { name, strength } = matched ? { name: "match", strength: 1 } : flamePaint(node);
+    if (strength < 1) fill("idle", 1);
+    fill(name, strength);
+    context.globalAlpha = faded ? 0.7 : 1;
+    if (inner > 24) {
+      context.fillStyle = colour("text");
+      context.fillText(fitText(context, flameLabel(node), inner - 7), left + 4, top + FLAME_ROW / 2);
+    }
+    context.globalAlpha = 1;
+  }
+
+  /** @param {MouseEvent} event */
+  nodeUnder({ offsetX, offsetY }) {
+    const rowsDown = Math.floor((offsetY - this.rowTop(0)) / FLAME_ROW);
+    const row = this.rows[state.inverted ? rowsDown : -rowsDown];
+    return row?.find(({ x, width }) => offsetX >= x && offsetX < x + width)?.node;
+  }
+
+  /** @param {MouseEvent | null} event */
+  hover(event) {
+    const node = event ? this.nodeUnder(event) : undefined;
+    if (event && node) showTooltip(event, node.name, flameFacts(node));
+    else hideTooltip();
+    if (event && node === this.hovered) return;
+    this.hovered = node;
+    this.canvas.style.cursor = node ? "pointer" : "";
+    this.paint();
+  }
+
+  /** @param {FlameNode | null | undefined} node */
+  zoomTo(node) {
+    if (node) setState({ zoom: nodePath(node), fn: node.fn === cutFunction ? -1 : node.fn });
+  }
+
+  /** The box that an arrow key leads to. @param {string} key @returns {FlameBox | undefined} */
+  neighbour(key) {
+    const { cursor, rows } = this;
+    const row = rows[cursor.depth] ?? [];
+    const index = row.findIndex(({ node }) => node === cursor);
+    if (key === "ArrowLeft") return row[index - 1];
+    if (key === "ArrowRight") return row[index + 1];
+    if (key === (state.inverted ? "ArrowDown" : "ArrowUp")) {
+      return rows[cursor.depth + 1]?.find(({ node }) => node.parent === cursor);
+    }
+    return rows[cursor.depth - 1]?.find(({ node }) => node === cursor.parent);
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    if (event.key === "Enter") this.zoomTo(this.cursor);
+    else if (event.key === "Backspace") this.zoomTo(this.zoomed.parent);
+    else if (event.key.startsWith("Arrow")) this.moveCursor(this.neighbour(event.key));
+    else return;
+    event.preventDefault();
+  }
+
+  /** @param {FlameBox | undefined} box */
+  moveCursor(box) {
+    if (!box) return;
+    const { node } = box;
+    this.cursor = node;
+    this.hovered = node;
+    this.reveal(node.depth);
+    this.paint();
+    const { left, top } = this.canvas.getBoundingClientRect();
+    const place = { clientX: left + box.x, clientY: top + this.rowTop(node.depth) + FLAME_ROW / 2 };
+    showTooltip(place, node.name, flameFacts(node));
+    this.canvas.ariaLabel = `${node.name}, ${flameFacts(node)[0][1]}`;
+  }
+}
+
+/** @type {FlameGraph | null} */
+let flameGraph = null;
+
+registerView({
+  id: "flame",
+  title: "Flame graph",
+  invertible: true,
+  keys: [
+    ["← ↑ → ↓", "Move between frames"],
+    ["Enter", "Zoom to the frame, as a click does"],
+    ["Backspace", "Zoom out one frame"],
+  ],
+  create(panel) {
+    flameGraph = new FlameGraph(panel);
+    flameGraph.canvas.ariaLabel = "Flame graph";
+    return () => flameGraph?.draw();
+  },
+});
