@@ -1,4 +1,23 @@
 # The page's scripts, in the order in which they are joined into one.
 web_scripts = files(
+  'dom.js',
+  'state.js',
+  'views.js',
   'decode.js',
+  'tree.js',
+  'model.js',
+  'canvas.js',
+  'flame_nodes.js',
+  'flame.js',
+  'timeline.js',
+  'header.js',
+  'keys.js',
+  'cells.js',
+  'list.js',
+  'view-tree.js',
+  'view-functions.js',
+  'view-samples.js',
+  'view-source.js',
+  'view-verdicts.js',
+  'main.js',
 )
