@@ -34,7 +34,8 @@ const LIST_MAX_PIXELS = 8e6;
  */
 
 /**
- * @param {keyof HTMLElementTagNameMap} tag
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
  * @param {string} style Classes.
  * @param {...(string | Node)} children
  */
