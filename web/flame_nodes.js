@@ -78,7 +78,7 @@ const FLAME_LEGEND = pageData.diff
   : [
       ["kernel", "kernel"],
       ["user", "user"],
-      ["inlined", "inlined"],
+      ["inlined", mainProfile.recordings[0].inlines ? "inlined" : "inlined (needs --inline)"],
       ["cut", "cut stack"],
     ];
 
@@ -105,7 +105,10 @@ function changePaint(node) {
 /** A colour's name, and how much of it covers the grey. @param {FlameNode} node */
 function flamePaint(node) {
   if (node.parent && node instanceof DiffNode) return changePaint(node);
-  if (node.parent && node instanceof CallNode) return { name: frameCategory(node), strength: 1 };
+  if (node.parent && node instanceof CallNode) {
+    // A shade of its own sets a function off from its neighbours.
+    return { name: frameCategory(node), strength: 1 - ((node.fn * 3) % 5) * 0.06 };
+  }
   return { name: "idle", strength: 1 };
 }
 

@@ -29,7 +29,7 @@ function buildHeader() {
   byId("title").textContent = pageData.title;
   const [first] = mainProfile.recordings;
   const gist = first.header.filter(({ topic }) => topic).slice(0, 2);
-  byId("gist").textContent = gist.map(({ text }) => text).join(" · ");
+  byId("gist").textContent = gist.map(({ text }) => text.replace(`${first.path}: `, "")).join(" · ");
   byId("warnings").append(...allWarnings().map((text) => el("li", {}, text)));
 
   const about = byId("about");

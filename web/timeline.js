@@ -1,6 +1,8 @@
 // A track for each vCPU. Dragging selects a time and a track's name a vCPU, for every view.
 
 const AXIS_HEIGHT = 20;
+// Counted instructions have no meaningful times, so their tracks only show the shares.
+const HAS_TIMES = mainProfile.unit === "samples";
 const TRACK_COLOURS = ["kernel", "user", "idle"];
 
 /**
@@ -72,7 +74,7 @@ class Timeline {
   listen() {
     const { area } = this;
     area.addEventListener("pointerdown", (event) => {
-      if (event.button) return;
+      if (event.button || !HAS_TIMES) return;
       this.anchor = this.timeAt(event);
       area.setPointerCapture(event.pointerId);
     });
@@ -88,6 +90,7 @@ class Timeline {
 
   /** Few enough that each column has several samples. */
   columnCount() {
+    if (!HAS_TIMES) return 1;
     const { fromUs, toUs, recordings } = currentProfile();
     const ticks = ((toUs - fromUs) / 1e6) * recordings[0].rate;
     return Math.max(1, Math.floor(Math.min(this.canvas.clientWidth / 2, ticks / 4)));
@@ -120,7 +123,7 @@ class Timeline {
     );
     /** @type {[string, string][]} */
     const marks = near.slice(0, 8).map(({ name, timeUs }) => [formatTime(timeUs), `mark ${name}`]);
-    showTooltip(event, formatTime(time), [...this.activityAt(event), ...marks]);
+    showTooltip(event, HAS_TIMES ? formatTime(time) : "Instructions", [...this.activityAt(event), ...marks]);
   }
 
   /** @param {PointerEvent} event @returns {[string, string][]} */
@@ -146,7 +149,7 @@ class Timeline {
 
   /** @param {KeyboardEvent} event */
   press(event) {
-    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    if (event.altKey || event.ctrlKey || event.metaKey || !HAS_TIMES) return;
     const { fromUs, toUs } = currentProfile();
     const { from, to } = selectedRange() ?? { from: fromUs, to: toUs };
     const step = (to - from) / 4;
@@ -177,8 +180,10 @@ class Timeline {
     context.font = "11px system-ui, sans-serif";
     cpus.forEach((cpu, row) => this.drawTrack(context, cpu, row));
     context.globalAlpha = 1;
-    this.drawAxis(context);
-    this.drawMarks(context, height);
+    if (HAS_TIMES) {
+      this.drawAxis(context);
+      this.drawMarks(context, height);
+    }
     this.showRange(selectedRange());
   }
 
@@ -188,10 +193,11 @@ class Timeline {
     const all = kinds.reduce((a, b) => a + b, 0);
     const weights = [kinds[Kind.KERNEL] + kinds[Kind.STUCK], kinds[Kind.USER], kinds[Kind.IDLE]];
     const shares = TRACK_COLOURS.map((name, i) => `${name} ${formatPercent(weights[i], all)}`);
-    const time = range ? formatRange(range) : "drag to select a time";
+    const hint = HAS_TIMES ? "drag to select a time" : "counts have no times";
+    const time = range ? formatRange(range) : hint;
     this.status.replaceChildren(
-      el("strong", {}, `${formatCount(total)} ${profile.unit}`),
-      el("span", { class: "muted" }, ` · ${shares.join(", ")} · ${time}`),
+      el("strong", {}, `${formatCount(total)} ${profile.unit} shown`),
+      el("span", { class: "muted" }, ` · of all: ${shares.join(", ")} · ${time}`),
     );
     this.status.dataset.total = String(total);
     TRACK_COLOURS.forEach((name, i) => (this.status.dataset[name] = String(weights[i])));
