@@ -1,5 +1,7 @@
 // The hot functions' source and instructions, with their share of the selection.
 
+const NO_PLACE = { file: null, line: 0, address: null };
+
 /** Weights by row or by line, in which a stack counts once. */
 class SourceTally {
   /** @param {number} count */
@@ -42,7 +44,12 @@ function countAnnotation({ rows, lines, places }) {
   return { byRow: byRow.weights, byLine: byLine.weights };
 }
 
-/** @typedef {Pick<AnnotationRowData, "kind" | "depth" | "text" | "file" | "line" | "address" | "self" | "calls">} ListingRow */
+/** @typedef {Omit<AnnotationRowData, "parent" | "lineIndex">} ListingRow */
+
+/** @param {AnnotationRowData[]} rows @param {number | null} index @returns {boolean} */
+function hasLine(rows, index) {
+  return index !== null && (rows[index].lineIndex !== null || hasLine(rows, rows[index].parent));
+}
 
 /** @param {AnnotationData} annotation @returns {ListingRow[]} */
 function listingOf(annotation) {
@@ -52,13 +59,23 @@ function listingOf(annotation) {
       .map((row, i) => ({ ...row, self: byRow.self[i], calls: byRow.calls[i] }))
       .filter(({ kind }) => state.code !== "instructions" || !["source", "inlined"].includes(kind));
   }
-  return annotation.lines.flatMap(({ file, line, text }, i, lines) => {
-    const blank = { depth: 0, text: null, file, line: 0, address: null, self: 0, calls: 0 };
-    /** @type {ListingRow} */
-    const row = { ...blank, kind: "source", line, text, self: byLine.self[i], calls: byLine.calls[i] };
-    if (lines[i - 1]?.file !== file) return [{ ...blank, kind: "heading" }, row];
+  /** @type {ListingRow} */
+  const blank = { ...NO_PLACE, kind: "source", depth: 0, text: null, self: 0, calls: 0 };
+  /** @type {ListingRow[]} */
+  const listing = annotation.lines.flatMap(({ file, line, text }, i, lines) => {
+    const row = { ...blank, file, line, text, self: byLine.self[i], calls: byLine.calls[i] };
+    if (lines[i - 1]?.file !== file) return [{ ...blank, kind: "heading", file }, row];
     return lines[i - 1].line + 1 < line ? [{ ...blank, kind: "gap" }, row] : [row];
   });
+  // Optimisers leave instructions that belong to no line, and those may well be the hottest.
+  const unplaced = { ...blank, text: "(instructions without a line)" };
+  annotation.rows.forEach(({ kind, parent }, i) => {
+    if (kind !== "instruction" || hasLine(annotation.rows, parent)) return;
+    unplaced.self += byRow.self[i];
+    unplaced.calls += byRow.calls[i];
+  });
+  if (unplaced.self + unplaced.calls) listing.push({ ...blank, kind: "gap" }, unplaced);
+  return listing;
 }
 
 /** @param {ListingRow} row @param {number} whole @returns {ListRow} */

@@ -9,9 +9,7 @@ function signedPercent(fraction) {
 function verdictRow(each) {
   const { name, before, after, change, verdict, total } = each;
   const fn = functionsByName.get(name);
-  const label = styled("span", "", fn === undefined ? name : nameCell(fn));
-  if (!total.before) label.append(noteCell("new", "No samples before"));
-  else if (!total.after) label.append(noteCell("gone", "No samples after"));
+  const label = fn === undefined ? name : nameCell(fn);
   const measure = state.judged === "total" ? total : each;
   const style = `verdict-${measure.verdict}`;
   const range = `${signedPercent(measure.change_low)} to ${signedPercent(measure.change_high)}`;
@@ -21,8 +19,8 @@ function verdictRow(each) {
       styled("span", style, measure.verdict),
       styled("span", style, `${signedPercent(measure.change)}%`),
       styled("span", "list-quiet", range),
-      formatPercent(measure.before, 1),
-      formatPercent(measure.after, 1),
+      total.before ? formatPercent(measure.before, 1) : noteCell("new", "No samples before"),
+      total.after ? formatPercent(measure.after, 1) : noteCell("gone", "No samples after"),
     ],
     attributes: {
       "data-name": name,
@@ -61,19 +59,18 @@ function verdictSummary(result) {
 /**
  * Returns what draws them.
  * @param {HTMLElement} container
+ * @param {DiffResult} result
  */
-function createVerdicts(container) {
-  const result = pageData.diff?.result;
-  if (!result) return () => {};
+function createVerdicts(container, result) {
   const rows = remembered(() => `${state.judged} ${state.search}`, () => verdictRows(result));
   const list = new VirtualList({
     name: "verdicts",
     label: "Verdicts",
     columns: [
-      textColumn("name", "Function"),
-      textColumn("verdict", "Verdict", "5.2em"),
-      numberColumn("change", "Change", "5.6em"),
-      numberColumn("interval", "Interval", "9em"),
+      textColumn("name", "Function", "minmax(10em, 1fr)"),
+      textColumn("verdict", "Verdict", "5.4em"),
+      numberColumn("change", "Change", "5.4em"),
+      numberColumn("interval", "Interval", "9.2em"),
       numberColumn("before", "Before", "5em"),
       numberColumn("after", "After", "4.8em"),
     ],
@@ -99,4 +96,20 @@ function createVerdicts(container) {
     const cursor = rows().findIndex(({ name }) => name === functions[state.fn]?.name);
     list.show(rows().length, cursor, "No function matches the search.");
   };
+}
+
+/** @param {View} view @param {DiffResult} result */
+function addVerdictsBeside(view, result) {
+  const createGraph = view.create;
+  view.create = (panel) => {
+    const graph = styled("div", "pane");
+    const panes = styled("div", "panes panes-verdicts", graph);
+    panel.append(panes);
+    const draws = [createVerdicts(panes, result), createGraph(graph)];
+    return () => draws.forEach((draw) => draw());
+  };
+}
+
+for (const view of views) {
+  if (view.id === "flame" && pageData.diff) addVerdictsBeside(view, pageData.diff.result);
 }
