@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from bench import accuracy, diff, instructions, linux, samplers, stacks, symbols
+from bench import accuracy, diff, instructions, linux, page, samplers, stacks, symbols
 from bench.measure import Effort
 
 BENCHMARKS: dict[str, Callable[[Effort], None]] = {
@@ -12,6 +12,7 @@ BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "diff": diff.run,
     "instructions": instructions.run,
     "linux": linux.run,
+    "page": page.run,
     "stacks": stacks.run,
     "symbols": symbols.run,
 }
