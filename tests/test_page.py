@@ -1,6 +1,7 @@
 """`qprof html` in Chromium: what it shows is what `report` and `diff` say of the same recording."""
 
 import contextlib
+import dataclasses
 import json
 import re
 import subprocess
@@ -18,22 +19,22 @@ ROWS = """[...document.querySelectorAll('[data-list=%s] .list-row')].map(row => 
 }))"""
 
 
-def record(folder, workload):
+def record(folder, guest):
     qprof = Qprof(folder)
     flags = sampling.qemu_flags(qprof, "plugin")
-    with Machine(bare.guest(workload), "10.0", smp=2, extra=flags) as machine:
+    with Machine(guest, "10.0", smp=2, extra=flags) as machine:
         sampling.record_samples(qprof, machine, "plugin", 3000)
     return qprof
 
 
 @pytest.fixture(scope="module")
 def calls(tmp_path_factory):
-    return record(tmp_path_factory.mktemp("calls"), "calls")
+    return record(tmp_path_factory.mktemp("calls"), bare.guest("calls"))
 
 
 @pytest.fixture(scope="module")
 def mixed(tmp_path_factory):
-    return record(tmp_path_factory.mktemp("mixed"), "mixed")
+    return record(tmp_path_factory.mktemp("mixed"), bare.guest("mixed"))
 
 
 @pytest.fixture
@@ -276,7 +277,8 @@ def test_diff_matches_and_keeps_what_vanished(show, calls, mixed):
     }
     for row in shown:
         for side in ("before", "after"):
-            assert numbers(row["cells"][side] or "0") == [share(expected[row["name"]][side], 1)]
+            percent = numbers(row["cells"][side]) or [0]
+            assert percent == [share(expected[row["name"]][side], 1)]
     assert len(list(visit_every_view(page))) >= 3
 
 
@@ -295,14 +297,15 @@ def test_a_stale_fragment_breaks_no_view(show, mixed, state):
     assert len(list(visit_every_view(show(mixed, **state)))) == 5
 
 
-def test_names_stay_text(show, calls, tmp_path):
+def test_names_stay_text(show, tmp_path):
     name = "</script><!--<script>/*DATA*/<img/src=x/onerror=hit=1>&amp\"'\\"
     elf = tmp_path / "<img src=y>.elf"
-    hottest = calls.report()["functions"][0]["name"]
-    rename = ["--strip-debug", "--redefine-sym", f"{hottest}={name}"]
-    subprocess.run(["objcopy", *rename, bare.guest("calls").elf, elf], check=True)
-    page = show(calls, "html", "-k", elf, "--full-names", view="functions")
-    assert rows(page, "functions")[0]["cells"]["name"] == name
+    guest = bare.guest("calls", "fp")
+    rename = ["--redefine-sym", f"calls_leaf={name}"]
+    subprocess.run(["objcopy", *rename, guest.elf, elf], check=True)
+    qprof = record(tmp_path, dataclasses.replace(guest, elf=elf))
+    page = show(qprof, "html", "--full-names", view="functions")
+    assert name in [row["cells"]["name"] for row in rows(page, "functions")]
     page.call("fill", "#search", "<img")
     for _ in visit_every_view(page):
         page.call("mouse.move", 300, 400)
