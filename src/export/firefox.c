@@ -157,10 +157,36 @@ static void write_thread(const Selection *selection, uint32_t cpu, FILE *out)
     fputc('}', out);
 }
 
-static void write_meta(const Profile *profile, FILE *out)
+// Left to itself, the viewer would end at the outermost samples, and hide the marks beyond them.
+static void write_span(const Selection *selection, FILE *out)
 {
+    const Profile *profile = selection->profile;
+    int64_t first_ns = INT64_MAX;
+    int64_t last_ns = INT64_MIN;
+    for (size_t i = 0; i < profile->sample_count + profile->mark_count; i++) {
+        int64_t time_ns = i < profile->mark_count
+                              ? profile->marks[i].time_ns
+                              : profile->samples[i - profile->mark_count].time_ns;
+        if (filter_has_time(selection->filter, time_ns)) {
+            first_ns = MIN(first_ns, time_ns);
+            last_ns = MAX(last_ns, time_ns);
+        }
+    }
+    if (first_ns > last_ns)
+        return;
+    int64_t period_ns = export_period_ns(profile);
+    fputs(",\"profilingStartTime\":", out);
+    write_milliseconds(first_ns, out);
+    fputs(",\"profilingEndTime\":", out);
+    write_milliseconds(MIN(last_ns, INT64_MAX - period_ns) + period_ns, out);
+}
+
+static void write_meta(const Selection *selection, FILE *out)
+{
+    const Profile *profile = selection->profile;
     fputs("\"meta\":{\"version\":24,\"interval\":", out);
     write_milliseconds(export_period_ns(profile), out);
+    write_span(selection, out);
     // The categories are in the order of CodeKind.
     fprintf(out,
             ",\"startTime\":%" PRId64 ",\"shutdownTime\":null,\"processType\":0,"
@@ -178,7 +204,7 @@ static void write_meta(const Profile *profile, FILE *out)
 static void write_firefox(const Selection *selection, FILE *out)
 {
     fputc('{', out);
-    write_meta(selection->profile, out);
+    write_meta(selection, out);
     fputs("\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[", out);
     const char *separator = "\n";
     for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++) {

@@ -1,0 +1,116 @@
+"""Each export's real reader. All give {function: (self, total)}."""
+
+import contextlib
+import http.server
+import json
+import os
+import re
+import subprocess
+import tempfile
+import threading
+from collections import Counter
+from xml.etree import ElementTree
+
+from harness import node
+from harness.browser import Browser
+
+FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def output(*command, env=None, quiet=True):
+    # Run above the sources, callgrind_annotate lists a function under two spellings of its file.
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | (env or {})
+        result = subprocess.run(
+            command, capture_output=True, text=True, timeout=90, env=env, cwd=folder
+        )
+    assert result.returncode == 0 and not (quiet and result.stderr), result
+    return result.stdout
+
+
+def summed(rows):
+    own, total = Counter(), Counter()
+    for name, *weights in rows:
+        for sums, weight in zip((own, total), weights):
+            sums[name] += int(str(weight).replace(",", ""))
+    return {name: (own[name], total[name]) for name in total}
+
+
+def go_pprof(path, *flags):
+    return output("go", "tool", "pprof", "-nodefraction=0", *flags, path, env={"GOPROXY": "off"})
+
+
+def pprof(path, *flags):
+    rows = re.findall(
+        r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+%  (.*?)(?: \((?:partial-)?inline\))?$",
+        go_pprof(path, "-top", *flags), re.MULTILINE,
+    )
+    return summed((name, own, total) for own, total, name in rows)
+
+
+def callgrind(path):
+    def costs(inclusive):
+        text = output("callgrind_annotate", "--auto=no", "--threshold=100", inclusive, path)
+        rows = re.findall(r"^ *([\d,]+) \(.*?%\)  [^:\n]*:(.*?)(?: \[\S+\])?$", text, re.MULTILINE)
+        return summed((name, cost, 0) for cost, name in rows)
+
+    own, total = costs("--inclusive=no"), costs("--inclusive=yes")
+    return {name: (own.get(name, (0,))[0], total[name][0]) for name in total}
+
+
+class NoSymbols(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.send_error(404)
+
+
+@contextlib.contextmanager
+def firefox_profiler(path):
+    """Gives a function that runs a command of profiler-cli on the file."""
+    # The daemon's socket needs a short path.
+    with (
+        http.server.HTTPServer(("127.0.0.1", 0), NoSymbols) as server,
+        tempfile.TemporaryDirectory() as sessions,
+    ):
+        def run(*arguments):
+            env = node.environment() | {"PROFILER_CLI_SESSION_DIR": sessions}
+            return output(node.tool("profiler-cli"), *arguments, env=env, quiet=False)
+
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            run("load", path, "--symbol-server", f"http://127.0.0.1:{server.server_port}")
+            yield run
+        finally:
+            server.shutdown()
+            run("stop")
+
+
+def firefox_functions(run, threads):
+    text = run("thread", "functions", "--json", "--limit=0", "--include-idle", "--thread", threads)
+    return summed(
+        (row["name"], row["selfSamples"], row["totalSamples"])
+        for row in json.loads(text)["functions"]
+    )
+
+
+def speedscope(path):
+    """The Sandwich view's table, of the first vCPU."""
+    with Browser() as browser, browser.open_speedscope(path) as page:
+        page.call("setViewportSize", {"width": 900, "height": 2000})
+        page.call("click", "text=Sandwich")
+        page.call("waitForSelector", "table > tr")
+        page.settle()
+        rows = page.evaluate(
+            "[...document.querySelectorAll('table > tr')]"
+            ".map(row => [...row.cells].map(cell => cell.textContent))"
+        )
+    return summed((name, own.split()[0], total.split()[0]) for total, own, name in rows)
+
+
+def svg_boxes(text):
+    """A flame graph's (tooltip, rectangle) pairs."""
+    groups = ElementTree.fromstring(text).iter(f"{SVG}g")
+    return [
+        (group.findtext(f"{SVG}title"), group.find(f"{SVG}rect").attrib)
+        for group in groups if group.find(f"{SVG}title") is not None
+    ]
