@@ -21,11 +21,20 @@ const knownColours = new Map();
 
 /** The value of a CSS variable in the present theme. @param {string} name */
 function colour(name) {
-  const root = document.documentElement;
-  const key = `${root.dataset.theme} ${name}`;
-  const value = knownColours.get(key) ?? getComputedStyle(root).getPropertyValue(`--${name}`);
-  knownColours.set(key, value);
+  let value = knownColours.get(name);
+  if (value === undefined) {
+    value = getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+    knownColours.set(name, value);
+  }
   return value;
+}
+
+/** @param {string} theme */
+function applyTheme(theme) {
+  const { dataset } = document.documentElement;
+  if (dataset.theme === theme) return;
+  dataset.theme = theme;
+  knownColours.clear();
 }
 
 /** @param {[string, string][]} entries a CSS variable and what it stands for */

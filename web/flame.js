@@ -162,10 +162,10 @@ class FlameGraph {
       context.fillRect(left, top, inner, FLAME_ROW - 1);
     };
     const { name, strength } = matched ? { name: "match", strength: 1 } : flamePaint(node);
-    if (strength < 1) fill("idle", 1);
+    if (pageData.diff && strength < 1) fill("idle", 1);
     fill(name, strength);
-    context.globalAlpha = faded ? 0.7 : 1;
     if (inner > 24) {
+      context.globalAlpha = faded ? 0.7 : 1;
       context.fillStyle = colour("text");
       context.fillText(fitText(context, flameLabel(node), inner - 7), left + 4, top + FLAME_ROW / 2);
     }

@@ -102,7 +102,7 @@ function changePaint(node) {
   return { name: `${direction}-fill`, strength: proven ? 0.45 + 0.55 * change : 0.25 * change };
 }
 
-/** A colour's name, and how much of it covers the grey. @param {FlameNode} node */
+/** A colour's name, and its opacity; a diff has grey beneath. @param {FlameNode} node */
 function flamePaint(node) {
   if (node.parent && node instanceof DiffNode) return changePaint(node);
   if (node.parent && node instanceof CallNode) {

@@ -51,7 +51,7 @@ function drawMatchedShare() {
 
 function drawPage() {
   const view = currentView();
-  document.documentElement.dataset.theme = currentTheme();
+  applyTheme(currentTheme());
   hideTooltip();
   drawToolbar(view);
   drawMatchedShare();

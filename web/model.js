@@ -1,5 +1,31 @@
 // Counts the samples in the selected time and on the selected vCPUs, as `qprof report` does.
 
+/** Where `time` belongs among rising times. @param {Float64Array} times @param {number} time */
+function firstFrom(times, time) {
+  let [low, high] = [0, times.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (times[middle] < time) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/**
+ * For each recording, the first index of its samples in the range and the one after the last.
+ * @param {Profile} profile
+ * @param {{from: number, to: number} | null} range
+ */
+function sampleSpans({ recordings, samples }, range) {
+  let end = 0;
+  return recordings.map(({ samples: { count } }) => {
+    const base = end;
+    end += count;
+    const times = samples.time.subarray(base, end);
+    return range ? [range.from, range.to].map((time) => base + firstFrom(times, time)) : [base, end];
+  });
+}
+
 /** A profile with the reader's filter applied. Whatever is costly is worked out on first use. */
 class Selected {
   /**
@@ -12,8 +38,14 @@ class Selected {
     this.frameSelf = new Float64Array(profile.frames.fn.length);
     /** Weights by Kind, including the samples that have no frame. */
     this.kinds = new Float64Array(KIND_NAMES.length);
-    /** The indices of the selected samples that have a frame. */
-    this.samples = this.countSamples(range ?? { from: -Infinity, to: Infinity }, cpus);
+    /** 1 for each selected vCPU. */
+    this.wanted = new Uint8Array(profile.cpuCount).fill(cpus.length ? 0 : 1);
+    for (const index of cpus) this.wanted[index] = 1;
+    this.spans = sampleSpans(profile, range);
+    for (const [first, end] of this.spans) this.countSamples(first, end);
+    this.frameSelf[0] = 0;
+    /** @type {Uint32Array | null} */
+    this.listed = null;
     this.frameTotal = this.frameSelf.slice();
     const { frameTotal } = this;
     const { caller } = profile.frames;
@@ -28,22 +60,29 @@ class Selected {
     this.sums = null;
   }
 
-  /** @param {{from: number, to: number}} range @param {number[]} cpus */
-  countSamples({ from, to }, cpus) {
-    const { time, frame, cpu, kind, weight } = this.profile.samples;
-    const { kinds, frameSelf } = this;
-    const wanted = new Uint8Array(this.profile.cpuCount).fill(cpus.length ? 0 : 1);
-    for (const index of cpus) wanted[index] = 1;
-    const kept = new Uint32Array(time.length);
-    let count = 0;
-    for (let i = 0; i < time.length; i++) {
-      if (time[i] < from || time[i] >= to || !wanted[cpu[i]]) continue;
-      kinds[kind[i]] += weight[i];
-      if (!frame[i]) continue;
-      frameSelf[frame[i]] += weight[i];
-      kept[count++] = i;
+  /** @param {number} first @param {number} end */
+  countSamples(first, end) {
+    const { frame, cpu, kind, weight } = this.profile.samples;
+    const { kinds, frameSelf, wanted } = this;
+    for (let i = first; i < end; i++) {
+      const amount = weight[i] * wanted[cpu[i]];
+      kinds[kind[i]] += amount;
+      frameSelf[frame[i]] += amount;
     }
-    return kept.subarray(0, count);
+  }
+
+  /** The indices of the selected samples that have a frame. */
+  get samples() {
+    if (this.listed) return this.listed;
+    const { frame, cpu } = this.profile.samples;
+    const kept = new Uint32Array(frame.length);
+    let count = 0;
+    for (const [first, end] of this.spans) {
+      for (let i = first; i < end; i++) {
+        if (frame[i] && this.wanted[cpu[i]]) kept[count++] = i;
+      }
+    }
+    return (this.listed = kept.subarray(0, count));
   }
 
   /** The root of the call tree. @param {boolean} inverted */

@@ -63,6 +63,11 @@ class Timeline {
       () => `${state.baseline} ${this.columnCount()}`,
       () => bucketSamples(currentProfile(), this.columnCount()),
     );
+    const size = () => [this.canvas.clientWidth, devicePixelRatio];
+    this.paintIfChanged = remembered(
+      () => [state.baseline, state.cpus, currentTheme(), ...size()].join(" "),
+      () => this.paint(),
+    );
     const key = legend(TRACK_COLOURS.map((name) => [name, name]));
     section.append(
       el("div", { class: "bar" }, this.side, this.status, this.clear, key),
@@ -175,6 +180,12 @@ class Timeline {
     this.trackHeight = clamp(Math.floor(120 / cpus.length), 16, 36);
     this.drawStatus();
     this.drawNames(cpus);
+    this.paintIfChanged();
+    this.showRange(selectedRange());
+  }
+
+  paint() {
+    const { cpus } = currentProfile();
     const height = AXIS_HEIGHT + cpus.length * this.trackHeight;
     const context = prepareCanvas(this.canvas, height);
     context.font = "11px system-ui, sans-serif";
@@ -184,7 +195,6 @@ class Timeline {
       this.drawAxis(context);
       this.drawMarks(context, height);
     }
-    this.showRange(selectedRange());
   }
 
   drawStatus() {
