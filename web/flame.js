@@ -77,12 +77,13 @@ class FlameGraph {
     const zoomed = nodeAt(root, state.zoom);
     const moved = zoomed !== this.zoomed || !this.rows.length;
     this.zoomed = zoomed;
-    this.empty.hidden = root.total > 0;
-    this.empty.textContent = currentProfile().recordings[0].whyEmpty ?? "No samples are selected.";
-    this.scroller.hidden = !root.total;
+    const obstacle = whyNoFlame(root);
+    this.empty.hidden = !obstacle;
+    this.empty.textContent = obstacle;
+    this.scroller.hidden = Boolean(obstacle);
     this.reset.hidden = !zoomed.parent;
     this.describe(zoomed);
-    if (!root.total) return;
+    if (obstacle) return;
     this.rows = layOutFlame(zoomed, this.canvas.clientWidth);
     const height = Math.max((this.rows.length + 1) * FLAME_ROW, this.scroller.clientHeight);
     this.extent.style.height = `${height}px`;

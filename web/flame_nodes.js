@@ -66,6 +66,16 @@ function newFlameTree() {
 
 const flameTree = remembered(() => `${state.range} ${state.cpus} ${state.inverted}`, newFlameTree);
 
+/** Empty if there is something to draw. @param {FlameNode} root */
+function whyNoFlame(root) {
+  if (!root.total) return currentProfile().recordings[0].whyEmpty ?? "No samples are selected.";
+  // Otherwise every function would seem to be new, or gone.
+  if (root instanceof DiffNode && root.sides.some((side) => !side?.total)) {
+    return "Only one side has samples in this selection, so there is nothing to compare.";
+  }
+  return "";
+}
+
 const verdictsByName = new Map(pageData.diff?.result.functions.map((row) => [row.name, row]));
 
 /** @type {[string, string][]} */
