@@ -118,5 +118,7 @@ def test_the_profile_script_records_and_reports(folder, tmp_path):
         assert profile.wait() == 0, profile.stderr.text
 
     assert recording.exists()
+    assert str(tmp_path / "demo.html") in profile.stdout.text
+    assert "regions_find_in_list" in (tmp_path / "demo.html").read_text()
     for expected in ["run 2 ends", *SLOW_SPOTS]:
         assert expected in profile.stdout.text
