@@ -22,7 +22,7 @@ function isCounted() {
   return pageData.recordings[0].unit === "instructions";
 }
 
-/** A percentage on a bar of that length; blank for none. @param {number} part @param {number} whole */
+/** A percentage on its bar; blank for none. @param {number} part @param {number} whole */
 function shareCell(part, whole) {
   if (!part) return "";
   const cell = styled("span", "list-share", formatPercent(part, whole));

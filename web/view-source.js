@@ -10,7 +10,12 @@ class SourceTally {
     this.lastStack = { self: new Uint32Array(count), calls: new Uint32Array(count) };
   }
 
-  /** @param {number} index @param {"self" | "calls"} column @param {number} stack @param {number} weight */
+  /**
+   * @param {number} index
+   * @param {"self" | "calls"} column
+   * @param {number} stack
+   * @param {number} weight
+   */
   add(index, column, stack, weight) {
     if (this.lastStack[column][index] === stack) return;
     this.lastStack[column][index] = stack;

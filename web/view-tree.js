@@ -4,7 +4,10 @@ const TREE_OPEN_SHARE = 0.1; // Heavier calls start out open.
 const TREE_OPEN_AT_ONCE = 10000;
 const TREE_INDENT_PIXELS = 14;
 
-/** Tells whether a node lies on a stack that the search matches. @returns {(node: CallNode) => boolean} */
+/**
+ * Tells whether a node lies on a stack that the search matches.
+ * @returns {(node: CallNode) => boolean}
+ */
 function treeSearchFilter() {
   const matches = searchMatches();
   if (!matches) return () => true;
@@ -28,6 +31,21 @@ function followsMatch(node) {
   return false;
 }
 
+/** Going down the tree, the callers of the heaviest call that the search matches. */
+function framesAboveBestMatch() {
+  const matches = searchMatches();
+  const { frameTotal, profile } = currentSelection();
+  const { fn, caller } = profile.frames;
+  let best = 0;
+  for (let frame = 1; matches && frame < fn.length; frame++) {
+    if (matches[fn[frame]] && frameTotal[frame] > (best && frameTotal[best])) best = frame;
+  }
+  /** @type {Set<number>} */
+  const above = new Set();
+  for (let frame = caller[best]; frame; frame = caller[frame]) above.add(frame);
+  return above;
+}
+
 class TreeView {
   /** @param {HTMLElement} panel */
   constructor(panel) {
@@ -36,6 +54,7 @@ class TreeView {
     /** @type {{node: CallNode, path: string, open: boolean}[]} */
     this.rows = [];
     this.filter = remembered(() => `${rowsKey()} ${state.inverted}`, treeSearchFilter);
+    this.aboveBestMatch = remembered(rowsKey, framesAboveBestMatch);
     this.list = new VirtualList({
       name: "tree",
       label: "Call tree",
@@ -65,7 +84,9 @@ class TreeView {
     this.addRows(root, "", Boolean(state.search));
     const depth = this.rows.reduce((most, { node }) => Math.max(most, node.depth), 0);
     this.list.element.style.setProperty("--tree-width", `${depth * TREE_INDENT_PIXELS + 320}px`);
-    const cursor = this.rows.findIndex(({ node }) => node === chosen);
+    let cursor = this.rows.findIndex(({ node }) => node === chosen);
+    const matches = searchMatches();
+    if (cursor < 0 && matches) cursor = this.rows.findIndex(({ node }) => matches[node.fn]);
     this.list.show(this.rows.length, cursor, whyNoRows("function"));
   }
 
@@ -78,11 +99,18 @@ class TreeView {
     parent.children.filter(this.filter()).forEach((node, rank) => {
       const path = prefix + node.key.toString(36);
       const heavy = !state.inverted && node.total >= TREE_OPEN_SHARE * node.selected.total;
-      const leads = seeking && (rank === 0 || heavy) && !followsMatch(node);
+      const leads = seeking && this.leadsToMatch(node, rank);
       const open = this.opened.get(path) ?? (state.search ? leads : heavy);
       this.rows.push({ node, path, open });
       if (open) this.addRows(node, `${path}.`, leads);
     });
+  }
+
+  /** @param {CallNode} node @param {number} rank among its siblings that are shown */
+  leadsToMatch(node, rank) {
+    if (state.inverted) return rank === 0 && !followsMatch(node);
+    const above = this.aboveBestMatch();
+    return node.strands.some((frame, i) => i % 2 === 0 && above.has(frame));
   }
 
   /** @param {number} index @returns {ListRow} */
