@@ -8,6 +8,7 @@ import re
 import subprocess
 import tempfile
 import threading
+import time
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -18,14 +19,14 @@ FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 SVG = "{http://www.w3.org/2000/svg}"
 
 
-def output(*command, env=None, quiet=True):
+def output(*command, env=None):
     # Run above the sources, callgrind_annotate lists a function under two spellings of its file.
     with tempfile.TemporaryDirectory() as folder:
         env = os.environ | (env or {})
         result = subprocess.run(
             command, capture_output=True, text=True, timeout=90, env=env, cwd=folder
         )
-    assert result.returncode == 0 and not (quiet and result.stderr), result
+    assert result.returncode == 0 and not result.stderr, result
     return result.stdout
 
 
@@ -72,17 +73,32 @@ def firefox_profiler(path):
         http.server.HTTPServer(("127.0.0.1", 0), NoSymbols) as server,
         tempfile.TemporaryDirectory() as sessions,
     ):
+        program = node.tool("profiler-cli")
+        env = os.environ | node.environment() | {"PROFILER_CLI_SESSION_DIR": sessions}
+
+        def attempt(*arguments):
+            command = [program, *arguments, "--session", "export"]
+            return subprocess.run(command, capture_output=True, text=True, timeout=90, env=env)
+
         def run(*arguments):
-            env = node.environment() | {"PROFILER_CLI_SESSION_DIR": sessions}
-            return output(node.tool("profiler-cli"), *arguments, env=env, quiet=False)
+            result = attempt(*arguments)
+            assert result.returncode == 0, result.stderr
+            return result.stdout
 
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            run("load", path, "--symbol-server", f"http://127.0.0.1:{server.server_port}")
+            mock = f"http://127.0.0.1:{server.server_port}"
+            load = attempt("load", path, "--symbol-server", mock)
+            # It waits only half a second for its daemon, which on a busy host comes up later.
+            assert load.returncode == 0 or "still starting" in load.stderr, load.stderr
+            deadline = time.monotonic() + 60
+            while load.returncode != 0:
+                assert time.monotonic() < deadline, load.stderr
+                load = attempt("profile", "info")
             yield run
         finally:
             server.shutdown()
-            run("stop")
+            attempt("stop")
 
 
 def firefox_functions(run, threads):
