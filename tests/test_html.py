@@ -71,7 +71,8 @@ def weights_of(recording):
         names = [recording["functions"][functions[frame]]["name"] for frame in stack]
         own[names[0]] += weight
         total.update(dict.fromkeys(names, weight))
-    return {name: (own[name], total[name]) for name in total}
+    # The report has no row for [cut], which is a mark on a stack and no function.
+    return {name: (own[name], total[name]) for name in total if name != "[cut]"}
 
 
 def reported_weights(qprof, *arguments):
