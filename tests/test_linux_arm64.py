@@ -53,7 +53,8 @@ def test_the_isolation_trampoline_invents_nothing(boot, qprof):
 
     qprof.run("record", "-k", guest.elf, "--qmp", machine.qmp, "-F", 3000, "-d", 2)
 
-    assert {stack[-1] for stack in qprof.folded("--mode", "user")} == {"[user]"}
+    assert set(qprof.folded("--mode", "user")) <= {("[user]",), ("[cut]", "[user]")}
+    assert ("[user]",) in qprof.folded("--mode", "user")
     in_trampoline = [stack for stack in qprof.folded() if "tramp_vectors" in stack]
     assert {stack[-1] for stack in in_trampoline} == {"tramp_vectors"}
     assert not any("[unknown]" in stack for stack in in_trampoline)

@@ -73,7 +73,9 @@ def test_modules_get_names_lines_and_callers(boot, qprof, tmp_path, arch):
     assert hottest["name"].startswith("keccakf")
     assert hottest["file"].endswith("crypto/sha3_generic.c")
     code = json.loads(qprof.run("annotate", "--json", "crypto_sha3_update").stdout)["rows"]
-    assert any("memcpy>" in (row["text"] or "") for row in code), code
+    # On arm64 a call to the kernel may go through the module's PLT, which has no names.
+    callee = "memcpy>" if arch == "x86_64" else "keccakf"
+    assert any(callee in (row["text"] or "") for row in code), code
     assert any(row["calls"] and (row["file"] or "").endswith("sha3_generic.c") for row in code)
     # keccakf exists only as inlined code.
     assert any(stack[-2:] == ("keccakf", "keccakf_round") for stack in qprof.folded("--inline"))

@@ -67,6 +67,11 @@ static void add_location(Selection *selection, const ProfileLocation *location,
             .caller = stack->frame,
             .inlined = inlined,
         };
+        // How deep unnamed code goes tells nothing, and would scatter its callees.
+        const SelectionFrame *caller = &selection->frames[frame.caller];
+        if (caller->function == frame.function &&
+            selection_function(selection, frame.function)->bucket)
+            frame.caller = caller->caller;
         stack->frame = add_frame(selection, frame);
     }
 }
