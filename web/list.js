@@ -51,6 +51,7 @@ class VirtualList {
     this.cursor = -1;
     this.cursorPending = false;
     this.emptyText = "";
+    this.drawnAt = "";
     this.head = styled("div", "list-head", ...options.columns.map((c) => this.heading(c)));
     this.head.setAttribute("role", "row");
     this.rows = styled("div", "list-rows");
@@ -62,10 +63,10 @@ class VirtualList {
     this.element.setAttribute("aria-label", options.label);
     this.element.style.setProperty("--columns", options.columns.map((c) => c.width).join(" "));
     this.element.style.setProperty("--row-height", `${LIST_ROW_PIXELS}px`);
-    this.element.addEventListener("scroll", () => this.draw());
+    this.element.addEventListener("scroll", () => this.drawIfMoved());
     this.element.addEventListener("keydown", (event) => this.press(event));
     this.rows.addEventListener("click", (event) => this.click(event));
-    new ResizeObserver(() => this.draw()).observe(this.element);
+    new ResizeObserver(() => this.drawIfMoved()).observe(this.element);
   }
 
   /** @param {ListColumn} column */
@@ -127,6 +128,17 @@ class VirtualList {
     }
   }
 
+  viewport() {
+    return `${this.element.scrollTop} ${this.element.clientHeight}`;
+  }
+
+  // Drawing may itself scroll or resize the list, which is no reason to draw again.
+  drawIfMoved() {
+    if (this.viewport() !== this.drawnAt) {
+      this.draw();
+    }
+  }
+
   draw() {
     if (this.cursorPending && this.element.clientHeight > 0) {
       this.cursorPending = false;
@@ -135,6 +147,7 @@ class VirtualList {
       }
     }
     const { height, pace } = this.geometry();
+    this.drawnAt = this.viewport();
     const scrolled = this.element.scrollTop;
     const top = Math.max(0, scrolled * pace);
     const first = Math.floor(top / LIST_ROW_PIXELS);

@@ -87,7 +87,7 @@ function createSamplesView(panel) {
   panel.append(styled("div", "panes", list.element, aside));
   return () => {
     const count = rows().length;
-    const cursor = Math.max(0, rows().indexOf(state.sample));
+    const cursor = state.sample < 0 ? 0 : Math.max(0, rows().indexOf(state.sample));
     stack = count ? stackOf(rows()[cursor]) : [];
     caption.textContent = count
       ? `Stack ${formatCount(cursor + 1)} of ${formatCount(count)}, innermost first`
