@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from bench import accuracy, diff, instructions, linux, page, samplers, stacks, symbols
+from bench import accuracy, diff, instructions, linux, page, plugin, samplers, stacks, symbols
 from bench.measure import Effort
 
 BENCHMARKS: dict[str, Callable[[Effort], None]] = {
@@ -13,6 +13,7 @@ BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "instructions": instructions.run,
     "linux": linux.run,
     "page": page.run,
+    "plugin": plugin.run,
     "stacks": stacks.run,
     "symbols": symbols.run,
 }
