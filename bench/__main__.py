@@ -1,39 +1,61 @@
 """Runs the benchmarks that are named, or all of them."""
 
 import argparse
+import sys
+import time
+import traceback
 from collections.abc import Callable
 
-from bench import accuracy, diff, instructions, linux, page, plugin, samplers, stacks, symbols
+from bench import accuracy, diff, instructions, linux, page, plugin, peers, scale, stacks, symbols
 from bench.measure import Effort
 
 BENCHMARKS: dict[str, Callable[[Effort], None]] = {
-    "samplers": samplers.run,
+    "peers": peers.run,
     "accuracy": accuracy.run,
     "diff": diff.run,
     "instructions": instructions.run,
     "linux": linux.run,
     "page": page.run,
     "plugin": plugin.run,
+    "scale": scale.run,
     "stacks": stacks.run,
     "symbols": symbols.run,
 }
 
 
+def run_one(name: str, effort: Effort) -> bool:
+    """False if it failed, which must not cost the other benchmarks their turn."""
+    print(f"## {name}\n", flush=True)
+    started = time.monotonic()
+    succeeded = True
+    try:
+        BENCHMARKS[name](effort)
+    except Exception:
+        traceback.print_exc()
+        succeeded = False
+    outcome = "took" if succeeded else "failed after"
+    print(f"\n`{name}` {outcome} {time.monotonic() - started:.0f} s.\n", flush=True)
+    return succeeded
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--rounds", type=int, default=5, help="runs of each contestant")
-    parser.add_argument("--seconds", type=float, default=2, help="the length of a run")
+    parser.add_argument("--rounds", type=int, default=5,
+                        help="runs of each contestant; long benchmarks make half as many")
+    parser.add_argument("--seconds", type=float, default=2, help="scales the length of a run")
     options = parser.parse_args()
     for name in options.names:
         if name not in BENCHMARKS:
             parser.error(f"no benchmark is called {name}; choose from {', '.join(BENCHMARKS)}")
     if options.rounds < 1 or options.seconds < 1:
         parser.error("--rounds and --seconds must be at least 1")
-    for name in options.names or BENCHMARKS:
-        print(f"## {name}\n")
-        BENCHMARKS[name](Effort(options.rounds, options.seconds))
-        print(flush=True)
+    effort = Effort(options.rounds, options.seconds)
+    started = time.monotonic()
+    failed = [name for name in options.names or BENCHMARKS if not run_one(name, effort)]
+    print(f"In all, {(time.monotonic() - started) / 60:.1f} minutes.")
+    if failed:
+        sys.exit(f"failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

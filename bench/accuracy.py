@@ -1,4 +1,4 @@
-"""How true each sampler's profile is, attached through QMP to a guest that times its own phases."""
+"""How true a profile is without the plugin, attached to a guest that times its own phases."""
 
 import tempfile
 import time
@@ -19,7 +19,7 @@ GUESTS = (
 )
 PAUSING = ("gdb", "qmp")
 # The part of --seconds that a run takes.
-LENGTHS = {"direct": 1.0, "plugin": 0.5, "gdb": 0.4, "qmp": 0.4}
+LENGTHS = {"direct": 0.5, "gdb": 0.3, "qmp": 0.3}
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,8 @@ def compare(
     qprof: Qprof, version: str, arch: str, samplers: tuple[str, ...], effort: Effort
 ) -> list[tuple[str, ...]]:
     """A row for each of the samplers, which take turns on one guest."""
-    flags = sampling.qemu_flags(qprof, samplers[0])
     limit = 60 + 10 * effort.rounds * effort.seconds
-    with qemu.Machine(bare.guest("phases", "fp", arch), version, extra=flags, limit=limit) as guest:
+    with qemu.Machine(bare.guest("phases", "fp", arch), version, limit=limit) as guest:
         guest.serial.wait_for("^timing:")
         results = alternate(
             samplers, lambda sampler: record(qprof, guest, sampler, effort), effort.rounds
@@ -85,13 +84,14 @@ def compare(
 
 
 def run(effort: Effort) -> None:
+    effort = effort.halved()
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         qprof = Qprof(Path(folder))
         for version, arch in GUESTS:
-            rows += compare(qprof, version, arch, ("direct", *PAUSING), effort)
-            if version in qemu.PLUGIN_VERSIONS:
-                rows += compare(qprof, version, arch, ("plugin",), effort)
+            # `peers` has the other samplers on the newest QEMU.
+            pausing = PAUSING if version == "7.2" else ()
+            rows += compare(qprof, version, arch, ("direct", *pausing), effort)
     print(
         f"{RATE:,} samples a second asked; median (range) of {effort.rounds} runs. Chance alone "
         "misplaces about 1% of\n5,000 samples and 3% of 500. gdb and qmp may pause the guest for "

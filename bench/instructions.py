@@ -5,9 +5,17 @@ import time
 from pathlib import Path
 
 from bench.measure import Effort, alternate, print_table, ratios, spread
-from bench.samplers import WARM_UP_SECONDS, last_stretch
-from harness import bare, qemu
+from harness import bare, qemu, truth
+from harness.process import Output
 from harness.qprof import Qprof
+
+# Time for the guest to boot, and for QEMU to translate its workload.
+WARM_UP_SECONDS = 0.5
+RUN_LENGTH = 0.4  # The part of --seconds that a run takes.
+
+
+def last_stretch(serial: Output, seconds: float) -> truth.Timing:
+    return truth.timing(serial, start=serial.lines[-1].time - seconds)
 
 
 def measure_row(guest: qemu.Guest, version: str, cpus: int, effort: Effort) -> list[str]:
@@ -31,6 +39,7 @@ def measure_row(guest: qemu.Guest, version: str, cpus: int, effort: Effort) -> l
 
 
 def run(effort: Effort) -> None:
+    effort = Effort(effort.halved().rounds, RUN_LENGTH * effort.seconds)
     guest = bare.guest("phases", "fp")
     print(
         f"The {guest.arch} phases guest, against the same round's run without the plugin; "

@@ -1,9 +1,14 @@
 """Measuring on a noisy machine: contestants take turns, and a figure is a median with its range."""
 
+import resource
 import statistics
+import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 Contestant = TypeVar("Contestant")
@@ -14,6 +19,35 @@ Result = TypeVar("Result")
 class Effort:
     rounds: int
     seconds: float
+
+    def halved(self) -> "Effort":
+        """For a benchmark whose rounds are long."""
+        return Effort((self.rounds + 1) // 2, self.seconds)
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float  # At the peak.
+    output: str
+
+
+def _children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def usage_of(command: Sequence[str | Path], stdin: str = "") -> Usage:
+    # A child of this process would start with this process's peak memory; one of time's does not.
+    with tempfile.NamedTemporaryFile("r") as peak:
+        started, cpu_before = time.monotonic(), _children_cpu_seconds()
+        result = subprocess.run(["/usr/bin/time", "-o", peak.name, "-f", "%M", *command],
+                                input=stdin, capture_output=True, text=True)
+        seconds, cpu_seconds = time.monotonic() - started, _children_cpu_seconds() - cpu_before
+        if result.returncode != 0:
+            raise RuntimeError(f"{command} failed:\n{result.stderr}")
+        return Usage(seconds, cpu_seconds, int(peak.read()) / 1024, result.stdout)
 
 
 def alternate(

@@ -49,6 +49,7 @@ def measure(browser: Browser, file: Path, view: str) -> dict[str, float]:
 
 
 def run(effort: Effort) -> None:
+    effort = effort.halved()
     with tempfile.TemporaryDirectory() as folder, Browser() as browser:
         qprof = Qprof(Path(folder))
         synthetic.write_recording(qprof.data, SAMPLES, STACKS)

@@ -15,7 +15,7 @@ ARCHES = ("x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32")
 BUILDS = {"fp": "Frame pointers", "cfi": "CFI"}
 COLUMNS = tuple(itertools.product(BUILDS, ("plugin", "gdb")))
 # The part of --seconds that a cell takes. A share is no speed, so one run of each will do.
-LENGTHS = {"plugin": 0.25, "gdb": 0.75}
+LENGTHS = {"plugin": 0.15, "gdb": 0.3}
 
 
 def record(guest: qemu.Guest, sampler: str, effort: Effort) -> dict[Stack, int]:

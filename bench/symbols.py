@@ -2,13 +2,12 @@
 
 import os
 import signal
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.measure import Effort, alternate, print_table, ratios, spread
+from bench.measure import Effort, Usage, alternate, print_table, ratios, spread, usage_of
 from harness import linux, qemu, sampling, symbols
 from harness.qprof import Qprof
 
@@ -18,29 +17,10 @@ BOOT_FREQUENCY = 10000
 READ_RANDOM = "echo ready\ndd if=/dev/urandom of=/dev/null bs=1M"
 
 
-class Naming(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-    output: str
-
-
 class Waits(NamedTuple):
     start: float  # From the command's start to that of sampling.
     end: float  # From Ctrl-C to the exit.
     functions: int
-
-
-def name_addresses(command: list[str], addresses: str, folder: Path) -> Naming:
-    # A child of this process would start with this process's peak memory; one of time's does not.
-    usage = folder / "usage"
-    started = time.monotonic()
-    output = subprocess.check_output(
-        ["/usr/bin/time", "-o", usage, "-f", "%U %S %M", *command], input=addresses, text=True
-    )
-    seconds = time.monotonic() - started
-    user, system, kilobytes = map(float, usage.read_text().split())
-    return Naming(seconds, user + system, kilobytes / 1024, output)
 
 
 def compare_with_llvm(qprof: Qprof, effort: Effort) -> None:
@@ -52,8 +32,8 @@ def compare_with_llvm(qprof: Qprof, effort: Effort) -> None:
         "llvm": symbols.llvm_command(kernel),
     }
 
-    def measure(name: str) -> Naming:
-        return name_addresses(commands[name], addresses, qprof.folder)
+    def measure(name: str) -> Usage:
+        return usage_of(commands[name], addresses)
 
     ours, theirs = (symbols.qprof_chains(measure("qprof").output),
                     symbols.llvm_chains(measure("llvm").output))  # These also fill the page cache.
@@ -95,7 +75,7 @@ def time_recordings(qprof: Qprof, effort: Effort) -> None:
         attach = ["--qmp", str(machine.qmp)]
         running = [time_recording(qprof, guest, attach, 0.2) for _ in range(effort.rounds)]
     start = ["-F", str(BOOT_FREQUENCY), "--", *qemu.command(guest, VERSION)]
-    boots = [time_recording(qprof, guest, start, 0) for _ in range(min(effort.rounds, 3))]
+    boots = [time_recording(qprof, guest, start, 0) for _ in range((effort.rounds + 2) // 3)]
 
     def row(title: str, runs: list[Waits]) -> list[str]:
         starts, ends, functions = zip(*runs)
@@ -110,6 +90,7 @@ def time_recordings(qprof: Qprof, effort: Effort) -> None:
 
 
 def run(effort: Effort) -> None:
+    effort = effort.halved()
     with tempfile.TemporaryDirectory() as folder:
         qprof = Qprof(Path(folder))
         compare_with_llvm(qprof, effort)

@@ -6,7 +6,8 @@ from pathlib import Path
 from harness.files import BUILD
 
 
-def write_recording(path: Path, samples: int, stacks: int) -> Path:
-    """Four vCPUs at 1000 Hz, up to a tenth idle, with exactly `stacks` distinct stacks."""
-    subprocess.run([BUILD / "synthesize", path, str(samples), str(stacks)], check=True, timeout=120)
+def write_recording(path: Path, samples: int, stacks: int, cpus: int = 4) -> Path:
+    """At 1000 Hz, up to a tenth idle, with exactly `stacks` distinct stacks."""
+    sizes = map(str, (samples, stacks, cpus))
+    subprocess.run([BUILD / "synthesize", path, *sizes], check=True, timeout=120)
     return path

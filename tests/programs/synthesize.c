@@ -1,14 +1,13 @@
 // Writes a made-up recording of a chosen size, the same each time.
 //
-//   synthesize FILE SAMPLES STACKS
+//   synthesize FILE SAMPLES STACKS CPUS
 //
-// It has four vCPUs at 1000 Hz, and exactly STACKS distinct stacks among its busy samples.
+// It has CPUS vCPUs at 1000 Hz, and exactly STACKS distinct stacks among its busy samples.
 #include <stdio.h>
 
 #include "recording/encoder.h"
 #include "recording/output.h"
 
-#define CPUS 4
 #define PERIOD_NS 1000000
 #define FUNCTIONS 5000
 #define FUNCTION_BYTES 256
@@ -46,12 +45,12 @@ static Path *make_paths(GRand *random, uint32_t count)
     return paths;
 }
 
-static void add_sample(Encoder *encoder, uint64_t index, const Path *path)
+static void add_sample(Encoder *encoder, uint64_t index, uint32_t cpus, const Path *path)
 {
     Frame frames[MAX_DEPTH];
-    Sample sample = {.time_ns = (int64_t)(index / CPUS) * PERIOD_NS,
+    Sample sample = {.time_ns = (int64_t)(index / cpus) * PERIOD_NS,
                      .weight = 1,
-                     .cpu = index % CPUS,
+                     .cpu = index % cpus,
                      .kind = path ? SAMPLE_KERNEL : SAMPLE_IDLE,
                      .depth = path ? path->depth : 0,
                      .frames = frames};
@@ -86,7 +85,8 @@ static void flush(Encoder *encoder, Output *output)
     output_append(output, pieces);
 }
 
-static bool synthesize(const char *file, uint64_t samples, uint32_t stacks, GError **error)
+static bool synthesize(const char *file, uint64_t samples, uint32_t stacks, uint32_t cpus,
+                       GError **error)
 {
     RecordingSetup setup = {.sampler = "plugin",
                             .arch = "x86_64",
@@ -105,15 +105,15 @@ static bool synthesize(const char *file, uint64_t samples, uint32_t stacks, GErr
     encoder_add_warning(encoder, "this recording is synthetic");
     for (uint64_t i = 0; i < samples; i++) {
         if (i < stacks)
-            add_sample(encoder, i, &paths[i]);
+            add_sample(encoder, i, cpus, &paths[i]);
         else if (g_rand_int_range(random, 0, IDLE_ONE_IN) == 0)
-            add_sample(encoder, i, NULL);
+            add_sample(encoder, i, cpus, NULL);
         else
-            add_sample(encoder, i, &paths[skewed(random, stacks)]);
+            add_sample(encoder, i, cpus, &paths[skewed(random, stacks)]);
         if (i % SAMPLES_PER_PIECE == 0)
             flush(encoder, output);
     }
-    int64_t elapsed_ns = (int64_t)((samples + CPUS - 1) / CPUS) * PERIOD_NS;
+    int64_t elapsed_ns = (int64_t)((samples + cpus - 1) / cpus) * PERIOD_NS;
     add_names(encoder);
     encoder_add_mark(encoder, elapsed_ns / 2, "halfway");
     encoder_set_totals(encoder, &(RecordingTotals){.elapsed_ns = elapsed_ns});
@@ -126,13 +126,16 @@ int main(int argc, char **argv)
 {
     guint64 samples = 0;
     guint64 stacks = 0;
-    if (argc != 4 || !g_ascii_string_to_unsigned(argv[2], 10, 1, INT32_MAX, &samples, NULL) ||
-        !g_ascii_string_to_unsigned(argv[3], 10, 1, samples, &stacks, NULL)) {
-        fputs("usage: synthesize FILE SAMPLES STACKS, with no more stacks than samples\n", stderr);
+    guint64 cpus = 0;
+    if (argc != 5 || !g_ascii_string_to_unsigned(argv[2], 10, 1, INT32_MAX, &samples, NULL) ||
+        !g_ascii_string_to_unsigned(argv[3], 10, 1, samples, &stacks, NULL) ||
+        !g_ascii_string_to_unsigned(argv[4], 10, 1, 1024, &cpus, NULL)) {
+        fputs("usage: synthesize FILE SAMPLES STACKS CPUS, with no more stacks than samples\n",
+              stderr);
         return 2;
     }
     g_autoptr(GError) error = NULL;
-    if (synthesize(argv[1], samples, stacks, &error))
+    if (synthesize(argv[1], samples, stacks, cpus, &error))
         return 0;
     fprintf(stderr, "synthesize: %s\n", error->message);
     return 1;

@@ -1,0 +1,139 @@
+"""What recording and reporting cost, and how that grows with samples, vCPUs and duration."""
+
+import struct
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bench.measure import Effort, Usage, alternate, print_table, ratios, spread, usage_of
+from harness import bare, qemu, sampling, synthetic
+from harness.qprof import Qprof
+
+VERSION = "11.1"
+FILE_HEADER_BYTES = 12
+PIECE_HEADER = struct.Struct("<BBI")
+CHECKSUM_BYTES = 4
+# Strings, images, pages, locations, names and stacks, which grow with the code that has run.
+CODE_PIECES = (0, 3, 4, 5, 6, 7)
+
+
+@dataclass(frozen=True)
+class Size:
+    samples: int
+    stacks: int
+    cpus: int
+
+
+@dataclass(frozen=True)
+class Load:
+    rate: int
+    seconds: float
+    cpus: int
+
+
+@dataclass(frozen=True)
+class Recorded:
+    usage: Usage
+    samples: int
+    bytes_a_sample: float
+
+
+def bytes_beyond_code(recording: Path) -> int:
+    data = recording.read_bytes()
+    offset, total = FILE_HEADER_BYTES, len(data)
+    while offset < len(data):
+        kind, _, body = PIECE_HEADER.unpack_from(data, offset)
+        size = PIECE_HEADER.size + body + CHECKSUM_BYTES
+        offset += size
+        if kind in CODE_PIECES:
+            total -= size
+    return total
+
+
+def growth(runs: list[Usage], smaller: list[Usage]) -> tuple[str, ...]:
+    """CPU time and peak memory, each followed by its ratio."""
+    cells = []
+    for field, style in ("cpu_seconds", ".3f"), ("megabytes", ".1f"):
+        values, bases = ([getattr(each, field) for each in side] for side in (runs, smaller))
+        ratio = "" if runs == smaller else spread(ratios(values, bases), ".1f")
+        cells += [spread(values, style), ratio]
+    return tuple(cells)
+
+
+def print_reports(qprof: Qprof, effort: Effort) -> None:
+    small, million = Size(100_000, 5_000, 4), Size(1_000_000, 5_000, 4)
+    # Each has a tenth of something in the size that it is compared with.
+    cases = (
+        ("Base", small, small),
+        ("10 × duration", million, small),
+        ("10 × vCPUs", replace(million, cpus=40), small),
+        ("10 × duration and stacks", replace(million, stacks=50_000), small),
+        ("10 × duration again", replace(million, samples=10_000_000), million),
+    )
+    files = {
+        size: synthetic.write_recording(qprof.folder / title, size.samples, size.stacks, size.cpus)
+        for title, size, _ in cases
+    }
+    results = alternate(
+        list(files), lambda size: usage_of([qprof.program, "report", "-i", files[size]]),
+        effort.rounds,
+    )
+    print(f"`report` on made-up recordings; median (range) of {effort.rounds} runs.\n"
+          "Goals: a million samples in 0.5 s and 100 MB; ratios of at most about 10.\n")
+    print_table(
+        ("Case", "Samples", "Stacks", "Seconds", "CPU seconds", "Ratio", "Peak MiB", "Ratio"),
+        (
+            (title, f"{size.samples:,}", f"{size.stacks:,}",
+             spread((each.seconds for each in results[size]), ".3f"),
+             *growth(results[size], results[smaller]))
+            for title, size, smaller in cases
+        ),
+    )
+
+
+def record(qprof: Qprof, load: Load) -> Recorded:
+    guest = bare.guest("calls", "fp")
+    flags = sampling.qemu_flags(qprof, "plugin")
+    with qemu.Machine(guest, VERSION, smp=load.cpus, extra=flags, limit=60 + load.seconds) as box:
+        usage = usage_of([
+            qprof.program, "record", "-o", qprof.data, "-k", guest.elf, "--qmp", box.qmp,
+            "--sampler", "plugin", "-F", str(load.rate), "-d", str(load.seconds),
+        ])
+    samples = qprof.report()["samples"]["total"]
+    return Recorded(usage, samples, bytes_beyond_code(qprof.data) / samples)
+
+
+def print_recordings(qprof: Qprof, effort: Effort) -> None:
+    base = Load(5_000, effort.seconds / 4, 1)
+    fast = replace(base, rate=50_000)
+    cases = (
+        ("Base", base, base),
+        ("10 × vCPUs", replace(base, cpus=10), base),
+        ("10 × rate", fast, base),
+        ("Then 10 × duration", replace(fast, seconds=10 * fast.seconds), fast),
+    )
+    results = alternate([load for _, load, _ in cases], lambda load: record(qprof, load),
+                        effort.rounds)
+    usages = {load: [each.usage for each in runs] for load, runs in results.items()}
+    print(
+        f"\n`record` itself, with the plugin on QEMU {VERSION}, from {base.rate:,} Hz for "
+        f"{base.seconds:g} s; median (range) of {effort.rounds} runs.\nThe guest has few distinct "
+        "stacks. Goals: 8 bytes a sample beyond stacks, names and code;\nratios of at most about "
+        "10; no more memory for a longer recording.\n"
+    )
+    print_table(
+        ("Case", "Samples", "Bytes a sample", "CPU seconds", "Ratio", "Peak MiB", "Ratio"),
+        (
+            (title, spread((each.samples for each in results[load]), ",.0f"),
+             spread((each.bytes_a_sample for each in results[load]), ".2f"),
+             *growth(usages[load], usages[smaller]))
+            for title, load, smaller in cases
+        ),
+    )
+
+
+def run(effort: Effort) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        qprof = Qprof(Path(folder))
+        print_reports(qprof, effort)
+        print_recordings(qprof, effort.halved())
