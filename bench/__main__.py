@@ -6,12 +6,15 @@ import time
 import traceback
 from collections.abc import Callable
 
-from bench import accuracy, diff, instructions, linux, page, plugin, peers, scale, stacks, symbols
+from bench import (
+    accuracy, attached, diff, instructions, linux, page, peers, plugin, scale, stacks, symbols,
+)
 from bench.measure import Effort
 
 BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "peers": peers.run,
     "accuracy": accuracy.run,
+    "attached": attached.run,
     "diff": diff.run,
     "instructions": instructions.run,
     "linux": linux.run,

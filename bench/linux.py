@@ -1,22 +1,19 @@
 """Debian's kernel with two vCPUs: direct against the plugin, and speed while writing to a disk."""
 
-import contextlib
-import signal
 import tempfile
 import time
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from bench.measure import Effort, alternate, print_table, ratios, spread
+from bench.attached import SETTLE_SECONDS, VERSION, running, speed_kept, stopped
+from bench.measure import Effort, print_table
 from harness import linux, qemu, sampling
 from harness.files import BUILD
 from harness.qprof import Qprof
 
-VERSION = "11.1"
 LEADERS = 8
-UNPROFILED = "none"
+RATE = 1000  # direct's default
 WRITE_MIB = 4
-SETTLE_SECONDS = 0.5
 MODULES = (
     "virtio/virtio", "virtio/virtio_ring", "virtio/virtio_pci_modern_dev",
     "virtio/virtio_pci_legacy_dev", "virtio/virtio_pci", "block/virtio_blk",
@@ -34,27 +31,15 @@ done
 """
 
 
-@contextlib.contextmanager
-def booted(qprof: Qprof, sampler: str, effort: Effort) -> Iterator[qemu.Machine]:
+def booted(
+    qprof: Qprof, name: str, effort: Effort, *flags: str
+) -> AbstractContextManager[qemu.Machine]:
     drivers = linux.folder() / "modules/drivers"
     files = {f"{Path(module).name}.ko": drivers / f"{module}.ko" for module in MODULES}
-    disk = qprof.folder / f"{sampler}.img"
+    disk = qprof.folder / f"{name}.img"
     disk.write_bytes(bytes(WRITE_MIB << 20))
     drive = f"file={str(disk).replace(',', ',,')},format=raw,if=virtio"
-    flags = ["-drive", drive, *sampling.qemu_flags(qprof, sampler)]
-    guest = linux.guest(SCRIPT, files)
-    limit = 180 + 20 * effort.rounds * effort.seconds
-    with qemu.Machine(guest, VERSION, smp=2, extra=flags, limit=limit) as machine:
-        machine.owner.execute("stop")
-        yield machine
-
-
-@contextlib.contextmanager
-def running(machine: qemu.Machine) -> Iterator[None]:
-    """The guests take turns, so that neither takes cores from the other."""
-    machine.owner.execute("cont")
-    yield
-    machine.owner.execute("stop")
+    return stopped(linux.guest(SCRIPT, files), effort, "-drive", drive, *flags, smp=2)
 
 
 def print_leaders(qprof: Qprof, machine: qemu.Machine, effort: Effort) -> None:
@@ -82,45 +67,15 @@ def write_speed(machine: qemu.Machine, seconds: float) -> float:
     return writes * WRITE_MIB / (last - first)
 
 
-def print_speeds(qprof: Qprof, plain: qemu.Machine, plugged: qemu.Machine, effort: Effort) -> None:
-    def measure(sampler: str) -> tuple[float, float]:
-        machine = plugged if sampler == "plugin" else plain
-        with running(machine):
-            if sampler == UNPROFILED:
-                return write_speed(machine, effort.seconds), 0
-            with qprof.start("record", "--qmp", machine.qmp, "-k", machine.guest.elf,
-                             "--sampler", sampler) as record:
-                record.stderr.wait_for("sampling with")
-                # The first samples make qprof read the kernel's tables, which takes a core.
-                time.sleep(SETTLE_SECONDS)
-                speed = write_speed(machine, effort.seconds)
-                record.send_signal(signal.SIGINT)
-                if record.wait() != 0:
-                    raise RuntimeError(f"{sampler} failed:\n{record.stderr.text}")
-        return speed, qprof.report()["rate"]
-
-    for machine in plain, plugged:
+def print_speed(qprof: Qprof, twins: tuple[qemu.Machine, qemu.Machine], effort: Effort) -> None:
+    for machine in twins:
         with running(machine):
             machine.write("\n")
             write_speed(machine, SETTLE_SECONDS)
-    results = alternate((UNPROFILED, "direct", "plugin", "gdb", "qmp"), measure, effort.rounds)
-    baseline = [speed for speed, _ in results.pop(UNPROFILED)]
-    print(
-        "\nWriting to a cache=writeback virtio disk, with each sampler's defaults; median (range) "
-        f"of {effort.rounds} runs\nof {effort.seconds:g} s. Speed is against the same round's "
-        f"unprofiled run; the goal for direct is 0.95.\nUnprofiled: {spread(baseline, '.0f')} MiB "
-        "a second.\n"
-    )
+    reached, kept = speed_kept(qprof, twins, RATE, write_speed, effort)
+    print("\nWriting to a cache=writeback virtio disk; median (range). The goal is 0.95.\n")
     print_table(
-        ("Sampler", "Rate reached", "Speed"),
-        (
-            (
-                sampler,
-                spread((rate for _, rate in runs), ",.0f"),
-                spread(ratios((speed for speed, _ in runs), baseline), ".2f"),
-            )
-            for sampler, runs in results.items()
-        ),
+        ("Sampler", "Rate asked", "Rate reached", "Speed"), [("direct", f"{RATE:,}", reached, kept)]
     )
 
 
@@ -128,6 +83,8 @@ def run(effort: Effort) -> None:
     # Not in /tmp, which may be in memory, where a flush costs nothing.
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         qprof = Qprof(Path(folder))
-        with booted(qprof, "plugin", effort) as plugged, booted(qprof, "direct", effort) as plain:
-            print_leaders(qprof, plugged, effort)
-            print_speeds(qprof, plain, plugged, effort)
+        flags = sampling.qemu_flags(qprof, "plugin")
+        with booted(qprof, "a", effort, *flags) as first:
+            with booted(qprof, "b", effort, *flags) as second:
+                print_leaders(qprof, first, effort)
+                print_speed(qprof, (first, second), effort)
