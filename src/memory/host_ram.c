@@ -5,47 +5,119 @@
 #include <sys/uio.h>
 
 #define CACHED_PAGES 64
+G_STATIC_ASSERT(RAM_HABITS < CACHED_PAGES);
+#define LINE_BYTES 64U
+// A range that rides along costs about a third of a system call of its own.
+#define HABIT_MIN_USES 5 // of the last 16 samples
 
 typedef struct {
     uint64_t address;
-    uint64_t epoch;
-    uint8_t bytes[PAGE_BYTES];
+    uint16_t from, to; // the part that `bytes` holds
+    RamHabit *habit;
 } CachedPage;
 
 struct HostRam {
     Memory memory;
     pid_t pid;
     const RamMap *map;
-    uint64_t epoch;
+    RamHabits *habits;
+    RamHabits own_habits;
+    unsigned fetched; // how many pages in this sample; beyond CACHED_PAGES, the oldest give way
     CachedPage pages[CACHED_PAGES];
+    uint8_t bytes[CACHED_PAGES][PAGE_BYTES];
 };
 
-static bool read_process(const HostRam *ram, uint64_t address, void *buffer, size_t size)
+static bool locate(const HostRam *ram, uint64_t address, size_t size, struct iovec *remote)
 {
     const RamRegion *region = ram_map_find(ram->map, address, size);
     if (!region || !region->host) {
         errno = EFAULT;
         return false;
     }
-    struct iovec local = {buffer, size};
-    struct iovec remote = {(void *)(uintptr_t)(region->host + address - region->start), size};
-    return process_vm_readv(ram->pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+    *remote = (struct iovec){(void *)(uintptr_t)(region->host + address - region->start), size};
+    return true;
 }
 
-// The system call costs more than the copy, so each read fetches its whole page.
+static bool read_process(const HostRam *ram, uint64_t address, void *buffer, size_t size)
+{
+    struct iovec local = {buffer, size};
+    struct iovec remote;
+    return locate(ram, address, size, &remote) &&
+           process_vm_readv(ram->pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}
+
+// The page's habit, which displaces the one that was used longest ago if it is new.
+static RamHabit *habit_of(RamHabits *habits, uint64_t address)
+{
+    RamHabit *stalest = habits->pages;
+    for (RamHabit *habit = habits->pages; habit < habits->pages + RAM_HABITS; habit++) {
+        if (habit->uses && habit->address == address)
+            return habit;
+        if (habit->uses < stalest->uses)
+            stalest = habit;
+    }
+    *stalest = (RamHabit){address, .from = PAGE_BYTES};
+    return stalest;
+}
+
+static void note_use(RamHabit *habit, uint64_t address, size_t size)
+{
+    if (habit->address != PAGE_START(address))
+        return;
+    unsigned offset = PAGE_OFFSET(address);
+    habit->uses |= 1U << 15;
+    habit->from = MIN(habit->from, offset / LINE_BYTES * LINE_BYTES);
+    habit->to = MAX(habit->to, (offset + size + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES);
+}
+
+// Fetches a whole page into a slot. With a sample's first page come its habitual ranges.
+static bool fetch(HostRam *ram, unsigned slot, uint64_t address)
+{
+    struct iovec local[1 + RAM_HABITS] = {{ram->bytes[slot], PAGE_BYTES}};
+    struct iovec remote[1 + RAM_HABITS];
+    if (!locate(ram, address, PAGE_BYTES, &remote[0]))
+        return false;
+    unsigned count = 1;
+    for (unsigned i = 0; ram->fetched == 0 && i < RAM_HABITS; i++) {
+        RamHabit *habit = &ram->habits->pages[i];
+        size_t size = (size_t)habit->to - habit->from;
+        if (__builtin_popcount(habit->uses) < HABIT_MIN_USES || habit->address == address ||
+            !locate(ram, habit->address + habit->from, size, &remote[count]))
+            continue;
+        ram->pages[count] = (CachedPage){habit->address, habit->from, habit->to, habit};
+        local[count] = (struct iovec){ram->bytes[count] + habit->from, size};
+        count++;
+    }
+    ssize_t left = process_vm_readv(ram->pid, local, count, remote, count, 0) - PAGE_BYTES;
+    if (left < 0) {
+        ram->pages[slot].to = 0;
+        return false;
+    }
+    ram->pages[slot] = (CachedPage){address, 0, PAGE_BYTES, habit_of(ram->habits, address)};
+    for (unsigned i = 1; i < count && (left -= (ssize_t)local[i].iov_len) >= 0; i++)
+        ram->fetched++;
+    return true;
+}
+
+// The system call costs more than the copy, so a read that misses fetches its whole page.
 static bool read_physical(Memory *memory, uint64_t address, void *buffer, size_t size)
 {
     HostRam *ram = (HostRam *)memory;
-    uint64_t start = PAGE_START(address);
-    CachedPage *page = &ram->pages[(start * UINT64_C(0x9e3779b97f4a7c15) >> 40) % CACHED_PAGES];
-    if (page->address != start || page->epoch != ram->epoch) {
-        page->epoch = 0;
-        if (!read_process(ram, start, page->bytes, PAGE_BYTES))
+    size_t offset = PAGE_OFFSET(address);
+    unsigned held = MIN(ram->fetched, CACHED_PAGES);
+    unsigned slot = 0;
+    while (slot < held && ram->pages[slot].address != PAGE_START(address))
+        slot++;
+    bool is_new = slot == held;
+    if (is_new)
+        slot = ram->fetched % CACHED_PAGES;
+    if (is_new || offset < ram->pages[slot].from || offset + size > ram->pages[slot].to) {
+        if (!fetch(ram, slot, PAGE_START(address)))
             return read_process(ram, address, buffer, size);
-        page->address = start;
-        page->epoch = ram->epoch;
+        ram->fetched += is_new;
     }
-    memcpy(buffer, page->bytes + PAGE_OFFSET(address), size);
+    note_use(ram->pages[slot].habit, address, size);
+    memcpy(buffer, ram->bytes[slot] + offset, size);
     return true;
 }
 
@@ -76,8 +148,16 @@ void host_ram_free(HostRam *ram)
     g_free(ram);
 }
 
+Memory *host_ram_fresh_with(HostRam *ram, RamHabits *habits)
+{
+    ram->fetched = 0;
+    ram->habits = habits;
+    for (unsigned i = 0; i < RAM_HABITS; i++)
+        habits->pages[i].uses >>= 1;
+    return &ram->memory;
+}
+
 Memory *host_ram_fresh(HostRam *ram)
 {
-    ram->epoch++;
-    return &ram->memory;
+    return host_ram_fresh_with(ram, &ram->own_habits);
 }

@@ -9,6 +9,20 @@
 
 typedef struct HostRam HostRam;
 
+#define RAM_HABITS 48
+
+typedef struct {
+    uint64_t address;
+    uint16_t from, to; // the part of the page that was read
+    uint16_t uses;     // a bit for each of the last samples, the latest highest
+} RamHabit;
+
+// What recent samples read, page tables above all. The next sample fetches the same places anew in
+// one system call, so no byte is ever carried over. Start with zeros.
+typedef struct {
+    RamHabit pages[RAM_HABITS];
+} RamHabits;
+
 // Fails with ERROR_UNAVAILABLE, saying what would allow it, if this user may not read that
 // process. `map` is borrowed, and may change between samples.
 HostRam *host_ram_open(pid_t pid, const RamMap *map, GError **error);
@@ -18,3 +32,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostRam, host_ram_free)
 // Physical memory as it is from now on: call it for each sample, as reads are cached until the
 // next call.
 Memory *host_ram_fresh(HostRam *ram);
+// The same, for a caller that keeps habits apart, such as each vCPU's. They are borrowed until the
+// next call.
+Memory *host_ram_fresh_with(HostRam *ram, RamHabits *habits);

@@ -45,10 +45,16 @@ typedef struct {
     struct iovec remote[BATCH_MAX];
 } Batch;
 
+// What a vCPU's last samples suggest for its next.
+typedef struct {
+    Window window;
+    RamHabits habits;
+} Forecast;
+
 struct Glimpser {
     const Guest *guest;
     HostRam *ram;
-    GArray *windows; // of each vCPU
+    GArray *forecasts; // of each vCPU
     Overlay before;
     Overlay after;
     uint8_t registers[2][CPU_FINDER_MAX_BYTES];
@@ -85,7 +91,7 @@ Glimpser *glimpser_new(const Guest *guest, GError **error)
     Glimpser *glimpser = g_new0(Glimpser, 1);
     glimpser->guest = guest;
     glimpser->ram = ram;
-    glimpser->windows = g_array_new(false, true, sizeof(Window));
+    glimpser->forecasts = g_array_new(false, true, sizeof(Forecast));
     glimpser->before.memory.read = glimpser->after.memory.read = read_overlay;
     return glimpser;
 }
@@ -93,7 +99,7 @@ Glimpser *glimpser_new(const Guest *guest, GError **error)
 void glimpser_free(Glimpser *glimpser)
 {
     host_ram_free(glimpser->ram);
-    g_array_unref(glimpser->windows);
+    g_array_unref(glimpser->forecasts);
     g_free(glimpser);
 }
 
@@ -170,34 +176,35 @@ static bool fetch_top(Glimpser *glimpser, uint64_t sp)
     return find_copy(after, physical, 1) != NULL;
 }
 
-static void open_memory(Glimpser *glimpser, Window *window, Glimpse *glimpse)
+static void open_memory(Glimpser *glimpser, Forecast *forecast, Glimpse *glimpse)
 {
     const CpuState *state = &glimpse->state;
     const Arch *arch = glimpser->guest->arch;
     Overlay *before = &glimpser->before;
     Overlay *after = &glimpser->after;
-    before->rest = after->rest = host_ram_fresh(glimpser->ram);
+    before->rest = after->rest = host_ram_fresh_with(glimpser->ram, &forecast->habits);
     glimpse->after = paged_memory_init(&after->paged, arch, &state->mmu, &after->memory);
     uint64_t sp = state->stack_base + state->registers[REG_SP];
     if (fetch_top(glimpser, sp) && memcmp(before->bytes, after->bytes, WINDOW_BYTES) != 0) {
         glimpse->before = paged_memory_init(&before->paged, arch, &state->mmu, &before->memory);
         glimpse->moved = true;
     }
-    *window = window_around(&after->paged, sp);
+    forecast->window = window_around(&after->paged, sp);
 }
 
 GlimpseResult glimpser_take(Glimpser *glimpser, const CpuFinder *finder, unsigned cpu,
                             Glimpse *glimpse)
 {
-    if (cpu >= glimpser->windows->len)
-        g_array_set_size(glimpser->windows, cpu + 1);
-    Window *window = &g_array_index(glimpser->windows, Window, cpu);
+    if (cpu >= glimpser->forecasts->len)
+        g_array_set_size(glimpser->forecasts, cpu + 1);
+    Forecast *forecast = &g_array_index(glimpser->forecasts, Forecast, cpu);
     const CpuPlace *place = cpu_finder_place(finder, cpu);
     // Equal, so that what the window leaves unfilled does not count as a change.
     memset(glimpser->before.bytes, 0, WINDOW_BYTES);
     memset(glimpser->after.bytes, 0, WINDOW_BYTES);
     // The window's RAM may just have been unplugged.
-    if (!read_at_once(glimpser, place, window) && !read_at_once(glimpser, place, &(Window){0}))
+    if (!read_at_once(glimpser, place, &forecast->window) &&
+        !read_at_once(glimpser, place, &(Window){0}))
         return GLIMPSE_UNREADABLE;
     *glimpse = (Glimpse){0};
     if (!cpu_finder_decode(finder, cpu, glimpser->registers[0], &glimpse->state))
@@ -205,6 +212,6 @@ GlimpseResult glimpser_take(Glimpser *glimpser, const CpuFinder *finder, unsigne
     glimpse->moved =
         memcmp(glimpser->registers[0], glimpser->registers[1], place->ranges[0].iov_len) != 0;
     if (glimpse->state.mmu_known)
-        open_memory(glimpser, window, glimpse);
+        open_memory(glimpser, forecast, glimpse);
     return GLIMPSE_TAKEN;
 }

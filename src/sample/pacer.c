@@ -15,6 +15,12 @@ Pacer pacer_start(int64_t now_ns, double frequency, double max_pause)
     return pacer;
 }
 
+void pacer_resume(Pacer *pacer, int64_t now_ns)
+{
+    if (pacer->due_ns < now_ns)
+        pacer->due_ns = schedule_next(&pacer->schedule, now_ns);
+}
+
 void pacer_advance(Pacer *pacer, int64_t now_ns, int64_t pause_ns)
 {
     int64_t earliest_ns = now_ns - MAX_BACKLOG_NS;

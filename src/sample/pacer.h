@@ -18,3 +18,6 @@ Pacer pacer_start(int64_t now_ns, double frequency, double max_pause);
 
 // A sample has ended at `now_ns`, and paused the guest for `pause_ns`. Moves due_ns on.
 void pacer_advance(Pacer *pacer, int64_t now_ns, int64_t pause_ns);
+
+// The guest runs again after its owner's pause, for which no samples are owed.
+void pacer_resume(Pacer *pacer, int64_t now_ns);

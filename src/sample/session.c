@@ -179,6 +179,8 @@ static void count_time(Session *session, bool guest_paused)
         int64_t now_ns = clock_now_ns();
         if (!session->guest_paused)
             session->totals.elapsed_ns += now_ns - session->counted_until_ns;
+        else if (!guest_paused)
+            pacer_resume(&session->pacer, now_ns);
         session->counted_until_ns = now_ns;
         session->totals.paused_ns = session->sampler->paused_ns - session->paused_before_ns;
         session->totals.lost_samples = session->sampler->lost_samples - session->lost_before;
