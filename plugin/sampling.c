@@ -4,12 +4,15 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "dormancy.h"
 #include "qemu_api.h"
 #include "registers.h"
 
 // More than QEMU's largest code buffer holds. Only those in use cost memory.
 #define MAX_BLOCKS (1U << 22)
 #define HALT_TRUST_NS (10 * NS_PER_MS)
+// Bare code goes as sampling begins. If it outlasts this, the samples count as lost.
+#define BARE_PATIENCE_NS NS_PER_SECOND
 
 // Words.latest is the index of the block that ran last, or one of these.
 enum {
@@ -50,6 +53,7 @@ static _Atomic bool wants_retranslation;
 // For the plugin's own thread.
 static bool only_interrupting;
 static int64_t tick_ns;
+static int64_t first_tick_ns;
 static uint32_t resets_seen;
 static bool was_reset;
 
@@ -103,6 +107,12 @@ static bool read_state(Cpu *cpu, uint64_t translated, CpuState *state)
     return true;
 }
 
+static void retranslate_if_wanted(void)
+{
+    if (atomic_load(&wants_retranslation) && atomic_exchange(&wants_retranslation, false))
+        qemu_api_retranslate();
+}
+
 static void on_due(unsigned index, void *address)
 {
     Words *words = qemu.scoreboard_find(scoreboard, index);
@@ -110,8 +120,8 @@ static void on_due(unsigned index, void *address)
     if (!claim(cpu))
         return;
     atomic_store(&words->due, 0);
-    if (atomic_exchange(&wants_retranslation, false))
-        qemu_api_retranslate();
+    atomic_store_explicit(&cpu->asleep, false, memory_order_relaxed);
+    retranslate_if_wanted();
     const Attachment *attachment = atomic_load(&attached);
     Capture *capture = attachment ? begin_capture(cpu, CAPTURE_BLOCK) : NULL;
     if (capture && read_state(cpu, (uintptr_t)address, &capture->state)) {
@@ -187,27 +197,29 @@ static uint64_t list_block(uint64_t address, const QemuInstruction *last)
     return index;
 }
 
-static void on_translate(QemuBlock *block)
+static void watch_block(QemuBlock *block, size_t length)
 {
-    size_t length = qemu.block_length(block);
-    if (length == 0 || atomic_load(&thread_is_shared))
-        return;
     uint64_t address = qemu.instruction_address(qemu.block_instruction(block, 0));
     qemu.on_block_if(block, on_due, QEMU_READS_REGISTERS, QEMU_IF_NOT_EQUAL,
                      (QemuWord){scoreboard, offsetof(Words, due)}, 0, (void *)(uintptr_t)address);
     qemu.on_block_inline(block, QEMU_STORE, (QemuWord){scoreboard, offsetof(Words, latest)},
                          list_block(address, qemu.block_instruction(block, length - 1)));
+}
+
+static void on_translate(QemuBlock *block)
+{
+    size_t length = qemu.block_length(block);
+    if (length == 0 || atomic_load(&thread_is_shared))
+        return;
+    if (!dormancy_leaves_bare())
+        watch_block(block, length);
+    // Halts are noted in bare code too, for a qprof that comes after the last one.
     for (size_t i = 0; i < length; i++) {
         QemuInstruction *instruction = qemu.block_instruction(block, i);
         if (is_halt(instruction))
             qemu.on_instruction(instruction, on_halt, QEMU_READS_REGISTERS,
                                 (void *)(uintptr_t)qemu.instruction_address(instruction));
     }
-}
-
-static void on_flush(void)
-{
-    atomic_store(&block_count, 0);
 }
 
 // Called in the vCPU's thread, before it runs.
@@ -228,14 +240,26 @@ static void set_asleep(unsigned index, bool asleep)
         atomic_store(&cpu->asleep, asleep);
 }
 
+static void on_flush(void)
+{
+    atomic_store(&block_count, 0);
+    // One that has yet to wake from a pause is not halted. A reset has the others fall asleep anew.
+    for (unsigned index = 0; dormancy_has_bare_code() && index < cpu_limit; index++)
+        set_asleep(index, false);
+    dormancy_flushed();
+}
+
 static void on_sleep(unsigned index)
 {
     set_asleep(index, true);
+    if (sampling_can_retranslate())
+        dormancy_allow();
 }
 
 static void on_wake(unsigned index)
 {
     set_asleep(index, false);
+    retranslate_if_wanted();
 }
 
 static void tick_cpu(unsigned index)
@@ -249,6 +273,11 @@ static void tick_cpu(unsigned index)
         return;
     }
     Channel *channel = atomic_load(&attached)->channel;
+    if (dormancy_has_bare_code()) {
+        if (tick_ns - first_tick_ns > BARE_PATIENCE_NS)
+            atomic_fetch_add(&channel->lost_ticks, 1);
+        return;
+    }
     if (was_reset && index > 0)
         atomic_store(&words->latest, NO_BLOCK);
     uint64_t latest = atomic_load(&words->latest);
@@ -256,9 +285,15 @@ static void tick_cpu(unsigned index)
                  latest == HALTED     ? TICK_HALTED
                  : latest == NO_BLOCK ? TICK_NEVER_RAN
                                       : TICK_RUNNING};
-    // Asleep without a halt, it has been paused or switched off.
-    if (tick.state == TICK_RUNNING && atomic_load(&cpu->asleep))
+    bool asleep = atomic_load(&cpu->asleep);
+    if (tick.state != TICK_RUNNING && !asleep && dormancy_just_ended(tick_ns))
         return;
+    // Asleep without a halt, it has been paused or switched off. Or it woke while a reset had the
+    // hooks removed, which the flag will show.
+    if (tick.state == TICK_RUNNING && asleep) {
+        atomic_store(&words->due, 1);
+        return;
+    }
     if (atomic_load(&thread_is_shared) || !ring_write(&channel->ticks, &tick, sizeof tick))
         atomic_fetch_add(&channel->lost_ticks, 1);
     else if (tick.state == TICK_RUNNING)
@@ -271,6 +306,8 @@ void sampling_tick(void)
     was_reset = resets != resets_seen;
     resets_seen = resets;
     tick_ns = clock_now_ns();
+    if (!first_tick_ns)
+        first_tick_ns = tick_ns;
     qemu_api_visit_cpus();
 }
 
@@ -289,6 +326,17 @@ void sampling_retranslate(void)
     only_interrupting = false;
 }
 
+void sampling_set_watched(bool watched)
+{
+    if (dormancy_set_watched(watched))
+        sampling_retranslate();
+}
+
+bool sampling_awaits_waking(void)
+{
+    return atomic_load(&wants_retranslation) && dormancy_has_bare_code();
+}
+
 static void wait_for(Cpu *cpu)
 {
     while (!claim(cpu))
@@ -298,6 +346,7 @@ static void wait_for(Cpu *cpu)
 void sampling_attach(const Attachment *attachment)
 {
     resets_seen = atomic_load(&attachment->channel->resets);
+    first_tick_ns = 0;
     atomic_store(&attached, attachment);
     for (unsigned index = 0; index < cpu_limit; index++) {
         Cpu *cpu = find_cpu(index);

@@ -10,9 +10,15 @@ void sampling_install(const Arch *arch, unsigned max_cpus, void (*on_exit)(void)
 void sampling_attach(const Attachment *attachment);
 void sampling_detach(void);
 
-// Has the next vCPU that runs a block drop all translated code, if this QEMU allows that.
+// Has the next vCPU that runs a block or wakes drop all translated code, if QEMU allows that.
 void sampling_retranslate(void);
 bool sampling_can_retranslate(void);
+
+// Whether blocks are to look out for the timer's flag. Set it around an attachment of either kind.
+void sampling_set_watched(bool watched);
+
+// Whether code is to be dropped, but may not be until a vCPU wakes from a halt or a pause.
+bool sampling_awaits_waking(void);
 
 // Takes one sample of every vCPU.
 void sampling_tick(void);

@@ -23,6 +23,8 @@
 #define LISTEN_EVERY_NS (2 * NS_PER_MS)
 // Ticks that the host made us miss are made up for, but not those of a long suspension.
 #define MAX_BACKLOG_NS (100 * NS_PER_MS)
+// A guest that idles at all wakes within this, and then need not be paused.
+#define WAKING_PATIENCE_NS (20 * NS_PER_MS)
 
 // There is a thread for the samples and one for the marks, each with a client of its own.
 static _Thread_local int listener;
@@ -152,6 +154,23 @@ static bool keep_time(int client, const Channel *channel)
     return true;
 }
 
+static void set_watched(bool watched)
+{
+    pthread_mutex_lock(&exit_lock);
+    if (!exiting)
+        sampling_set_watched(watched);
+    pthread_mutex_unlock(&exit_lock);
+}
+
+static void confirm(int client)
+{
+    int64_t until_ns = clock_now_ns() + WAKING_PATIENCE_NS;
+    while (sampling_awaits_waking() && clock_now_ns() < until_ns)
+        clock_sleep_until(clock_now_ns() + NS_PER_MS);
+    char receipt = sampling_awaits_waking() ? RECEIPT_NEEDS_PAUSE : RECEIPT_READY;
+    send(client, &receipt, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
 static void serve_samples(int client, pid_t pid, Descriptors received)
 {
     // qprof reads code that only the rest of a stack refers to, which Yama would forbid.
@@ -160,11 +179,13 @@ static void serve_samples(int client, pid_t pid, Descriptors received)
                              map_sealed(received.fds[1], channel_size(cpu_limit))};
     if (attachment.atlas && attachment.channel) {
         bool counts = attachment.channel->counts.wanted;
+        set_watched(true);
         (counts ? counting_attach : sampling_attach)(&attachment);
-        send(client, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+        confirm(client);
         while (keep_time(client, attachment.channel) && listen_to(client, -1)) {
         }
         (counts ? counting_detach : sampling_detach)();
+        set_watched(false);
     }
     if (attachment.atlas)
         munmap(attachment.atlas, sizeof(Atlas));
@@ -181,7 +202,7 @@ static void serve_marks(int client, pid_t pid, Descriptors received)
     pthread_mutex_unlock(&exit_lock);
     if (!attached)
         return;
-    send(client, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    confirm(client);
     while (listen_to(client, -1)) {
     }
     marks_detach();

@@ -1,5 +1,6 @@
 """The plugin sampler, in a guest that qprof starts and in one that it attaches to."""
 
+import re
 import shlex
 import signal
 import time
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import bare, qemu, truth
+from harness import bare, qemu, sampling, truth
 
 each_version = pytest.mark.parametrize("version", qemu.PLUGIN_VERSIONS)
 
@@ -139,3 +140,44 @@ def test_a_guest_that_halted_before_qprof_came_shows_where(boot, qprof, plugin_f
     time.sleep(0.2)
     qprof.run("record", "--qmp", machine.qmp, "-d", 0.3)
     assert truth.share(qprof.folded(), lambda stack: stack == truth.PANIC_STACK) > 0.9
+
+
+@each_version
+def test_a_device_read_keeps_its_time(boot, qprof, plugin_flags, version):
+    machine = boot(bare.guest("phases", "fp"), version, extra=plugin_flags)
+    sampling.record_samples(qprof, machine, "plugin", 2000)
+    shares = sampling.self_shares(qprof.report())
+    assert shares["device_read"] > 0.02
+    assert shares.get("phase_device", 0) < shares["device_read"] / 2
+
+
+def flushes(machine):
+    text = machine.owner.execute("x-query-jit")["human-readable-text"]
+    return int(re.search(r"TB flush count +(\d+)", text)[1])
+
+
+@each_version
+def test_a_dormant_plugin_is_roused_for_each_recording(boot, qprof, plugin_flags, version):
+    machine = boot(bare.guest("recursion"), version, smp=2, extra=plugin_flags)
+    for _ in range(2):
+        before = flushes(machine)
+        sampling.record_samples(qprof, machine, "plugin", 500)
+        for cpu in 0, 1:
+            assert truth.true_share("recursion", qprof.folded("-C", cpu)) >= 0.99
+        assert qprof.report()["samples"]["idle"] == 0
+        # The code is dropped as qprof comes, and again as it goes.
+        deadline = time.monotonic() + 20
+        while flushes(machine) < before + 2:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        assert machine.owner.status() == "running"
+
+
+def test_rousing_leaves_a_paused_guest_paused(boot, qprof, plugin_flags):
+    machine = boot(bare.guest("recursion"), extra=plugin_flags)
+    machine.owner.execute("stop")
+    with sampling.recording(qprof, machine, "plugin"):
+        assert machine.owner.status() == "paused"
+        machine.owner.execute("cont")
+        sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] >= 200)
+    assert truth.true_share("recursion", qprof.folded()) >= 0.99

@@ -17,7 +17,7 @@
 #include "unwind/rewind.h"
 #include "unwind/walk.h"
 
-#define CHANNEL_VERSION 1
+#define CHANNEL_VERSION 2
 #define CHANNEL_MAX_CPUS 4096
 #define CHANNEL_SAMPLING_API 4 // the first plugin API that can read memory
 
@@ -33,6 +33,12 @@ typedef struct {
     uint32_t max_cpus;
     char qprof_version[32];
 } ChannelHello;
+
+// The byte with which the plugin confirms that it has the shared memory.
+typedef enum {
+    RECEIPT_READY,
+    RECEIPT_NEEDS_PAUSE, // it is dormant until a vCPU wakes, which a stop and a cont bring about
+} Receipt;
 
 typedef enum {
     TICK_RUNNING,

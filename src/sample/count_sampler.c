@@ -27,7 +27,7 @@ static void close_counts(Sampler *sampler)
     g_free(counts);
 }
 
-static bool share_channel(CountSampler *counts, const Guest *guest, GError **error)
+static bool share_channel(CountSampler *counts, Guest *guest, GError **error)
 {
     if (!shared_memory_create(&counts->shared, channel_size(counts->cpu_count), error))
         return false;
@@ -35,8 +35,8 @@ static bool share_channel(CountSampler *counts, const Guest *guest, GError **err
     channel->period_ns = TICK_NS;
     channel->counts.wanted = true;
     atomic_store(&channel->active, true);
-    if (!plugin_link_share(counts->link, collector_atlas(counts->collector)->fd, counts->shared.fd,
-                           error))
+    if (!plugin_link_share(guest, counts->link, collector_atlas(counts->collector)->fd,
+                           counts->shared.fd, error))
         return false;
     return atomic_load(&channel->counts.problem) != COUNT_TOO_LATE ||
            error_set(error, ERROR_UNAVAILABLE,

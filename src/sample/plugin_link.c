@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "qemu/guard.h"
 #include "qemu/qmp.h"
 
 #define PLUGIN_NAME "qprof-plugin.so"
@@ -124,7 +125,29 @@ int plugin_link_open_for_marks(const Guest *guest, bool *in_use, GError **error)
     return link;
 }
 
-bool plugin_link_share(int link, int atlas_fd, int channel_fd, GError **error)
+// A guest that its owner has paused is left so; the plugin wakes when it goes on.
+static bool pause_briefly(Guest *guest, GError **error)
+{
+    if (guest_poll(guest) != GUEST_RUNNING)
+        return true;
+    // A STOP event that comes before this reply is the owner's.
+    qmp_queue(guest->qmp, "query-status", NULL);
+    qmp_queue(guest->qmp, "stop", NULL);
+    guard_mark_paused(guest->guard);
+    json_object_put(qmp_result(guest->qmp, NULL));
+    bool paused_by_us = false;
+    bool answered = qmp_result_stop(guest->qmp, &paused_by_us, error);
+    if (!answered || paused_by_us) {
+        g_autoptr(json_object) resumed =
+            qmp_execute(guest->qmp, "cont", NULL, answered ? error : NULL);
+        if (!resumed)
+            return false;
+    }
+    guard_mark_resumed(guest->guard);
+    return answered;
+}
+
+bool plugin_link_share(Guest *guest, int link, int atlas_fd, int channel_fd, GError **error)
 {
     int fds[] = {atlas_fd, channel_fd};
     char byte = 0;
@@ -141,5 +164,5 @@ bool plugin_link_share(int link, int atlas_fd, int channel_fd, GError **error)
     if (sendmsg(link, &message, MSG_NOSIGNAL) != 1 || recv(link, &byte, 1, 0) != 1)
         return error_set(error, ERROR_UNAVAILABLE,
                          "it could not map the shared memory; raise QEMU's `ulimit -v`");
-    return true;
+    return byte != RECEIPT_NEEDS_PAUSE || pause_briefly(guest, error);
 }

@@ -67,7 +67,7 @@ static bool share_channel(PluginSampler *plugin, const SamplerOptions *options, 
     plugin->channel->max_depth = collector_max_depth(plugin->collector);
     atomic_store(&plugin->channel->resets, plugin->guest->resets);
     publish_ram(plugin);
-    return plugin_link_share(plugin->link, collector_atlas(plugin->collector)->fd,
+    return plugin_link_share(plugin->guest, plugin->link, collector_atlas(plugin->collector)->fd,
                              plugin->shared.fd, error);
 }
 
