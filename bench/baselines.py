@@ -6,6 +6,7 @@ Neither can find where a kernel was loaded, so both are told.
 import bisect
 import contextlib
 import itertools
+import operator
 import re
 import subprocess
 import threading
@@ -130,7 +131,7 @@ class GdbLoop:
     def _backtrace(self) -> Stack:
         frames = re.findall(r'addr="(\w+)",func="([^"]*)"', self._ask("-stack-list-frames"))
         # Inlined frames share an address with the real one, which comes last.
-        names = [list(same)[-1][1] for _, same in itertools.groupby(frames, lambda each: each[0])]
+        names = [list(same)[-1][1] for _, same in itertools.groupby(frames, operator.itemgetter(0))]
         # What gdb makes up beyond the entry point is not held against it.
         if "_start" in names:
             del names[names.index("_start") + 1:]

@@ -33,7 +33,7 @@ class Usage:
     output: str
 
 
-def _children_cpu_seconds() -> float:
+def children_cpu_seconds() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
@@ -41,10 +41,10 @@ def _children_cpu_seconds() -> float:
 def usage_of(command: Sequence[str | Path], stdin: str = "") -> Usage:
     # A child of this process would start with this process's peak memory; one of time's does not.
     with tempfile.NamedTemporaryFile("r") as peak:
-        started, cpu_before = time.monotonic(), _children_cpu_seconds()
+        started, cpu_before = time.monotonic(), children_cpu_seconds()
         result = subprocess.run(["/usr/bin/time", "-o", peak.name, "-f", "%M", *command],
                                 input=stdin, capture_output=True, text=True)
-        seconds, cpu_seconds = time.monotonic() - started, _children_cpu_seconds() - cpu_before
+        seconds, cpu_seconds = time.monotonic() - started, children_cpu_seconds() - cpu_before
         if result.returncode != 0:
             raise RuntimeError(f"{command} failed:\n{result.stderr}")
         return Usage(seconds, cpu_seconds, int(peak.read()) / 1024, result.stdout)

@@ -100,7 +100,7 @@ def compete(qprof: Qprof, subject: Subject, effort: Effort) -> dict[str, list[Ru
             stack.enter_context(
                 qemu.Machine(subject.guest, VERSION, gdb=True, extra=flags, wait=False, limit=limit)
             )
-            for flags in ([], sampling.qemu_flags(qprof, "plugin"))
+            for flags in (sampling.qemu_flags(qprof, each) for each in ("direct", "plugin"))
         )
         for each in plain, plugged:
             each.serial.wait_for(subject.guest.ready, timeout=120)
@@ -129,7 +129,8 @@ def compete(qprof: Qprof, subject: Subject, effort: Effort) -> dict[str, list[Ru
             unprofiled.append(unprofiled_speed())
             return Run(profile, timing, timing.speed / statistics.mean(unprofiled[-2:]))
 
-        return alternate(CONTESTANTS, measure, effort.rounds)
+        results = alternate(CONTESTANTS, measure, effort.rounds)
+    return results
 
 
 def all_stacks(runs: Sequence[Run]) -> Counter[Stack]:

@@ -1,12 +1,17 @@
 """What recording and reporting cost, and how that grows with samples, vCPUs and duration."""
 
+import re
 import struct
 import tempfile
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench.measure import Effort, Usage, alternate, print_table, ratios, spread, usage_of
+from bench.measure import (
+    Effort, Usage, alternate, children_cpu_seconds, print_table, ratios, spread, usage_of,
+)
 from harness import bare, qemu, sampling, synthetic
+from harness.process import Process
 from harness.qprof import Qprof
 
 VERSION = "11.1"
@@ -34,6 +39,7 @@ class Load:
 @dataclass(frozen=True)
 class Recorded:
     usage: Usage
+    shared_megabytes: float
     samples: int
     bytes_a_sample: float
 
@@ -91,16 +97,31 @@ def print_reports(qprof: Qprof, effort: Effort) -> None:
     )
 
 
+def resident_megabytes(record: Process) -> dict[str, float]:
+    """The peak of each kind of memory, watched until the process ends."""
+    peaks = {"Anon": 0.0, "Shmem": 0.0}
+    while record.alive:
+        status = Path(f"/proc/{record.pid}/status").read_text()
+        for kind, kilobytes in re.findall(r"Rss(Anon|Shmem):\s+(\d+)", status):
+            peaks[kind] = max(peaks[kind], int(kilobytes) / 1024)
+        time.sleep(0.02)
+    return peaks
+
+
 def record(qprof: Qprof, load: Load) -> Recorded:
     guest = bare.guest("calls", "fp")
     flags = sampling.qemu_flags(qprof, "plugin")
-    with qemu.Machine(guest, VERSION, smp=load.cpus, extra=flags, limit=60 + load.seconds) as box:
-        usage = usage_of([
-            qprof.program, "record", "-o", qprof.data, "-k", guest.elf, "--qmp", box.qmp,
-            "--sampler", "plugin", "-F", str(load.rate), "-d", str(load.seconds),
-        ])
+    limit = 60 + load.seconds
+    with qemu.Machine(guest, VERSION, smp=load.cpus, extra=flags, limit=limit) as machine:
+        cpu_before = children_cpu_seconds()
+        with qprof.start("record", "-k", guest.elf, "--qmp", machine.qmp, "--sampler", "plugin",
+                         "-F", load.rate, "-d", load.seconds, limit=limit) as process:
+            memory = resident_megabytes(process)
+            if process.wait() != 0:
+                raise RuntimeError(f"{load} failed:\n{process.stderr.text}")
+        usage = Usage(load.seconds, children_cpu_seconds() - cpu_before, memory["Anon"], "")
     samples = qprof.report()["samples"]["total"]
-    return Recorded(usage, samples, bytes_beyond_code(qprof.data) / samples)
+    return Recorded(usage, memory["Shmem"], samples, bytes_beyond_code(qprof.data) / samples)
 
 
 def print_recordings(qprof: Qprof, effort: Effort) -> None:
@@ -119,14 +140,17 @@ def print_recordings(qprof: Qprof, effort: Effort) -> None:
         f"\n`record` itself, with the plugin on QEMU {VERSION}, from {base.rate:,} Hz for "
         f"{base.seconds:g} s; median (range) of {effort.rounds} runs.\nThe guest has few distinct "
         "stacks. Goals: 8 bytes a sample beyond stacks, names and code;\nratios of at most about "
-        "10; no more memory for a longer recording.\n"
+        "10; no more memory of its own for a longer recording. What it shares\nwith the plugin "
+        "has a fixed size, and counts here as far as it has been used.\n"
     )
     print_table(
-        ("Case", "Samples", "Bytes a sample", "CPU seconds", "Ratio", "Peak MiB", "Ratio"),
+        ("Case", "Samples", "Bytes a sample", "CPU seconds", "Ratio", "Own MiB", "Ratio",
+         "Shared MiB"),
         (
             (title, spread((each.samples for each in results[load]), ",.0f"),
              spread((each.bytes_a_sample for each in results[load]), ".2f"),
-             *growth(usages[load], usages[smaller]))
+             *growth(usages[load], usages[smaller]),
+             spread((each.shared_megabytes for each in results[load]), ".1f"))
             for title, load, smaller in cases
         ),
     )
