@@ -19,7 +19,7 @@ GUESTS = (
 )
 PAUSING = ("gdb", "qmp")
 # The part of --seconds that a run takes.
-LENGTHS = {"direct": 0.5, "gdb": 0.3, "qmp": 0.3}
+LENGTHS = {"direct": 1.0, "gdb": 0.3, "qmp": 0.3}
 
 
 @dataclass(frozen=True)
