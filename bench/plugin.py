@@ -113,7 +113,9 @@ def cost_row(qprof: Qprof, workload: Workload, effort: Effort) -> tuple[str, ...
 def workloads(folder: Path) -> Iterator[Workload]:
     yield Workload("phases", bare.guest("phases", "fp"), r"^timing: rounds=(\d+) ")
     yield Workload("demo", demo_guest(folder / "demo"), r"^run (\d+) ends")
-    yield Workload("Debian's kernel, ORC", linux.guest(LINUX_SCRIPT), r"^done (\d+)$")
+    # Twins must have their code at the same addresses, by which QEMU's caches are indexed.
+    debian = linux.guest(LINUX_SCRIPT, kernel_options="nokaslr norandmaps")
+    yield Workload("Debian's kernel, ORC", debian, r"^done (\d+)$")
 
 
 def demo_guest(folder: Path) -> qemu.Guest:
