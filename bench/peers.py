@@ -24,7 +24,7 @@ POLLING = "info registers"
 GDB_LOOP = "gdb loop"
 CONTESTANTS = ("plugin", "direct", "gdb", "qmp", POLLING, GDB_LOOP)
 # The parts of --seconds that a run takes, and the unprofiled stretch between two runs.
-RUN_LENGTH = 0.22
+RUN_LENGTH = 0.19
 UNPROFILED_LENGTH = 0.08
 TIMING = "^timing:"
 DEMO_OFFSET = 0x2000200000
