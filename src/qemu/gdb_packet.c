@@ -36,6 +36,9 @@ void gdb_packet_append(GString *wire, const char *payload)
 static bool expand(const char *body, size_t size, GString *payload)
 {
     g_string_truncate(payload, 0);
+    // Registers and memory come as plain digits, while the guest waits.
+    if (!memchr(body, ESCAPE, size) && !memchr(body, REPEAT, size))
+        return g_string_append_len(payload, body, (gssize)size)->len <= GDB_PACKET_MAX_BYTES;
     for (size_t i = 0; i < size && payload->len <= GDB_PACKET_MAX_BYTES; i++) {
         char byte = body[i];
         if (byte != ESCAPE && byte != REPEAT) {

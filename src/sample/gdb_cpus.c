@@ -123,11 +123,18 @@ unsigned gdb_cpus_queue_select(const GdbCpus *cpus, uint32_t cpu)
     return gdb_queue(cpus->gdb, "Hg%x", cpu + 1);
 }
 
+// The stub has a lone vCPU selected anyway, and each packet lengthens the pause.
+static bool needs_selecting(const GdbCpus *cpus)
+{
+    return cpus->list->len > 1;
+}
+
 void gdb_cpus_queue(GdbCpus *cpus)
 {
     for (unsigned position = 0; position < cpus->list->len; position++) {
         Cpu *cpu = &g_array_index(cpus->list, Cpu, position);
-        cpu->select_reply = gdb_cpus_queue_select(cpus, cpu->index);
+        if (needs_selecting(cpus))
+            cpu->select_reply = gdb_cpus_queue_select(cpus, cpu->index);
         if (cpus->asks_halted)
             cpu->halted_reply = gdb_queue(cpus->gdb, "qThreadExtraInfo,%x", cpu->index + 1);
         // First, since only `g` fetches the state from KVM.
@@ -207,8 +214,9 @@ bool gdb_cpus_parse(GdbCpus *cpus, GError **error)
         Cpu *cpu = &g_array_index(cpus->list, Cpu, position);
         cpu->raw = parse_registers(cpus, cpu);
         // After a refused selection, the registers are another vCPU's.
-        cpu->present = strcmp(gdb_reply(cpus->gdb, cpu->select_reply), "OK") == 0 &&
-                       cpus->arch->interpret(&cpu->raw, &cpu->state);
+        bool selected =
+            !needs_selecting(cpus) || strcmp(gdb_reply(cpus->gdb, cpu->select_reply), "OK") == 0;
+        cpu->present = selected && cpus->arch->interpret(&cpu->raw, &cpu->state);
         if (cpu->present && cpus->asks_halted)
             parse_halted(cpus, cpu);
         any_stale |= cpu->present && cpu->state.maybe_stale;
