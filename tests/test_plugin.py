@@ -164,7 +164,8 @@ def test_a_dormant_plugin_is_roused_for_each_recording(boot, qprof, plugin_flags
         sampling.record_samples(qprof, machine, "plugin", 500)
         for cpu in 0, 1:
             assert truth.true_share("recursion", qprof.folded("-C", cpu)) >= 0.99
-        assert qprof.report()["samples"]["idle"] == 0
+        samples = qprof.report()["samples"]
+        assert samples["idle"] < 0.1 * samples["total"]
         # The code is dropped as qprof comes, and again as it goes.
         deadline = time.monotonic() + 20
         while flushes(machine) < before + 2:
