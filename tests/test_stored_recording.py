@@ -1,0 +1,41 @@
+"""Every version of qprof must open a recording of format 1, and show the same profile."""
+
+import pytest
+
+from harness import stored
+
+WHOLE = stored.recording(1)
+
+
+@pytest.fixture(autouse=True)
+def recording(qprof):
+    qprof.data.write_bytes(WHOLE)
+
+
+def test_the_report_is_as_recorded(qprof):
+    report = qprof.report()
+    expected = {
+        "sampler": "plugin", "arch": "x86_64", "qemu_version": "10.0.0", "accelerator": "tcg",
+        "event": "time", "call_graph": "fp", "frequency": 1000, "complete": True,
+        "seconds": 0.005, "paused_seconds": 0.00025, "warnings": ["a stored warning"],
+        "images": [{"path": "kernel", "offset": "0x100000"}],
+        "marks": [{"name": "halfway", "seconds": 0.0025}],
+    }
+    assert {key: report[key] for key in expected} == expected
+    assert [report["samples"][key] for key in ("kernel", "user", "idle", "lost")] == [5, 1, 1, 2]
+    assert [cpu["total"] for cpu in report["cpus"]] == [5, 2]
+    rows = report["functions"]
+    assert [(row["name"], row["self"], row["total"], row["file"]) for row in rows] == [
+        ("work", 5, 5, "kernel.c"), ("[user]", 1, 1, None), ("main", 0, 5, "kernel.c"),
+    ]
+
+
+def test_the_stacks_are_as_recorded(qprof):
+    assert qprof.folded("--inline") == {
+        ("main", "work", "step"): 4, ("main", "work"): 1, ("[user]",): 1,
+    }
+
+
+def test_a_newer_format_is_refused(qprof):
+    qprof.data.write_bytes(WHOLE[:8] + b"\xff" + WHOLE[9:])
+    assert "from a newer qprof" in qprof.run("report", status=1).stderr
