@@ -1,9 +1,10 @@
 # The short way in. Meson does the building; docs/development.md describes each target.
 PREFIX ?= /usr/local
+DEBDIR ?= build
 # Debian installs pytest for its own interpreter, which need not be the first on PATH.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
-.PHONY: all demo test test-unit test-system lint bench install clean
+.PHONY: all demo test test-unit test-system lint bench install deb clean
 # Two targets at once would race for apt's lock. Ninja and pytest use every core anyway.
 .NOTPARALLEL:
 
@@ -38,8 +39,11 @@ bench: all
 	$(PYTHON) -m bench $(BENCH)
 
 install: all
-	meson configure build --prefix="$(PREFIX)"
-	DESTDIR="$(if $(DESTDIR),$(abspath $(DESTDIR)))" meson install -C build
+	packaging/install "$(PREFIX)" "$(DESTDIR)"
+
+deb: all
+	@scripts/setup deb
+	packaging/deb "$(DEBDIR)"
 
 clean:
 	rm -rf build

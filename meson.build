@@ -59,6 +59,11 @@ custom_target('qprofiler', output: 'qprofiler', depends: qprof, build_by_default
   command: ['ln', '-sf', 'qprof', '@OUTPUT@'])
 install_symlink('qprofiler', pointing_to: 'qprof', install_dir: get_option('bindir'))
 
+# This runs qprof, and sanitizers do not work everywhere that a build does.
+if get_option('b_sanitize') == 'none'
+  subdir('packaging')
+endif
+
 # GLib's symbols come from the copy that QEMU has loaded, which may not be this machine's.
 subdir('plugin')
 shared_module('qprof-plugin', plugin_sources, pure_sources, name_prefix: '',

@@ -129,8 +129,10 @@ bool command_parse(const Command *command, const char *operands, const char *exa
     g_set_prgname(program);
 
     gboolean wants_help = false;
+    gboolean wants_version = false;
     const GOptionEntry help_entries[] = {
         {"help", 'h', 0, G_OPTION_ARG_NONE, &wants_help, "Show this help", NULL},
+        {"version", 0, 0, G_OPTION_ARG_NONE, &wants_version, "Show the version", NULL},
         {NULL},
     };
     g_autoptr(GOptionContext) context = new_context(command, operands, example, groups);
@@ -149,8 +151,8 @@ bool command_parse(const Command *command, const char *operands, const char *exa
     g_autoptr(GError) cause = NULL;
     if (!g_option_context_parse(context, &left, &remaining, &cause))
         return error_set(error, ERROR_USAGE, "%s; see `%s --help`", cause->message, program);
-    if (wants_help) {
-        fputs(help, stdout);
+    if (wants_help || wants_version) {
+        fputs(wants_help ? help : "qprof " QPROF_VERSION "\n", stdout);
         exit(command_finish(EXIT_DONE));
     }
 

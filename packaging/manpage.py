@@ -1,0 +1,48 @@
+"""A command's help as a man page."""
+
+import re
+
+from helptext import Help, Option
+
+ESCAPES = str.maketrans({"\\": r"\e", "-": r"\-", "'": r"\(aq", "`": r"\(ga", "~": r"\(ti"})
+
+
+def title(page: Help) -> str:
+    return page.name.replace(" ", "-")
+
+
+def roff(text: str) -> str:
+    return r"\&" + text.translate(ESCAPES)
+
+
+def option_lines(option: Option) -> list[str]:
+    flags = ", ".join(rf"\fB{roff(flag)}\fR" for flag in option.flags)
+    value = rf"=\fI{roff(option.value)}\fR" if option.value else ""
+    return [".TP", flags + value, roff(option.text)]
+
+
+def example_lines(example: str) -> list[str]:
+    command, *remarks = re.split(r" {2,}", example)
+    return [".TP", rf"\fB{roff(command)}\fR", *map(roff, remarks)]
+
+
+def render(page: Help, version: str, related: list[Help]) -> str:
+    summary = page.summary.removeprefix(f"{page.name} ").removesuffix(".")
+    lines = [f'.TH {title(page).upper()} 1 "" "{version}" "qprof manual"', ".nh", ".ad l"]
+    lines += [".SH NAME", rf"{title(page)} \- {summary.translate(ESCAPES)}"]
+    lines += [".SH SYNOPSIS", ".nf", *map(roff, page.usage), ".fi"]
+    if page.commands:
+        lines.append(".SH COMMANDS")
+    for name, text in page.commands.items():
+        lines += [".TP", rf"\fB{roff(name)}\fR", roff(text)]
+    if page.groups:
+        lines.append(".SH OPTIONS")
+    for heading, options in page.groups.items():
+        lines.append(f".SS {roff(heading)}")
+        lines += [line for option in options for line in option_lines(option)]
+    lines.append(".SH EXAMPLES")
+    lines += [line for example in page.examples for line in example_lines(example)]
+    if page.commands:
+        lines += [".SH ENVIRONMENT", ".TP", ".B NO_COLOR", "Turns colour off, unless it is empty."]
+    lines += [".SH SEE ALSO", ",\n".join(rf"\fB{roff(title(other))}\fR(1)" for other in related)]
+    return "\n".join(lines) + "\n"
