@@ -23,7 +23,8 @@ def main(program: str, folder: Path) -> None:
         text = manpage.render(page, version, others if page is qprof else [qprof])
         (manuals / f"{manpage.title(page)}.1").write_text(text, "utf-8")
 
-    for page, its_commands in (qprof, commands), (qprofiler, {}):
+    for page in qprof, qprofiler:
+        its_commands = {name: commands[name] for name in page.commands}
         (folder / f"{page.name}.bash").write_text(completion.bash(page, its_commands), "utf-8")
         (folder / f"_{page.name}").write_text(completion.zsh(page, its_commands), "utf-8")
 
