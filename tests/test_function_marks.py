@@ -1,14 +1,18 @@
 """--start-at and --stop-at, by the plugin and by breakpoints."""
 
+import contextlib
+import os
 import shlex
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import bare, linux, qemu, truth
+from harness import bare, faults, linux, qemu, truth
 from harness.files import ROOT
+from harness.waiting import wait_until
 
 ONE_PHASE = ("--start-at", "phase_loops", "--stop-at", "phase_calls")
 RUN = ("--start-at", "run_begin", "--stop-at", "run_end")
@@ -103,23 +107,44 @@ def assert_runs_on(machine):
     assert machine.owner.status() == "running"
 
 
-@pytest.mark.parametrize("version", ["7.2", "11.1"])
-def test_a_guest_at_a_breakpoint_is_freed_when_qprof_dies(boot, qprof, version):
+@contextlib.contextmanager
+def suspended_before_a_breakpoint(boot, qprof, version, sampler):
     guest = bare.guest("phases")
     machine = boot(guest, version, extra=["-S"], gdb=True, wait=False)
     placed = f"{guest.elf}@{bare.ARCHITECTURES['x86_64'].offset:#x}"
     with qprof.start("record", "--qmp", machine.qmp, "--gdb", machine.gdb, "-k", placed,
-                     "--sampler", "qmp", *ONE_PHASE) as record:
+                     "--sampler", sampler, *ONE_PHASE) as record:
         record.stderr.wait_for("waiting for a call of phase_loops")
         time.sleep(0.5)
         record.send_signal(signal.SIGSTOP)
-        machine.owner.execute("cont")
-        deadline = time.monotonic() + 30
-        while machine.owner.status() != "debug":
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-        record.send_signal(signal.SIGKILL)
+        yield machine, record
+
+
+@pytest.mark.parametrize("version", ["7.2", "11.1"])
+def test_a_guest_at_a_breakpoint_is_freed_when_qprof_dies(boot, qprof, version):
+    with suspended_before_a_breakpoint(boot, qprof, version, "qmp") as (machine, record):
+        # The guard is held, or it would wake qprof.
+        (guard,) = faults.client_pids(machine) - {record.pid}
+        os.kill(guard, signal.SIGSTOP)
+        try:
+            machine.owner.execute("cont")
+            wait_until(lambda: machine.owner.status() == "debug")
+            record.send_signal(signal.SIGKILL)
+            record.wait()
+        finally:
+            os.kill(guard, signal.SIGCONT)
         machine.serial.wait_for("timing:")
+        assert_runs_on(machine)
+
+
+@pytest.mark.parametrize("version, sampler", [("7.2", "qmp"), ("11.1", "gdb")])
+def test_a_breakpoint_does_not_wait_for_a_suspended_qprof(boot, qprof, version, sampler):
+    with suspended_before_a_breakpoint(boot, qprof, version, sampler) as (machine, record):
+        machine.owner.execute("cont")
+        machine.serial.wait_for("timing:", 10)
+        wait_until(lambda: "T (stopped)" in Path(f"/proc/{record.pid}/status").read_text())
+        record.send_signal(signal.SIGKILL)
+        machine.serial.wait_for("timing:", new=True)
         assert_runs_on(machine)
 
 

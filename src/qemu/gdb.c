@@ -174,7 +174,7 @@ static void begin_pause(Gdb *gdb)
 static void disown_pause(Gdb *gdb)
 {
     gdb->holds = false;
-    guard_mark_resumed(gdb->guest->guard);
+    guard_mark_found_paused(gdb->guest->guard);
 }
 
 bool gdb_exchange(Gdb *gdb, GError **error)
@@ -229,6 +229,8 @@ bool gdb_adopt_trap(Gdb *gdb, GError **error)
     if (status && strstr(status, "(debug)") && !gdb->holds) {
         begin_pause(gdb);
         gdb->traps++;
+    } else if (!gdb->holds) {
+        guard_mark_resumed(gdb->guest->guard);
     }
     return status != NULL;
 }

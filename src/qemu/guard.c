@@ -15,6 +15,7 @@
 
 #define SUSPENSION_CHECK_MS 50
 #define FINISH_TIMEOUT_MS 12000
+#define PEEK_BYTES 16384
 #define FOLDER_TEMPLATE "qprof-XXXXXX"
 
 // A message to the guard is one of these bytes, with the descriptor that is to fill the slot.
@@ -79,12 +80,40 @@ static bool receive_descriptor(int channel, Socket *slots)
     return true;
 }
 
-// Resuming the guest from here would put qprof's conversation with QEMU out of step.
-static void wake_if_suspended_in_pause(GuardState *state, Process qprof)
+static bool has_breakpoints(const GuardState *state)
 {
-    // The flag is read again once qprof is known to stand still.
-    if (state->paused && !process_is_suspended(state->qemu) && process_is_suspended(qprof) &&
-        atomic_load(&state->paused)) {
+    return strstr(state->gdb_restore[state->gdb_restore_in_use], "$z");
+}
+
+// Whether what qprof has yet to read holds `stop`, and no `resume` after it.
+static bool has_unread_stop(int fd, const char *stop, const char *resume)
+{
+    char unread[PEEK_BYTES];
+    ssize_t count = recv(fd, unread, sizeof unread - 1, MSG_PEEK | MSG_DONTWAIT);
+    unread[MAX(count, 0)] = '\0';
+    const char *last = g_strrstr(unread, stop);
+    return last && !(resume && strstr(last, resume));
+}
+
+// Newer gdbstubs announce a breakpoint only if they resumed the guest, so QMP is the better
+// witness.
+static bool guest_awaits_qprof(const GuardState *state, const Socket *slots)
+{
+    if (state->paused)
+        return true;
+    if (!has_breakpoints(state))
+        return false;
+    if (slots[SLOT_QMP].fd >= 0)
+        return has_unread_stop(slots[SLOT_QMP].fd, "\"STOP\"", "\"RESUME\"");
+    return has_unread_stop(slots[SLOT_GDB].fd, "$T05", NULL);
+}
+
+// Resuming the guest from here would put qprof's conversation with QEMU out of step.
+static void wake_if_suspended_in_pause(GuardState *state, Process qprof, const Socket *slots)
+{
+    // It is asked again once qprof is known to stand still.
+    if (guest_awaits_qprof(state, slots) && !process_is_suspended(state->qemu) &&
+        process_is_suspended(qprof) && guest_awaits_qprof(state, slots)) {
         state->woken = true;
         process_signal(qprof, SIGCONT);
     }
@@ -115,7 +144,7 @@ static void stand_guard(GuardState *state, int channel, Process qprof)
     state->guard = getpid();
     struct pollfd watched = {.fd = channel, .events = POLLIN};
     while (poll(&watched, 1, SUSPENSION_CHECK_MS) <= 0 || receive_descriptor(channel, slots))
-        wake_if_suspended_in_pause(state, qprof);
+        wake_if_suspended_in_pause(state, qprof, slots);
 
     guard_undo(state, slots[SLOT_QMP].fd >= 0 ? &slots[SLOT_QMP] : NULL,
                slots[SLOT_GDB].fd >= 0 ? &slots[SLOT_GDB] : NULL);
@@ -196,6 +225,14 @@ void guard_mark_resumed(Guard *guard)
         kill(getpid(), SIGSTOP);
 }
 
+void guard_mark_found_paused(Guard *guard)
+{
+    if (has_breakpoints(guard->state))
+        guard->state->paused = false;
+    else
+        guard_mark_resumed(guard);
+}
+
 void guard_hold_qmp(Guard *guard, const Socket *socket)
 {
     send_descriptor(guard, SLOT_QMP, socket->fd);
@@ -261,16 +298,17 @@ const char *guard_private_folder(Guard *guard, GError **error)
     if (folder[0])
         return folder;
     const char *parent = choose_temporary_folder();
-    g_autofree char *made = g_build_filename(parent, FOLDER_TEMPLATE, NULL);
-    if (!mkdtemp(made)) {
-        error_set(error, ERROR_FAILED,
-                  "cannot make a folder in %s: %s. Set TMPDIR to a folder that you can write to",
-                  parent, g_strerror(errno));
-        return NULL;
-    }
+    g_autofree char *pattern = g_build_filename(parent, FOLDER_TEMPLATE, NULL);
     // The first byte comes last, so that the guard never removes a part of the path.
-    g_strlcpy(folder + 1, made + 1, GUARD_MAX_FOLDER - 1);
+    g_strlcpy(folder + 1, pattern + 1, GUARD_MAX_FOLDER - 1);
     atomic_thread_fence(memory_order_release);
-    folder[0] = made[0];
-    return folder;
+    folder[0] = pattern[0];
+    // Named in place, the folder is known to the guard before it exists.
+    if (mkdtemp(folder))
+        return folder;
+    folder[0] = '\0';
+    error_set(error, ERROR_FAILED,
+              "cannot make a folder in %s: %s. Set TMPDIR to a folder that you can write to",
+              parent, g_strerror(errno));
+    return NULL;
 }

@@ -23,6 +23,10 @@ void guard_mark_paused(Guard *guard);
 // marks, the guard wakes it so that it ends the pause, and this call suspends it again.
 void guard_mark_resumed(Guard *guard);
 
+// guard_mark_resumed() for a guest that was paused already. While breakpoints are set, one of them
+// may be the cause, so a qprof that the guard woke stays awake until the next guard_mark_resumed().
+void guard_mark_found_paused(Guard *guard);
+
 // Gives the guard a duplicate of the QMP connection.
 void guard_hold_qmp(Guard *guard, const Socket *socket);
 
