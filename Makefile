@@ -4,7 +4,7 @@ DEBDIR ?= build
 # Debian installs pytest for its own interpreter, which need not be the first on PATH.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
-.PHONY: all demo test test-unit test-system lint bench install deb clean
+.PHONY: all demo test test-unit test-system lint fuzz bench install deb clean
 # Two targets at once would race for apt's lock. Ninja and pytest use every core anyway.
 .NOTPARALLEL:
 
@@ -33,6 +33,10 @@ test-system: all
 lint:
 	@scripts/setup build test lint
 	@PYTHON=$(PYTHON) scripts/lint $(FILES)
+
+fuzz: all
+	@scripts/setup demo test
+	$(PYTHON) -m harness.fuzz $(or $(SECONDS),600) $(FUZZ)
 
 bench: all
 	@scripts/setup demo test

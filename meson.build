@@ -78,4 +78,5 @@ executable('synthesize', 'tests/programs/synthesize.c', dependencies: core)
 
 if get_option('unit_tests')
   subdir('tests/unit')
+  subdir('tests/fuzz')
 endif

@@ -1,0 +1,77 @@
+"""Usage: python3 -m harness.fuzz SECONDS [NAME...]
+
+Builds the libFuzzer targets of tests/fuzz, and runs each for that long.
+"""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness.files import BUILD, ROOT
+from harness.fuzz_seeds import SEEDS
+
+FOLDER = BUILD / "fuzz"
+# The sources that each target instruments. Whatever else it calls comes from the ordinary build.
+SOURCES = {
+    "recording": ["recording/piece.c", "profile/load*.c", "profile/profile.c", "base/text.c"],
+    "gdb_packet": ["qemu/gdb_packet.c"],
+    "target_xml": ["qemu/target_xml.c"],
+    "register_dump": ["qemu/register_dump.c", "arch/*_cpu.c", "arch/x86.c", "arch/riscv.c"],
+    "orc": ["unwind/orc.c"],
+    "cfi": ["unwind/cfi.c", "unwind/cfi_e*.c", "unwind/cfi_program.c", "unwind/rule.c"],
+    "symbol_map": ["image/symbol_map.c", "image/map_text.c", "image/symbol_table.c"],
+}
+PACKAGES = ["glib-2.0", "libdw", "libelf", "liblzma", "libzstd", "zlib"]
+FLAGS = [
+    "-std=gnu11", "-D_GNU_SOURCE", "-O1", "-gline-tables-only", "-fuse-ld=lld",
+    "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all",
+]
+LIMITS = ["-rss_limit_mb=1024", "-malloc_limit_mb=256", "-timeout=20", "-max_len=8192"]
+# ASan cannot see into GLib's own allocator. A warning from GLib is a misuse of it.
+ENVIRONMENT = {"G_SLICE": "always-malloc", "G_DEBUG": "fatal-warnings"}
+
+
+def build(name: str) -> Path:
+    FOLDER.mkdir(exist_ok=True)
+    sources = [path for pattern in SOURCES[name] for path in sorted((ROOT / "src").glob(pattern))]
+    packages = subprocess.check_output(["pkg-config", "--cflags", "--libs", *PACKAGES], text=True)
+    subprocess.run(
+        ["clang", *FLAGS, f"-I{ROOT}/src", "-o", FOLDER / name, ROOT / f"tests/fuzz/{name}.c",
+         *sources, BUILD / "libqprof-core.a", *packages.split(), "-liberty"],
+        check=True,
+    )
+    return FOLDER / name
+
+
+def run(name: str, corpus: Path, *options: str) -> subprocess.CompletedProcess[str]:
+    """Adds to the corpus. An input that fails is saved beside the fuzzer."""
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(SEEDS[name]):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    return subprocess.run(
+        [build(name), *LIMITS, f"-artifact_prefix={FOLDER / name}-", *options, corpus],
+        env=os.environ | ENVIRONMENT, capture_output=True, text=True, errors="replace",
+    )
+
+
+def survives(name: str, seconds: int) -> bool:
+    result = run(name, FOLDER / "corpus" / name, f"-max_total_time={seconds}")
+    lines = result.stderr.splitlines()
+    shown = lines[-80:] if result.returncode else lines[-2:]
+    print("\n".join(f"{name}: {line}" for line in shown), flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    seconds, *names = sys.argv[1:] or [""]
+    if not seconds.isdecimal() or int(seconds) == 0 or set(names) - set(SOURCES):
+        sys.exit(f"{__doc__}The names are: {' '.join(SOURCES)}")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = list(pool.map(lambda name: survives(name, int(seconds)), names or SOURCES))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

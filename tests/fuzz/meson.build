@@ -1,0 +1,4 @@
+# Compiled here for the linters. harness/fuzz.py builds the fuzzers, which need clang.
+static_library('fuzz-targets',
+  'cfi.c', 'gdb_packet.c', 'orc.c', 'recording.c', 'register_dump.c', 'symbol_map.c', 'target_xml.c',
+  dependencies: core)
