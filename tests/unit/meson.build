@@ -28,6 +28,7 @@ foreach name : [
   'target_xml',
   'pacer',
   'riscv_cpu',
+  'unwind_random',
   'unwind_riscv',
   'unwind_x86',
 ]
