@@ -89,7 +89,8 @@ def test_an_added_vcpu_is_followed(boot):
     device = {"driver": free["type"], **free["props"]}
     first, added = watch(machine, 1, lambda: machine.owner.execute("device_add", device))
     assert_mixed(first)
-    assert added["halted"] > 0 and added["user"] == added["kernel"] == 0
+    # QEMU marks a new vCPU as halted only a moment after it has made it.
+    assert added["user"] == 0 and added["kernel"] < 0.1 * added["halted"]
 
 
 @pytest.mark.parametrize("arch", ["riscv32", "riscv64"])

@@ -69,7 +69,7 @@ def test_samplers_agree_and_stacks_reach_the_system_call(boot, qprof):
         assert qprof.report()["samples"]["lost"] == 0
         assert_chacha_reaches_the_system_call(qprof.folded())
 
-    qprof.run(*record, "--sampler", "gdb", "-F", 500, "--max-pause", 50)
+    sampling.record_samples(qprof, machine, "gdb", 600)
     assert_chacha_reaches_the_system_call(qprof.folded())
 
     assert_direct_agrees_with_the_plugin(qprof, machine)
