@@ -58,9 +58,8 @@ static bool export(int argc, char **argv, GError **error)
     GOptionGroup *groups[] = {g_option_group_new("export", "Export:", "", NULL, NULL),
                               view_options_group(&options), NULL};
     g_option_group_add_entries(groups[0], entries);
-    if (!command_parse(&command_export, "[RECORDING]",
-                       "qprof export -f svg -o flame.svg", groups, &argc, &argv,
-                       error) ||
+    if (!command_parse(&command_export, "[RECORDING]", "qprof export -f svg -o flame.svg", groups,
+                       &argc, &argv, error) ||
         !view_options_take_operand(&options, argc, argv, error))
         return false;
 
