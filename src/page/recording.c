@@ -55,13 +55,7 @@ static void add_header(json_object *root, const Selection *selection)
         json_add_text(object, "text", line->text);
         json_add_flag(object, "caution", line->caution);
     }
-    json_object *warnings = json_add_array(root, "warnings");
-    for (uint32_t i = 0; i < profile->warning_count; i++)
-        json_add_text(warnings, NULL, profile->warnings[i]);
-    json_object *hints = json_add_array(root, "hints");
-    g_auto(GStrv) advice = summary_hints(selection);
-    for (char **hint = advice; *hint; hint++)
-        json_add_text(hints, NULL, *hint);
+    summary_add_advice(root, selection);
     json_add_text(root, "whyEmpty",
                   selection->counts.selected ? NULL : summary_why_empty(selection));
     json_add_count(root, "selected", selection->counts.selected);

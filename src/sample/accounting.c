@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "arch/isa.h"
+#include "unwind/scan.h"
 
 // A panic's loop is short, even unoptimized and with its wait in a function of its own.
 #define MAX_LOOP_INSTRUCTIONS 64
@@ -27,9 +27,8 @@ static bool is_arm(Isa isa)
 
 static bool decode_at(const Sighting *sighting, uint64_t address, Instruction *instruction)
 {
-    uint8_t bytes[INSTRUCTION_MAX_BYTES];
-    size_t size = memory_read(&sighting->code->memory, address, bytes, sizeof bytes);
-    return isa_decode(sighting->frames[0].isa, bytes, size, address, instruction);
+    const ScanRequest request = {sighting->frames[0].isa, &sighting->code->memory};
+    return scan_decode(&request, address, instruction);
 }
 
 static bool follows(const Sighting *sighting, Flow flow)

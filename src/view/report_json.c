@@ -77,14 +77,7 @@ static void add_images(json_object *root, const Profile *profile)
 static void add_remarks(json_object *root, const Selection *selection)
 {
     const Profile *profile = selection->profile;
-    json_object *warnings = json_add_array(root, "warnings");
-    for (uint32_t i = 0; i < profile->warning_count; i++)
-        json_add_text(warnings, NULL, profile->warnings[i]);
-
-    json_object *hints = json_add_array(root, "hints");
-    g_auto(GStrv) texts = summary_hints(selection);
-    for (char **text = texts; *text; text++)
-        json_add_text(hints, NULL, *text);
+    summary_add_advice(root, selection);
 
     json_object *marks = json_add_array(root, "marks");
     for (uint32_t i = 0; i < profile->mark_count; i++) {

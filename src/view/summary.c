@@ -346,3 +346,16 @@ const char *summary_why_empty(const Selection *selection)
         return "The guest was idle throughout; --idle shows where it waited.";
     return "No sample passes the filters.";
 }
+
+void summary_add_advice(json_object *root, const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    json_object *warnings = json_add_array(root, "warnings");
+    for (uint32_t i = 0; i < profile->warning_count; i++)
+        json_add_text(warnings, NULL, profile->warnings[i]);
+
+    json_object *hints = json_add_array(root, "hints");
+    g_auto(GStrv) texts = summary_hints(selection);
+    for (char **text = texts; *text; text++)
+        json_add_text(hints, NULL, *text);
+}

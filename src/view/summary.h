@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/selection.h"
+#include "view/json_writer.h"
 
 typedef struct {
     const char *topic; // one word, such as "Sampler"; empty where a topic goes on
@@ -15,6 +16,9 @@ GArray *summary_lines(const Selection *selection);
 // Advice on each bucket of unnamed code that holds a real share of the samples.
 // Free it with g_strfreev().
 char **summary_hints(const Selection *selection);
+
+// Adds the recording's "warnings" and those "hints" to a JSON object.
+void summary_add_advice(json_object *root, const Selection *selection);
 
 // Why no sample is selected, as a sentence.
 const char *summary_why_empty(const Selection *selection);
