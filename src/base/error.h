@@ -20,3 +20,10 @@ GQuark error_domain(void);
 bool error_set(GError **error, ErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 bool error_is(const GError *error, ErrorCode code);
+
+// The one failure that cannot be returned, since GLib ends the program when an allocation fails.
+// This does the same for other allocators.
+G_NORETURN void error_out_of_memory(void);
+
+// Has both call `handler` instead of aborting. It must neither allocate nor return.
+void error_on_out_of_memory(void (*handler)(void));

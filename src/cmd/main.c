@@ -29,6 +29,14 @@ static void survive_failed_writes(void)
     sigaction(SIGXFSZ, &action, NULL);
 }
 
+static void fail_for_memory(void)
+{
+    fputs("qprof: error: out of memory; allow qprof more, or ask for less, as with --time, --focus "
+          "or --limit\n",
+          stderr);
+    _exit(EXIT_FAILED);
+}
+
 static int dispatch(int argc, char **argv)
 {
     g_autofree char *program = g_path_get_basename(argv[0]);
@@ -56,5 +64,6 @@ int main(int argc, char **argv)
         return command_fail(error);
     plug_closed_streams();
     survive_failed_writes();
+    error_on_out_of_memory(fail_for_memory);
     return command_finish(dispatch(argc, argv));
 }

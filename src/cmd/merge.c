@@ -166,7 +166,8 @@ static bool write_merge(const Merge *merge, const char *path, GError **error)
     for (guint i = 0; i < merge->count; i++) {
         const Profile *part = merge->parts[i];
         double share = merge->thinned && rate_of(part) > 0 ? merge->lowest_rate / rate_of(part) : 1;
-        splice_add(splice, part, share, merge->bounded);
+        if (!splice_add(splice, part, share, merge->bounded, error))
+            return false;
     }
     for (guint i = 0; i < merge->warnings->len; i++) {
         command_warn("%s", (const char *)merge->warnings->pdata[i]);

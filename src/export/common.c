@@ -1,11 +1,11 @@
 #include "export/common.h"
 
-#include <json.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "profile/tally.h"
+#include "view/json_writer.h"
 #include "view/summary.h"
 
 struct Numbering {
@@ -98,9 +98,31 @@ int64_t export_period_ns(const Profile *profile)
     return rate > 0 ? MAX(llround((double)NS_PER_SECOND / rate), 1) : NS_PER_MS;
 }
 
+CpuSamples cpu_samples_new(const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    CpuSamples lists = {g_new(uint32_t, profile->cpu_count),
+                        g_new(uint32_t, profile->sample_count)};
+    for (uint32_t cpu = 0; cpu < profile->cpu_count; cpu++)
+        lists.first[cpu] = CPU_SAMPLES_END;
+    for (size_t i = profile->sample_count; i-- > 0;) {
+        if (selection->sample_frames[i] == SELECTION_ROOT)
+            continue;
+        lists.next[i] = lists.first[profile->samples[i].cpu];
+        lists.first[profile->samples[i].cpu] = i;
+    }
+    return lists;
+}
+
+void cpu_samples_clear(CpuSamples *samples)
+{
+    g_free(samples->first);
+    g_free(samples->next);
+}
+
 void export_json_string(const char *text, FILE *out)
 {
     json_object *string = json_object_new_string(text);
-    fputs(json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE), out);
+    fputs(json_text(string), out);
     json_object_put(string);
 }

@@ -45,12 +45,17 @@ const char *export_unit(const Profile *profile);
 // The time that one sample stands for; 0 if instructions were counted.
 int64_t export_period_ns(const Profile *profile);
 
-// The innermost frame of a sample, or SELECTION_ROOT unless it is selected and on this vCPU.
-static inline uint32_t export_frame_on(const Selection *selection, size_t sample, uint32_t cpu)
-{
-    return selection->profile->samples[sample].cpu == cpu ? selection->sample_frames[sample]
-                                                          : SELECTION_ROOT;
-}
+// The selected samples of each vCPU, as lists in the order of time.
+typedef struct {
+    uint32_t *first; // by vCPU
+    uint32_t *next;  // by sample
+} CpuSamples;
+
+#define CPU_SAMPLES_END UINT32_MAX
+
+CpuSamples cpu_samples_new(const Selection *selection);
+void cpu_samples_clear(CpuSamples *samples);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CpuSamples, cpu_samples_clear)
 
 // With its quotes.
 void export_json_string(const char *text, FILE *out);

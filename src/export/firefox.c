@@ -8,7 +8,8 @@
 typedef struct {
     const Selection *selection;
     FILE *out;
-    uint32_t cpu;
+    uint32_t first_sample;
+    const uint32_t *next_sample;
     Numbering *stacks;    // by frame of the selection
     Numbering *frames;    // by function, line and CodeKind
     Numbering *functions; // their strings follow those of the marks
@@ -25,19 +26,29 @@ static uint32_t stack_number(const Thread *thread, uint32_t frame)
     return numbering_get(thread->stacks, (Key){{frame}}, NULL)->number;
 }
 
+static int compare_frames(gconstpointer left, gconstpointer right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
 // Callers must come first, as they do in the selection.
 static void number_stacks(const Thread *thread)
 {
     const Selection *selection = thread->selection;
-    g_autofree bool *used = g_new0(bool, selection->frame_count);
-    for (size_t i = 0; i < selection->profile->sample_count; i++)
-        used[export_frame_on(selection, i, thread->cpu)] = true;
-    for (uint32_t i = selection->frame_count - 1; i > SELECTION_ROOT; i--)
-        used[selection->frames[i].caller] |= used[i];
-    for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++) {
-        if (used[i])
-            stack_number(thread, i);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autoptr(GArray) used = g_array_new(false, false, sizeof(uint32_t));
+    for (uint32_t i = thread->first_sample; i != CPU_SAMPLES_END; i = thread->next_sample[i]) {
+        uint32_t frame = selection->sample_frames[i];
+        while (frame != SELECTION_ROOT && g_hash_table_add(seen, GUINT_TO_POINTER(frame))) {
+            g_array_append_val(used, frame);
+            frame = selection->frames[frame].caller;
+        }
     }
+    g_array_sort(used, compare_frames);
+    for (guint i = 0; i < used->len; i++)
+        stack_number(thread, g_array_index(used, uint32_t, i));
 }
 
 static void write_samples(const Thread *thread)
@@ -46,10 +57,8 @@ static void write_samples(const Thread *thread)
     FILE *out = thread->out;
     fputs("\"samples\":{\"schema\":{\"stack\":0,\"time\":1,\"responsiveness\":2},\"data\":[", out);
     const char *separator = "";
-    for (size_t i = 0; i < profile->sample_count; i++) {
-        uint32_t frame = export_frame_on(thread->selection, i, thread->cpu);
-        if (frame == SELECTION_ROOT)
-            continue;
+    for (uint32_t i = thread->first_sample; i != CPU_SAMPLES_END; i = thread->next_sample[i]) {
+        uint32_t frame = thread->selection->sample_frames[i];
         fprintf(out, "%s[%" PRIu32 ",", separator, stack_number(thread, frame));
         write_milliseconds(profile->samples[i].time_ns, out);
         fputs(",0]", out);
@@ -138,12 +147,13 @@ static void write_strings(const Thread *thread)
     fputc(']', out);
 }
 
-static void write_thread(const Selection *selection, uint32_t cpu, FILE *out)
+static void write_thread(const Selection *selection, const CpuSamples *lists, uint32_t cpu,
+                         FILE *out)
 {
     g_autoptr(Numbering) stacks = numbering_new();
     g_autoptr(Numbering) frames = numbering_new();
     g_autoptr(Numbering) functions = numbering_new();
-    Thread thread = {selection, out, cpu, stacks, frames, functions};
+    Thread thread = {selection, out, lists->first[cpu], lists->next, stacks, frames, functions};
     fprintf(out,
             "{\"name\":\"vCPU %" PRIu32 "\",\"pid\":1,\"tid\":%" PRIu32 ","
             "\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null,\n",
@@ -206,12 +216,13 @@ static void write_firefox(const Selection *selection, FILE *out)
     fputc('{', out);
     write_meta(selection, out);
     fputs("\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[", out);
+    g_auto(CpuSamples) lists = cpu_samples_new(selection);
     const char *separator = "\n";
     for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++) {
         if (selection->cpus[cpu].selected == 0)
             continue;
         fputs(separator, out);
-        write_thread(selection, cpu, out);
+        write_thread(selection, &lists, cpu, out);
         separator = ",\n";
     }
     fputs("]}\n", out);

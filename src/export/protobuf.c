@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include "base/error.h"
+
 #define LENGTH_DELIMITED 2
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define MEMORY_LEVEL 8
@@ -43,7 +45,7 @@ Gzip *gzip_new(FILE *out)
     gzip->out = out;
     if (deflateInit2(&gzip->stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
                      MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        g_error("out of memory");
+        error_out_of_memory();
     return gzip;
 }
 

@@ -16,16 +16,14 @@ static void write_stack(const Selection *selection, uint32_t frame, Numbering *f
 }
 
 // A run of samples with one stack becomes one entry. Returns the entries' weights.
-static GArray *write_samples(const Selection *selection, uint32_t cpu, Numbering *functions,
-                             FILE *out)
+static GArray *write_samples(const Selection *selection, const CpuSamples *lists, uint32_t cpu,
+                             Numbering *functions, FILE *out)
 {
     GArray *weights = g_array_new(false, true, sizeof(uint64_t));
     g_autoptr(GArray) scratch = g_array_new(false, false, sizeof(uint32_t));
     uint32_t previous = SELECTION_ROOT;
-    for (size_t i = 0; i < selection->profile->sample_count; i++) {
-        uint32_t frame = export_frame_on(selection, i, cpu);
-        if (frame == SELECTION_ROOT)
-            continue;
+    for (uint32_t i = lists->first[cpu]; i != CPU_SAMPLES_END; i = lists->next[i]) {
+        uint32_t frame = selection->sample_frames[i];
         if (frame != previous) {
             fputs(weights->len ? ",[" : "[", out);
             write_stack(selection, frame, functions, scratch, out);
@@ -38,13 +36,14 @@ static GArray *write_samples(const Selection *selection, uint32_t cpu, Numbering
     return weights;
 }
 
-static void write_cpu(const Selection *selection, uint32_t cpu, Numbering *functions, FILE *out)
+static void write_cpu(const Selection *selection, const CpuSamples *lists, uint32_t cpu,
+                      Numbering *functions, FILE *out)
 {
     fprintf(out,
             "{\"type\":\"sampled\",\"name\":\"vCPU %" PRIu32 " (%s)\",\"unit\":\"none\","
             "\"startValue\":0,\"endValue\":%" PRIu64 ",\n\"samples\":[",
             cpu, export_unit(selection->profile), selection->cpus[cpu].selected);
-    g_autoptr(GArray) weights = write_samples(selection, cpu, functions, out);
+    g_autoptr(GArray) weights = write_samples(selection, lists, cpu, functions, out);
     fputs("],\n\"weights\":[", out);
     for (guint i = 0; i < weights->len; i++)
         fprintf(out, "%s%" PRIu64, i ? "," : "", g_array_index(weights, uint64_t, i));
@@ -75,12 +74,13 @@ static void write_speedscope(const Selection *selection, FILE *out)
           out);
     export_json_string(name, out);
     fputs(",\n\"profiles\":[", out);
+    g_auto(CpuSamples) lists = cpu_samples_new(selection);
     const char *separator = "";
     for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++) {
         if (selection->cpus[cpu].selected == 0)
             continue;
         fputs(separator, out);
-        write_cpu(selection, cpu, functions, out);
+        write_cpu(selection, &lists, cpu, functions, out);
         separator = ",\n";
     }
     fputs("],\n\"shared\":{\"frames\":[", out);

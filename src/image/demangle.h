@@ -2,5 +2,5 @@
 #pragma once
 
 // Drops the suffixes of compiler clones and symbol versions, then demangles C++ and Rust.
-// Any other name is kept. The caller frees the result.
+// Any other name is kept, as is one that would grow beyond 1 MiB. The caller frees the result.
 char *demangle_symbol(const char *symbol);

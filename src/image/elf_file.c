@@ -9,13 +9,13 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "image/expansion.h"
 #include "image/file_kind.h"
 #include "image/object_layout.h"
 #include "image/packed_module.h"
 #include "image/relocation.h"
 
 #define COMPRESSION_ZSTD 2 // ELFCOMPRESS_ZSTD, which glibc 2.36 lacks
-#define MAX_DECOMPRESSED_BYTES (UINT64_C(16) << 30)
 #define CRC_CHUNK_BYTES (1U << 20)
 
 struct ElfFilePrivate {
@@ -152,6 +152,46 @@ static bool fail_not_elf(const ElfFile *file, GError **error)
                      file->path, kind ? kind : "", kind ? ", " : "");
 }
 
+typedef union {
+    Elf32_Chdr narrow;
+    Elf64_Chdr wide;
+} CompressionHeader;
+
+static size_t compression_header_size(const ElfFile *file)
+{
+    return file->word_bytes == 8 ? sizeof(Elf64_Chdr) : sizeof(Elf32_Chdr);
+}
+
+static uint64_t decompressed_size(const ElfFile *file, const CompressionHeader *header)
+{
+    return file->word_bytes == 8 ? header->wide.ch_size : header->narrow.ch_size;
+}
+
+static uint64_t contents_size(const ElfFile *file, const ElfSection *section)
+{
+    if (section->type == SHT_NOBITS || !lies_in_file(file, section->file_offset, section->size))
+        return 0;
+    CompressionHeader header;
+    bool compressed = (section->flags & SHF_COMPRESSED) &&
+                      read_exactly(file->fd, (uint8_t *)&header, compression_header_size(file),
+                                   section->file_offset);
+    return compressed ? decompressed_size(file, &header) : section->size;
+}
+
+// Sections may be compressed, and many may share their bytes.
+static bool check_expansion(const ElfFile *file, GError **error)
+{
+    uint64_t room = expansion_limit(file->private->when_opened.st_size);
+    for (size_t i = 0; i < file->section_count; i++) {
+        if (__builtin_sub_overflow(room, contents_size(file, &file->sections[i]), &room))
+            return error_set(error, ERROR_FAILED,
+                             "%s has sections that come to " EXPANSION_TEXT "; if it is not "
+                             "damaged, unpack it with `objcopy --decompress-debug-sections`",
+                             file->path);
+    }
+    return true;
+}
+
 static bool read_headers(ElfFile *file, GError **error)
 {
     uint8_t magic[SELFMAG];
@@ -176,6 +216,8 @@ static bool read_headers(ElfFile *file, GError **error)
     file->private->contents = g_new0(GBytes *, file->section_count);
     if (!whole)
         return fail_damaged(file, error);
+    if (!check_expansion(file, error))
+        return false;
     file->build_id = read_build_id(elf);
     if (file->type == ET_REL)
         object_lay_out(file);
@@ -240,19 +282,16 @@ const ElfSection *elf_file_find(const ElfFile *file, const char *name)
 
 static GBytes *decompress(const ElfFile *file, const uint8_t *stored, size_t stored_size)
 {
-    union {
-        Elf32_Chdr narrow;
-        Elf64_Chdr wide;
-    } header;
-    size_t header_size = file->word_bytes == 8 ? sizeof header.wide : sizeof header.narrow;
+    CompressionHeader header;
+    size_t header_size = compression_header_size(file);
     if (stored_size < header_size)
         return NULL;
     memcpy(&header, stored, header_size);
     stored += header_size;
     stored_size -= header_size;
 
-    uint64_t size = file->word_bytes == 8 ? header.wide.ch_size : header.narrow.ch_size;
-    g_autofree uint8_t *bytes = size <= MAX_DECOMPRESSED_BYTES ? g_try_malloc(size) : NULL;
+    uint64_t size = decompressed_size(file, &header);
+    g_autofree uint8_t *bytes = g_try_malloc(size);
     if (!bytes)
         return NULL;
     uLongf produced = size;

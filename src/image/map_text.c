@@ -74,8 +74,8 @@ static char *take_number(char *text, unsigned min_digits, uint64_t *value)
     uint64_t number = 0;
     for (; digits < MAX_DIGITS && g_ascii_isxdigit(text[digits]); digits++)
         number = number << 4 | (unsigned)g_ascii_xdigit_value(text[digits]);
-    size_t blanks = strspn(text + digits, " \t");
-    if (digits < min_digits || blanks == 0)
+    size_t blanks = digits < min_digits ? 0 : strspn(text + digits, " \t");
+    if (blanks == 0)
         return NULL;
     *value = number;
     return text + digits + blanks;

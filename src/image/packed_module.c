@@ -4,9 +4,12 @@
 #include <lzma.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
+
+#include "image/expansion.h"
 
 #define CHUNK_BYTES 65536
 #define MAX_UNPACKED_BYTES (UINT64_C(2) << 30)
@@ -15,6 +18,7 @@ typedef struct {
     int from;
     int to;
     uint64_t total;
+    uint64_t limit;
     uint8_t in[CHUNK_BYTES];
     uint8_t out[CHUNK_BYTES];
 } Transfer;
@@ -29,7 +33,7 @@ static size_t take(Transfer *transfer)
 static bool give(Transfer *transfer, size_t size)
 {
     transfer->total += size;
-    return transfer->total <= MAX_UNPACKED_BYTES &&
+    return transfer->total <= transfer->limit &&
            write(transfer->to, transfer->out, size) == (ssize_t)size;
 }
 
@@ -114,7 +118,10 @@ size_t packed_module_suffix_length(const char *path)
 int packed_module_unpack(const char *path, int fd, GError **error)
 {
     g_autofree Transfer *transfer = g_new0(Transfer, 1);
+    struct stat status = {0};
+    fstat(fd, &status);
     transfer->from = fd;
+    transfer->limit = MIN(expansion_limit(status.st_size), MAX_UNPACKED_BYTES);
     transfer->to = memfd_create("qprof-module", MFD_CLOEXEC);
     if (transfer->to < 0) {
         error_set(error, ERROR_FAILED, "cannot decompress %s: %s", path, g_strerror(errno));
@@ -123,9 +130,10 @@ int packed_module_unpack(const char *path, int fd, GError **error)
     if (format_of(path)->unpack(transfer))
         return transfer->to;
     close(transfer->to);
-    error_set(error, ERROR_FAILED,
-              "cannot decompress %s: it is cut short, damaged, over 2 GiB, or not in the format "
-              "that its name says; copy it again",
-              path);
+    error_set(
+        error, ERROR_FAILED, "cannot decompress %s: %s", path,
+        transfer->total > transfer->limit
+            ? "it comes to " EXPANSION_TEXT " or over 2 GiB; if it is not damaged, unpack it"
+            : "it is cut short, damaged, or not in the format that its name says; copy it again");
     return -1;
 }

@@ -2,12 +2,14 @@
 
 #include <elf.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/sample.h"
 #include "image/map_text.h"
 
 #define MAX_FUNCTION_BYTES (256U << 10) // a wider gap between two symbols is a hole in the text
 #define SNIFFED_BYTES (1U << 20)        // room for a boot log before the first symbol
+#define MAX_MAP_BYTES (1 << 30)
 
 static bool is_one_of(char type, const char *types)
 {
@@ -223,8 +225,17 @@ bool symbol_map_open(const char *path, SymbolMap **map, GError **error)
     *map = NULL;
     g_autofree char *bytes = NULL;
     gsize size = 0;
-    if (!looks_like_map(path) || !g_file_get_contents(path, &bytes, &size, NULL))
+    if (!looks_like_map(path))
         return true;
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_size > MAX_MAP_BYTES)
+        return error_set(error, ERROR_FAILED,
+                         "%s starts as a symbol map, but is over 1 GiB; give only its lines of "
+                         "symbols",
+                         path);
+    g_autoptr(GError) cause = NULL;
+    if (!g_file_get_contents(path, &bytes, &size, &cause))
+        return error_set(error, ERROR_FAILED, "cannot read the symbol map: %s", cause->message);
     *map = symbol_map_parse((const uint8_t *)bytes, size, path, error);
     return *map != NULL;
 }

@@ -29,7 +29,7 @@ static void append_escaped(GString *out, const char *json)
 static void finish_page(json_object *data, GString *out)
 {
     g_string_append(out, (const char *)page_before_data);
-    append_escaped(out, json_object_to_json_string_ext(data, JSON_C_TO_STRING_NOSLASHESCAPE));
+    append_escaped(out, json_text(data));
     g_string_append(out, (const char *)page_after_data);
     json_object_put(data);
 }

@@ -12,6 +12,8 @@
 #define CLOCK_VARIANCE (0.25 * 0.25)
 #define AGREEING_DEVIATIONS 2.5
 #define REFINEMENTS 10
+// Each candidate is weighed against every vote. Refining makes up for those that are passed over.
+#define MAX_CANDIDATES 2048
 
 static double closeness(double distance, double variance)
 {
@@ -64,7 +66,7 @@ CommonScale common_scale_find(const GArray *votes, double expected)
 {
     CommonScale scale = {.factor = expected > 0 ? expected : 1};
     double most = 0;
-    for (guint i = 0; i < votes->len; i++) {
+    for (guint i = 0; i < votes->len; i += 1 + votes->len / MAX_CANDIDATES) {
         double candidate = g_array_index(votes, ScaleVote, i).log_ratio;
         double backing = support(votes, candidate, expected);
         if (backing > most) {

@@ -7,13 +7,18 @@
 #include "profile/store.h"
 #include "recording/piece.h"
 
-// About 70 years, so that views can add times without overflow.
-#define TIME_LIMIT_NS (INT64_C(1) << 61)
 #define UINT32_LIMIT (UINT64_C(1) << 32)
 
 // Far above real use, and low enough that no count overflows 32 bits, inlined frames included.
 #define MAX_SAMPLES (1u << 30)
 #define MAX_OTHER_RECORDS (1u << 25)
+#define MAX_IMAGES 65536u
+#define MAX_WARNINGS 65536u
+// Stacks and strings are shared in the file, but a view may go through them for each use.
+#define MAX_SAMPLED_FRAMES (UINT64_C(1) << 36)
+#define MAX_NAME_BYTES (UINT64_C(1) << 30)
+
+#define TOO_LATE "a time beyond 73 years"
 
 typedef struct {
     const char *raw;
@@ -33,8 +38,24 @@ typedef struct {
     int64_t latest_ns;           // among all samples
     int64_t latest_at_totals_ns; // when the totals were last given
     bool has_setup;
-    bool over_limit;
+    const char *excess; // what was over a limit, or NULL
 } Loader;
+
+// Fails the record unless it `fits`. A record that has failed already is merely damaged.
+static void require(Loader *loader, Cursor *in, bool fits, const char *excess)
+{
+    if (fits || in->failed)
+        return;
+    loader->excess = excess;
+    cursor_fail(in);
+}
+
+static uint64_t read_limited(Loader *loader, Cursor *in, uint64_t limit, const char *excess)
+{
+    uint64_t value = cursor_uleb(in);
+    require(loader, in, value < limit, excess);
+    return in->failed ? 0 : value;
+}
 
 static LoadedString *read_string(Loader *loader, Cursor *in)
 {
@@ -53,15 +74,16 @@ static const char *read_text(Loader *loader, Cursor *in)
     return text ? text : "";
 }
 
-static int64_t read_duration(Cursor *in)
+static int64_t read_duration(Loader *loader, Cursor *in)
 {
-    return (int64_t)cursor_uleb_below(in, TIME_LIMIT_NS);
+    return (int64_t)read_limited(loader, in, FORMAT_MAX_TIME_NS, TOO_LATE);
 }
 
 static bool load_string(Loader *loader, Cursor *in)
 {
     const char *text = cursor_string(in);
-    if (in->failed || strlen(text) > FORMAT_MAX_STRING_BYTES)
+    require(loader, in, strlen(text) <= FORMAT_MAX_STRING_BYTES, "a string of over 1 MiB");
+    if (in->failed)
         return false;
     LoadedString string = {
         .raw = g_string_chunk_insert_const(loader->store->strings, text),
@@ -95,7 +117,9 @@ static bool load_setup(Loader *loader, Cursor *in)
 static bool load_warning(Loader *loader, Cursor *in)
 {
     LoadedString *text = read_string(loader, in);
-    if (!text->raw)
+    require(loader, in, text->warned || loader->store->warnings->len < MAX_WARNINGS,
+            "over 65,536 warnings");
+    if (in->failed || !text->raw)
         return false;
     if (!text->warned)
         store_add_warning(loader->store, text->raw);
@@ -107,6 +131,7 @@ static bool load_image(Loader *loader, Cursor *in)
 {
     GArray *images = loader->store->images;
     uint64_t index = cursor_uleb_below(in, (uint64_t)images->len + 1);
+    require(loader, in, index < MAX_IMAGES, "over 65,536 images");
     ImageInfo info;
     info.path = read_text(loader, in);
     const char *absolute_path = read_string(loader, in)->raw;
@@ -167,7 +192,8 @@ static bool load_name(Loader *loader, Cursor *in)
     if (image) {
         name.image_index = image - 1;
         name.file_address = cursor_uleb(in);
-        name.depth = (uint32_t)cursor_uleb_below(in, IMAGE_MAX_INLINE_DEPTH + 1);
+        name.depth = (uint32_t)read_limited(loader, in, IMAGE_MAX_INLINE_DEPTH + 1,
+                                            "over 64 frames at one address");
         name.function_start = name.depth ? name.file_address - cursor_uleb(in) : 0;
         for (uint32_t i = 0; i < name.depth; i++) {
             name.frames[i].function = read_text(loader, in);
@@ -195,7 +221,8 @@ static bool load_stack(Loader *loader, Cursor *in)
     } else {
         stack.end = (StackEnd)cursor_uleb_below(in, STACK_END_COUNT);
     }
-    if (in->failed || stack.depth > FORMAT_MAX_DEPTH)
+    require(loader, in, stack.depth <= FORMAT_MAX_DEPTH, "a stack of over 65,536 frames");
+    if (in->failed)
         return false;
     g_array_append_val(stacks, stack);
     return true;
@@ -226,7 +253,8 @@ static int64_t advance_cpu_time(Loader *loader, uint32_t cpu, int64_t time_ns)
 static bool load_sample(Loader *loader, Cursor *in)
 {
     ProfileStore *store = loader->store;
-    uint64_t head = cursor_uleb_below(in, FORMAT_MAX_CPUS << FORMAT_SAMPLE_CPU_SHIFT);
+    uint64_t head =
+        read_limited(loader, in, FORMAT_MAX_CPUS << FORMAT_SAMPLE_CPU_SHIFT, "over 65,536 vCPUs");
     loader->time_us += (uint64_t)cursor_sleb(in);
     ProfileSample sample = {
         .cpu = (uint16_t)(head >> FORMAT_SAMPLE_CPU_SHIFT),
@@ -234,8 +262,10 @@ static bool load_sample(Loader *loader, Cursor *in)
         .stack = (uint32_t)cursor_uleb_below(in, store->stacks->len),
     };
     uint64_t weight = head & FORMAT_SAMPLE_WEIGHTED ? cursor_uleb(in) : 1;
-    if (in->failed || sample.kind >= SAMPLE_KIND_COUNT ||
-        loader->time_us >= TIME_LIMIT_NS / NS_PER_US || weight > INT64_MAX - loader->total_weight)
+    require(loader, in, loader->time_us < FORMAT_MAX_TIME_NS / NS_PER_US, TOO_LATE);
+    require(loader, in, weight <= INT64_MAX - loader->total_weight,
+            "weights that sum to over 2^63");
+    if (in->failed || sample.kind >= SAMPLE_KIND_COUNT)
         return false;
 
     sample.time_ns = advance_cpu_time(loader, sample.cpu, (int64_t)loader->time_us * NS_PER_US);
@@ -248,7 +278,7 @@ static bool load_sample(Loader *loader, Cursor *in)
 static bool load_mark(Loader *loader, Cursor *in)
 {
     ProfileMark mark;
-    mark.time_ns = read_duration(in);
+    mark.time_ns = read_duration(loader, in);
     mark.name = read_text(loader, in);
     if (in->failed)
         return false;
@@ -259,8 +289,8 @@ static bool load_mark(Loader *loader, Cursor *in)
 static bool load_totals(Loader *loader, Cursor *in)
 {
     RecordingTotals totals;
-    totals.elapsed_ns = read_duration(in);
-    totals.paused_ns = read_duration(in);
+    totals.elapsed_ns = read_duration(loader, in);
+    totals.paused_ns = read_duration(loader, in);
     totals.lost_samples = cursor_uleb_below(in, INT64_MAX);
     if (in->failed)
         return false;
@@ -278,10 +308,12 @@ static bool (*const record_loaders[PIECE_END])(Loader *loader, Cursor *in) = {
 
 static bool load_records(Loader *loader, PieceType type, Cursor *records)
 {
-    uint32_t limit = type == PIECE_SAMPLES ? MAX_SAMPLES : MAX_OTHER_RECORDS;
+    bool samples = type == PIECE_SAMPLES;
     while (cursor_left(records)) {
-        loader->over_limit = ++loader->record_counts[type] > limit;
-        if (loader->over_limit || !record_loaders[type](loader, records))
+        require(loader, records,
+                ++loader->record_counts[type] <= (samples ? MAX_SAMPLES : MAX_OTHER_RECORDS),
+                samples ? "over 2^30 samples" : "over 2^25 records of one type");
+        if (records->failed || !record_loaders[type](loader, records))
             return false;
     }
     return true;
@@ -303,8 +335,8 @@ static char *load_pieces(Loader *loader, PieceReader *reader)
         if (!load_records(loader, type, &records))
             break;
     }
-    if (loader->over_limit)
-        return g_strdup("holds more than qprof can load");
+    if (loader->excess)
+        return g_strconcat("holds more than qprof can load: ", loader->excess, NULL);
     if (status == PIECE_NONE_LEFT || status == PIECE_CUT_SHORT)
         return g_strdup("was cut short, or is still being recorded");
     return g_strdup_printf("is damaged at byte %" PRIu64, piece_reader_offset(reader));
@@ -321,6 +353,41 @@ static void note_incomplete(Loader *loader, const char *fault)
         profile->path, fault, loader->store->samples->len,
         (double)loader->latest_ns / NS_PER_SECOND);
     store_add_warning(loader->store, warning);
+}
+
+static bool has_too_many_frames(const Profile *profile)
+{
+    g_autofree uint32_t *depths = g_new0(uint32_t, profile->stack_count);
+    for (uint32_t i = PROFILE_EMPTY_STACK + 1; i < profile->stack_count; i++) {
+        const ProfileStack *stack = &profile->stacks[i];
+        depths[i] = depths[stack->caller] + profile->locations[stack->location].line_count;
+    }
+    uint64_t frames = 0;
+    for (size_t i = 0; i < profile->sample_count; i++)
+        frames += depths[profile->samples[i].stack];
+    return frames > MAX_SAMPLED_FRAMES;
+}
+
+static bool has_too_much_text(const Profile *profile)
+{
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < profile->function_count && bytes <= MAX_NAME_BYTES; i++) {
+        const ProfileFunction *function = &profile->functions[i];
+        bytes += strlen(function->name) + (function->file ? strlen(function->file) : 0);
+    }
+    return bytes > MAX_NAME_BYTES;
+}
+
+static bool check_bulk(const Profile *profile, GError **error)
+{
+    const char *excess = NULL;
+    if (has_too_many_frames(profile))
+        excess =
+            "over 2^36 frames in its samples; record for less long, or with a lower --max-stack";
+    else if (has_too_much_text(profile))
+        excess = "over 1 GiB of function names; record again";
+    return !excess || error_set(error, ERROR_FAILED, "%s holds more than qprof can load: %s",
+                                profile->path, excess);
 }
 
 Profile *profile_load(const char *path, GError **error)
@@ -346,5 +413,5 @@ Profile *profile_load(const char *path, GError **error)
     profile->complete = !fault;
     profile->cpu_count = cpu_times_ns->len;
     store_publish(profile);
-    return g_steal_pointer(&profile);
+    return check_bulk(profile, error) ? g_steal_pointer(&profile) : NULL;
 }

@@ -5,6 +5,7 @@
 
 #define ANONYMOUS_SCOPE "(anonymous namespace)::"
 #define RUST_HASH_DIGITS 16
+#define MAX_UNCLOSED 16 // each costs a search to the end of its group
 
 static bool is_word_character(char character)
 {
@@ -61,33 +62,42 @@ static const char *group_end(const char *open)
     return NULL;
 }
 
+static bool drop_ending(GString *out, const char *ending)
+{
+    size_t length = strlen(ending);
+    bool there = out->len >= length && strcmp(out->str + out->len - length, ending) == 0;
+    if (there)
+        g_string_truncate(out, out->len - length);
+    return there;
+}
+
 // Drops what only led up to an argument list: Rust's "::", or the space in "operator< <int>".
 static void drop_lead_in(GString *out)
 {
-    if (g_str_has_suffix(out->str, "::"))
-        g_string_truncate(out, out->len - 2);
-    else if (g_str_has_suffix(out->str, " "))
-        g_string_truncate(out, out->len - 1);
+    if (!drop_ending(out, "::"))
+        drop_ending(out, " ");
 }
 
 // Copies text without the argument lists that are nested deeper than `depth`.
 static void append_to_depth(GString *out, const char *start, const char *end, unsigned depth)
 {
     unsigned level = 0;
+    unsigned unclosed = 0;
     for (const char *at = start; at < end;) {
         size_t length = false_bracket_length(start, at);
-        const char *close = *at == '<' && level >= depth ? group_end(at) : NULL;
+        bool too_deep = *at == '<' && level >= depth;
+        const char *close = too_deep && unclosed < MAX_UNCLOSED ? group_end(at) : NULL;
         if (close) {
             drop_lead_in(out);
             at = close;
             continue;
         }
+        unclosed += too_deep;
         if (*at == '<') {
             level++;
         } else if (*at == '>' && level > 0) {
             level--;
-            if (g_str_has_suffix(out->str, " "))
-                g_string_truncate(out, out->len - 1);
+            drop_ending(out, " ");
         }
         length = MAX(length, 1);
         g_string_append_len(out, at, (gssize)length);

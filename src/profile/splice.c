@@ -18,6 +18,7 @@ struct Splice {
     GArray *origins; // by the encoder's location
     uint32_t page_count;
     int64_t end_ns;
+    uint64_t weight;
     RecordingTotals totals;
     GRand *dice;
 };
@@ -84,15 +85,12 @@ static void add_pages(Splice *splice, const Part *part)
     }
 }
 
-// Returns the time of the last sample.
-static int64_t add_samples(Splice *splice, const Part *part, double share)
+static void add_samples(Splice *splice, const Part *part, double share)
 {
     const Profile *profile = part->profile;
     g_autofree Frame *frames = g_new(Frame, FORMAT_MAX_DEPTH);
-    int64_t last_ns = 0;
     for (size_t i = 0; i < profile->sample_count; i++) {
         const ProfileSample *from = &profile->samples[i];
-        last_ns = MAX(last_ns, from->time_ns);
         if (share < 1 && g_rand_double(splice->dice) >= share)
             continue;
         Sample sample = {
@@ -107,7 +105,6 @@ static int64_t add_samples(Splice *splice, const Part *part, double share)
             frames[sample.depth++] = part->frames[profile->stacks[at].location];
         encoder_add_sample(splice->encoder, &sample);
     }
-    return last_ns;
 }
 
 static guint hash_frame(const void *data)
@@ -167,26 +164,48 @@ static void add_names(Splice *splice, const Part *part)
     }
 }
 
-void splice_add(Splice *splice, const Profile *profile, double share, bool workload)
+static int64_t length_of(const Profile *profile)
 {
+    int64_t length_ns = profile->totals.elapsed_ns;
+    for (size_t i = 0; i < profile->sample_count; i++)
+        length_ns = MAX(length_ns, profile->samples[i].time_ns);
+    for (uint32_t i = 0; i < profile->mark_count; i++)
+        length_ns = MAX(length_ns, profile->marks[i].time_ns);
+    return length_ns + NS_PER_US;
+}
+
+bool splice_add(Splice *splice, const Profile *profile, double share, bool workload, GError **error)
+{
+    int64_t end_ns = splice->end_ns + length_of(profile);
+    for (size_t i = 0; i < profile->sample_count; i++)
+        splice->weight += profile_weight(profile, i);
+    uint64_t lost = (uint64_t)((double)profile->totals.lost_samples * share);
+    if (end_ns >= FORMAT_MAX_TIME_NS || splice->weight > INT64_MAX ||
+        splice->totals.paused_ns + profile->totals.paused_ns >= FORMAT_MAX_TIME_NS ||
+        splice->totals.lost_samples + lost >= INT64_MAX)
+        return error_set(error, ERROR_FAILED,
+                         "with %s the result would last over 73 years or count over 2^63; merge "
+                         "fewer recordings",
+                         profile->path);
+
     g_autofree uint32_t *images = g_new(uint32_t, profile->image_count);
     g_autofree Frame *frames = g_new(Frame, profile->location_count);
     const Part part = {profile, images, frames};
     for (uint32_t i = 0; i < profile->image_count; i++)
         images[i] = add_image(splice, &profile->images[i]);
     add_pages(splice, &part);
-    int64_t length_ns = add_samples(splice, &part, share);
+    add_samples(splice, &part, share);
     add_names(splice, &part);
 
     for (uint32_t i = 0; i < profile->mark_count; i++) {
         const ProfileMark *mark = &profile->marks[i];
-        length_ns = MAX(length_ns, mark->time_ns);
         if (workload || !workload_owns_mark(mark))
             encoder_add_mark(splice->encoder, splice->end_ns + mark->time_ns, mark->name);
     }
-    splice->end_ns += MAX(length_ns, profile->totals.elapsed_ns) + NS_PER_US;
+    splice->end_ns = end_ns;
     splice->totals.elapsed_ns += profile->totals.elapsed_ns;
     splice->totals.paused_ns += profile->totals.paused_ns;
-    splice->totals.lost_samples += (uint64_t)((double)profile->totals.lost_samples * share);
+    splice->totals.lost_samples += lost;
     encoder_set_totals(splice->encoder, &splice->totals);
+    return true;
 }

@@ -12,4 +12,6 @@ void splice_free(Splice *splice);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Splice, splice_free)
 
 // Each sample is kept with the chance `share`. Without `workload`, start and stop marks are not.
-void splice_add(Splice *splice, const Profile *profile, double share, bool workload);
+// Fails if a sum outgrows the format; add nothing more then.
+bool splice_add(Splice *splice, const Profile *profile, double share, bool workload,
+                GError **error);

@@ -352,7 +352,10 @@ static char *fetch_document(void *context, const char *name, GError **error)
             break;
         g_string_append(text, reply + 1);
     }
-    error_set(error, ERROR_FAILED, "%s does not hand out %s", gdb->socket->name, name);
+    if (text->len >= MAX_DOCUMENT_BYTES)
+        error_set(error, ERROR_FAILED, "%s is over 4 MiB", name);
+    else
+        error_set(error, ERROR_FAILED, "%s does not hand out %s", gdb->socket->name, name);
     return NULL;
 }
 

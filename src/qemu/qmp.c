@@ -143,7 +143,10 @@ static size_t receive(Qmp *qmp, int timeout_ms)
 
     size_t held = qmp->input->len;
     if (held > MAX_MESSAGE_BYTES) {
-        fail_as_nonsense(qmp);
+        error_set(&qmp->failure, ERROR_FAILED,
+                  "%s sent over 16 MiB as one message, which is not QMP. Check that it is QEMU's "
+                  "-qmp socket",
+                  qmp->socket->name);
         return 0;
     }
     g_string_set_size(qmp->input, held + RECEIVE_BYTES);

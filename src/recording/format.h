@@ -1,6 +1,8 @@
 // The numbers that writers and readers of a recording share. See docs/recording-format.md.
 #pragma once
 
+#include <stdint.h>
+
 #define FORMAT_MAGIC "\x89QPROF\r\n"
 #define FORMAT_MAGIC_BYTES 8u
 #define FORMAT_VERSION 1u
@@ -39,6 +41,8 @@ enum {
 #define FORMAT_MAX_STRING_BYTES (1u << 20)
 #define FORMAT_MAX_CPUS 65536u
 #define FORMAT_MAX_DEPTH 65536u
+// About 73 years, so that views can add times without overflow.
+#define FORMAT_MAX_TIME_NS (INT64_C(1) << 61)
 
 // A piece grows at most this much when it is decompressed, so a small file stays small in memory.
 #define FORMAT_MAX_EXPANSION 32u

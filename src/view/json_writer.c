@@ -1,16 +1,31 @@
 #include "view/json_writer.h"
 
+#include <errno.h>
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+#include "base/error.h"
+
+// Unlike GLib, json-c carries on when it runs out of memory, and leaves things out.
+static void require_memory(bool got)
+{
+    if (!got)
+        error_out_of_memory();
+}
+
+// NULL stands for null.
+static void attach(json_object *parent, const char *key, json_object *value)
+{
+    require_memory(parent && (key ? json_object_object_add(parent, key, value)
+                                  : json_object_array_add(parent, value)) == 0);
+}
+
 static json_object *add(json_object *parent, const char *key, json_object *value)
 {
-    if (key)
-        json_object_object_add(parent, key, value);
-    else
-        json_object_array_add(parent, value);
+    require_memory(value != NULL);
+    attach(parent, key, value);
     return value;
 }
 
@@ -26,7 +41,10 @@ json_object *json_add_array(json_object *parent, const char *key)
 
 void json_add_text(json_object *parent, const char *key, const char *text)
 {
-    add(parent, key, text ? json_object_new_string(text) : NULL);
+    if (text)
+        add(parent, key, json_object_new_string(text));
+    else
+        attach(parent, key, NULL);
 }
 
 void json_add_count(json_object *parent, const char *key, uint64_t count)
@@ -42,7 +60,7 @@ void json_add_flag(json_object *parent, const char *key, bool flag)
 void json_add_real(json_object *parent, const char *key, double value)
 {
     if (!isfinite(value)) {
-        add(parent, key, NULL);
+        attach(parent, key, NULL);
         return;
     }
     char text[DBL_MAX_10_EXP + 16];
@@ -58,10 +76,23 @@ void json_add_address(json_object *parent, const char *key, uint64_t address)
     json_add_text(parent, key, text);
 }
 
+static const char *text_in_style(json_object *value, int style)
+{
+    errno = 0;
+    const char *text =
+        json_object_to_json_string_ext(value, style | JSON_C_TO_STRING_NOSLASHESCAPE);
+    require_memory(value && text && errno != ENOMEM && errno != EFBIG);
+    return text;
+}
+
+const char *json_text(json_object *value)
+{
+    return text_in_style(value, JSON_C_TO_STRING_PLAIN);
+}
+
 void json_finish(json_object *root, GString *out)
 {
-    int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    g_string_append(out, json_object_to_json_string_ext(root, style));
+    g_string_append(out, text_in_style(root, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED));
     g_string_append_c(out, '\n');
     json_object_put(root);
 }

@@ -15,5 +15,8 @@ void json_add_flag(json_object *parent, const char *key, bool flag);
 void json_add_real(json_object *parent, const char *key, double value);        // to six decimals
 void json_add_address(json_object *parent, const char *key, uint64_t address); // a hex string
 
+// The value on one line. The text lives as long as the value.
+const char *json_text(json_object *value);
+
 // Appends the value and a line feed to `out`, and frees the value.
 void json_finish(json_object *root, GString *out);

@@ -88,17 +88,31 @@ static char *quote_around(const char *name, const char *parting)
     return g_strndup(start, end - start);
 }
 
+// The first member whose name is above `name`, or with `or_equal`, not below it.
+static size_t first_above(const Clash *clash, const char *name, bool or_equal)
+{
+    size_t low = 0;
+    for (size_t high = clash->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        int order = strcmp(clash->members[middle].function->name, name);
+        if (order > 0 || (or_equal && order == 0))
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
 // Quotes the full name where it parts from those most like it.
 static char *propose_excerpt(const Clash *clash, size_t index, NameDetail unused)
 {
     const Member *member = &clash->members[index];
     const char *name = member->function->name;
     size_t parting = 0;
-    for (ptrdiff_t step = -1; step <= 1; step += 2) {
-        // Namesakes are passed over, so that they get the same quote and stay together.
-        size_t other = index + step;
-        while (other < clash->count && strcmp(name, clash->members[other].function->name) == 0)
-            other += step;
+    // Namesakes are passed over, so that they get the same quote and stay together.
+    const size_t others[] = {first_above(clash, name, true) - 1, first_above(clash, name, false)};
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++) {
+        size_t other = others[i];
         if (other < clash->count)
             parting = MAX(parting, first_difference(name, clash->members[other].function->name));
     }
