@@ -15,18 +15,30 @@ from harness.fuzz_seeds import SEEDS
 FOLDER = BUILD / "fuzz"
 # The sources that each target instruments. Whatever else it calls comes from the ordinary build.
 SOURCES = {
-    "recording": ["recording/piece.c", "profile/load*.c", "profile/profile.c", "base/text.c"],
+    "recording": [
+        "recording/piece.c", "profile/*.c", "base/text.c", "export/*.c", "page/*.c",
+        "view/annotation*.c", "view/code_*.c", "view/diff_*.c", "view/labels.c", "view/report*.c",
+        "view/summary.c",
+    ],
     "gdb_packet": ["qemu/gdb_packet.c"],
     "target_xml": ["qemu/target_xml.c"],
     "register_dump": ["qemu/register_dump.c", "arch/*_cpu.c", "arch/x86.c", "arch/riscv.c"],
     "orc": ["unwind/orc.c"],
     "cfi": ["unwind/cfi.c", "unwind/cfi_e*.c", "unwind/cfi_program.c", "unwind/rule.c"],
+    "exidx": ["unwind/exidx.c", "unwind/rule.c"],
+    "code": [
+        "arch/*_decode.c", "arch/x86_encoding.c", "arch/arm_isa.c", "arch/isa.c",
+        "arch/lock_use.c", "unwind/scan.c", "unwind/machine.c", "unwind/retpoline.c",
+    ],
+    "mtree": ["qemu/mtree.c"],
+    "line_table": ["image/line_table.c", "image/line_files.c"],
     "symbol_map": ["image/symbol_map.c", "image/map_text.c", "image/symbol_table.c"],
 }
-PACKAGES = ["glib-2.0", "libdw", "libelf", "liblzma", "libzstd", "zlib"]
+PACKAGES = ["glib-2.0", "json-c", "libdw", "libelf", "liblzma", "libzstd", "zlib"]
 FLAGS = [
     "-std=gnu11", "-D_GNU_SOURCE", "-O1", "-gline-tables-only", "-fuse-ld=lld",
-    "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all",
+    '-DQPROF_VERSION="fuzz"', "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all",
+    "-Wl,--allow-multiple-definition",  # A target's stand-ins come first, and so win.
 ]
 LIMITS = ["-rss_limit_mb=1024", "-malloc_limit_mb=256", "-timeout=20", "-max_len=8192"]
 # ASan cannot see into GLib's own allocator. A warning from GLib is a misuse of it.

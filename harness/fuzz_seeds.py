@@ -2,7 +2,8 @@
 
 import struct
 
-from harness import stored
+from harness import made_up, stored
+from harness.made_up import numbers
 
 
 def packet(payload: bytes) -> bytes:
@@ -28,10 +29,60 @@ def cfi(program: str) -> list[bytes]:
     return [b"\2\2" + debug, b"\3\2" + eh]
 
 
+def recording(sampler: str, event: str, code: str = "") -> bytes:
+    """A marked workload in functions whose names clash, with a page of this code if any."""
+    made = made_up.Recording(sampler, event)
+    if code:
+        page = (bytes.fromhex(code) * 4096)[:4096]
+        made.add(made_up.PAGES, numbers(1, 16, made_up.X86_64, 2, 0, 0) + page)
+    made.add_functions(["void a::f<int>(int) const", "void a::f<b<c> >(c&)"], bool(code), 1)
+    made.add_functions(["<[T; 2] as d::E>::g::h0123456789abcdef", "h", "h"], bool(code))
+    made.add_chain(7)
+    for stack in range(8):
+        made.add_sample(stack, cpu=stack % 2, weight=40 + stack)
+    made.add(made_up.MARKS, numbers(0, made.string("start"), 10**7, made.string("stop")))
+    return made.finish()
+
+
+def exidx(*words: int) -> bytes:
+    """Two functions: one with its opcodes in the index, and one with these in the table."""
+    return struct.pack(f"<B4I{len(words)}I", 2, 0x100, 0x80A8B0B0, 0x200, 4, *words)
+
+
+def mtree(count: int, reply: str) -> bytes:
+    ranges = "".join(
+        f"  {i << 20:x}-{i * 0x101000 + 0xFFF:x} (prio 0, {('ram', 'rom')[i % 2]}): pc.ram\r\n"
+        for i in range(count)
+    )
+    return f'FlatView #0\r\n AS "memory", root: system\r\n{ranges}\nFlatView #1\f{reply}'.encode()
+
+
+def line_table(version: str, files: bytes) -> bytes:
+    header = bytes.fromhex("01 01 01 fb 0e 0d 000101010100000001000001") + files
+    program = bytes.fromhex("00 05 02 00100000 01 21 0305 0401 08 090001 0503 0220 000101")
+    unit = bytes.fromhex(version) + struct.pack("<I", len(header)) + header + program
+    return struct.pack("<I", len(unit)) + unit
+
+
+# For each encoding: a prologue, a call, a branch, an epilogue, and a return from a trap.
+X86 = "55 89e5 53 83ec10 e802000000 7402 ec 90 83c410 5b c9 c3 50 58 cf"
+RISCV = "4111 06e4 22e0 0008 ef008000 11c1 0100 a260 0264 4101 8280 73002010"
+CODE = [
+    X86, X86, "55 4889e5 4154 4883ec10 e802000000 7402 0f30 4883c410 415c 5d c3 50 58 48cf",
+    "fd7bbea9 fd030091 02000094 400000b4 1f2003d5 fd7bc2a8 c0035fd6 e0039fd6",
+    "10482de9 04b08de2 08d04de2 000000eb 0000000a 08d08de2 1088bde8 04f05ee2",
+    "90b5 01af 82b0 00f002f8 00d0 08bf 00bf 02b0 90bd def3048f",
+    RISCV, RISCV,
+]
+
 MAP = "c0001000 T _stext\nc0001040 t a::b(int)\nc0001080 T _etext\nc0002000 D data\n"
 
 SEEDS = {
-    "recording": [stored.recording(1)],
+    "recording": [
+        stored.recording(1),
+        recording("plugin", "instructions"),
+        recording("gdb", "time", "55 ec 8b07 7402 e8f5ffffff 90 90 90 5d c3"),
+    ],
     "gdb_packet": [b"+" + packet(b"T05thread:01;") + packet(b"0*,4142") + packet(b"l}\x03}]")],
     "target_xml": [
         b'<?xml version="1.0"?><!DOCTYPE target SYSTEM "t.dtd"><target>'
@@ -58,6 +109,18 @@ SEEDS = {
         *cfi("41 0e10 8602 43 0d06 0a 48 0c0708 41 0b"),  # A frame record, and an epilogue.
         *cfi("41 0f03767806 1006027600"),  # A realigned stack.
         *cfi("0f0b 7708 8000 3f1a 3b2a 3324 22"),  # The PLT.
+    ],
+    "exidx": [exidx(0x8101B108, 0x97C98184), exidx(0x100, 0x01B28101, 0x8400B0B0)],
+    "code": [bytes([isa]) + bytes.fromhex(code) for isa, code in enumerate(CODE)],
+    "mtree": [
+        mtree(2, "Host virtual address for 0x0 (pc.ram) is 0x7f0000"),
+        mtree(2, "Memory at address 0x0 is not RAM"),
+        mtree(5, "No memory is mapped at address 0x0"),
+        mtree(70, "unknown command"),
+    ],
+    "line_table": [
+        line_table("0400", b"src\0\0a.c\0\1\0\0\0"),
+        line_table("0500 0800", b"\1\1\x08\1src\0\2\1\x1f\2\x0f\1\4\0\0\0\0"),
     ],
     "symbol_map": [
         MAP.encode(),

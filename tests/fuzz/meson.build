@@ -1,4 +1,5 @@
 # Compiled here for the linters. harness/fuzz.py builds the fuzzers, which need clang.
 static_library('fuzz-targets',
-  'cfi.c', 'gdb_packet.c', 'orc.c', 'recording.c', 'register_dump.c', 'symbol_map.c', 'target_xml.c',
+  'cfi.c', 'code.c', 'exidx.c', 'gdb_packet.c', 'line_table.c', 'mtree.c', 'orc.c',
+  'recording.c', 'register_dump.c', 'symbol_map.c', 'target_xml.c',
   dependencies: core)
