@@ -25,23 +25,6 @@ static const Rule *find_rule(WalkSource *source, const Frame *frame)
     return atlas_rule(((Lookup *)source)->capturer->pages.atlas, frame);
 }
 
-static unsigned link_count(const Capturer *capturer)
-{
-    return capturer->links_seen < CAPTURER_LINKS ? capturer->links_seen : CAPTURER_LINKS;
-}
-
-static void learn_links(Capturer *capturer, const Walk *walk)
-{
-    for (uint32_t i = 1; i < walk->stack_count; i++) {
-        uint16_t offset = PAGE_OFFSET(walk->stacks[i].link);
-        unsigned known = 0;
-        while (known < link_count(capturer) && capturer->links[known] != offset)
-            known++;
-        if (walk->stacks[i].link && known == link_count(capturer))
-            capturer->links[capturer->links_seen++ % CAPTURER_LINKS] = offset;
-    }
-}
-
 typedef struct {
     Memory *memory;
     uint8_t *end;
@@ -69,9 +52,8 @@ static void copy_piece(StackCopy *copy, uint64_t sp)
     copy->pieces[copy->count++] = piece;
 }
 
-// Copies what qprof needs to finish the walk: this stack, and those that it may lead to. Kernels
-// keep the pointer to the next stack at the same place in every one of theirs.
-static uint8_t *copy_stacks(const Capturer *capturer, Memory *memory, const Walk *walk, uint8_t *to)
+// Copies what qprof needs to finish the walk: this stack, and those that it may lead to.
+static uint8_t *copy_stacks(const StackLinks *links, Memory *memory, const Walk *walk, uint8_t *to)
 {
     StackCopy copy = {memory, to};
     unsigned word_bytes = isa_info(walk->point.isa)->word_bytes;
@@ -83,8 +65,8 @@ static uint8_t *copy_stacks(const Capturer *capturer, Memory *memory, const Walk
         StackPiece piece = copy.pieces[i];
         // Nearest first: what lies further up is less likely to be part of this stack.
         for (uint64_t page = 0; page < piece.size; page += PAGE_BYTES) {
-            for (unsigned link = 0; link < link_count(capturer); link++) {
-                uint64_t offset = page + PAGE_OFFSET(capturer->links[link] - piece.address);
+            for (unsigned link = 0; link < stack_links_count(links); link++) {
+                uint64_t offset = page + PAGE_OFFSET(links->offsets[link] - piece.address);
                 uint64_t next;
                 if (offset < piece.size &&
                     memory_read_word(memory, piece.address + offset, word_bytes, &next) &&
@@ -119,14 +101,15 @@ static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, con
     capture->finished = !earlier && walk_run(&walk, &lookup.source, frames);
     capture->depth = walk.depth;
     capture->end = walk.end;
-    learn_links(capturer, &walk);
+    StackLinks *links = &attachment->atlas->links;
+    stack_links_learn(links, &walk);
 
     uint8_t *end = (uint8_t *)(frames + walk.depth);
     if (capture->finished)
         return end;
     memcpy(end, &walk, sizeof walk);
     end += sizeof walk;
-    return may_copy && !earlier ? copy_stacks(capturer, memory, &walk, end) : end;
+    return may_copy && !earlier ? copy_stacks(links, memory, &walk, end) : end;
 }
 
 bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch *arch, unsigned cpu)

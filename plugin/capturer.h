@@ -4,8 +4,6 @@
 #include "guest_ram.h"
 #include "unwind/page_cache.h"
 
-#define CAPTURER_LINKS 8
-
 // What qprof has shared, while it is attached.
 typedef struct {
     Atlas *atlas;
@@ -17,9 +15,6 @@ typedef struct {
     GuestRam ram;
     PageCache pages;
     int64_t lost_until_ns;
-    // The page offsets at which stacks were seen to point to other stacks.
-    uint16_t links[CAPTURER_LINKS];
-    unsigned links_seen;
     union {
         Capture capture;
         uint8_t bytes[CAPTURE_MAX_BYTES];

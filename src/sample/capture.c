@@ -40,6 +40,8 @@ static bool finish_walk(const Capture *capture, const uint8_t *rest, size_t size
     // A vCPU that halted long ago has left its stack alone.
     bool live = capture->kind == CAPTURE_EARLIER_HALT && stack->code;
     collector_finish_walk(collector, stack, &walk, live ? stack->code : &copy.memory);
+    Atlas *atlas = collector_atlas(collector)->data;
+    stack_links_learn(&atlas->links, &walk);
     return true;
 }
 

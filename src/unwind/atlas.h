@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "unwind/rule.h"
+#include "unwind/stack_links.h"
 
 // Untouched parts cost no memory.
 #define ATLAS_MAX_PAGES (1U << 16)
@@ -14,6 +14,7 @@
 #define ATLAS_RULE_SLOTS (1U << 18)
 
 typedef struct {
+    StackLinks links;
     _Atomic uint32_t page_count;
     _Atomic uint32_t page_slots[ATLAS_PAGE_SLOTS];
     _Atomic uint64_t rule_slots[ATLAS_RULE_SLOTS]; // an address's key, then its rule's index

@@ -2,6 +2,7 @@ pure_sources += files(
   'atlas.c',
   'page_cache.c',
   'rule.c',
+  'stack_links.c',
   'step.c',
   'walk.c',
   'x86_trap.c',

@@ -81,7 +81,7 @@ StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, W
         return STEP_OUTERMOST;
 
     Step step = step_begin(rule, point, stack);
-    uint64_t anchor_link = step.last_read;
+    *link = step.anchor_result == STEP_DONE ? step.last_read : 0;
     Resumption next = {0, point->code_base, point->isa, point->flags & FRAME_USER, false};
     StepResult result = evaluate(&step, &rule->pc, &next.pc);
     if (result != STEP_DONE)
@@ -112,6 +112,6 @@ StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, W
         enter_interrupted(caller, &next, links);
     caller->record_source = links[record] ? links[record] : point->record_source;
     // Code that changes stacks may leave the old one in its frame pointer.
-    *link = links[REG_SP] ? links[REG_SP] : anchor_link ? anchor_link : point->record_source;
+    *link = links[REG_SP] ? links[REG_SP] : *link ? *link : point->record_source;
     return STEP_DONE;
 }

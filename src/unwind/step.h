@@ -10,7 +10,8 @@ typedef enum {
     STEP_UNKNOWN_REGISTER,
 } StepResult;
 
-// `link` is set to the address from which the caller's stack pointer was read, or 0.
+// `link` is set to the address from which the caller's stack pointer was read, or 0. That
+// stack need not be readable.
 StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, WalkPoint *caller,
                       uint64_t *link);
 

@@ -121,6 +121,7 @@ static bool advance(Walk *walk, WalkSource *source, const Rule *rule)
         // A stub's saved registers hold zeros too.
         return recover(walk, source, rule, STACK_WHOLE);
     case STEP_UNREADABLE:
+        walk->broken_link = link;
         return recover(walk, source, rule, STACK_CUT_UNREADABLE);
     default:
         return recover(walk, source, rule, STACK_CUT_NO_RULE);

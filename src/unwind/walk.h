@@ -32,6 +32,7 @@ typedef struct {
         uint64_t low, high;
         uint64_t link; // where the pointer to this stack was read, if it was
     } stacks[WALK_MAX_STACKS];
+    uint64_t broken_link; // likewise, to a stack that could not be read
     StackEnd end;
 } Walk;
 
