@@ -5,6 +5,7 @@ import shlex
 import signal
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from harness import qemu
@@ -30,11 +31,11 @@ def version_for(sampler: str, turn: int) -> str:
 
 @contextlib.contextmanager
 def recording(
-    qprof: Qprof, machine: qemu.Machine, sampler: str, *flags: Argument
+    qprof: Qprof, machine: qemu.Machine, sampler: str, *flags: Argument, qmp: Path | None = None
 ) -> Iterator[None]:
     """Samples throughout the `with` block, as fast as a guest can bear."""
     pace = [] if sampler == "plugin" else ["--max-pause", "50"]
-    target: tuple[Argument, ...] = ("-k", machine.guest.elf, "--qmp", machine.qmp)
+    target: tuple[Argument, ...] = ("-k", machine.guest.elf, "--qmp", qmp or machine.qmp)
     qprof.data.unlink(missing_ok=True)
     with qprof.start("record", *target, "--sampler", sampler, *pace, *flags) as record:
         record.stderr.wait_for("sampling with")

@@ -44,7 +44,8 @@ def record_copy(qprof, guest):
     elf = qprof.folder / "guest.elf"
     shutil.copy(guest.elf, elf)
     with qemu.Machine(guest, "7.2") as machine:
-        with qprof.start("record", "-k", elf, "--qmp", machine.qmp, "--max-pause", 50) as record:
+        pausing = ("--sampler", "gdb", "--max-pause", 50)  # So that no stack is torn.
+        with qprof.start("record", "-k", elf, "--qmp", machine.qmp, *pausing) as record:
             record.stderr.wait_for("sampling with")
             sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] >= 400)
             record.send_signal(signal.SIGINT)

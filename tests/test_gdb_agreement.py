@@ -31,7 +31,7 @@ for _ in range({stops}):
         stacks.append([])
         while frame:
             if frame.type() == gdb.NORMAL_FRAME:
-                stacks[-1].append((str(frame.name()), frame.pc()))
+                stacks[-1].append((str(frame.name()), frame.pc(), frame.find_sal().line))
             frame = frame.older()
     for pair in zip(stacks, json.loads(subprocess.check_output({command}))["cpus"]):
         print("stop:" + json.dumps(pair))
@@ -62,7 +62,12 @@ def compare_stops(machine, qprof, method):
 
 
 def is_sound(frames):
-    return truth.is_true("calls", tuple(name for name, _ in reversed(frames)))
+    """gdb skips a frame in an epilogue that has no rules, which may leave another true stack."""
+    source = (bare.SOURCES / "calls.c").read_text().splitlines()
+    return truth.is_true("calls", tuple(name for name, _, _ in reversed(frames))) and all(
+        callee in source[line - 1]
+        for (callee, _, _), (caller, _, line) in zip(frames, frames[1:]) if caller == "calls_branch"
+    )
 
 
 # gdb has the unwind rules either way. With "fp", qprof may not use them.
@@ -75,7 +80,7 @@ def test_the_unwinder_agrees_with_gdb(boot, qprof, arch, variant, method):
     assert len({frames[0][1] for frames, _ in sound}) >= 15
     disagreements = []
     for frames, cpu in sound:
-        theirs = [(name, hex(address)) for name, address in frames]
+        theirs = [(name, hex(address)) for name, address, _ in frames]
         ours = [(frame["name"], frame["address"]) for frame in cpu["frames"]]
         if ours != theirs or cpu["end"] != "whole":
             disagreements.append(f"gdb {theirs}\nqprof {ours}, {cpu['end']}")

@@ -19,10 +19,10 @@ def write(path, text):
     return path
 
 
-def record(qprof, machine, file=None):
+def record(qprof, machine, file=None, sampler="auto"):
     """With no file it records no names, and keeps qprof from finding the kernel by itself."""
     file = file or write(qprof.folder / "decoy", "00001000 T decoy\n")
-    pace = ("-F", 1000, "--max-pause", 50)
+    pace = ("--sampler", sampler, "-F", 1000, "--max-pause", 50)
     with qprof.start("record", "-k", file, "--qmp", machine.qmp, *pace) as running:
         running.stderr.wait_for("sampling with")
         sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] >= 100)
@@ -56,7 +56,8 @@ def test_map_names_what_the_elf_file_does(boot, qprof, tmp_path, arch):
 
 def test_map_gives_true_stacks_without_frame_pointers(boot, qprof, tmp_path):
     guest = bare.guest("calls", "cfi")
-    record(qprof, boot(guest), write(tmp_path / "map", nm(guest.elf, "-n")))
+    # A paused guest, so that no stack is torn.
+    record(qprof, boot(guest), write(tmp_path / "map", nm(guest.elf, "-n")), "gdb")
     assert truth.true_share("calls", qprof.folded()) > 0.95
 
 
