@@ -169,3 +169,16 @@ def test_wrong_usage(qprof, elf):
     for operand in "panic.txt", "0x11112222333344445":
         assert "not an address" in qprof.run("symbolize", "-k", elf, operand, status=2).stderr
     assert "missing" in qprof.run("symbolize", "-k", "missing", "0x10", status=1).stderr
+
+
+def test_a_debug_file_joins_the_stripped_file(qprof, elf, spots, tmp_path):
+    debug, code = tmp_path / "a/b/kernel.debug", tmp_path / "c/d/kernel"
+    for file, option in (debug, "--only-keep-debug"), (code, "--strip-all"):
+        file.parent.mkdir(parents=True)
+        subprocess.run(["llvm-objcopy", option, elf, file], check=True)
+    subprocess.run(["llvm-objcopy", f"--add-gnu-debuglink={debug}", code], check=True)
+    address = hex(spots[0].start + 0x1000)
+    for first, second in (code, debug), (debug, code):
+        result = qprof.run("symbolize", "--json", "-k", first, "-k", f"{second}@0x1000", address)
+        assert names([json.loads(result.stdout)]) == [spots[0].name]
+        assert result.stderr == ""

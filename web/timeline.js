@@ -10,8 +10,10 @@ const TRACK_COLOURS = ["kernel", "user", "idle"];
  * @param {Profile} profile
  * @param {number} columns
  */
-function bucketSamples({ samples, cpuCount, fromUs, toUs }, columns) {
-  const tracks = Array.from({ length: cpuCount }, () => new Float64Array(columns * 3));
+function bucketSamples({ samples, cpus, fromUs, toUs }, columns) {
+  /** @type {Float64Array[]} */
+  const tracks = [];
+  for (const index of cpus) tracks[index] = new Float64Array(columns * 3);
   const { time, cpu, kind, weight } = samples;
   const scale = columns / (toUs - fromUs);
   for (let i = 0; i < time.length; i++) {

@@ -47,6 +47,12 @@ typedef struct {
     uint8_t isa;
 } Frame;
 
+static inline bool frames_equal(const Frame *a, const Frame *b)
+{
+    return a->address == b->address && a->page == b->page && a->flags == b->flags &&
+           a->isa == b->isa;
+}
+
 // The address to look up. A call may be its function's last instruction, hence the minus one.
 static inline uint64_t frame_code_address(const Frame *frame)
 {

@@ -7,7 +7,6 @@
 
 #include "cmd/commands.h"
 #include "cmd/view_options.h"
-#include "profile/tally.h"
 #include "view/summary.h"
 
 static bool is_same_file(const char *left, const char *right)
@@ -80,7 +79,7 @@ static bool export(int argc, char **argv, GError **error)
     g_auto(View) view = {0};
     if (!view_open(&view, &options, error))
         return false;
-    if (format->unweighted && tally_counts_instructions(view.profile))
+    if (format->unweighted && profile_counts_instructions(view.profile))
         return error_set(
             error, ERROR_USAGE,
             "%s has no place for instruction counts; choose pprof, speedscope or callgrind",

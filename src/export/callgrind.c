@@ -1,7 +1,9 @@
 // Callgrind's format, for KCachegrind and callgrind_annotate: costs by address, line and call.
 #include <inttypes.h>
 
-#include "export/common.h"
+#include "export/numbering.h"
+#include "export/terms.h"
+#include "view/summary.h"
 
 #define NO_CALLEE UINT32_MAX
 
@@ -125,7 +127,7 @@ static void write_callgrind(const Selection *selection, FILE *out)
     fprintf(out,
             "# callgrind format\nversion: 1\ncreator: qprof " QPROF_VERSION "\n"
             "positions: instr line\nevents: %s\nsummary: %" PRIu64 "\n",
-            export_unit(selection->profile), selection->counts.selected);
+            summary_unit(selection->profile), selection->counts.selected);
     for (guint i = 0; i < sorted->len; i++) {
         const Numbered *cost = sorted->pdata[i];
         if (i == 0 || compare_functions(&sorted->pdata[i - 1], &sorted->pdata[i]) != 0) {

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "export/common.h"
+#include "export/cpu_samples.h"
+#include "export/numbering.h"
+#include "export/terms.h"
 
 typedef struct {
     const Selection *selection;

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "export/common.h"
+#include "export/export.h"
+#include "export/numbering.h"
 
 // A path of the tree gives two entries: "name" for its own line, and "name;" for those below it.
 // No name holds a ';', so sorting the entries among their siblings sorts the lines.

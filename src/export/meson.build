@@ -1,12 +1,15 @@
 core_sources += files(
   'callgrind.c',
-  'common.c',
+  'cpu_samples.c',
   'export.c',
   'firefox.c',
   'folded.c',
+  'gzip.c',
+  'numbering.c',
   'perf.c',
   'pprof.c',
   'protobuf.c',
   'speedscope.c',
   'svg.c',
+  'terms.c',
 )

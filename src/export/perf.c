@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "export/common.h"
+#include "export/terms.h"
 
 // Readers take a symbol that starts with "(" for a missing one, as in "(anonymous namespace)::f".
 static void append_symbol(GString *line, const char *name)

@@ -2,8 +2,11 @@
 // location is written when it is first needed.
 #include <string.h>
 
-#include "export/common.h"
+#include "export/gzip.h"
+#include "export/numbering.h"
 #include "export/protobuf.h"
+#include "export/terms.h"
+#include "view/summary.h"
 
 enum {
     PROFILE_SAMPLE_TYPE = 1,
@@ -209,7 +212,7 @@ static void add_header(const Writer *writer)
 {
     const Profile *profile = writer->selection->profile;
     GString *message = writer->pending;
-    const char *unit = export_unit(profile);
+    const char *unit = summary_unit(profile);
     string_index(writer, "");
     add_pair(writer, message, PROFILE_SAMPLE_TYPE, unit, "count");
     if (writer->period_ns) {

@@ -1,9 +1,8 @@
-// As much of protocol buffers as pprof needs, and a gzip stream to put them in.
+// As much of protocol buffers as pprof needs.
 #pragma once
 
 #include <glib.h>
 #include <stdint.h>
-#include <stdio.h>
 
 // Each appends to a message.
 void proto_varint(GString *message, uint64_t value);
@@ -11,11 +10,3 @@ void proto_number(GString *message, unsigned field, uint64_t value);
 void proto_bytes(GString *message, unsigned field, const char *bytes, size_t size);
 // Empties `inner`, for its next use.
 void proto_nest(GString *message, unsigned field, GString *inner);
-
-typedef struct Gzip Gzip;
-
-Gzip *gzip_new(FILE *out);
-// Empties `bytes`.
-void gzip_take(Gzip *gzip, GString *bytes);
-// Ends the stream and frees it.
-void gzip_finish(Gzip *gzip);

@@ -1,7 +1,10 @@
 // Speedscope's own JSON: a sampled profile for each vCPU, in the order of time.
 #include <inttypes.h>
 
-#include "export/common.h"
+#include "export/cpu_samples.h"
+#include "export/numbering.h"
+#include "export/terms.h"
+#include "view/summary.h"
 
 static void write_stack(const Selection *selection, uint32_t frame, Numbering *functions,
                         GArray *scratch, FILE *out)
@@ -42,7 +45,7 @@ static void write_cpu(const Selection *selection, const CpuSamples *lists, uint3
     fprintf(out,
             "{\"type\":\"sampled\",\"name\":\"vCPU %" PRIu32 " (%s)\",\"unit\":\"none\","
             "\"startValue\":0,\"endValue\":%" PRIu64 ",\n\"samples\":[",
-            cpu, export_unit(selection->profile), selection->cpus[cpu].selected);
+            cpu, summary_unit(selection->profile), selection->cpus[cpu].selected);
     g_autoptr(GArray) weights = write_samples(selection, lists, cpu, functions, out);
     fputs("],\n\"weights\":[", out);
     for (guint i = 0; i < weights->len; i++)

@@ -3,9 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "export/common.h"
+#include "export/terms.h"
 #include "profile/call_tree.h"
 #include "profile/short_name.h"
+#include "view/summary.h"
 
 // In pixels.
 #define WIDTH 960
@@ -57,7 +58,7 @@ static void write_box(const Selection *selection, const CallNode *node, CodeKind
     fputs("<g><title>", out);
     write_text(name, G_MAXLONG, out);
     fprintf(out, "%s: %" PRIu64 " %s, %.2f%%</title>", node->inlined ? " (inlined)" : "",
-            node->total, export_unit(selection->profile), 100 * (double)node->total / whole);
+            node->total, summary_unit(selection->profile), 100 * (double)node->total / whole);
     fprintf(out, "<rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" rx=\"2\" fill=\"%s\"/>", x,
             y, width - MIN(1, width / 4), ROW_HEIGHT - 1,
             kinds[kind].shades[g_str_hash(name) % SHADES]);
@@ -75,7 +76,7 @@ static void write_box(const Selection *selection, const CallNode *node, CodeKind
 static void write_heading(const Selection *selection, unsigned shown, FILE *out)
 {
     fprintf(out, "<g fill=\"#768390\"><text y=\"14\">%" PRIu64 " %s</text>\n",
-            selection->counts.selected, export_unit(selection->profile));
+            selection->counts.selected, summary_unit(selection->profile));
     int x = WIDTH;
     for (size_t kind = G_N_ELEMENTS(kinds); kind-- > 0;) {
         if (!(shown & 1U << kind))

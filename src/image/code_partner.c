@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "image/debug_partner.h"
+
 #define MAX_NEIGHBOURS 2000
 
 static bool has_executable(const ElfFile *file, uint32_t type)
@@ -24,16 +26,7 @@ bool code_partner_needed(const ElfFile *file)
 
 bool code_partner_matches(const ElfFile *debug, ElfFile *code)
 {
-    if (!has_executable(code, SHT_PROGBITS))
-        return false;
-    if (debug->build_id && code->build_id)
-        return g_str_equal(debug->build_id, code->build_id);
-    const ElfSection *section = elf_file_find(code, ".gnu_debuglink");
-    size_t size = 0;
-    const uint8_t *link = section ? elf_file_contents(code, section, &size) : NULL;
-    uint32_t crc = 0;
-    return link && size > sizeof crc && elf_file_crc(debug, &crc) &&
-           memcmp(link + size - sizeof crc, &crc, sizeof crc) == 0;
+    return has_executable(code, SHT_PROGBITS) && debug_partner_matches(code, debug);
 }
 
 static ElfFile *search_folder(const ElfFile *debug, const char *folder)

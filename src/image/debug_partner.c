@@ -74,12 +74,13 @@ static GPtrArray *candidate_paths(const ElfFile *file, const DebugLink *link)
     return paths;
 }
 
-static bool is_same_build(const ElfFile *file, const DebugLink *link, const ElfFile *candidate)
+bool debug_partner_matches(ElfFile *file, const ElfFile *candidate)
 {
     if (file->build_id && candidate->build_id)
         return g_str_equal(file->build_id, candidate->build_id);
+    DebugLink link = read_link(file);
     uint32_t crc = 0;
-    return link->name && elf_file_crc(candidate, &crc) && crc == link->crc;
+    return link.name && elf_file_crc(candidate, &crc) && crc == link.crc;
 }
 
 ElfFile *debug_partner_open(ElfFile *file, SymbolTree *tree, char **stale_path)
@@ -95,7 +96,7 @@ ElfFile *debug_partner_open(ElfFile *file, SymbolTree *tree, char **stale_path)
         // A link may bear the file's own name, and so lead back to it.
         if (!candidate || elf_file_find(candidate, ".gnu_debuglink"))
             continue;
-        if (is_same_build(file, &link, candidate)) {
+        if (debug_partner_matches(file, candidate)) {
             if (file->type == ET_REL)
                 object_share_layout(file, candidate);
             return g_steal_pointer(&candidate);

@@ -8,3 +8,6 @@
 // build is found; *stale_path, which the caller frees, is then set if one of another build was.
 // `tree`, which may be NULL, is searched last.
 ElfFile *debug_partner_open(ElfFile *file, SymbolTree *tree, char **stale_path);
+
+// Whether the build ids agree, or else the CRC in the file's link.
+bool debug_partner_matches(ElfFile *file, const ElfFile *candidate);

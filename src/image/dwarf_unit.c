@@ -91,6 +91,12 @@ static bool find_split(Dwarf_Die *entry, Dwarf_Die *split)
            type == DW_UT_skeleton;
 }
 
+Dwarf_Die dwarf_unit_body(Dwarf_Die *entry)
+{
+    Dwarf_Die split;
+    return find_split(entry, &split) && split.cu ? split : *entry;
+}
+
 const char *dwarf_unit_missing_file(Dwarf_Die *entry)
 {
     Dwarf_Die split;
@@ -107,11 +113,8 @@ DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context)
     unit->functions = g_array_new(false, false, sizeof(AddressRange));
     read_lines(unit, entry);
 
-    // With split DWARF the lines stay with the skeleton, and the functions are in a .dwo file.
-    Dwarf_Die split;
-    if (find_split(entry, &split) && split.cu)
-        entry = &split;
-    index_functions(unit, entry, !is_written_in_c(entry), 0);
+    Dwarf_Die body = dwarf_unit_body(entry);
+    index_functions(unit, &body, !is_written_in_c(&body), 0);
     address_ranges_sort(unit->functions);
     return unit;
 }

@@ -19,6 +19,10 @@ typedef struct DwarfUnit DwarfUnit;
 DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context);
 void dwarf_unit_free(DwarfUnit *unit);
 
+// The entry that holds a unit's functions. With split DWARF that is in a .dwo file, and the lines
+// stay with the skeleton.
+Dwarf_Die dwarf_unit_body(Dwarf_Die *entry);
+
 // If this is the skeleton of a split unit that cannot be found, the name of its .dwo; else NULL.
 const char *dwarf_unit_missing_file(Dwarf_Die *entry);
 

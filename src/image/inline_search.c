@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "image/dwarf_unit.h"
+
 #define MAX_NESTING 256   // bounds recursion on a damaged file
 #define SHORTEST_POOLED 4 // GCC keeps shorter names in the entry itself
 
@@ -64,11 +66,7 @@ static void search_below(const InlineSearch *search, Dwarf_Die *parent, unsigned
 
 void inline_search_unit(const InlineSearch *search, Dwarf_Die *unit)
 {
-    Dwarf_Die split = {0};
-    uint8_t type = 0;
-    if (dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-        type == DW_UT_skeleton && split.cu)
-        unit = &split;
-    if (may_hold_copies(search, unit))
-        search_below(search, unit, 0);
+    Dwarf_Die body = dwarf_unit_body(unit);
+    if (may_hold_copies(search, &body))
+        search_below(search, &body, 0);
 }

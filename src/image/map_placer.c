@@ -12,7 +12,6 @@
 #define EVIDENCE_SEARCHED 30.0
 #define LEAD_OVER_RIVALS 10.0
 
-#define MATCHES_PER_DOUBT 16
 #define FEW_SYMBOLS 4096 // with no more, every page can afford the search at all offsets
 
 // An offset under consideration.

@@ -20,6 +20,8 @@ core_sources += files(
   'function_entry.c',
   'image.c',
   'image_set.c',
+  'image_set_search.c',
+  'image_set_warnings.c',
   'image_spec.c',
   'inline_search.c',
   'line_files.c',

@@ -1,5 +1,14 @@
 #include "image/page_owner.h"
 
+void member_free(void *data)
+{
+    Member *member = data;
+    placer_free(member->placer);
+    image_free(member->image);
+    g_free(member->absolute_path);
+    g_free(member);
+}
+
 void page_owner_free(void *data)
 {
     PageOwner *owner = data;

@@ -16,6 +16,8 @@ typedef struct {
     uint32_t listing; // its index among the members, or UNLISTED
 } Member;
 
+void member_free(void *data);
+
 typedef struct {
     const CodePage *page;
     const Claim *claim; // the one that won, or NULL

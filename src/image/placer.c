@@ -11,9 +11,6 @@
 #define AMPLE_EQUAL_BYTES 256
 #define FAIR_EQUAL_BYTES 32
 
-// A load is stale unless this many pages match for each that speaks of another build.
-#define MATCHES_PER_DOUBT 16
-
 struct Placer {
     MapPlacer *by_symbols; // for a file without code bytes, in place of all the rest
     const Image *image;

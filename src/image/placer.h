@@ -3,6 +3,9 @@
 
 #include "image/image_private.h"
 
+// A load is stale unless this many pages match for each that speaks of another build.
+#define MATCHES_PER_DOUBT 16
+
 // The file at one offset in one address space.
 typedef struct {
     uint64_t offset;

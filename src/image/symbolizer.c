@@ -44,6 +44,21 @@ static bool is_same_build(const Image *image, const ImageInfo *recorded)
     return g_strcmp0(image_fingerprint(image), recorded->fingerprint) == 0;
 }
 
+// A debug-only file and the code that it was split from make one member.
+static bool join_member(Symbolizer *symbolizer, const Image *image, const ImageSpec *spec)
+{
+    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
+        Member *member = &g_array_index(symbolizer->members, Member, i);
+        Image *joined = image_join(member->image, image);
+        if (!joined)
+            continue;
+        image_free(member->image);
+        *member = (Member){joined, spec->has_offset ? spec->offset : member->offset};
+        return true;
+    }
+    return false;
+}
+
 bool symbolizer_add_file(Symbolizer *symbolizer, const char *spec, const ImageInfo *recorded,
                          uint32_t recorded_count, GError **error)
 {
@@ -63,6 +78,8 @@ bool symbolizer_add_file(Symbolizer *symbolizer, const char *spec, const ImageIn
                          "this build of %s was not seen running in the recording; give the build "
                          "that ran, or state its offset as %s@OFFSET",
                          path, path);
+    if (join_member(symbolizer, image, &parsed))
+        return true;
     Member member = {g_steal_pointer(&image), parsed.offset};
     g_array_append_val(symbolizer->members, member);
     return true;

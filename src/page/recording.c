@@ -1,11 +1,10 @@
 #include "page/recording.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "page/packed.h"
 #include "view/labels.h"
 #include "view/summary.h"
-
-#define NS_PER_US 1000
 
 enum {
     FLAG_USER = 1,
@@ -165,7 +164,8 @@ static GPtrArray *samples_by_time(const Selection *selection)
     GPtrArray *samples = g_ptr_array_new();
     for (size_t i = 0; i < profile->sample_count; i++) {
         const ProfileSample *sample = &profile->samples[i];
-        if (sample->kind != SAMPLE_PARKED && filter_has_time(selection->filter, sample->time_ns) &&
+        if (sample->kind != SAMPLE_PARKED && profile_weight(profile, i) > 0 &&
+            filter_has_time(selection->filter, sample->time_ns) &&
             filter_has_cpu(selection->filter, sample->cpu))
             g_ptr_array_add(samples, (void *)sample);
     }

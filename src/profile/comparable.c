@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "profile/tally.h"
-
 static void warn_once(GPtrArray *warnings, char *text)
 {
     if (g_ptr_array_find_with_equal_func(warnings, text, g_str_equal, NULL))
@@ -45,7 +43,7 @@ bool comparable_check(const Selection *first, const Selection *other, GPtrArray 
                          b->path);
 
     warn_if_unlike(warnings, "call graph", a->setup.call_graph, b->setup.call_graph, "totals");
-    if (tally_counts_instructions(a))
+    if (profile_counts_instructions(a))
         return true;
     warn_if_unlike(warnings, "sampler", a->setup.sampler, b->setup.sampler, "shares");
     warn_if_unlike(warnings, "accelerator", a->setup.accelerator, b->setup.accelerator, "shares");

@@ -265,7 +265,7 @@ Diff *diff_new(DiffInput before, DiffInput after, double noise, GError **error)
 
     g_autoptr(Tally) earlier = tally_new(before.selections, before.count);
     g_autoptr(Tally) later = tally_new(after.selections, after.count);
-    diff->exact = tally_counts_instructions(first->profile);
+    diff->exact = profile_counts_instructions(first->profile);
     diff->bounded = earlier->bounded == before.count && later->bounded == after.count;
     diff->before = describe_side(diff, earlier);
     diff->after = describe_side(diff, later);

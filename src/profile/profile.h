@@ -106,6 +106,12 @@ bool profile_add_names_from(Profile *profile, const char *const *specs, const ch
 // The page with this id, or NULL.
 const CodePage *profile_page(const Profile *profile, uint32_t id);
 
+// Whether the weights are instructions rather than samples of time.
+static inline bool profile_counts_instructions(const Profile *profile)
+{
+    return g_str_equal(profile->setup.event, "instructions");
+}
+
 static inline uint64_t profile_weight(const Profile *profile, size_t sample)
 {
     return profile->weights ? profile->weights[sample] : 1;

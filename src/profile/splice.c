@@ -113,12 +113,9 @@ static guint hash_frame(const void *data)
     return g_int64_hash(&frame->address) * 31 + frame->page;
 }
 
-static gboolean frames_equal(const void *first, const void *second)
+static gboolean is_same_frame(const void *a, const void *b)
 {
-    const Frame *a = first;
-    const Frame *b = second;
-    return a->address == b->address && a->page == b->page && a->flags == b->flags &&
-           a->isa == b->isa;
+    return frames_equal(a, b);
 }
 
 static void set_name(Splice *splice, uint32_t id, const Profile *profile,
@@ -138,7 +135,7 @@ static void set_name(Splice *splice, uint32_t id, const Profile *profile,
 static void add_names(Splice *splice, const Part *part)
 {
     const Profile *profile = part->profile;
-    g_autoptr(GHashTable) locations = g_hash_table_new(hash_frame, frames_equal);
+    g_autoptr(GHashTable) locations = g_hash_table_new(hash_frame, is_same_frame);
     for (uint32_t i = 0; i < profile->location_count; i++)
         g_hash_table_insert(locations, &part->frames[i], (void *)&profile->locations[i]);
 

@@ -1,7 +1,5 @@
 #include "profile/tally.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "profile/workload.h"
 
@@ -42,11 +40,6 @@ double spread_mean_variance(const Spread *spread, uint32_t recordings)
     return MAX(scatter, 0) / (recordings - 1) / recordings;
 }
 
-bool tally_counts_instructions(const Profile *profile)
-{
-    return strcmp(profile->setup.event, "instructions") == 0;
-}
-
 static Runs find_runs(const Selection *selection)
 {
     const Profile *profile = selection->profile;
@@ -60,7 +53,7 @@ static Runs find_runs(const Selection *selection)
 // What a weight of 1 stands for in one run.
 static double amount_per_weight(const Selection *selection, Runs runs)
 {
-    if (tally_counts_instructions(selection->profile))
+    if (profile_counts_instructions(selection->profile))
         return 1.0 / MAX(runs.count, 1);
     // The rate that was reached may be below the one asked for.
     uint64_t ticks = 1;

@@ -46,8 +46,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tally, tally_free)
 // All zero for a function without samples.
 const TallyMeasure *tally_measure(const Tally *tally, const char *name, TallyKind kind);
 
-bool tally_counts_instructions(const Profile *profile);
-
 // The variance of the mean over that many recordings; 0 for one.
 double spread_mean_variance(const Spread *spread, uint32_t recordings);
 

@@ -12,12 +12,6 @@ struct StackTree {
     GPtrArray *latest;        // for each vCPU, the nodes of its last stack, outermost first
 };
 
-static bool frames_equal(const Frame *a, const Frame *b)
-{
-    return a->address == b->address && a->page == b->page && a->flags == b->flags &&
-           a->isa == b->isa;
-}
-
 static guint hash_with_frame(uint64_t seed, const Frame *frame)
 {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);

@@ -1,0 +1,63 @@
+// Tells of the files in a set that match nothing, or match badly.
+#include "image/image_set_private.h"
+#include "image/wrong_file.h"
+
+static GPtrArray *unnamed_pages(const ImageSet *set)
+{
+    GPtrArray *pages = g_ptr_array_new();
+    for (unsigned i = 0; i < set->pages->len; i++) {
+        const CodePage *page = set->pages->pdata[i];
+        const PageOwner *owner = owner_of(set, page->id);
+        if (!owner->claim)
+            g_ptr_array_add(pages, (void *)page);
+    }
+    return pages;
+}
+
+static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
+{
+    LOCK_SCOPE(set);
+    g_autoptr(GPtrArray) unnamed = unnamed_pages(set);
+    unsigned named_count = g_hash_table_size(set->owners) - unnamed->len;
+    if (set->boot_image && named_count == 0) {
+        char *warning = wrong_file_boot_image_warning(set->boot_image, unnamed);
+        if (warning)
+            g_ptr_array_add(warnings, warning);
+    }
+    bool any_placed = false;
+    for (uint32_t i = 0; i < set->members->len; i++)
+        any_placed |= placer_main_load(member_at(set, i)->placer) != NULL;
+
+    for (uint32_t i = 0; i < set->members->len; i++) {
+        const Member *member = member_at(set, i);
+        if (member->found)
+            continue;
+        if (member->optional && any_placed && !placer_main_load(member->placer))
+            continue;
+        char *warning = wrong_file_warning(member->image, member->placer, unnamed, named_count);
+        if (warning)
+            g_ptr_array_add(warnings, warning);
+    }
+}
+
+static void add_twin_warnings(ImageSet *set, GPtrArray *warnings)
+{
+    LOCK_SCOPE(set);
+    for (guint i = 0; i < set->pages->len; i++) {
+        const CodePage *page = set->pages->pdata[i];
+        page_owner_add_warning(owner_of(set, page->id), warnings);
+    }
+}
+
+char **image_set_warnings(ImageSet *set)
+{
+    GPtrArray *warnings = g_ptr_array_new();
+    add_placement_warnings(set, warnings);
+    add_twin_warnings(set, warnings);
+    for (uint32_t i = 0; i < image_set_count(set); i++) {
+        if (image_set_describe(set, i).placed && !member_at(set, i)->found)
+            image_add_warnings(member_at(set, i)->image, warnings);
+    }
+    g_ptr_array_add(warnings, NULL);
+    return (char **)g_ptr_array_free(warnings, false);
+}
