@@ -64,6 +64,8 @@ bool code_map_read(CodeMap *map, ElfFile *file, GError **error)
                          file->path);
     qsort(map->ranges, map->count, sizeof *map->ranges, compare_ranges);
     drop_overlaps(map);
+    if (file->type != ET_REL)
+        relocation_mark_linked(file, map);
     return true;
 }
 

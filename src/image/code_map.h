@@ -7,7 +7,7 @@ typedef struct {
     uint64_t address;
     uint64_t size;
     const uint8_t *bytes;
-    uint8_t *wildcards; // NULL in a linked file; else 0xff for each byte that a loader writes
+    uint8_t *wildcards; // 0xff for each byte that a loader writes; may be NULL if there is none
 } CodeRange;
 
 typedef struct {

@@ -27,22 +27,36 @@ static bool has_dwarf(const ElfFile *file)
     return file && (elf_file_find(file, ".debug_info") || elf_file_find(file, ".zdebug_info"));
 }
 
-GArray *image_all_symbols(const Image *image)
+// Empty if the file is stripped.
+static GArray *read_full_table(const Image *image)
 {
-    if (image->map)
-        return g_array_copy(image->map->symbols);
     GArray *candidates = g_array_new(false, false, sizeof(ElfSymbol));
     if (image->partner)
         elf_file_read_symbols(image->partner, SHT_SYMTAB, candidates);
     if (candidates->len == 0)
         elf_file_read_symbols(image->file, SHT_SYMTAB, candidates);
+    return candidates;
+}
+
+GArray *image_all_symbols(const Image *image)
+{
+    if (image->map)
+        return g_array_copy(image->map->symbols);
+    GArray *candidates = read_full_table(image);
     elf_file_read_symbols(image->file, SHT_DYNSYM, candidates);
     return candidates;
 }
 
 static void read_symbols(Image *image)
 {
-    g_autoptr(GArray) candidates = image_all_symbols(image);
+    g_autoptr(GArray) candidates = read_full_table(image);
+    bool stripped = candidates->len == 0;
+    elf_file_read_symbols(image->file, SHT_DYNSYM, candidates);
+    // An exported label would reach over all the functions whose symbols are gone.
+    for (guint i = candidates->len; stripped && i-- > 0;) {
+        if (g_array_index(candidates, ElfSymbol, i).size == 0)
+            g_array_remove_index_fast(candidates, i);
+    }
     symbol_table_build(&image->symbols, candidates, &image->code);
 }
 

@@ -232,29 +232,31 @@ static void x86_restore_branches(const Overlap *overlap, uint8_t *running)
     }
 }
 
-static void undo_relocations(const CodeMap *code, CodePage *page, uint64_t offset)
+// Returns `page`, or else `copy` with the file's bytes put back where the loader writes.
+static const CodePage *undo_relocations(const CodeMap *code, const CodePage *page, uint64_t offset,
+                                        CodePage *copy)
 {
     Overlap overlap;
     for (size_t i = 0; i < code->count; i++) {
         const CodeRange *range = &code->ranges[i];
-        if (!find_overlap(range, page, offset, &overlap))
+        if (!range->wildcards || !find_overlap(range, page, offset, &overlap))
             continue;
         const uint8_t *wildcards = range->wildcards + (overlap.expected - range->bytes);
-        uint8_t *running = page->bytes + (overlap.running - page->bytes);
+        uint8_t *running = copy->bytes + (overlap.running - page->bytes);
+        if (page != copy)
+            *copy = *page;
+        page = copy;
         for (size_t at = 0; at < overlap.size; at++)
             running[at] = wildcards[at] ? overlap.expected[at] : running[at];
     }
+    return page;
 }
 
 PageMatch page_match(const CodeMap *code, const SymbolTable *symbols, const CodePage *page,
                      uint64_t offset)
 {
     CodePage unrelocated;
-    if (code->count > 0 && code->ranges[0].wildcards) {
-        unrelocated = *page;
-        undo_relocations(code, &unrelocated, offset);
-        page = &unrelocated;
-    }
+    page = undo_relocations(code, page, offset, &unrelocated);
     PageMatch match = compare(code, symbols, page, offset);
     if (match.verdict != MATCH_OTHER_BUILD || (page->isa != ISA_X86_64 && page->isa != ISA_X86_32))
         return match;

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#define CHUNK_ENTRIES 4096
+
 typedef enum {
     SET,
     SET_RELATIVE,
@@ -220,4 +222,46 @@ uint8_t *relocation_wildcards(ElfFile *object, const ElfSection *section, const 
         memset(wildcards + field - before, 0xff, before + width);
     }
     return wildcards;
+}
+
+static void mark_word(CodeMap *code, uint64_t address, size_t word)
+{
+    const CodeRange *found = code_map_find(code, address);
+    if (!found)
+        return;
+    CodeRange *range = &code->ranges[found - code->ranges];
+    if (!range->wildcards)
+        range->wildcards = g_malloc0(range->size);
+    uint64_t field = address - range->address;
+    memset(range->wildcards + field, 0xff, MIN(word, range->size - field));
+}
+
+// A kernel's table has megabytes, so it is read in chunks and not kept.
+static void mark_table(const ElfFile *file, const ElfSection *table, CodeMap *code)
+{
+    size_t word = file->word_bytes;
+    size_t entry_bytes = (table->type == SHT_RELA ? 3 : 2) * word;
+    size_t chunk_bytes = CHUNK_ENTRIES * entry_bytes;
+    g_autofree uint8_t *chunk = g_malloc(chunk_bytes);
+    for (uint64_t start = 0; start < table->size; start += chunk_bytes) {
+        size_t size = MIN(table->size - start, chunk_bytes);
+        if (!elf_file_read_part(file, table, start, chunk, size))
+            return;
+        for (size_t at = 0; at + entry_bytes <= size; at += entry_bytes) {
+            Relocation relocation = decode(chunk + at, word, table->type == SHT_RELA);
+            const Kind *kind = find_kind(file->machine, relocation.type);
+            if (relocation.type != 0)
+                mark_word(code, relocation.offset, kind ? (kind->bits + 7U) / 8 : word);
+        }
+    }
+}
+
+void relocation_mark_linked(const ElfFile *file, CodeMap *code)
+{
+    for (size_t i = 0; i < file->section_count; i++) {
+        const ElfSection *table = &file->sections[i];
+        // A table that is not loaded only records what the linker did.
+        if ((table->type == SHT_RELA || table->type == SHT_REL) && (table->flags & SHF_ALLOC))
+            mark_table(file, table, code);
+    }
 }

@@ -1,7 +1,7 @@
-// What the relocations of an object that is not linked do to its sections.
+// What a file's relocations do to its sections.
 #pragma once
 
-#include "image/elf_file.h"
+#include "image/code_map.h"
 
 // Relocates the contents of a section of data, such as DWARF or ORC. False if a table is damaged,
 // or if a loaded section needs a kind of relocation that is not known.
@@ -11,3 +11,7 @@ bool relocation_apply(ElfFile *object, const ElfSection *section, uint8_t *conte
 // damaged. The caller frees them.
 uint8_t *relocation_wildcards(ElfFile *object, const ElfSection *section, const uint8_t *code,
                               size_t size);
+
+// For a linked file: gives wildcards to the ranges that hold words which its loader, or its own
+// start-up code, rewrites.
+void relocation_mark_linked(const ElfFile *file, CodeMap *code);
