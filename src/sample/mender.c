@@ -69,7 +69,10 @@ static void check_calls(Mender *mender, Reading *reading)
         CallVerdict verdict =
             enters_user ? CALL_LEADS_ELSEWHERE
                         : call_check(mender->check, stack->code, &frames[i], &frames[i - 1]);
-        if (verdict == CALL_LEADS_ELSEWHERE) {
+        // Start-up code may jump to its last function, with the link of an earlier call in place.
+        bool is_root = !enters_user && i + 1 == stack->depth && stack->end == STACK_WHOLE &&
+                       reading->proven_calls >= CONVINCING_CALLS;
+        if (verdict == CALL_LEADS_ELSEWHERE && !is_root) {
             stack->depth = i;
             stack->end = STACK_CUT_TORN;
         }

@@ -44,6 +44,7 @@ enum {
     RULE_FROM_TABLE = 4,     // the compiler said so
     RULE_HAS_RECORD = 8,     // the frame record serves where the stack pointer is unknown
     RULE_MAYBE_STUB = 16,    // if the rule fails, a trap's frame may lie above
+    RULE_OWN_STACK = 32,     // its function began a new stack and never leaves it
 };
 
 // It has no padding, so that rules can be compared as bytes.

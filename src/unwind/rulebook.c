@@ -127,7 +127,12 @@ static Rule rule_from_code(const ScanRequest *request, const ScanExit *exit)
     bool entered = scan_from_entry(request, &from_entry, &built_frame);
     if (entered && (built_frame || exit->rule.kind == RULE_NONE))
         return from_entry;
-    return exit->rule.kind != RULE_NONE ? exit->rule : rule_frame_record(request->isa);
+    if (exit->rule.kind != RULE_NONE)
+        return exit->rule;
+    Rule rule = rule_frame_record(request->isa);
+    if (!exit->returns && scan_began_stack(request))
+        rule.flags |= RULE_OWN_STACK;
+    return rule;
 }
 
 static Rule rule_from_cfi(const Rulebook *book, const CodeView *code, Isa isa)

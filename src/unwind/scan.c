@@ -365,6 +365,29 @@ bool scan_from_entry(const ScanRequest *request, Rule *rule, bool *built_frame)
     return arrived || rule->anchor.base != REG_SP || !scan.info->calls_push;
 }
 
+bool scan_began_stack(const ScanRequest *request)
+{
+    if (!request->function_end)
+        return false;
+    g_auto(Scan) scan;
+    scan_begin(&scan, request, request->function_start, false);
+    scan.within_function = true;
+    // Where no way leads to the address, as after a call by a jump, the first stretch decides.
+    bool began = false;
+    for (bool first = true; !g_queue_is_empty(&scan.waiting); first = false) {
+        g_autofree Path *path = g_queue_pop_head(&scan.waiting);
+        bool arrived = follow(&scan, path, &request->address) == PATH_ARRIVED;
+        if (!first && !arrived)
+            continue;
+        Rule rule;
+        entry_rule(&scan, &path->machine, &rule);
+        began = rule.anchor.base == BASE_NONE;
+        if (arrived)
+            break;
+    }
+    return began;
+}
+
 typedef enum {
     STUB_NONE,
     STUB_JOINED, // it finds some of its work done, by a vector that has moved the stack pointer

@@ -27,5 +27,9 @@ ScanExit scan_to_exit(const ScanRequest *request);
 // `built_frame` tells whether it has used the stack on the way.
 bool scan_from_entry(const ScanRequest *request, Rule *rule, bool *built_frame);
 
+// Whether the function has, on its way from its start, replaced the stack pointer that it was
+// given, and kept that in no frame pointer.
+bool scan_began_stack(const ScanRequest *request);
+
 // Decodes one instruction of the request's code.
 bool scan_decode(const ScanRequest *request, uint64_t address, Instruction *instruction);

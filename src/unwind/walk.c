@@ -89,6 +89,8 @@ static bool recover(Walk *walk, WalkSource *source, const Rule *failed, StackEnd
     // Start-up code clears the frame pointer, makes its call, and has no way out.
     bool outermost =
         zero_record && (callee->flags & FRAME_RETURN) && (walk->rule_flags & RULE_MAYBE_STUB);
+    // Or it sets up a stack, and leaves in the frame pointer whatever was there.
+    outermost |= (walk->rule_flags & RULE_OWN_STACK) != 0;
     return finish(walk, outermost ? STACK_WHOLE : reason);
 }
 
