@@ -65,6 +65,11 @@ def test_package_profiles_with_its_plugin(tmp_path, qprof, boot):
     for file in ("man/man1/qprof-record.1.gz", "zsh/vendor-completions/_qprof",
                  "bash-completion/completions/qprof.bash", "doc/qprof/copyright"):
         assert (usr / "share" / file).is_file()
+    changes = output("dpkg-parsechangelog", "-l", usr / "share/doc/qprof/changelog.gz",
+                     stderr=subprocess.STDOUT)
+    assert "warning" not in changes
+    assert "Version: " + output("dpkg-deb", "-f", package, "Version") in changes
+    assert re.match(r"Copyright \d{4} ", (usr / "share/doc/qprof/copyright").read_text())
     check_stands_alone(usr, qprof, boot)
 
 
