@@ -103,6 +103,18 @@ static int split_glued_flags(const char *help, int argc, char **argv, GPtrArray 
     return next;
 }
 
+// The first word after the program's that is neither a flag nor a flag's value, or NULL.
+static const char *first_operand(const char *help, const GPtrArray *words)
+{
+    for (guint i = 1; i < words->len; i++) {
+        const char *word = words->pdata[i];
+        if (word[0] != '-')
+            return word;
+        i += awaits_value(help, word);
+    }
+    return NULL;
+}
+
 static GOptionContext *new_context(const Command *command, const char *operands,
                                    const char *example, GOptionGroup **groups)
 {
@@ -144,13 +156,22 @@ bool command_parse(const Command *command, const char *operands, const char *exa
     g_autoptr(GStringChunk) storage = g_string_chunk_new(64);
     g_autoptr(GPtrArray) words = g_ptr_array_new();
     int separator = split_glued_flags(help, *argc, *argv, words, storage);
+    // Without the separator, the flags of the user's command are taken for ours.
+    const char *stray = separator == *argc && operands && strstr(operands, "-- COMMAND")
+                            ? first_operand(help, words)
+                            : NULL;
     int left = (int)words->len;
     g_ptr_array_add(words, NULL);
     char **remaining = (char **)words->pdata;
 
     g_autoptr(GError) cause = NULL;
-    if (!g_option_context_parse(context, &left, &remaining, &cause))
+    if (!g_option_context_parse(context, &left, &remaining, &cause)) {
+        if (stray)
+            return error_set(error, ERROR_USAGE,
+                             "%s; if '%s' begins a command, put `--` before it. See `%s --help`",
+                             cause->message, stray, program);
         return error_set(error, ERROR_USAGE, "%s; see `%s --help`", cause->message, program);
+    }
     if (wants_help || wants_version) {
         fputs(wants_help ? help : "qprof " QPROF_VERSION "\n", stdout);
         exit(command_finish(EXIT_DONE));

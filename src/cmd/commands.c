@@ -11,6 +11,25 @@ static const Command *const commands[] = {
     &command_merge,  &command_symbolize, &command_qemu_args, &command_help,
 };
 
+// What other profilers call our commands.
+static const struct {
+    const char *word;
+    const char *ours;
+} synonyms[] = {
+    {"flamegraph", "html"},       {"flame", "html"}, {"stat", "record -e instructions"},
+    {"script", "export -f perf"}, {"run", "record"}, {"attach", "record"},
+    {"version", "--version"},
+};
+
+static const char *synonym_of(const char *word)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(synonyms); i++) {
+        if (strcmp(word, synonyms[i].word) == 0)
+            return synonyms[i].ours;
+    }
+    return NULL;
+}
+
 // Insertions, deletions and replacements.
 static size_t edit_distance(const char *from, const char *to)
 {
@@ -44,9 +63,15 @@ const Command *commands_find(const char *name, GError **error)
             nearest = commands[i];
         }
     }
-    if (nearest)
+    const char *meant = synonym_of(name);
+    if (meant || nearest)
         error_set(error, ERROR_USAGE, "'%s' is not a command; did you mean `qprof %s`?", name,
-                  nearest->name);
+                  meant ? meant : nearest->name);
+    else if (name[0] == '-')
+        error_set(
+            error, ERROR_USAGE,
+            "a command must come before '%s', as in `qprof record`; `qprof --help` lists them",
+            name);
     else
         error_set(error, ERROR_USAGE, "'%s' is not a command; `qprof --help` lists them", name);
     return NULL;
