@@ -10,6 +10,26 @@ static GOptionGroup *annotate_flags_group(char ***source_folders)
     return group;
 }
 
+static bool refuse_unknown(const char *text, GError **error)
+{
+    uint64_t address;
+    if (annotation_target_address(text, &address))
+        return error_set(error, ERROR_FAILED,
+                         "no function holds %s; `qprof report --by address` lists the addresses "
+                         "with samples",
+                         text);
+    if (g_file_test(text, G_FILE_TEST_IS_REGULAR))
+        return error_set(error, ERROR_FAILED,
+                         "no function matches '%s'; a recording goes after -i, and a file of code "
+                         "after -k",
+                         text);
+    return error_set(
+        error, ERROR_FAILED,
+        "no function matches '%s'; `qprof report --inline` lists those with samples. "
+        "Others are looked for in the files that ran: if one has moved, give it with -k",
+        text);
+}
+
 static bool refuse_choice(const GArray *targets, const Selection *selection, const char *text,
                           bool json, GError **error)
 {
@@ -18,10 +38,7 @@ static bool refuse_choice(const GArray *targets, const Selection *selection, con
                          selection->counts.selected ? "No sample has a place in the code."
                                                     : summary_why_empty(selection));
     if (targets->len == 0)
-        return error_set(error, ERROR_FAILED,
-                         "no function matches '%s'; `qprof report --inline` lists those with "
-                         "samples, and for others -k must give the build that ran if it has moved",
-                         text);
+        return refuse_unknown(text, error);
     g_autoptr(GString) list = g_string_new(NULL);
     if (json) {
         annotation_choices_json(targets, selection, list);
@@ -61,7 +78,7 @@ static bool annotate(int argc, char **argv, GError **error)
     g_auto(ViewOptions) options = {0};
     GOptionGroup *groups[] = {annotate_flags_group(&source_folders), view_options_group(&options),
                               NULL};
-    if (!command_parse(&command_annotate, "[[FILE:]FUNCTION[@ADDRESS]]",
+    if (!command_parse(&command_annotate, "[[FILE:]FUNCTION[@ADDRESS] | ADDRESS]",
                        "qprof annotate page_fault", groups, &argc, &argv, error))
         return false;
     int first = argc > 1 && g_str_equal(argv[1], "--") ? 2 : 1;

@@ -110,6 +110,9 @@ static void add_recorded_parts(Draft *draft, const Desk *desk)
             g_hash_table_insert(parts, part_key(profile, location), part);
         }
         part->weight += desk->weights[i];
+        if (!part->heaviest ||
+            desk->weights[i] > desk->weights[part->heaviest - profile->locations])
+            part->heaviest = location;
     }
     bool bucket = draft->target.image == PROFILE_NO_IMAGE;
     for (uint32_t i = 0; i < profile->location_count; i++) {

@@ -236,6 +236,36 @@ static void search_everywhere(const Search *search)
     drop_misplaced(search);
 }
 
+// `in_file` tells an address as objdump has it from one as the code ran.
+static void add_holder(const Search *search, uint64_t address, bool in_file)
+{
+    const Profile *profile = search->profile;
+    for (uint32_t i = 0; i < profile->location_count; i++) {
+        const ProfileLocation *location = &profile->locations[i];
+        if (in_file ? location->image != PROFILE_NO_IMAGE && location->file_address == address
+                    : location->frame.address == address) {
+            add_recorded_function(search, profile_real_line(location)->function, true);
+            return;
+        }
+    }
+    for (uint32_t i = 0; i < profile->image_count && search->targets->len == 0; i++) {
+        Image *image = searchable_image(search, i);
+        uint64_t place = in_file ? address : address - profile->images[i].offset;
+        const Symbol *symbol = image ? symbol_table_find(image_symbols(image), place) : NULL;
+        if (!symbol)
+            continue;
+        g_autofree char *name = demangle_symbol(symbol->name);
+        Query query = {(char *)profile->images[i].path, name, true, symbol->origin, true};
+        search_everywhere(&(Search){search->annotator, profile, &query, search->targets});
+    }
+}
+
+bool annotation_target_address(const char *text, uint64_t *address)
+{
+    return g_str_has_prefix(text, "0x") &&
+           g_ascii_string_to_unsigned(text + 2, 16, 0, UINT64_MAX, address, NULL);
+}
+
 static void add_hottest(const Search *search, const Selection *selection)
 {
     g_autoptr(GArray) rows = breakdown_new(selection, BREAKDOWN_FUNCTION, BREAKDOWN_BY_SELF);
@@ -298,7 +328,12 @@ GArray *annotation_targets_find(Annotator *annotator, const Selection *selection
     Search search = {annotator, selection->profile, &query,
                      g_array_new(false, false, sizeof(AnnotationTarget))};
     g_array_set_clear_func(search.targets, target_clear);
-    if (text) {
+    uint64_t address;
+    if (text && annotation_target_address(text, &address)) {
+        add_holder(&search, address, false);
+        if (search.targets->len == 0)
+            add_holder(&search, address, true);
+    } else if (text) {
         parse_query(text, &query);
         if (*query.name)
             search_everywhere(&search);

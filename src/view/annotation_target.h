@@ -27,3 +27,6 @@ char *annotation_target_spelling(const Profile *profile, const GArray *targets, 
 // As annotation_new().
 Annotation *annotation_new_for(Annotator *annotator, const Selection *selection,
                                const AnnotationTarget *target, GError **error);
+
+// Whether the text gives an address in the function rather than its name.
+bool annotation_target_address(const char *text, uint64_t *address);

@@ -26,11 +26,12 @@ typedef struct {
     const Profile *profile;
     Annotator *annotator;
     char *name;
-    uint32_t image;       // or PROFILE_NO_IMAGE: the part is then one page of a bucket
-    const Binary *binary; // NULL for such a page
-    uint64_t start;       // in the image
-    GPtrArray *locations; // that lie in it
-    uint64_t weight;      // only to order parts by
+    uint32_t image;                  // or PROFILE_NO_IMAGE: the part is then one page of a bucket
+    const Binary *binary;            // NULL for such a page
+    uint64_t start;                  // in the image
+    GPtrArray *locations;            // that lie in it
+    uint64_t weight;                 // only to order parts by
+    const ProfileLocation *heaviest; // of its locations; NULL if it has no samples
 
     GPtrArray *spans;     // of CodeSpan
     bool guessed_mode;    // nothing tells which of x86's modes it runs in

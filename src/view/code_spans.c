@@ -202,6 +202,10 @@ static void add_symbol_spans(Reader *reader, const Symbol *symbol)
             at = stretch_of(part, location);
         else if (address == symbol->start)
             at = guess_stretch(part, address, range);
+        // Code that moves itself, as a boot loader's does, has run at several offsets.
+        if (part->heaviest && part->heaviest->frame.isa == at.isa &&
+            !image_is_object(code_part_image(part)))
+            at.offset = stretch_of(part, part->heaviest).offset;
         at.address = address;
         at.size = MIN(symbol->end - address, MAX_SPAN_BYTES);
         bool is_data = apply_marks(part->binary->marks, &at, range) == 'd';

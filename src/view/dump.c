@@ -107,8 +107,13 @@ const char *dump_cut_reason(const DumpCpu *cpu)
         return NULL;
     if (cpu->end == STACK_CUT_DEPTH)
         return "the stack is deeper; raise --max-stack";
-    if (cpu->frames->len > 0 && !g_array_index(cpu->frames, DumpFrame, cpu->frames->len - 1).image)
+    const DumpFrame *last =
+        cpu->frames->len > 0 ? &g_array_index(cpu->frames, DumpFrame, cpu->frames->len - 1) : NULL;
+    if (last && !last->image)
         return "this code is in no known file, and its caller was not found; give the file with -k";
+    if (last && !last->source.function)
+        return "its file has no symbol here, and its caller was not found; give the file as it was "
+               "before `strip`";
     return reasons[cpu->end] ? reasons[cpu->end] : summary_end_key(cpu->end);
 }
 

@@ -6,6 +6,7 @@
 #include "profile/short_name.h"
 #include "view/dump.h"
 #include "view/labels.h"
+#include "view/summary.h"
 
 #define BOLD "1"
 #define DIM "2"
@@ -236,7 +237,8 @@ static void put_header(const Sheet *sheet)
         ImageInfo info = image_set_describe(dump->images, i);
         if (!info.placed)
             continue;
-        g_string_printf(line, "%s at offset 0x%" PRIx64, info.path, info.offset);
+        g_autofree char *offset = summary_offset(dump->arch, info.offset);
+        g_string_printf(line, "%s at offset %s", info.path, offset);
         paint(sheet, DIM, line->str);
         g_string_append_c(sheet->out, '\n');
     }

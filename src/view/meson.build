@@ -1,4 +1,5 @@
 core_sources += files(
+  'advice.c',
   'annotation.c',
   'annotation_output.c',
   'annotation_rows.c',

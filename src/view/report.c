@@ -32,10 +32,12 @@ guint report_limit(const ReportOptions *options, guint count)
     return options->limit ? MIN(options->limit, count) : count;
 }
 
-const char *report_row_image(const Selection *selection, const BreakdownRow *row)
+const char *report_row_image(const Selection *selection, BreakdownKey by, const BreakdownRow *row)
 {
     const ProfileLocation *location = row->frame->location;
-    if (!location || location->image == PROFILE_NO_IMAGE)
+    // A bucket's row gathers the unnamed code of every file, and of none.
+    bool mixed = row->function->bucket && by != BREAKDOWN_ADDRESS && by != BREAKDOWN_IMAGE;
+    if (mixed || !location || location->image == PROFILE_NO_IMAGE)
         return NULL;
     return selection->profile->images[location->image].path;
 }

@@ -40,7 +40,7 @@ GArray *report_peeks(const Selection *selection, const ReportOptions *options, G
 guint report_limit(const ReportOptions *options, guint count);
 
 // The path of the image that a row is in, or NULL.
-const char *report_row_image(const Selection *selection, const BreakdownRow *row);
+const char *report_row_image(const Selection *selection, BreakdownKey by, const BreakdownRow *row);
 
 // The indexes, as uint32_t, of the vCPUs that ran.
 GArray *report_cpus(const Selection *selection);

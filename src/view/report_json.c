@@ -1,5 +1,6 @@
 #include "profile/peek.h"
 #include "profile/workload.h"
+#include "view/advice.h"
 #include "view/json_writer.h"
 #include "view/report.h"
 #include "view/summary.h"
@@ -58,7 +59,8 @@ static void add_samples(json_object *root, const Selection *selection)
     for (StackEnd end = 0; end < STACK_END_COUNT; end++)
         json_add_count(stack_end_is_cut(end) ? cut : stacks, summary_end_key(end),
                        selection->ends[end]);
-    json_add_text(stacks, "cure", summary_stack_cure(selection));
+    g_autofree char *cure = advice_on_stacks(selection);
+    json_add_text(stacks, "cure", cure);
 }
 
 static void add_images(json_object *root, const Profile *profile)
@@ -96,7 +98,8 @@ static void add_drift(json_object *root, const Selection *selection)
     }
     json_object *drift = json_add_object(root, "drift");
     json_add_text(drift, "warning", drift_warning(profile));
-    json_add_text(drift, "cure", drift_cure(profile));
+    g_autofree char *cure = advice_on_drift(profile);
+    json_add_text(drift, "cure", cure);
     json_add_count(drift, "suspect", selection->suspect);
 }
 
@@ -112,7 +115,7 @@ static json_object *add_row(json_object *array, const Selection *selection, Brea
                             const BreakdownRow *row)
 {
     const SelectionFrame *frame = row->frame;
-    const char *image = report_row_image(selection, row);
+    const char *image = report_row_image(selection, by, row);
     json_object *object = json_add_object(array, NULL);
     json_add_text(object, "name", by == BREAKDOWN_IMAGE && image ? image : row->function->name);
     json_add_count(object, "self", row->self);

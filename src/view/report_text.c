@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "profile/peek.h"
+#include "view/advice.h"
 #include "view/labels.h"
 #include "view/report.h"
 #include "view/summary.h"
@@ -113,7 +114,7 @@ static void put_header(const Page *page)
 
 static void put_hints(const Page *page)
 {
-    g_auto(GStrv) hints = summary_hints(page->selection);
+    g_auto(GStrv) hints = advice_on_names(page->selection);
     if (hints[0])
         end_line(page);
     for (char **hint = hints; *hint; hint++) {
@@ -126,7 +127,7 @@ static void put_row_subject(const Page *page, const BreakdownRow *row, bool name
 {
     const SelectionFrame *frame = row->frame;
     BreakdownKey by = page->options->by;
-    const char *image = report_row_image(page->selection, row);
+    const char *image = report_row_image(page->selection, by, row);
     if (by == BREAKDOWN_IMAGE && image) {
         put(page, NULL, "%s", image);
         return;
@@ -134,10 +135,15 @@ static void put_row_subject(const Page *page, const BreakdownRow *row, bool name
     if (by == BREAKDOWN_ADDRESS && frame->location)
         put(page, CYAN, "0x%" PRIx64 " ", frame->location->frame.address);
     put_row_function(page, row);
-    if (by == BREAKDOWN_ADDRESS && image && !row->function->bucket && !frame->inlined) {
+    if (by == BREAKDOWN_ADDRESS && image && !frame->inlined) {
         const ProfileLocation *location = frame->location;
-        uint64_t after_call = location->frame.address - frame_code_address(&location->frame);
-        put(page, DIM, "+0x%" PRIx64, location->file_address + after_call - row->function->start);
+        uint64_t in_file =
+            location->file_address + location->frame.address - frame_code_address(&location->frame);
+        if (row->function->bucket) {
+            put(page, DIM, " at %s 0x%" PRIx64, labels_base_name(image), in_file);
+            return;
+        }
+        put(page, DIM, "+0x%" PRIx64, in_file - row->function->start);
     }
     if ((by == BREAKDOWN_LINE || by == BREAKDOWN_ADDRESS) && frame->file) {
         put(page, DIM, " at ");

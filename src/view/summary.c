@@ -3,30 +3,23 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "arch/arch.h"
 #include "profile/workload.h"
-
-#define ENOUGH_WHOLE_PERCENT 90
-#define HINT_PERCENT 1
-
-#define BUILD_CURE "build the guest with -g, or with -fno-omit-frame-pointer"
+#include "view/advice.h"
 
 static const struct {
     const char *key;
     const char *reason;
-    const char *cure;
 } stack_ends[STACK_END_COUNT] = {
     [STACK_WHOLE] = {"whole"},
     [STACK_NOT_WALKED] = {"not_walked"},
-    [STACK_CUT_DEPTH] = {"too_deep", "too deep", "record with a higher --max-stack"},
-    [STACK_CUT_UNREADABLE] = {"unreadable", "at unreadable memory", BUILD_CURE},
-    [STACK_CUT_LOOP] = {"loop", "at a loop", BUILD_CURE},
-    [STACK_CUT_NO_RULE] = {"no_rule", "at code with no unwind rule", BUILD_CURE},
-    [STACK_CUT_BAD_CALLER] = {"bad_caller", "at a false return address", BUILD_CURE},
-    [STACK_CUT_TORN] = {"torn", "because the guest moved on",
-                        "start the guest with `qprof record -- COMMAND`, which uses the plugin"},
-    [STACK_CUT_IN_USER] =
-        {"in_user", "in the program that entered the kernel",
-         "record with its file, by -k FILE or --symbol-dir DIR; build it with -g"},
+    [STACK_CUT_DEPTH] = {"too_deep", "too deep"},
+    [STACK_CUT_UNREADABLE] = {"unreadable", "at unreadable memory"},
+    [STACK_CUT_LOOP] = {"loop", "at a loop"},
+    [STACK_CUT_NO_RULE] = {"no_rule", "at code with no unwind rule"},
+    [STACK_CUT_BAD_CALLER] = {"bad_caller", "at a false return address"},
+    [STACK_CUT_TORN] = {"torn", "because the guest moved on"},
+    [STACK_CUT_IN_USER] = {"in_user", "in the program that entered the kernel"},
 };
 
 const char *summary_end_key(StackEnd end)
@@ -61,26 +54,16 @@ double summary_rate(const Profile *profile)
     return ran > 0 && seconds > 0 ? (double)taken / ran / seconds : 0;
 }
 
-static uint64_t walked_weight(const Selection *selection)
+uint64_t summary_walked(const Selection *selection)
 {
     return selection->counts.selected - selection->ends[STACK_NOT_WALKED];
 }
 
-const char *summary_stack_cure(const Selection *selection)
+char *summary_offset(const char *arch_name, uint64_t offset)
 {
-    uint64_t walked = walked_weight(selection);
-    uint64_t whole = selection->ends[STACK_WHOLE];
-    if (walked == 0 || summary_percent(whole, walked) >= ENOUGH_WHOLE_PERCENT)
-        return NULL;
-    StackEnd commonest = STACK_CUT_DEPTH;
-    for (StackEnd end = commonest; end < STACK_END_COUNT; end++) {
-        if (selection->ends[end] > selection->ends[commonest])
-            commonest = end;
-    }
-    bool blames_code = commonest != STACK_CUT_DEPTH && commonest != STACK_CUT_TORN;
-    if (blames_code && selection->cut_in_unnamed_code > (walked - whole) / 2)
-        return "most stop in code that has no name; record with -k FILE for that code";
-    return stack_ends[commonest].cure;
+    const Arch *arch = arch_by_name(arch_name);
+    bool downward = arch && arch->word_bytes == 4 && (int64_t)offset < 0;
+    return g_strdup_printf("%s0x%" PRIx64, downward ? "-" : "", downward ? -offset : offset);
 }
 
 // Takes the text.
@@ -146,7 +129,8 @@ static void describe_drift(GArray *lines, const Selection *selection)
         g_string_append_printf(text, "; %.1f%% were taken at one",
                                summary_percent(selection->suspect, selection->counts.selected));
     add_line(lines, "Drift", text, true);
-    add_line(lines, "", g_string_append(g_string_new("cure: "), drift_cure(profile)), true);
+    g_autofree char *cure = advice_on_drift(profile);
+    add_line(lines, "", g_string_append(g_string_new("cure: "), cure), true);
 }
 
 // A plugin can read the privilege from QEMU 9.0 on.
@@ -218,8 +202,9 @@ static void describe_images(GArray *lines, const Profile *profile)
     for (uint32_t i = 0; i < profile->image_count; i++) {
         const ImageInfo *image = &profile->images[i];
         GString *text = g_string_new(image->path);
+        g_autofree char *offset = summary_offset(profile->setup.arch, image->offset);
         if (image->placed)
-            g_string_append_printf(text, " at offset 0x%" PRIx64, image->offset);
+            g_string_append_printf(text, " at offset %s", offset);
         else
             g_string_append(text, " was not found running");
         add_line(lines, i == 0 ? "Images" : "", text, !image->placed);
@@ -235,7 +220,7 @@ static double honest_percent(uint64_t part, uint64_t whole)
 
 static void describe_stacks(GArray *lines, const Selection *selection)
 {
-    uint64_t walked = walked_weight(selection);
+    uint64_t walked = summary_walked(selection);
     if (walked == 0) {
         if (selection->counts.selected > 0)
             add_line(lines, "Stacks", g_string_new("not recorded"), false);
@@ -252,7 +237,7 @@ static void describe_stacks(GArray *lines, const Selection *selection)
                                stack_ends[end].reason);
         separator = ", ";
     }
-    const char *cure = summary_stack_cure(selection);
+    g_autofree char *cure = advice_on_stacks(selection);
     add_line(lines, "Stacks", text, cure != NULL);
     if (cure) {
         text = g_string_new("likely cure: ");
@@ -301,39 +286,6 @@ GArray *summary_lines(const Selection *selection)
     return lines;
 }
 
-char **summary_hints(const Selection *selection)
-{
-    static const struct {
-        const char *bucket;
-        const char *hint;
-    } buckets[] = {
-        {"[unknown]", "is code that no given file names. Add its ELF file, with symbols: -k FILE, "
-                      "or --symbol-dir DIR."},
-        {"[user]",
-         "is user-mode code that no given file names. Add it: -k FILE, or --symbol-dir DIR."},
-        {"[firmware]", "is firmware or a boot loader. Leave it out with --time, or name it with "
-                       "-k FILE."},
-    };
-    g_autofree uint64_t *self = g_new0(uint64_t, selection->function_count);
-    for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++)
-        self[selection->frames[i].function] += selection->frames[i].self;
-
-    g_autoptr(GStrvBuilder) hints = g_strv_builder_new();
-    for (size_t i = 0; i < G_N_ELEMENTS(buckets); i++) {
-        uint64_t weight = 0;
-        for (uint32_t id = 0; id < selection->function_count; id++) {
-            const ProfileFunction *function = selection_function(selection, id);
-            if (function->bucket && strcmp(function->name, buckets[i].bucket) == 0)
-                weight += self[id];
-        }
-        if (summary_percent(weight, selection->counts.selected) < HINT_PERCENT)
-            continue;
-        g_autofree char *hint = g_strjoin(" ", buckets[i].bucket, buckets[i].hint, NULL);
-        g_strv_builder_add(hints, hint);
-    }
-    return g_strv_builder_end(hints);
-}
-
 const char *summary_why_empty(const Selection *selection)
 {
     const SampleCounts *counts = &selection->counts;
@@ -355,7 +307,7 @@ void summary_add_advice(json_object *root, const Selection *selection)
         json_add_text(warnings, NULL, profile->warnings[i]);
 
     json_object *hints = json_add_array(root, "hints");
-    g_auto(GStrv) texts = summary_hints(selection);
+    g_auto(GStrv) texts = advice_on_names(selection);
     for (char **text = texts; *text; text++)
         json_add_text(hints, NULL, *text);
 }

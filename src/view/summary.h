@@ -1,4 +1,4 @@
-// What a view's header says about a recording, and what would improve the next one.
+// What a view's header says about a recording.
 #pragma once
 
 #include "profile/selection.h"
@@ -13,11 +13,7 @@ typedef struct {
 // An array of SummaryLine.
 GArray *summary_lines(const Selection *selection);
 
-// Advice on each bucket of unnamed code that holds a real share of the samples.
-// Free it with g_strfreev().
-char **summary_hints(const Selection *selection);
-
-// Adds the recording's "warnings" and those "hints" to a JSON object.
+// Adds the recording's "warnings", and as "hints" the advice on names, to a JSON object.
 void summary_add_advice(json_object *root, const Selection *selection);
 
 // Why no sample is selected, as a sentence.
@@ -26,8 +22,11 @@ const char *summary_why_empty(const Selection *selection);
 // Samples a second on each vCPU that ran, over the whole recording.
 double summary_rate(const Profile *profile);
 
-// What would most likely make more stacks whole; NULL if nearly all are.
-const char *summary_stack_cure(const Selection *selection);
+// The selected weight whose stacks were walked.
+uint64_t summary_walked(const Selection *selection);
+
+// A file's offset as `-k FILE@OFFSET` takes it; negative where a 32-bit guest has moved down.
+char *summary_offset(const char *arch_name, uint64_t offset);
 
 // A word that names the end for scripts, such as "unreadable".
 const char *summary_end_key(StackEnd end);

@@ -180,6 +180,8 @@ static void says_what_to_do_about_a_poor_recording(void **state)
         {{"f", 9, .end = STACK_CUT_DEPTH}, "likely cure: record with a higher --max-stack"},
         {{"f", 9, .end = STACK_CUT_BAD_CALLER}, "-fno-omit-frame-pointer"},
         {{"[unknown]|f", 9, .end = STACK_CUT_LOOP}, "record with -k FILE for that code"},
+        {{"g|f", 9, .end = STACK_CUT_LOOP}, "most stop in g; unless the stack begins there"},
+        {{"[firmware]", 9, .end = STACK_CUT_LOOP}, "most stop in firmware"},
         {{"[unknown]", 9}, "[unknown] is code that no given file names"},
         {{"f", 9, .end = STACK_NOT_WALKED}, "Stacks     not recorded"},
         {{"f", 9, SAMPLE_IDLE}, "--idle shows where it waited"},
@@ -191,6 +193,27 @@ static void says_what_to_do_about_a_poor_recording(void **state)
         if (!strstr(text, cases[i].advice))
             fail_msg("no '%s' in:\n%s", cases[i].advice, text);
     }
+}
+
+static void names_the_qemu_that_the_plugin_needs_only_if_this_one_is_older(void **state)
+{
+    static const char *const versions[] = {"7.2.22", "9.1.0", "9.2.0", "10.0.2"};
+    for (size_t i = 0; i < G_N_ELEMENTS(versions); i++) {
+        g_autofree Fixture *fixture =
+            fixture_new(&(FixtureSample){"f", 9, .end = STACK_CUT_TORN}, 1);
+        fixture->profile.setup.qemu_version = versions[i];
+        g_autofree char *text = render(report_text, fixture, (Filter){0}, (ReportOptions){0});
+        assert_non_null(strstr(text, "use the plugin"));
+        assert_int_equal(strstr(text, "on QEMU 9.2 or later") != NULL, i < 2);
+    }
+}
+
+static void a_32_bit_file_that_moved_down_has_a_negative_offset(void **state)
+{
+    g_autofree Fixture *fixture = fixture_new(&(FixtureSample){"f", 9}, 1);
+    fixture->profile.setup.arch = "i386";
+    g_autofree char *text = render(report_text, fixture, (Filter){0}, (ReportOptions){0});
+    assert_non_null(strstr(text, "at offset -0x80000000\n"));
 }
 
 int main(void)
@@ -205,6 +228,8 @@ int main(void)
         cmocka_unit_test(json_follows_the_contract),
         cmocka_unit_test(json_has_a_key_for_each_layout),
         cmocka_unit_test(says_what_to_do_about_a_poor_recording),
+        cmocka_unit_test(names_the_qemu_that_the_plugin_needs_only_if_this_one_is_older),
+        cmocka_unit_test(a_32_bit_file_that_moved_down_has_a_negative_offset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,7 @@
 #include "cmd/top/console.h"
 #include "cmd/top/display.h"
 #include "profile/peek.h"
+#include "view/advice.h"
 #include "view/summary.h"
 
 #define HOT_PERCENT 5
@@ -252,7 +253,7 @@ void page_information(Page *page, const Scene *scene)
         page_add_folded(page, scene->width, BOLD " Warning    " YELLOW, profile->warnings[i]);
     for (guint i = 0; i < scene->top->notes->len; i++)
         page_add_folded(page, scene->width, BOLD " Note       " PLAIN, scene->top->notes->pdata[i]);
-    g_auto(GStrv) hints = summary_hints(scene->selection);
+    g_auto(GStrv) hints = advice_on_names(scene->selection);
     for (char **hint = hints; *hint; hint++)
         page_add_folded(page, scene->width, BOLD " Hint       " PLAIN, *hint);
 }
