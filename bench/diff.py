@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.measure import Effort, alternate, print_table, spread
-from harness import bare, qemu
+from harness import bare, demo, qemu
 from harness.files import ROOT
 from harness.qprof import Qprof
 
@@ -92,7 +91,7 @@ def shares_rows(qprof: Qprof, effort: Effort) -> list[list[str]]:
 
 
 def demo_rows(qprof: Qprof, effort: Effort) -> list[list[str]]:
-    subprocess.check_call(["make", "-s", "-C", ROOT / "demo", f"OUT={qprof.folder / 'demo'}"])
+    demo.build(qprof.folder / "demo")
     plain = [record_demo(qprof, "") for _ in range(max(effort.rounds, 2))]
     identical = compare(qprof, list(itertools.combinations(plain, 2)))
     rows = [describe("Demo, identical runs", identical, None)]

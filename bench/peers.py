@@ -4,7 +4,6 @@ import contextlib
 import re
 import signal
 import statistics
-import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -14,8 +13,7 @@ from pathlib import Path
 
 from bench.baselines import GDB_RUN_SECONDS, GdbLoop, Poller, Profile
 from bench.measure import Effort, alternate, print_table, spread
-from harness import bare, linux, qemu, sampling, truth
-from harness.files import ROOT
+from harness import bare, demo, linux, qemu, sampling, truth
 from harness.qprof import Qprof, Stack
 
 VERSION = "11.1"
@@ -54,11 +52,7 @@ def subjects(folder: Path) -> Iterator[Subject]:
     for arch in "x86_64", "aarch64", "riscv64":
         yield Subject(arch, bare.guest("phases", "debug", arch), bare.ARCHITECTURES[arch].offset,
                       TIMING)
-    subprocess.check_call(["make", "-s", "-C", ROOT / "demo", f"OUT={folder}"])
-    kernel = folder / "kernel"
-    boot = ("-m", "512", "-kernel", str(folder / "loader"), "-initrd", str(kernel),
-            "-append", "idle=1")
-    yield Subject("demo", qemu.Guest("x86_64", kernel, boot, "^run 1 ends"), DEMO_OFFSET,
+    yield Subject("demo", demo.guest(folder, "idle=1", "^run 1 ends"), DEMO_OFFSET,
                   r"^run \d+ ends")
     yield Subject("Linux", linux.guest(READ_RANDOM, kernel_options="nokaslr"), 0, "^read$")
 

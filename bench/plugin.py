@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -11,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.measure import Effort, alternate, print_table, ratios, spread
-from harness import bare, linux, qemu, sampling, truth
-from harness.files import ROOT
+from harness import bare, demo, linux, qemu, sampling, truth
 from harness.qprof import Qprof
 
 VERSION = "11.1"
@@ -112,17 +110,11 @@ def cost_row(qprof: Qprof, workload: Workload, effort: Effort) -> tuple[str, ...
 
 def workloads(folder: Path) -> Iterator[Workload]:
     yield Workload("phases", bare.guest("phases", "fp"), r"^timing: rounds=(\d+) ")
-    yield Workload("demo", demo_guest(folder / "demo"), r"^run (\d+) ends")
+    yield Workload("demo", demo.guest(folder / "demo", "idle=0", "run 1 begins"),
+                   r"^run (\d+) ends")
     # Twins must have their code at the same addresses, by which QEMU's caches are indexed.
     debian = linux.guest(LINUX_SCRIPT, kernel_options="nokaslr norandmaps")
     yield Workload("Debian's kernel, ORC", debian, r"^done (\d+)$")
-
-
-def demo_guest(folder: Path) -> qemu.Guest:
-    subprocess.check_call(["make", "-s", "-C", ROOT / "demo", f"OUT={folder}"])
-    arguments = ("-m", "512M", "-kernel", f"{folder}/loader", "-initrd", f"{folder}/kernel",
-                 "-append", "idle=0")
-    return qemu.Guest("x86_64", folder / "kernel", arguments, "run 1 begins")
 
 
 def truth_row(qprof: Qprof, arch: str, effort: Effort) -> tuple[str, ...]:

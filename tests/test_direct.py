@@ -1,7 +1,5 @@
 """The direct sampler: true stacks and shares, from a guest that is never held for a sample."""
 
-import os
-import subprocess
 import time
 
 import pytest
@@ -71,18 +69,3 @@ def test_it_serves_a_started_qemu_too_old_for_the_plugin(qprof):
         )
         assert report["sampler"] == "direct"
         assert truth.RECURSION_STACK in qprof.folded()
-
-
-def test_without_the_right_to_read_qemu_it_says_what_would_allow_it(boot, qprof):
-    machine = boot(bare.guest("recursion"))
-    unprivileged = (
-        ("setpriv", "--bounding-set=-all", "--inh-caps=-all") if os.geteuid() == 0
-        else ("unshare", "--map-current-user")
-    )
-    command = [*unprivileged, qprof.program, "record", "--qmp", machine.qmp, "-d", "0.3"]
-    result = subprocess.run(
-        command, cwd=qprof.folder, capture_output=True, text=True, timeout=60, check=True
-    )
-    [line] = [line for line in result.stderr.splitlines() if "direct sampler" in line]
-    assert "ptrace_scope" in line
-    assert qprof.report()["sampler"] == "gdb"

@@ -75,7 +75,8 @@ def test_an_unprivileged_user_gets_gdb_and_the_remedy(qprof, hidden_machine):
     status, stderr = record_unprivileged(qprof, hidden_machine)
 
     assert status == 0, stderr
-    assert_fell_back(qprof, hidden_machine, stderr, "cannot read QEMU's memory.*as root")
+    remedy = "cannot read QEMU's memory.*as root.*ptrace_scope"
+    assert_fell_back(qprof, hidden_machine, stderr, remedy)
 
 
 def test_asking_for_direct_without_the_right_fails_before_any_pause(qprof, hidden_machine):

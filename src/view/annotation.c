@@ -186,7 +186,7 @@ static void warn_of_part(const Draft *draft, const CodePart *part)
 
 static const char *reading_note(const Profile *profile)
 {
-    if (g_strcmp0(profile->setup.event, "instructions") == 0)
+    if (profile_counts_instructions(profile))
         return NULL;
     if (profile->setup.accelerator && !g_str_equal(profile->setup.accelerator, "tcg"))
         return "A sample falls a little after the instruction that took the time.";

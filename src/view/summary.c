@@ -27,14 +27,9 @@ const char *summary_end_key(StackEnd end)
     return stack_ends[end].key;
 }
 
-static bool counts_instructions(const Profile *profile)
-{
-    return strcmp(profile->setup.event, "instructions") == 0;
-}
-
 const char *summary_unit(const Profile *profile)
 {
-    return counts_instructions(profile) ? "instructions" : "samples";
+    return profile_counts_instructions(profile) ? "instructions" : "samples";
 }
 
 double summary_rate(const Profile *profile)
@@ -92,7 +87,7 @@ static void describe_sampler(GArray *lines, const Profile *profile)
     GString *text = g_string_new(NULL);
     g_string_printf(text, "%s, %.2f s", profile->setup.sampler,
                     summary_seconds(totals->elapsed_ns));
-    if (!counts_instructions(profile)) {
+    if (!profile_counts_instructions(profile)) {
         double rate = summary_rate(profile);
         g_string_append_printf(text, " at %.*f Hz on each vCPU (%g asked)", rate < 10, rate,
                                profile->setup.frequency);
@@ -273,7 +268,7 @@ GArray *summary_lines(const Selection *selection)
     g_array_set_clear_func(lines, summary_line_clear);
     describe_recording(lines, selection->profile);
     describe_sampler(lines, selection->profile);
-    if (counts_instructions(selection->profile))
+    if (profile_counts_instructions(selection->profile))
         describe_counts(lines, selection);
     else
         describe_samples(lines, selection);
