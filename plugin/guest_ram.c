@@ -1,7 +1,7 @@
 #include "guest_ram.h"
 
+#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -20,11 +20,28 @@ static bool read_physical(Memory *memory, uint64_t address, void *buffer, size_t
                             &(struct iovec){source, size}, 1, 0) == (ssize_t)size;
 }
 
-static bool is_mapped(const RamRegion *region)
+// The map comes from another process, so QEMU's own mappings have the last word.
+static void check_permanence(RamMap *map)
 {
-    uintptr_t start = region->host - region->host % (uintptr_t)getpagesize();
-    return region->host + region->size > region->host &&
-           msync((void *)start, region->host + region->size - start, MS_ASYNC) == 0;
+    bool readable[RAM_MAP_MAX_REGIONS] = {0};
+    FILE *mappings = fopen("/proc/self/maps", "re");
+    char *line = NULL;
+    size_t capacity = 0;
+    while (mappings && getline(&line, &capacity, mappings) > 0) {
+        char *rest;
+        uint64_t start = strtoull(line, &rest, 16);
+        uint64_t end = strtoull(rest + 1, &rest, 16);
+        for (uint32_t i = 0; i < map->count && rest[1] == 'r'; i++) {
+            const RamRegion *region = &map->regions[i];
+            readable[i] |=
+                region->host >= start && region->host < end && region->size <= end - region->host;
+        }
+    }
+    free(line);
+    if (mappings)
+        (void)fclose(mappings);
+    for (uint32_t i = 0; i < map->count; i++)
+        map->regions[i].permanent = readable[i] && map->regions[i].permanent;
 }
 
 Memory *guest_ram_update(GuestRam *ram, const Channel *channel)
@@ -37,8 +54,7 @@ Memory *guest_ram_update(GuestRam *ram, const Channel *channel)
     atomic_thread_fence(memory_order_acquire);
     if (atomic_load(&channel->ram_serial) != serial || map.count > RAM_MAP_MAX_REGIONS)
         return &ram->memory;
-    for (uint32_t i = 0; i < map.count; i++)
-        map.regions[i].permanent = map.regions[i].permanent && is_mapped(&map.regions[i]);
+    check_permanence(&map);
     ram->map = map;
     ram->serial = serial;
     return &ram->memory;

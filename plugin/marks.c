@@ -128,22 +128,32 @@ static void on_flush(void)
     }
 }
 
-static void *map_channel(int flags, int fd)
+// With an `fd` of -1, zeros. A failed mmap() in place could leave a hole, so it is moved there.
+static bool map_channel(int fd)
 {
-    void *data = mmap(channel, sizeof *channel, PROT_READ | PROT_WRITE, flags, fd, 0);
-    return data == MAP_FAILED ? NULL : data;
+    size_t size = sizeof *channel;
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                      fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
+    if (data == MAP_FAILED)
+        return false;
+    if (!channel) {
+        channel = data;
+    } else if (mremap(data, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, channel) == MAP_FAILED) {
+        munmap(data, size);
+        return false;
+    }
+    return true;
 }
 
 bool marks_install(void)
 {
-    channel = map_channel(MAP_PRIVATE | MAP_ANONYMOUS, -1);
     qemu_api_hook(&(QemuHooks){.translate = on_translate, .flush = on_flush});
-    return channel != NULL;
+    return map_channel(-1);
 }
 
 bool marks_attach(int fd)
 {
-    if (!map_channel(MAP_SHARED | MAP_FIXED, fd))
+    if (!map_channel(fd))
         return false;
     atomic_store(&marks_gate, channel->slots[MARK_START].entry_count == 0);
     atomic_fetch_add(&attachment, 1);
@@ -157,6 +167,6 @@ bool marks_attach(int fd)
 void marks_detach(void)
 {
     atomic_fetch_add(&attachment, 1);
-    map_channel(MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
+    map_channel(-1);
     atomic_store(&marks_gate, true);
 }

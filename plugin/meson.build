@@ -3,6 +3,7 @@ plugin_sources = files(
   'capturer.c',
   'counters.c',
   'counting.c',
+  'doorway.c',
   'dormancy.c',
   'guest_ram.c',
   'install.c',

@@ -1,18 +1,14 @@
 #include "server.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "counting.h"
+#include "doorway.h"
 #include "marks.h"
 #include "qemu_api.h"
 #include "sample/mark_channel.h"
@@ -26,46 +22,13 @@
 // A guest that idles at all wakes within this, and then need not be paused.
 #define WAKING_PATIENCE_NS (20 * NS_PER_MS)
 
-// There is a thread for the samples and one for the marks, each with a client of its own.
-static _Thread_local int listener;
 static unsigned cpu_limit;
 static pthread_mutex_t exit_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool exiting;
 
-// Returns the client, or -1 if it was turned away.
-static int greet(ChannelAnswer answer, pid_t *pid)
-{
-    int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (client < 0) {
-        // Out of descriptors, the same client would wake us at once.
-        clock_sleep_until(clock_now_ns() + LISTEN_EVERY_NS);
-        return -1;
-    }
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    ChannelHello hello = {CHANNEL_VERSION, answer, qemu.api, cpu_limit, QPROF_VERSION};
-    if (getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
-        (peer.uid != geteuid() && peer.uid != 0) ||
-        send(client, &hello, sizeof hello, MSG_NOSIGNAL | MSG_DONTWAIT) != sizeof hello ||
-        answer != CHANNEL_READY) {
-        close(client);
-        return -1;
-    }
-    *pid = peer.pid;
-    return client;
-}
-
-static bool is_sealed(int fd, size_t size)
-{
-    struct stat status;
-    int seals = fcntl(fd, F_GET_SEALS);
-    return seals >= 0 && (seals & F_SEAL_SHRINK) && fstat(fd, &status) == 0 &&
-           (size_t)status.st_size == size;
-}
-
 static void *map_sealed(int fd, size_t size)
 {
-    if (!is_sealed(fd, size))
+    if (!doorway_is_sealed(fd, size))
         return NULL;
     void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
     if (data == MAP_FAILED)
@@ -74,54 +37,10 @@ static void *map_sealed(int fd, size_t size)
     return data;
 }
 
-typedef struct {
-    int fds[2]; // -1 for one that did not come
-} Descriptors;
-
-static Descriptors receive_descriptors(int client)
-{
-    int fds[2] = {-1, -1};
-    char byte;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)];
-    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
-    setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 5},
-               sizeof(struct timeval));
-    struct cmsghdr *header =
-        recvmsg(client, &message, MSG_CMSG_CLOEXEC) == 1 ? CMSG_FIRSTHDR(&message) : NULL;
-    if (header && header->cmsg_type == SCM_RIGHTS)
-        memcpy(fds, CMSG_DATA(header), MIN(header->cmsg_len - CMSG_LEN(0), sizeof fds));
-    return (Descriptors){{fds[0], fds[1]}};
-}
-
-static void close_descriptors(Descriptors received)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(received.fds); i++) {
-        if (received.fds[i] >= 0)
-            close(received.fds[i]);
-    }
-}
-
-// Waits for news, for ever if `timeout_ns` is negative. False once the client has gone.
-static bool listen_to(int client, int64_t timeout_ns)
-{
-    struct pollfd watched[] = {{client, POLLIN}, {listener, POLLIN}};
-    struct timespec timeout = clock_timespec(timeout_ns);
-    char byte;
-    if (ppoll(watched, G_N_ELEMENTS(watched), timeout_ns < 0 ? NULL : &timeout, NULL) <= 0)
-        return true;
-    if (watched[0].revents)
-        return recv(client, &byte, 1, MSG_DONTWAIT) == 1;
-    greet(CHANNEL_IN_USE, &(pid_t){0});
-    return true;
-}
-
-static void tick(const Channel *channel)
+static void tick(bool counts)
 {
     pthread_mutex_lock(&exit_lock);
-    if (!exiting && channel->counts.wanted)
+    if (!exiting && counts)
         counting_tick();
     else if (!exiting && qemu.api >= CHANNEL_SAMPLING_API)
         sampling_tick();
@@ -129,7 +48,7 @@ static void tick(const Channel *channel)
 }
 
 // Ticks while the channel is active. False once the client has gone.
-static bool keep_time(int client, const Channel *channel)
+static bool keep_time(const Client *client, const Channel *channel, bool counts)
 {
     int64_t listened_ns = clock_now_ns();
     Schedule schedule =
@@ -138,14 +57,14 @@ static bool keep_time(int client, const Channel *channel)
     while (atomic_load(&channel->active)) {
         int64_t now_ns = clock_now_ns();
         if (now_ns >= due_ns) {
-            tick(channel);
+            tick(counts);
             due_ns = schedule_next(&schedule, now_ns - MAX_BACKLOG_NS);
         }
         // A plain sleep is cheaper than a poll, and more exact.
         bool far_off = due_ns - now_ns > 2 * LISTEN_EVERY_NS;
         if (far_off || now_ns - listened_ns > LISTEN_EVERY_NS) {
             listened_ns = now_ns;
-            if (!listen_to(client, far_off ? due_ns - now_ns - LISTEN_EVERY_NS : 0))
+            if (!doorway_listen(client, far_off ? due_ns - now_ns - LISTEN_EVERY_NS : 0))
                 return false;
         } else if (due_ns > now_ns) {
             clock_sleep_until(due_ns);
@@ -162,27 +81,28 @@ static void set_watched(bool watched)
     pthread_mutex_unlock(&exit_lock);
 }
 
-static void confirm(int client)
+static void confirm(const Client *client)
 {
     int64_t until_ns = clock_now_ns() + WAKING_PATIENCE_NS;
     while (sampling_awaits_waking() && clock_now_ns() < until_ns)
         clock_sleep_until(clock_now_ns() + NS_PER_MS);
     char receipt = sampling_awaits_waking() ? RECEIPT_NEEDS_PAUSE : RECEIPT_READY;
-    send(client, &receipt, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    send(client->socket, &receipt, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-static void serve_samples(int client, pid_t pid, Descriptors received)
+static void serve_samples(const Client *client)
 {
     // qprof reads code that only the rest of a stack refers to, which Yama would forbid.
-    prctl(PR_SET_PTRACER, pid);
-    Attachment attachment = {map_sealed(received.fds[0], sizeof(Atlas)),
-                             map_sealed(received.fds[1], channel_size(cpu_limit))};
+    prctl(PR_SET_PTRACER, client->pid);
+    Attachment attachment = {map_sealed(client->fds[0], sizeof(Atlas)),
+                             map_sealed(client->fds[1], channel_size(cpu_limit))};
     if (attachment.atlas && attachment.channel) {
+        // It is read once, since the client can change it.
         bool counts = attachment.channel->counts.wanted;
         set_watched(true);
         (counts ? counting_attach : sampling_attach)(&attachment);
         confirm(client);
-        while (keep_time(client, attachment.channel) && listen_to(client, -1)) {
+        while (keep_time(client, attachment.channel, counts) && doorway_listen(client, -1)) {
         }
         (counts ? counting_detach : sampling_detach)();
         set_watched(false);
@@ -194,53 +114,43 @@ static void serve_samples(int client, pid_t pid, Descriptors received)
     prctl(PR_SET_PTRACER, 0);
 }
 
-static void serve_marks(int client, pid_t pid, Descriptors received)
+static void serve_marks(const Client *client)
 {
     pthread_mutex_lock(&exit_lock);
-    bool attached = !exiting && is_sealed(received.fds[0], sizeof(MarkChannel)) &&
-                    marks_attach(received.fds[0]);
+    bool attached = !exiting && doorway_is_sealed(client->fds[0], sizeof(MarkChannel)) &&
+                    marks_attach(client->fds[0]);
     pthread_mutex_unlock(&exit_lock);
     if (!attached)
         return;
     confirm(client);
-    while (listen_to(client, -1)) {
+    while (doorway_listen(client, -1)) {
     }
     marks_detach();
 }
 
+// Each has a thread, and a client of its own.
 typedef struct {
     const char *thread_name;
-    void (*serve)(int client, pid_t pid, Descriptors received);
-    int listener;
+    void (*serve)(const Client *client);
+    Doorway doorway;
 } Service;
 
 static void *run(void *data)
 {
     const Service *service = data;
-    listener = service->listener;
     prctl(PR_SET_NAME, service->thread_name);
     prctl(PR_SET_TIMERSLACK, 1);
     for (;;) {
-        pid_t pid = 0;
-        int client = greet(CHANNEL_READY, &pid);
-        if (client < 0)
-            continue;
-        Descriptors received = receive_descriptors(client);
-        service->serve(client, pid, received);
-        close_descriptors(received);
-        close(client);
+        Client client = doorway_admit(&service->doorway);
+        service->serve(&client);
+        doorway_dismiss(&client);
     }
     return NULL;
 }
 
 static bool start_service(Service *service)
 {
-    struct sockaddr_un address;
-    socklen_t length = channel_address(&address, getpid(), service->serve == serve_marks);
-    service->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (service->listener < 0 ||
-        bind(service->listener, (struct sockaddr *)&address, length) != 0 ||
-        listen(service->listener, 4) != 0)
+    if (!doorway_open(&service->doorway, service->serve == serve_marks, cpu_limit))
         return false;
 
     // Signals are for QEMU's own threads.

@@ -1,0 +1,34 @@
+// One of the plugin's sockets. It serves a client at a time, of QEMU's user or root, and trusts
+// nothing that the client sends.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef struct {
+    int listener;
+    unsigned max_cpus; // for the greeting
+} Doorway;
+
+typedef struct {
+    const Doorway *doorway;
+    int socket;
+    pid_t pid;
+    int fds[2]; // what it has shared; -1 for one that did not come
+} Client;
+
+// Sets errno if it fails.
+bool doorway_open(Doorway *doorway, bool for_marks, unsigned max_cpus);
+
+// Waits for a client that may come in, and for its descriptors.
+Client doorway_admit(const Doorway *doorway);
+void doorway_dismiss(const Client *client);
+
+// Waits for news, for ever if `timeout_ns` is negative, and tells other clients that the plugin is
+// in use. False once this one has gone.
+bool doorway_listen(const Client *client, int64_t timeout_ns);
+
+// Whether that is memory of this size, which cannot shrink under a mapping.
+bool doorway_is_sealed(int fd, size_t size);
