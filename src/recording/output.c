@@ -95,20 +95,53 @@ static bool start_in_place(Output *output, const GPtrArray *pieces)
            output_append(output, pieces);
 }
 
+// The file that becomes the recording once its first pieces are written.
+typedef struct {
+    char *path;
+    bool nameless; // `path` leads to it through /proc, and a kill leaves nothing behind
+} Draft;
+
+static int open_draft(Draft *draft, const char *directory)
+{
+    int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    draft->path = g_strdup_printf("/proc/self/fd/%d", fd);
+    draft->nameless = fd >= 0 && access(draft->path, F_OK) == 0;
+    if (draft->nameless)
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    g_free(draft->path);
+    draft->path = g_build_filename(directory, ".qprof-XXXXXX", NULL);
+    return g_mkstemp_full(draft->path, O_WRONLY | O_CLOEXEC, 0666);
+}
+
+static bool publish_draft(Output *output, const Draft *draft)
+{
+    g_autofree char *old = g_strconcat(output->path, ".old", NULL);
+    bool moved = rename(output->path, old) == 0;
+    if (!moved && errno != ENOENT)
+        return succeeded(output, -1);
+    if (succeeded(output, draft->nameless ? linkat(AT_FDCWD, draft->path, AT_FDCWD, output->path,
+                                                   AT_SYMLINK_FOLLOW)
+                                          : rename(draft->path, output->path)))
+        return true;
+    // A full disk may have no room for the name.
+    if (moved && output->failure != EEXIST)
+        (void)rename(old, output->path);
+    return false;
+}
+
 static bool start_beside(Output *output, const GPtrArray *pieces)
 {
     g_autofree char *directory = g_path_get_dirname(output->path);
-    g_autofree char *draft = g_build_filename(directory, ".qprof-XXXXXX", NULL);
-    g_autofree char *old = g_strconcat(output->path, ".old", NULL);
-    output->fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, 0666);
-    if (!succeeded(output, output->fd))
-        return false;
-    if (output_append(output, pieces) &&
-        succeeded(output, rename(output->path, old) == 0 || errno == ENOENT ? 0 : -1) &&
-        succeeded(output, rename(draft, output->path)))
-        return true;
-    unlink(draft);
-    return false;
+    Draft draft;
+    output->fd = open_draft(&draft, directory);
+    bool started = succeeded(output, output->fd) && output_append(output, pieces) &&
+                   publish_draft(output, &draft);
+    if (!started && output->fd >= 0 && !draft.nameless)
+        unlink(draft.path);
+    g_free(draft.path);
+    return started;
 }
 
 Output *output_create(const char *path, const GPtrArray *pieces, GError **error)
