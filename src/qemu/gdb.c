@@ -5,8 +5,10 @@
 
 #include "base/clock.h"
 #include "qemu/gdb_packet.h"
+#include "qemu/gdb_phrases.h"
 #include "qemu/guard.h"
 #include "qemu/qmp.h"
+#include "qemu/sleepers.h"
 
 // Every exchange starts with this question. A running QEMU takes any byte as an interrupt and
 // drops the packet that it starts, so the answer comes only if the guest was paused already. A stop
@@ -16,7 +18,7 @@
 
 // QEMU ignores an interrupt while a reply is unacknowledged, and would take the `$` as one if the
 // owner had resumed the guest meanwhile. This leaves the guest running from any state.
-#define RESUME "+\x03$c#63"
+#define RESUME "+\x03" GDB_CONTINUE
 
 #define RECEIVE_BYTES 16384
 #define MIN_PACKET_BYTES 0x400
@@ -43,9 +45,13 @@ struct Gdb {
     GPtrArray *replies; // of GString, reused
     GString *output;    // of a monitor command
 
-    bool holds;    // this client paused the guest
-    bool saw_stop; // a stop reply has come
-    bool broken;   // replies can no longer be matched to packets
+    bool holds;        // this client paused the guest
+    bool found_paused; // by its owner, when this client last looked
+    bool saw_stop;     // a stop reply has come
+    bool broken;       // replies can no longer be matched to packets
+    bool greeted;      // from then on, a broken connection is left to the guard
+    bool saw_quit;
+    bool reconnected;
     int64_t pause_start_ns;
     unsigned traps;
 };
@@ -86,10 +92,12 @@ static bool receive_more(Gdb *gdb, GError **error)
                          "the gdbstub at %s does not answer; it is busy if a debugger is attached, "
                          "so detach that or use --qmp",
                          gdb->socket->name);
-    if (size == 0)
+    if (size == 0) {
+        guard_note_stall(gdb->guest->guard);
         return error_set(error, ERROR_FAILED,
                          "the gdbstub at %s has not answered for %d s; see whether QEMU is stopped",
                          gdb->socket->name, gdb->timeout_ms / 1000);
+    }
     g_string_erase(gdb->incoming, 0, (gssize)gdb->consumed);
     gdb->consumed = 0;
     g_string_append_len(gdb->incoming, bytes, size);
@@ -111,6 +119,7 @@ static GdbToken receive(Gdb *gdb, GError **error)
             if (!receive_more(gdb, error))
                 return GDB_MALFORMED;
         } else if (token == GDB_PACKET && gdb->packet->str[0] == 'W') {
+            gdb->saw_quit = true;
             error_set(error, ERROR_GUEST_ENDED, "QEMU has quit");
             return GDB_MALFORMED;
         } else if (token == GDB_PACKET && gdb->packet->str[0] == 'T') {
@@ -174,6 +183,7 @@ static void begin_pause(Gdb *gdb)
 static void disown_pause(Gdb *gdb)
 {
     gdb->holds = false;
+    gdb->found_paused = true;
     guard_mark_found_paused(gdb->guest->guard);
 }
 
@@ -182,9 +192,9 @@ bool gdb_exchange(Gdb *gdb, GError **error)
     gdb_queue_addressing(gdb, gdb->physical_as_found);
     unsigned count = gdb->queued;
     clear_replies(gdb, count);
-    bool held = gdb->holds;
+    bool begins = !gdb->holds && !gdb->broken;
     bool was_paused = false;
-    if (!held)
+    if (begins)
         begin_pause(gdb);
     if (gdb->broken)
         fail_on_nonsense(gdb, error);
@@ -193,7 +203,8 @@ bool gdb_exchange(Gdb *gdb, GError **error)
                       !gather_replies(gdb, count, &was_paused, error);
     g_string_assign(gdb->outgoing, PROBE);
     gdb->queued = 0;
-    if (was_paused && !held)
+    // Without an answer, a guest that was paused a moment ago is taken to be so still.
+    if (begins && (was_paused || (gdb->broken && gdb->found_paused && !gdb->guest->qmp)))
         disown_pause(gdb);
     return !gdb->broken;
 }
@@ -284,13 +295,13 @@ bool gdb_release(Gdb *gdb, int64_t *paused_ns, GError **error)
     if (!gdb->holds)
         return true;
     bool sent = socket_send(gdb->socket, RESUME, strlen(RESUME), error);
-    gdb->holds = false;
+    gdb->holds = gdb->found_paused = false;
     if (sent && gdb->guest->qmp)
         qmp_expect_resume(gdb->guest->qmp);
     // QEMU acknowledges the packet just before it resumes, which times the end of the pause.
     gdb->broken = !sent || gdb->broken || !await_acknowledgement(gdb, error);
     *paused_ns += clock_now_ns() - gdb->pause_start_ns;
-    if (sent)
+    if (gdb->greeted ? !gdb->broken : sent)
         guard_mark_resumed(gdb->guest->guard);
     return !gdb->broken || (error && *error ? false : fail_on_nonsense(gdb, error));
 }
@@ -315,18 +326,28 @@ static bool read_features(Gdb *gdb, GError **error)
     return true;
 }
 
+static bool first_vcpu_slept(const Sleepers *sleepers, const char *cpus)
+{
+    static const char key[] = "thread_id=";
+    const char *id = strstr(cpus, key);
+    return id &&
+           sleepers_slept_through(sleepers, (pid_t)g_ascii_strtoll(id + strlen(key), NULL, 10));
+}
+
 // Learns from the monitor what QMP would have told. Connecting has paused the guest, and only
-// traces show whether it ran before: QEMU names every kind of pause but the plain one, and up to
-// version 7 it announces ours.
-static bool describe_without_qmp(Gdb *gdb, GError **error)
+// traces show whether it ran before: QEMU names every kind of pause but the plain one; up to
+// version 7 it announces ours; and to pause a running guest it wakes each vCPU, even a halted one.
+static bool describe_without_qmp(Gdb *gdb, const Sleepers *sleepers, GError **error)
 {
     g_autofree char *status = gdb_monitor(gdb, "info status", error);
     g_autofree char *version = status ? gdb_monitor(gdb, "info version", error) : NULL;
     g_autofree char *kvm = version ? gdb_monitor(gdb, "info kvm", error) : NULL;
-    if (!kvm)
+    g_autofree char *cpus = kvm ? gdb_monitor(gdb, "info cpus", error) : NULL;
+    if (!cpus)
         return false;
     guint64 major = g_ascii_strtoull(version, NULL, 10);
-    if (strstr(status, "paused (") || (major > 0 && major < 8 && !gdb->saw_stop))
+    if (strstr(status, "paused (") || (major > 0 && major < 8 && !gdb->saw_stop) ||
+        first_vcpu_slept(sleepers, cpus))
         disown_pause(gdb);
     Guest *guest = gdb->guest;
     if (major > 0 && !guest->version)
@@ -377,9 +398,10 @@ static Gdb *new_client(Guest *guest)
     return gdb;
 }
 
-static bool greet(Gdb *gdb, GError **error)
+static bool greet(Gdb *gdb, const Sleepers *sleepers, GError **error)
 {
-    if (!read_features(gdb, error) || (!gdb->guest->qmp && !describe_without_qmp(gdb, error)))
+    if (!read_features(gdb, error) ||
+        (!gdb->guest->qmp && !describe_without_qmp(gdb, sleepers, error)))
         return false;
     // Until this is read, QEMU 7.2 refuses `p` and lays out `g` in an older way.
     gdb->target = target_xml_read(fetch_document, gdb, error);
@@ -387,20 +409,27 @@ static bool greet(Gdb *gdb, GError **error)
     return gdb->target && gdb_release(gdb, &paused_ns, error);
 }
 
+static bool is_believed_to_run(const Gdb *gdb)
+{
+    return gdb->guest->qmp ? qmp_poll(gdb->guest->qmp).running : !gdb->found_paused;
+}
+
 bool gdb_connect(Guest *guest, const char *address, GError **error)
 {
     if (guest->gdb)
         return true;
     Gdb *gdb = new_client(guest);
-    if (!guest->qmp || qmp_poll(guest->qmp).running)
+    g_autoptr(Sleepers) sleepers = sleepers_note(guest->qmp ? 0 : guest->pid);
+    if (is_believed_to_run(gdb))
         begin_pause(gdb);
     gdb->socket = guard_connect_gdb(guest->guard, address, error);
     if (!gdb->socket)
         disown_pause(gdb);
-    if (!gdb->socket || !greet(gdb, error)) {
+    if (!gdb->socket || !greet(gdb, sleepers, error)) {
         gdb_close(gdb);
         return false;
     }
+    gdb->greeted = true;
     guest->gdb = gdb;
     return true;
 }
@@ -417,6 +446,35 @@ const Arch *gdb_probe_arch(Guest *guest, GError **error)
     return arch;
 }
 
+bool gdb_saw_quit(const Gdb *gdb)
+{
+    return gdb->saw_quit;
+}
+
+bool gdb_is_broken(const Gdb *gdb)
+{
+    return gdb->broken;
+}
+
+bool gdb_reconnect(Gdb *gdb)
+{
+    Guest *guest = gdb->guest;
+    if (gdb->reconnected || gdb->saw_quit || !socket_is_closed(gdb->socket) ||
+        guest_process_has_ended(guest))
+        return gdb->reconnected;
+    gdb->broken = true;
+    if (is_believed_to_run(gdb))
+        guard_mark_paused(guest->guard);
+    g_autoptr(Socket) fresh = guard_connect_gdb(guest->guard, gdb->socket->address, NULL);
+    if (!fresh)
+        return false;
+    // A tunnel accepts a connection even if nothing is behind it.
+    socket_say(fresh, GDB_RESYNC GDB_ASK_THREAD);
+    g_autoptr(GString) reply = socket_hear(fresh, GDB_THREAD_REPLY, SOCKET_GREETING_TIMEOUT_MS);
+    gdb->reconnected = strstr(reply->str, GDB_THREAD_REPLY);
+    return gdb->reconnected;
+}
+
 void gdb_close(Gdb *gdb)
 {
     if (!gdb)
@@ -425,7 +483,11 @@ void gdb_close(Gdb *gdb)
     // the request to resume is sent even where nothing has answered.
     int64_t paused_ns = 0;
     gdb_release(gdb, &paused_ns, NULL);
-    guard_drop_gdb(gdb->guest->guard);
+    Guest *guest = gdb->guest;
+    if (!gdb->greeted || !gdb->broken)
+        guard_drop_gdb(guest->guard);
+    else if (!guest->qmp || guard_has_gdb_restore(guest->guard))
+        gdb_reconnect(gdb);
     if (gdb->socket)
         socket_close(gdb->socket);
     target_xml_free(gdb->target);

@@ -14,9 +14,16 @@ const Arch *gdb_probe_arch(Guest *guest, GError **error);
 // Sets guest->gdb, unless that is set, and leaves the guest running or paused as it was.
 bool gdb_connect(Guest *guest, const char *address, GError **error);
 
-// Resumes the guest if this client has it paused. Call it before the guard is finished and QMP is
-// closed. `gdb` may be NULL.
+// Resumes the guest if this client has it paused, or leaves that to the guard if the connection is
+// broken. Call it before the guard is finished and QMP is closed. `gdb` may be NULL.
 void gdb_close(Gdb *gdb);
+
+// Whether an exchange has failed, after which all do; and whether QEMU has said that it quits.
+bool gdb_is_broken(const Gdb *gdb);
+bool gdb_saw_quit(const Gdb *gdb);
+
+// If the connection has closed, gives the guard a new one. True if the stub answered on that.
+bool gdb_reconnect(Gdb *gdb);
 
 const TargetXml *gdb_target(const Gdb *gdb);
 

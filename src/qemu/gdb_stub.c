@@ -75,7 +75,9 @@ void gdb_stub_detach(Guest *guest, bool is_private)
 {
     if (!guest->qmp)
         return;
+    // QEMU may have stalled, which only the guard has the time for.
+    bool broken = guest->gdb && gdb_is_broken(guest->gdb);
     gdb_close(g_steal_pointer(&guest->gdb));
-    if (is_private)
+    if (is_private && !broken)
         remove_private_stub(guest);
 }

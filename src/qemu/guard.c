@@ -33,6 +33,8 @@ typedef union {
 struct Guard {
     GuardState *state;
     Socket channel;
+    bool stalled;
+    bool keeps_gdb;
 };
 
 static GuardState *volatile state_for_signals;
@@ -111,6 +113,9 @@ static bool guest_awaits_qprof(const GuardState *state, const Socket *slots)
 // Resuming the guest from here would put qprof's conversation with QEMU out of step.
 static void wake_if_suspended_in_pause(GuardState *state, Process qprof, const Socket *slots)
 {
+    // Ctrl-Z may reach a started QEMU a moment after qprof, which would then wait for it in vain.
+    if (state->woken && process_is_suspended(state->qemu) && atomic_exchange(&state->woken, false))
+        process_signal(qprof, SIGSTOP);
     // It is asked again once qprof is known to stand still.
     if (guest_awaits_qprof(state, slots) && !process_is_suspended(state->qemu) &&
         process_is_suspended(qprof) && guest_awaits_qprof(state, slots)) {
@@ -206,11 +211,17 @@ void guard_finish(Guard *guard)
         return;
     shutdown(guard->channel.fd, SHUT_WR);
     char nothing;
-    socket_receive(&guard->channel, &nothing, 1, FINISH_TIMEOUT_MS, NULL);
+    bool may_be_long = guard->stalled && !guard->state->ends_command;
+    socket_receive(&guard->channel, &nothing, 1, may_be_long ? 0 : FINISH_TIMEOUT_MS, NULL);
     close(guard->channel.fd);
     state_for_signals = NULL;
     munmap(guard->state, sizeof *guard->state);
     g_free(guard);
+}
+
+void guard_note_stall(Guard *guard)
+{
+    guard->stalled = true;
 }
 
 void guard_mark_paused(Guard *guard)
@@ -254,7 +265,13 @@ Socket *guard_connect_gdb(Guard *guard, const char *address, GError **error)
 void guard_drop_gdb(Guard *guard)
 {
     guard_set_gdb_restore(guard, "");
-    send_descriptor(guard, SLOT_GDB, -1);
+    if (!guard->keeps_gdb)
+        send_descriptor(guard, SLOT_GDB, -1);
+}
+
+void guard_keep_gdb(Guard *guard)
+{
+    guard->keeps_gdb = true;
 }
 
 void guard_set_gdb_restore(Guard *guard, const char *packets)
@@ -264,6 +281,11 @@ void guard_set_gdb_restore(Guard *guard, const char *packets)
     unsigned spare = !state->gdb_restore_in_use;
     g_strlcpy(state->gdb_restore[spare], packets, sizeof state->gdb_restore[spare]);
     state->gdb_restore_in_use = spare;
+}
+
+bool guard_has_gdb_restore(const Guard *guard)
+{
+    return guard->state->gdb_restore[guard->state->gdb_restore_in_use][0];
 }
 
 void guard_set_private_gdbstub(Guard *guard, bool present)

@@ -1,10 +1,13 @@
 #include "qemu/guest.h"
 
 #include "qemu/gdb.h"
+#include "qemu/guest_connection.h"
 #include "qemu/launch.h"
 #include "qemu/local_qemu.h"
-#include "qemu/qmp_greeting.h"
 #include "qemu/ram_watch.h"
+
+// How long QEMU's process may last once its sockets have closed.
+#define EXIT_PATIENCE_MS 5000
 
 static bool read_arch(Guest *guest, GError **error)
 {
@@ -30,44 +33,8 @@ static void read_accelerator(Guest *guest)
         guest->accelerator = g_strdup(json_object_get_boolean(enabled) ? "kvm" : "tcg");
 }
 
-static pid_t ask_vcpu_thread(Qmp *qmp)
-{
-    g_autoptr(json_object) cpus = qmp_execute(qmp, "query-cpus-fast", NULL, NULL);
-    if (!json_object_is_type(cpus, json_type_array))
-        return 0;
-    json_object *first = json_object_array_get_idx(cpus, 0);
-    return json_object_get_int(qmp_member(first, "thread-id", json_type_int));
-}
-
-// The socket's peer may be a proxy, or whoever made the socket for QEMU; TCP names no peer at all.
-// `candidate` is the process that its command line points to, or 0.
-static pid_t find_pid(Qmp *qmp, pid_t candidate)
-{
-    pid_t thread = ask_vcpu_thread(qmp);
-    pid_t peer = socket_peer_pid(qmp_socket(qmp));
-    // In another pid namespace, QEMU knows its threads by other ids.
-    g_autoptr(LocalQemu) peer_qemu = local_qemu_new(peer);
-    if (peer_qemu || process_has_thread(peer, thread))
-        return peer;
-    if (process_has_thread(candidate, thread))
-        return candidate;
-
-    g_autoptr(GArray) children = process_descendants(peer);
-    g_autoptr(GPtrArray) qemus = local_qemu_among(children);
-    for (guint i = 0; i < qemus->len; i++) {
-        const LocalQemu *qemu = qemus->pdata[i];
-        if (process_has_thread(qemu->pid, thread))
-            return qemu->pid;
-    }
-    return 0;
-}
-
 static bool describe_through_qmp(Guest *guest, GError **error)
 {
-    guard_hold_qmp(guest->guard, qmp_socket(guest->qmp));
-    guest->pid = find_pid(guest->qmp, guest->pid);
-    if (guest->pid)
-        guard_set_qemu(guest->guard, process_identify(guest->pid));
     guest->version = g_strdup(qmp_version(guest->qmp));
     if (!read_arch(guest, error))
         return false;
@@ -77,101 +44,8 @@ static bool describe_through_qmp(Guest *guest, GError **error)
     return true;
 }
 
-// Connecting is not harmless if the socket is something else: a gdbstub pauses its guest.
-static bool connect_qmp(Guest *guest, const char *address, GError **error)
-{
-    static const char *const other_services[] = {
-        [SERVICE_HMP] = QMP_GREETING_HMP,
-        [SERVICE_GDB] = QMP_GREETING_GDBSTUB,
-        [SERVICE_SERIAL] = "the guest's serial port",
-    };
-    Service service = SERVICE_QMP;
-    g_autoptr(LocalQemu) owner = local_qemu_listening_on(address, &service);
-    if (owner && service != SERVICE_QMP)
-        return qmp_greeting_refuse(address, other_services[service], error);
-    if (owner)
-        guest->pid = owner->pid;
-    guest->qmp = qmp_open(address, SOCKET_GREETING_TIMEOUT_MS, error);
-    return guest->qmp != NULL;
-}
-
-static bool connect_by_address(Guest *guest, const GuestChoice *choice, GError **error)
-{
-    g_auto(SocketAddress) checked = {0};
-    if (choice->gdb_address && !socket_address_parse(choice->gdb_address, &checked, error))
-        return false;
-    guest->gdb_address = g_strdup(choice->gdb_address);
-    guest->pid = choice->pid;
-    if (choice->qmp_address)
-        return connect_qmp(guest, choice->qmp_address, error);
-
-    Service service = SERVICE_GDB;
-    g_autoptr(LocalQemu) owner = local_qemu_listening_on(choice->gdb_address, &service);
-    if (owner && service == SERVICE_SERIAL)
-        return error_set(error, ERROR_FAILED,
-                         "%s is the guest's serial port, not a gdbstub. Give the address from "
-                         "QEMU's -gdb flag",
-                         choice->gdb_address);
-    guest->pid = owner ? owner->pid : 0;
-    return true;
-}
-
-static bool connect_by_process(Guest *guest, pid_t pid, GError **error)
-{
-    g_autoptr(LocalQemu) qemu = local_qemu_choose(pid, error);
-    if (!qemu)
-        return false;
-    guest->pid = qemu->pid;
-
-    g_auto(GStrv) monitors = local_qemu_sockets(qemu, SERVICE_QMP);
-    g_autoptr(GError) failure = NULL;
-    for (char **address = monitors; *address; address++) {
-        g_clear_error(&failure);
-        g_autoptr(Qmp) qmp = qmp_open(*address, SOCKET_GREETING_TIMEOUT_MS, &failure);
-        pid_t reached = qmp ? find_pid(qmp, qemu->pid) : 0;
-        if (reached && reached != qemu->pid) {
-            error_set(&failure, ERROR_FAILED,
-                      "process %d has taken over %s from QEMU %d. Give each QEMU a socket of its "
-                      "own",
-                      reached, qmp_socket(qmp)->name, qemu->pid);
-        } else if (qmp) {
-            guest->qmp = g_steal_pointer(&qmp);
-            return true;
-        }
-    }
-
-    g_auto(GStrv) gdbstubs = local_qemu_sockets(qemu, SERVICE_GDB);
-    guest->gdb_address = g_strdup(gdbstubs[0]);
-    if (guest->gdb_address)
-        return true;
-    if (failure) {
-        g_propagate_error(error, g_steal_pointer(&failure));
-        return false;
-    }
-    return error_set(error, ERROR_FAILED,
-                     "QEMU %d has no QMP socket or gdbstub on its command line that qprof can "
-                     "connect to. Restart it with the flags that `qprof qemu-args` prints, or "
-                     "through `qprof record -- COMMAND`",
-                     qemu->pid);
-}
-
-static bool connect_as_chosen(Guest *guest, const GuestChoice *choice, GError **error)
-{
-    if (choice->qmp_address || choice->gdb_address)
-        return connect_by_address(guest, choice, error);
-    if (choice->pid || !choice->command || !choice->command[0])
-        return connect_by_process(guest, choice->pid, error);
-
-    guest->started = true;
-    guest->launch = launch_new(guest->guard, choice->keep_running, choice->outputs);
-    guest->qmp = launch_run(guest->launch, choice->command, choice->plugin_path,
-                            &guest->plugin_absent, error);
-    return guest->qmp != NULL;
-}
-
 static bool describe_through_gdb(Guest *guest, GError **error)
 {
-    guard_set_qemu(guest->guard, process_identify(guest->pid));
     guest->arch = gdb_probe_arch(guest, error);
     return guest->arch != NULL;
 }
@@ -180,7 +54,7 @@ Guest *guest_open(const GuestChoice *choice, GError **error)
 {
     g_autoptr(Guest) guest = g_new0(Guest, 1);
     guest->guard = guard_start(error);
-    if (!guest->guard || !connect_as_chosen(guest, choice, error))
+    if (!guest->guard || !guest_connect(guest, choice, error))
         return NULL;
     if (!(guest->qmp ? describe_through_qmp(guest, error) : describe_through_gdb(guest, error)))
         return NULL;
@@ -217,6 +91,43 @@ GuestStatus guest_poll(Guest *guest)
     return state.running ? GUEST_RUNNING : GUEST_PAUSED;
 }
 
+bool guest_process_has_ended(const Guest *guest)
+{
+    return guest->process.pid && !process_is_alive(guest->process);
+}
+
+static bool has_announced_its_end(Guest *guest)
+{
+    return guest->qmp ? qmp_poll(guest->qmp).shut_down : gdb_saw_quit(guest->gdb);
+}
+
+static bool answers_still(Guest *guest)
+{
+    if (!guest->qmp)
+        return gdb_reconnect(guest->gdb);
+    g_autoptr(json_object) status = qmp_execute(guest->qmp, "query-status", NULL, NULL);
+    return status || guest_reconnect(guest);
+}
+
+bool guest_check_end(Guest *guest, const GError *cause, GError **error)
+{
+    if (has_announced_its_end(guest))
+        return true;
+    if (!cause)
+        cause = qmp_failure(guest->qmp);
+    if (!error_is(cause, ERROR_GUEST_ENDED))
+        return error_set(error, ERROR_FAILED, "%s", cause->message);
+    if (answers_still(guest))
+        return error_set(error, ERROR_FAILED,
+                         "%s, but runs on. Check any tunnel or proxy on the way, and record again",
+                         cause->message);
+    return !guest->process.pid || process_await_end(guest->process, EXIT_PATIENCE_MS) ||
+           error_set(error, ERROR_FAILED,
+                     "%s, and cannot be reached again. If the guest is left paused, `cont` in "
+                     "QEMU's monitor resumes it",
+                     cause->message);
+}
+
 char **guest_default_images(Guest *guest)
 {
     return g_strdupv(guest->default_images);
@@ -228,6 +139,10 @@ void guest_close(Guest *guest)
         return;
     if (guest->gdb)
         gdb_close(guest->gdb);
+    if (guest->qmp && qmp_poll(guest->qmp).stalled)
+        guard_note_stall(guest->guard);
+    else if (guest->qmp)
+        guest_reconnect(guest);
     guard_finish(guest->guard);
     launch_free(guest->launch);
     ram_watch_free(guest->ram_watch);

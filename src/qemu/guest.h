@@ -7,6 +7,7 @@
 #include "arch/arch.h"
 #include "base/error.h"
 #include "memory/ram_map.h"
+#include "qemu/process.h"
 #include "qemu/terminal.h"
 
 // With no address, pid or command, the guest is the one QEMU that this user is running.
@@ -41,7 +42,10 @@ typedef struct {
     bool started;        // by qprof
     char *plugin_absent; // why a started QEMU was not given the plugin, or NULL
 
-    // The rest is for guest.c alone.
+    // The rest is for guest.c and guest_connection.c alone.
+    Process process;
+    pid_t vcpu_thread; // of the first vCPU, as QEMU knows it
+    bool reconnected;
     Launch *launch;
     RamWatch *ram_watch;
     char **default_images;
@@ -57,11 +61,18 @@ bool guest_release(Guest *guest, GError **error);
 typedef enum {
     GUEST_RUNNING,
     GUEST_PAUSED, // by its owner, or by QEMU itself
-    GUEST_ENDED,
+    GUEST_ENDED,  // or out of reach: guest_check_end() tells
 } GuestStatus;
 
 // Takes in what QEMU has announced. Cheap enough to call before every sample.
 GuestStatus guest_poll(Guest *guest);
+
+// Call it when guest_poll() says GUEST_ENDED, without a `cause`, or when sampling has failed.
+// True if that is because the guest has ended. A connection may also close while QEMU runs on.
+bool guest_check_end(Guest *guest, const GError *cause, GError **error);
+
+// False too if QEMU's process is unknown.
+bool guest_process_has_ended(const Guest *guest);
 
 // The ELF files among QEMU's -kernel, -initrd and -bios. Free it with g_strfreev().
 char **guest_default_images(Guest *guest);

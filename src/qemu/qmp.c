@@ -54,6 +54,14 @@ static void fail_as_nonsense(Qmp *qmp)
               qmp->socket->name);
 }
 
+static void fail_as_stalled(Qmp *qmp)
+{
+    qmp->state.stalled = true;
+    error_set(&qmp->failure, ERROR_FAILED,
+              "QEMU does not answer on %s. Check that it is not suspended or stuck",
+              qmp->socket->name);
+}
+
 static void note_event(Qmp *qmp, const char *name)
 {
     if (g_str_equal(name, "STOP")) {
@@ -171,9 +179,7 @@ static json_object *await_message(Qmp *qmp, int64_t *budget_ns)
         else if (!message && qmp->state.shut_down)
             error_set(&qmp->failure, ERROR_GUEST_ENDED, "the guest has shut down");
         else if (!message)
-            error_set(&qmp->failure, ERROR_FAILED,
-                      "QEMU does not answer on %s. Check that it is not suspended or stuck",
-                      qmp->socket->name);
+            fail_as_stalled(qmp);
         int64_t spent_ns = clock_now_ns() - start_ns;
         *budget_ns -= MIN(spent_ns, slice_ms * NS_PER_MS);
         if (message)
@@ -258,7 +264,12 @@ bool qmp_result_stop(Qmp *qmp, bool *paused_by_us, GError **error)
     uint32_t stops = qmp->state.stops;
     result = qmp_result(qmp, error);
     *paused_by_us = qmp->state.stops != stops;
-    return result != NULL;
+    if (!result ||
+        (json_object_is_type(result, json_type_object) && json_object_object_length(result) == 0))
+        return result != NULL;
+    // This is another command's result, so the stop may be yet to come.
+    fail_as_nonsense(qmp);
+    return report_failure(qmp, error);
 }
 
 json_object *qmp_execute(Qmp *qmp, const char *command, json_object *arguments, GError **error)
@@ -307,6 +318,11 @@ QmpState qmp_poll(Qmp *qmp)
     state.running |= qmp->cont_awaited || qmp->resumes_expected > 0;
     state.gone = qmp->failure != NULL;
     return state;
+}
+
+const GError *qmp_failure(const Qmp *qmp)
+{
+    return qmp->failure;
 }
 
 static bool read_greeting(Qmp *qmp, int timeout_ms, GError **error)

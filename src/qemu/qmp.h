@@ -14,7 +14,8 @@ typedef struct Qmp Qmp;
 typedef struct {
     bool running;    // false while the guest is paused, by anyone
     bool shut_down;  // the guest powered off, or QEMU was told to quit
-    bool gone;       // the connection is over
+    bool gone;       // the connection is over, for the reason that qmp_failure() gives
+    bool stalled;    // that reason is that QEMU did not answer
     uint32_t stops;  // STOP events so far
     uint32_t resets; // RESET events so far
 } QmpState;
@@ -59,6 +60,9 @@ void qmp_expect_resume(Qmp *qmp);
 
 // Takes in the events that have come, without waiting. No result may be outstanding.
 QmpState qmp_poll(Qmp *qmp);
+
+// NULL while the connection works.
+const GError *qmp_failure(const Qmp *qmp);
 
 // A member of a result, or NULL if it is missing or of another type. `object` may be NULL.
 json_object *qmp_member(json_object *object, const char *key, json_type type);

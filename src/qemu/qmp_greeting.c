@@ -1,15 +1,8 @@
 #include "qemu/qmp_greeting.h"
 
-#define SILENCE_BEFORE_PROBE_MS 500
-#define MAX_FOREIGN_BYTES 4096
+#include "qemu/gdb_phrases.h"
 
-// Changes nothing in a gdbstub, is a syntax error in QMP, and ends no line on a serial console.
-#define GDB_PROBE "$qC#b4"
-#define GDB_ASK_STATUS "$qRcmd,696e666f20737461747573#14"    // "info status"
-#define GDB_PAUSED_FOR_A_REASON "7061757365642028"           // "paused ("
-#define GDB_ASK_VERSION "$qRcmd,696e666f2076657273696f6e#e8" // "info version"
-#define GDB_VERSION_7 "$O372e"                               // "7."
-#define GDB_CONTINUE "$c#63"
+#define SILENCE_BEFORE_PROBE_MS 500
 
 static ssize_t receive(Socket *socket, int timeout_ms, GString *input)
 {
@@ -20,34 +13,27 @@ static ssize_t receive(Socket *socket, int timeout_ms, GString *input)
     return count;
 }
 
-static bool exchange(Socket *socket, const char *request, const char *awaited, GString *reply)
+static bool monitor_shows(Socket *socket, const char *request, const char *sign)
 {
-    g_string_truncate(reply, 0);
-    if (!socket_send(socket, request, strlen(request), NULL))
-        return false;
-    while (!strstr(reply->str, awaited)) {
-        if (reply->len > MAX_FOREIGN_BYTES ||
-            receive(socket, SOCKET_GREETING_TIMEOUT_MS, reply) <= 0)
-            return false;
-    }
-    return true;
+    socket_say(socket, request);
+    g_autoptr(GString) reply = socket_hear(socket, GDB_MONITOR_DONE, SOCKET_GREETING_TIMEOUT_MS);
+    return strstr(reply->str, sign);
 }
 
 // Whether a stub that announced no stop had its guest paused already: at -S, at a breakpoint or
 // after a panic, or in any way if it is of a version that would have announced it.
 static bool was_paused_before(Socket *socket)
 {
-    g_autoptr(GString) reply = g_string_new(NULL);
-    if (exchange(socket, GDB_ASK_STATUS, "$OK#", reply) &&
-        strstr(reply->str, GDB_PAUSED_FOR_A_REASON))
-        return true;
-    return exchange(socket, GDB_ASK_VERSION, "$OK#", reply) && strstr(reply->str, GDB_VERSION_7);
+    return monitor_shows(socket, GDB_ASK_STATUS, GDB_PAUSED_FOR_A_REASON) ||
+           monitor_shows(socket, GDB_ASK_VERSION, GDB_VERSION_7);
 }
 
-static void resume_through_gdbstub(Socket *socket, GString *input)
+static void resume_through_gdbstub(Socket *socket, const GString *input)
 {
-    if (strstr(input->str, "$T") || !was_paused_before(socket))
-        exchange(socket, GDB_CONTINUE, "+", input);
+    if (!strstr(input->str, GDB_STOP_REPLY) && was_paused_before(socket))
+        return;
+    socket_say(socket, GDB_CONTINUE);
+    g_string_free(socket_hear(socket, "+", SOCKET_GREETING_TIMEOUT_MS), true);
 }
 
 bool qmp_greeting_refuse(const char *name, const char *what, GError **error)
@@ -64,7 +50,7 @@ bool qmp_greeting_await(Socket *socket, int timeout_ms, GString *input, GError *
     if (count == 0) {
         // The gdbstub of QEMU 10.0 is as silent as a busy socket until it is asked something.
         if (timeout_ms <= SOCKET_GREETING_TIMEOUT_MS)
-            socket_send(socket, GDB_PROBE, strlen(GDB_PROBE), NULL);
+            socket_say(socket, GDB_ASK_THREAD);
         count = receive(socket, MAX(timeout_ms - SILENCE_BEFORE_PROBE_MS, 0), input);
     }
     if (count < 0)
@@ -81,7 +67,7 @@ bool qmp_greeting_await(Socket *socket, int timeout_ms, GString *input, GError *
     if (input->str[0] == '{')
         return true;
     if (g_str_equal(input->str, "+") || g_str_has_prefix(input->str, "+$") ||
-        g_str_has_prefix(input->str, "$T")) {
+        g_str_has_prefix(input->str, GDB_STOP_REPLY)) {
         resume_through_gdbstub(socket, input);
         return qmp_greeting_refuse(socket->name, QMP_GREETING_GDBSTUB, error);
     }

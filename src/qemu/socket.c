@@ -15,6 +15,7 @@
 
 #define CONNECT_TIMEOUT_MS 3000
 #define WAIT_SLICE_MS 100
+#define MAX_HEARD_BYTES (16u << 20)
 
 typedef struct {
     SocketHook *call;
@@ -156,7 +157,7 @@ Socket *socket_connect(const char *address, SocketHook *hook, void *data, GError
         return NULL;
     }
     Socket *socket = g_new(Socket, 1);
-    *socket = (Socket){.fd = fd, .name = g_steal_pointer(&name)};
+    *socket = (Socket){.fd = fd, .name = g_steal_pointer(&name), .address = g_strdup(address)};
     return socket;
 }
 
@@ -166,6 +167,7 @@ void socket_close(Socket *socket)
         return;
     close(socket->fd);
     g_free(socket->name);
+    g_free(socket->address);
     g_free(socket);
 }
 
@@ -212,6 +214,32 @@ ssize_t socket_receive(Socket *socket, void *buffer, size_t size, int timeout_ms
         }
     } while (ready);
     return 0;
+}
+
+void socket_say(Socket *socket, const char *text)
+{
+    socket_send(socket, text, strlen(text), NULL);
+}
+
+GString *socket_hear(Socket *socket, const char *awaited, int timeout_ms)
+{
+    GString *heard = g_string_new(NULL);
+    char bytes[4096];
+    ssize_t count;
+    while (heard->len < MAX_HEARD_BYTES &&
+           (count = socket_receive(socket, bytes, sizeof bytes, timeout_ms, NULL)) > 0) {
+        size_t searched = heard->len - MIN(heard->len, awaited ? strlen(awaited) : 0);
+        g_string_append_len(heard, bytes, count);
+        if (awaited &&
+            memmem(heard->str + searched, heard->len - searched, awaited, strlen(awaited)))
+            break;
+    }
+    return heard;
+}
+
+bool socket_is_closed(const Socket *socket)
+{
+    return poll(&(struct pollfd){.fd = socket->fd, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 pid_t socket_peer_pid(const Socket *socket)

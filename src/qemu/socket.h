@@ -12,7 +12,8 @@
 
 typedef struct {
     int fd;
-    char *name; // the path or HOST:PORT, for messages
+    char *name;    // the path or HOST:PORT, for messages
+    char *address; // as it was given
 } Socket;
 
 // Sees each descriptor before it is connected.
@@ -31,6 +32,14 @@ bool socket_send(Socket *socket, const void *data, size_t size, GError **error);
 // has gone. A time-out of 0 costs one system call. Signals do not end the wait, and time that
 // qprof spends suspended does not count.
 ssize_t socket_receive(Socket *socket, void *buffer, size_t size, int timeout_ms, GError **error);
+
+// For a conversation that has no client, or has got out of step. The first ignores failure. The
+// second returns what came up to `awaited`, which may be NULL, or up to a silence of that length.
+void socket_say(Socket *socket, const char *text);
+GString *socket_hear(Socket *socket, const char *awaited, int timeout_ms);
+
+// Whether the peer has hung up.
+bool socket_is_closed(const Socket *socket);
 
 // The process that listens; 0 over TCP, or if it is in another pid namespace.
 pid_t socket_peer_pid(const Socket *socket);

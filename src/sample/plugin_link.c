@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "qemu/guard.h"
+#include "qemu/pause.h"
 #include "qemu/qmp.h"
 
 #define PLUGIN_NAME "qprof-plugin.so"
@@ -130,21 +130,9 @@ static bool pause_briefly(Guest *guest, GError **error)
 {
     if (guest_poll(guest) != GUEST_RUNNING)
         return true;
-    // A STOP event that comes before this reply is the owner's.
-    qmp_queue(guest->qmp, "query-status", NULL);
-    qmp_queue(guest->qmp, "stop", NULL);
-    guard_mark_paused(guest->guard);
-    json_object_put(qmp_result(guest->qmp, NULL));
-    bool paused_by_us = false;
-    bool answered = qmp_result_stop(guest->qmp, &paused_by_us, error);
-    if (!answered || paused_by_us) {
-        g_autoptr(json_object) resumed =
-            qmp_execute(guest->qmp, "cont", NULL, answered ? error : NULL);
-        if (!resumed)
-            return false;
-    }
-    guard_mark_resumed(guest->guard);
-    return answered;
+    Pause pause = pause_queue(guest);
+    bool answered = pause_await(&pause, error);
+    return pause_end(&pause, answered ? error : NULL) && answered;
 }
 
 bool plugin_link_share(Guest *guest, int link, int atlas_fd, int channel_fd, GError **error)

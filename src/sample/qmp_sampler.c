@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "qemu/guard.h"
+#include "qemu/pause.h"
 #include "qemu/qmp.h"
 #include "qemu/register_dump.h"
 #include "sample/sampler.h"
@@ -87,41 +87,18 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
     return socket_memory_end(self->memory, error) && (any || fail_on_dump(error));
 }
 
-static bool resume(Guest *guest, GError **error)
-{
-    qmp_drop_results(guest->qmp);
-    qmp_queue(guest->qmp, "cont", NULL);
-    if (!qmp_flush(guest->qmp, error))
-        return false;
-    guard_mark_resumed(guest->guard);
-    // Its result times the end of the pause.
-    g_autoptr(json_object) result = qmp_result(guest->qmp, error);
-    return result != NULL;
-}
-
 static TakeResult take_paused(QmpSampler *self, GError **error)
 {
-    Guest *guest = self->guest;
-    // A STOP event that comes before this reply is the owner's.
-    qmp_queue(guest->qmp, "query-status", NULL);
-    qmp_queue(guest->qmp, "stop", NULL);
-    qmp_queue_hmp(guest->qmp, QMP_ANY_CPU, DUMP_COMMAND);
-    guard_mark_paused(guest->guard);
-    json_object_put(qmp_result(guest->qmp, NULL));
-    int64_t start_ns = clock_now_ns();
-    bool paused_by_us;
-    bool answered = qmp_result_stop(guest->qmp, &paused_by_us, error);
-    if (answered && !paused_by_us) {
-        guard_mark_resumed(guest->guard);
-        if (self->snapshot)
-            return deliver(self, start_ns, error) ? TAKE_GUEST_PAUSED : TAKE_FAILED;
-        qmp_drop_results(guest->qmp);
-        return TAKE_GUEST_PAUSED;
-    }
-    bool delivered = answered && deliver(self, start_ns, error);
-    bool resumed = resume(guest, delivered ? error : NULL);
-    self->sampler.paused_ns += clock_now_ns() - start_ns;
-    return delivered && resumed ? TAKE_SAMPLED : TAKE_FAILED;
+    Pause pause = pause_queue(self->guest);
+    qmp_queue_hmp(self->guest->qmp, QMP_ANY_CPU, DUMP_COMMAND);
+    bool fine = pause_await(&pause, error);
+    if (fine && (pause.ours || self->snapshot))
+        fine = deliver(self, pause.start_ns, error);
+    fine = pause_end(&pause, fine ? error : NULL) && fine;
+    if (!pause.ours)
+        return fine ? TAKE_GUEST_PAUSED : TAKE_FAILED;
+    self->sampler.paused_ns += clock_now_ns() - pause.start_ns;
+    return fine ? TAKE_SAMPLED : TAKE_FAILED;
 }
 
 static TakeResult take(Sampler *sampler, GError **error)

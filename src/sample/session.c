@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "image/wrong_file.h"
+#include "qemu/guard.h"
 #include "sample/choose.h"
 #include "sample/plugin_link.h"
 
@@ -190,6 +191,11 @@ static void count_time(Session *session, bool guest_paused)
     session->guest_paused = guest_paused;
 }
 
+static SessionStatus judge_end(Session *session, const GError *cause, GError **error)
+{
+    return guest_check_end(session->guest, cause, error) ? SESSION_GUEST_ENDED : SESSION_FAILED;
+}
+
 static SessionStatus take_sample(Session *session, GError **error)
 {
     Sampler *sampler = session->sampler;
@@ -197,12 +203,8 @@ static SessionStatus take_sample(Session *session, GError **error)
     g_autoptr(GError) failure = NULL;
     TakeResult result = sampler->kind->take(sampler, &failure);
     count_time(session, result == TAKE_GUEST_PAUSED);
-    if (result == TAKE_FAILED && error_is(failure, ERROR_GUEST_ENDED))
-        return SESSION_GUEST_ENDED;
-    if (result == TAKE_FAILED) {
-        g_propagate_error(error, g_steal_pointer(&failure));
-        return SESSION_FAILED;
-    }
+    if (result == TAKE_FAILED)
+        return judge_end(session, failure, error);
     if (!keeps_own_pace(session))
         pacer_advance(&session->pacer, clock_now_ns(), sampler->paused_ns - paused_ns);
     return SESSION_GOING;
@@ -213,10 +215,7 @@ static SessionStatus poll_marks(Session *session, GError **error)
     g_autoptr(GError) failure = NULL;
     if (!session->marks || function_marks_poll(session->marks, session->guest_paused, &failure))
         return SESSION_GOING;
-    if (error_is(failure, ERROR_GUEST_ENDED))
-        return SESSION_GUEST_ENDED;
-    g_propagate_error(error, g_steal_pointer(&failure));
-    return SESSION_FAILED;
+    return judge_end(session, failure, error);
 }
 
 SessionStatus session_run(Session *session, int64_t deadline_ns, GError **error)
@@ -233,7 +232,7 @@ SessionStatus session_run(Session *session, int64_t deadline_ns, GError **error)
         if (guest != GUEST_RUNNING || session->guest->qmp)
             count_time(session, guest != GUEST_RUNNING);
         if (guest == GUEST_ENDED)
-            return SESSION_GUEST_ENDED;
+            return judge_end(session, NULL, error);
 
         bool sampling = session->start_ns && guest == GUEST_RUNNING;
         bool paced = sampling && !keeps_own_pace(session);
@@ -264,6 +263,8 @@ void session_leave_guest(Session *session)
             sampler->kind->take(sampler, NULL);
         session->totals.lost_samples = sampler->lost_samples - session->lost_before;
     }
+    if (session->guest && session->guest->qmp)
+        guard_keep_gdb(session->guest->guard);
     if (session->marks)
         function_marks_leave(session->marks);
     if (sampler)

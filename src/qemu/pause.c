@@ -1,0 +1,41 @@
+#include "qemu/pause.h"
+
+#include "base/clock.h"
+#include "qemu/guard.h"
+#include "qemu/qmp.h"
+
+Pause pause_queue(Guest *guest)
+{
+    // A STOP event that comes before this reply is the owner's.
+    qmp_queue(guest->qmp, "query-status", NULL);
+    qmp_queue(guest->qmp, "stop", NULL);
+    return (Pause){guest, .ours = true};
+}
+
+bool pause_await(Pause *pause, GError **error)
+{
+    Guest *guest = pause->guest;
+    guard_mark_paused(guest->guard);
+    json_object_put(qmp_result(guest->qmp, NULL));
+    pause->start_ns = clock_now_ns();
+    bool ours;
+    if (!qmp_result_stop(guest->qmp, &ours, error))
+        return false;
+    pause->ours = ours;
+    if (!ours)
+        guard_mark_resumed(guest->guard);
+    return true;
+}
+
+bool pause_end(Pause *pause, GError **error)
+{
+    Guest *guest = pause->guest;
+    qmp_drop_results(guest->qmp);
+    if (!pause->ours)
+        return true;
+    // Only the result shows that it arrived: QEMU drops the commands of a connection that closes.
+    g_autoptr(json_object) result = qmp_execute(guest->qmp, "cont", NULL, error);
+    if (result)
+        guard_mark_resumed(guest->guard);
+    return result != NULL;
+}
