@@ -73,6 +73,10 @@ shared_module('qprof-plugin', plugin_sources, pure_sources, name_prefix: '',
 
 # For tests/test_direct_finding.py.
 executable('watch_cpus', 'tests/programs/watch_cpus.c', dependencies: core)
+# For tests/test_plugin_clients.py.
+executable('channel_layout', 'tests/programs/channel_layout.c', dependencies: core)
+# For tests/test_full_disk.py.
+shared_module('bad_disk', 'tests/programs/bad_disk.c', name_prefix: '')
 # For harness/synthetic.py.
 executable('synthesize', 'tests/programs/synthesize.c', dependencies: core)
 

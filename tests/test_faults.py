@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from harness import faults, sampling
+from harness import faults
+from harness.faults import await_more_samples, await_samples, finish
 from harness.waiting import wait_until
 
 each_sampler = pytest.mark.parametrize("sampler", faults.SAMPLERS)
@@ -21,19 +22,8 @@ def arch():
 
 @pytest.fixture
 def subject(qprof, sampler, arch):
-    subject = faults.Subject(qprof, sampler, arch)
-    with subject.machine:
+    with faults.Subject(qprof, sampler, arch) as subject:
         yield subject
-
-
-def await_samples(qprof, more_than=0):
-    report = sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] > more_than)
-    return report["samples"]["total"]
-
-
-def finish(record):
-    record.send_signal(signal.SIGINT)
-    assert record.wait() == 0, record.stderr.text
 
 
 @pytest.mark.parametrize("sampler, arch", faults.TARGETS)
@@ -60,10 +50,7 @@ def test_a_recording_outlasts_interference(subject, qprof):
         machine.send_signal(signal.SIGCONT)
         count = await_samples(qprof, count)
 
-        # The kernel drops SIGTSTP for a process without a shell, so SIGSTOP stands for Ctrl-Z.
-        record.send_signal(signal.SIGSTOP)
-        time.sleep(0.3)
-        wait_until(lambda: machine.owner.status() == "running")
+        faults.suspend_between_pauses(record, machine)
         machine.owner.execute("stop")
         record.send_signal(signal.SIGCONT)
         time.sleep(0.2)
@@ -75,13 +62,28 @@ def test_a_recording_outlasts_interference(subject, qprof):
 
 
 @each_sampler
+def test_resets_do_not_end_a_recording(subject, qprof):
+    machine = subject.machine
+    machine.owner.execute("set-action", {"reboot": "reset"})
+    with subject.start() as record:
+        await_samples(qprof)
+        # The later ones fall within the firmware's start, while the RAM map changes.
+        for _ in range(10):
+            machine.owner.execute("system_reset")
+            time.sleep(random.uniform(0, 0.03))
+        await_more_samples(qprof)
+        finish(record)
+    assert subject.settle() == []
+
+
+@each_sampler
 def test_a_killed_qemu_keeps_the_samples(subject, qprof):
     with subject.start() as record:
         count = await_samples(qprof)
         subject.machine.send_signal(signal.SIGKILL)
-        assert record.wait() >= 0
+        assert record.wait() == 0, record.stderr.text
     subject.await_guard()
-    assert not list(subject.machine.folder.glob("qprof-*"))
+    assert not list(subject.temporary.iterdir())
     assert qprof.report()["samples"]["total"] >= count
 
 
@@ -91,7 +93,7 @@ def test_a_second_qprof_is_refused(subject, qprof):
         first.stderr.wait_for("sampling with")
         with subject.start("-o", "second") as second:
             assert second.wait() == 1
-        await_samples(qprof, qprof.report()["samples"]["total"])
+        await_more_samples(qprof)
         finish(first)
     assert not (qprof.folder / "second").exists()
     assert subject.settle() == []

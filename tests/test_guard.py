@@ -1,14 +1,12 @@
 """Whatever becomes of qprof, the guest is left as its owner had it."""
 
-import contextlib
 import os
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
-from harness import bare, qemu
+from harness import bare, faults, qemu
 from harness.waiting import wait_until
 
 SAMPLERS = ["gdb", "qmp"]
@@ -40,25 +38,16 @@ def suspend_in_mid_pause(process, machine):
     wait_until(caught)
 
 
-def qprof_or_guard_lives(process):
-    """The guard has qprof's command line."""
-    command_line = "".join(word + "\0" for word in process.command).encode()
-    for path in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (path / "cmdline").read_bytes() == command_line:
-                return True
-    return False
-
-
-def kill_and_await_guard(process):
+def kill_and_await_guard(process, machine):
+    assert faults.client_pids(machine)
     os.killpg(process.pid, signal.SIGKILL)
-    wait_until(lambda: not qprof_or_guard_lives(process))
+    faults.await_guard(machine)
 
 
 def kill_in_mid_pause(process, machine):
     """SIGSTOP pins qprof down, since a pause is over sooner than a signal can be sent."""
     suspend_in_mid_pause(process, machine)
-    kill_and_await_guard(process)
+    kill_and_await_guard(process, machine)
 
 
 def assert_stays(machine, status):
@@ -66,10 +55,6 @@ def assert_stays(machine, status):
     for _ in range(20):
         time.sleep(0.01)
         assert machine.owner.status() == status
-
-
-def has_gdbstub(machine):
-    return any(device["label"] == "gdb" for device in machine.owner.execute("query-chardev"))
 
 
 @pytest.mark.parametrize("version", qemu.VERSIONS)
@@ -82,7 +67,7 @@ def test_sigkill_leaves_the_guest_running_and_nothing_behind(boot, qprof, sample
             kill_in_mid_pause(process, machine)
             assert not list(machine.folder.glob("qprof-*"))
             assert_stays(machine, "running")
-            assert not has_gdbstub(machine)
+            assert not faults.has_gdbstub(machine)
 
 
 @pytest.mark.parametrize("version", qemu.VERSIONS)
@@ -91,10 +76,9 @@ def test_sigkill_with_a_gdbstub_alone(boot, qprof, version):
     for _ in range(3):
         with start_recording(qprof, machine, "--gdb", machine.gdb) as process:
             await_pauses(machine)
-            assert qprof_or_guard_lives(process)
             kill_in_mid_pause(process, machine)
             assert_stays(machine, "running")
-    assert has_gdbstub(machine)
+    assert faults.has_gdbstub(machine)
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
@@ -102,14 +86,11 @@ def test_the_owners_pause_outlasts_sigkill(boot, qprof, sampler):
     machine = boot(bare.guest("recursion"))
     with start_recording(qprof, machine, "--qmp", machine.qmp, "--sampler", sampler) as process:
         await_pauses(machine)
-        # A stop during one of qprof's pauses would be lost, so qprof is held between two.
-        process.send_signal(signal.SIGSTOP)
-        time.sleep(0.5)
-        assert_stays(machine, "running")
+        faults.suspend_between_pauses(process, machine)
         machine.owner.execute("stop")
         process.send_signal(signal.SIGCONT)
         time.sleep(0.3)
-        kill_and_await_guard(process)
+        kill_and_await_guard(process, machine)
         assert_stays(machine, "paused")
 
 
@@ -124,7 +105,18 @@ def test_suspending_qprof_does_not_hold_the_guest(boot, qprof, sampler):
             assert_stays(machine, "running")
             process.send_signal(signal.SIGCONT)
         await_pauses(machine)
-        process.send_signal(signal.SIGINT)
-        assert process.wait() == 0
+        faults.finish(process)
     assert qprof.report()["samples"]["kernel"] > 0
     assert machine.owner.status() == "running"
+
+
+# Only its threads show whether a guest ran before a gdbstub paused it, and these never do much.
+@pytest.mark.parametrize("version", qemu.VERSIONS)
+@pytest.mark.parametrize("workload", ["recursion", "panic"])
+def test_a_gdbstub_alone_tells_a_paused_guest_from_a_halted_one(boot, qprof, workload, version):
+    machine = boot(bare.guest(workload), version, gdb=True, smp=2)
+    for status in "running", "paused", "paused":
+        if status == "paused":
+            faults.pause(machine)
+        qprof.run("record", "--gdb", machine.gdb, "-d", "20ms")
+        assert machine.owner.status() == status

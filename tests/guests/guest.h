@@ -46,6 +46,8 @@ NORETURN void nested_run(void);
 NORETURN void mixed_run(unsigned cpu);
 /* Fixed shares of time. With `subject=doubled`, shares_subject does twice its work. */
 NORETURN void shares_run(bool doubled);
+/* With GUEST_WILD, random registers and stacks on the first CPU; at 2, page tables too. */
+NORETURN void wild_run(void);
 /* Halts for good, some calls deep. */
 NORETURN void panic_run(unsigned cpu);
 

@@ -30,6 +30,10 @@ AS_WRITTEN void guest_main(unsigned cpu)
         shares_run(has_option("subject=doubled"));
     if (has_option("workload=panic"))
         panic_run(cpu);
+#ifdef GUEST_WILD
+    if (cpu == 0 && has_option("workload=wild"))
+        wild_run();
+#endif
     if (cpu == 0 && has_option("workload=phases"))
         phases_run();
     if (cpu == 0 && has_option("workload=nested"))

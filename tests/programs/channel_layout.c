@@ -1,0 +1,19 @@
+// Prints the sizes and offsets of what qprof shares with the plugin, for tests that spoil it.
+#include "sample/channel.h"
+#include "sample/mark_channel.h"
+#include "unwind/atlas.h"
+
+#define SHOW(name, value) printf("%s %zu\n", name, (size_t)(value))
+
+int main(void)
+{
+    SHOW("atlas_bytes", sizeof(Atlas));
+    SHOW("channel_bytes", channel_size(1));
+    SHOW("marks_bytes", sizeof(MarkChannel));
+    SHOW("counts_wanted", offsetof(Channel, counts.wanted));
+    SHOW("ram_serial", offsetof(Channel, ram_serial));
+    SHOW("first_host", offsetof(Channel, ram.regions[0].host));
+    SHOW("region_bytes", sizeof(RamRegion));
+    SHOW("regions", RAM_MAP_MAX_REGIONS);
+    return 0;
+}

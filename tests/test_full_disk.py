@@ -1,0 +1,95 @@
+"""A full disk, or a kill while a file is made, costs no earlier recording and leaves no litter."""
+
+import os
+import signal
+
+import pytest
+
+from harness import faults, stored
+from harness.files import BUILD
+from harness.waiting import wait_until
+
+BAD_DISK = {"LD_PRELOAD": str(BUILD / "bad_disk.so")}
+MERGE = ("merge", "-o", "qprof.data", "qprof.data", "qprof.data.old")
+
+
+@pytest.fixture
+def earlier(qprof):
+    """The bytes of two earlier recordings."""
+    files = {"qprof.data": stored.recording(1), "qprof.data.old": stored.recording(1)}
+    for name, content in files.items():
+        (qprof.folder / name).write_bytes(content)
+    return files
+
+
+def ask_for(qprof, *disk_faults):
+    for fault in disk_faults:
+        (qprof.folder / fault).touch()
+
+
+def files_of(qprof):
+    return {path.name: path.read_bytes() for path in qprof.folder.iterdir() if path.stat().st_size
+            or path.name.startswith(".")}
+
+
+@pytest.mark.parametrize("sampler", faults.SAMPLERS)
+def test_the_disk_fills_up_in_mid_recording_and_stays_full(qprof, earlier, sampler):
+    with faults.Subject(qprof, sampler) as subject:
+        with subject.start(env=BAD_DISK) as record:
+            record.stderr.wait_for("sampling with")
+            wait_until(lambda: files_of(qprof).get("qprof.data") not in (None, stored.recording(1)))
+            count = faults.await_samples(qprof)
+            ask_for(qprof, "full")
+            assert record.wait() == 1
+        assert "No space left on device. What was written can still" in record.stderr.text
+        assert subject.settle() == []
+        assert qprof.report()["samples"]["total"] >= count
+        kept = files_of(qprof)
+        assert kept["qprof.data.old"] == earlier["qprof.data"]
+
+        for flags in (), ("-o", "/dev/full"):
+            with subject.start(*flags, env=BAD_DISK) as record:
+                assert record.wait() == 1
+            assert "No space left on device; free some space" in record.stderr.text
+            assert subject.settle() == []
+            assert files_of(qprof) == kept
+
+
+@pytest.mark.parametrize("disk_faults", [("full",), ("full", "no-tmpfile")], ids=" ".join)
+def test_a_merge_into_one_of_its_parts(qprof, earlier, disk_faults):
+    ask_for(qprof, *disk_faults)
+    assert "No space left" in qprof.run(*MERGE, status=1, env=BAD_DISK).stderr
+    assert files_of(qprof) == earlier
+
+
+def test_no_room_for_the_name(qprof, earlier):
+    ask_for(qprof, "no-names")
+    assert "No space left" in qprof.run(*MERGE, status=1, env=BAD_DISK).stderr
+    assert qprof.data.read_bytes() == earlier["qprof.data"]
+
+
+@pytest.mark.parametrize("command", [("merge", "qprof.data"), ("export", "-fpprof"), ("html",)])
+def test_a_full_device(qprof, earlier, command):
+    assert "No space left" in qprof.run(*command, "-o", "/dev/full", status=1).stderr
+    assert files_of(qprof) == earlier
+
+
+def test_a_kill_while_the_recording_is_made(qprof, earlier):
+    ask_for(qprof, "fatal")
+    qprof.run(*MERGE, status=-signal.SIGKILL, env=BAD_DISK)
+    try:
+        os.close(os.open(qprof.folder, os.O_TMPFILE | os.O_WRONLY))
+    except OSError:
+        # Only a file system without nameless files keeps the draft.
+        (draft,) = qprof.folder.glob(".qprof-*")
+        draft.unlink()
+    assert files_of(qprof) == earlier
+
+
+@pytest.mark.parametrize("disk_faults", [(), ("no-tmpfile",)], ids=["nameless", "named"])
+def test_either_kind_of_draft_becomes_an_ordinary_file(qprof, earlier, disk_faults):
+    ask_for(qprof, *disk_faults)
+    mode, count = qprof.data.stat().st_mode, qprof.report()["samples"]["total"]
+    qprof.run(*MERGE, env=BAD_DISK)
+    assert (qprof.data.stat().st_mode, qprof.report()["samples"]["total"]) == (mode, 2 * count)
+    assert set(files_of(qprof)) == set(earlier)
