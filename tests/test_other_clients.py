@@ -20,7 +20,7 @@ def debugger(machine):
 
 
 def assert_controls(gdb, machine):
-    gdb.write('stepi\nprintf "pc=%lx\\n", $pc\n')
+    gdb.write('printf "pc=%lx\\n", $pc\n')
     pc = gdb.stdout.wait_for(r"pc=(\w+)")[1]
     assert machine.owner.status() != "running"
     assert f"RIP={pc}" in machine.owner.monitor("info registers")
@@ -41,8 +41,8 @@ def test_a_debugger_that_came_first_keeps_the_guest(qprof, sampler):
                 assert "detach the debugger" in record.stderr.text
             else:
                 record.stderr.wait_for("the guest is paused")
-            assert "RESUME" not in [event["event"] for event in subject.machine.owner.events]
             assert_controls(gdb, subject.machine)
+            assert "RESUME" not in [event["event"] for event in subject.machine.owner.events]
             detach(gdb)
             if sampler != "gdb":
                 await_samples(qprof)

@@ -398,20 +398,28 @@ static Gdb *new_client(Guest *guest)
     return gdb;
 }
 
-static bool greet(Gdb *gdb, const Sleepers *sleepers, GError **error)
+// A guest that seemed paused may have been resumed just before connecting paused it again.
+static void claim_late_pause(Gdb *gdb, uint32_t stops_before)
 {
-    if (!read_features(gdb, error) ||
-        (!gdb->guest->qmp && !describe_without_qmp(gdb, sleepers, error)))
+    Qmp *qmp = gdb->guest->qmp;
+    if (!qmp || gdb->holds)
+        return;
+    json_object_put(qmp_execute(qmp, "query-status", NULL, NULL));
+    if (qmp_poll(qmp).stops != stops_before)
+        begin_pause(gdb);
+}
+
+static bool greet(Gdb *gdb, const Sleepers *sleepers, uint32_t stops_before, GError **error)
+{
+    if (!read_features(gdb, error))
+        return false;
+    claim_late_pause(gdb, stops_before);
+    if (!gdb->guest->qmp && !describe_without_qmp(gdb, sleepers, error))
         return false;
     // Until this is read, QEMU 7.2 refuses `p` and lays out `g` in an older way.
     gdb->target = target_xml_read(fetch_document, gdb, error);
     int64_t paused_ns = 0;
     return gdb->target && gdb_release(gdb, &paused_ns, error);
-}
-
-static bool is_believed_to_run(const Gdb *gdb)
-{
-    return gdb->guest->qmp ? qmp_poll(gdb->guest->qmp).running : !gdb->found_paused;
 }
 
 bool gdb_connect(Guest *guest, const char *address, GError **error)
@@ -420,12 +428,13 @@ bool gdb_connect(Guest *guest, const char *address, GError **error)
         return true;
     Gdb *gdb = new_client(guest);
     g_autoptr(Sleepers) sleepers = sleepers_note(guest->qmp ? 0 : guest->pid);
-    if (is_believed_to_run(gdb))
+    QmpState before = guest->qmp ? qmp_poll(guest->qmp) : (QmpState){.running = true};
+    if (before.running)
         begin_pause(gdb);
     gdb->socket = guard_connect_gdb(guest->guard, address, error);
     if (!gdb->socket)
         disown_pause(gdb);
-    if (!gdb->socket || !greet(gdb, sleepers, error)) {
+    if (!gdb->socket || !greet(gdb, sleepers, before.stops, error)) {
         gdb_close(gdb);
         return false;
     }
@@ -463,7 +472,7 @@ bool gdb_reconnect(Gdb *gdb)
         guest_process_has_ended(guest))
         return gdb->reconnected;
     gdb->broken = true;
-    if (is_believed_to_run(gdb))
+    if (guest->qmp ? qmp_poll(guest->qmp).running : !gdb->found_paused)
         guard_mark_paused(guest->guard);
     g_autoptr(Socket) fresh = guard_connect_gdb(guest->guard, gdb->socket->address, NULL);
     if (!fresh)
