@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness import bare, truth
-from harness.files import BUILD
+from harness import bare, sampling, truth
 
 STUBS = {
     "bare": (),
@@ -19,20 +18,26 @@ CASES = [
     *((arch, "cfi", "false-cfi", "gdb") for arch in ("x86_64", "i386", "aarch64", "riscv64")),
     ("x86_64", "fp", "opaque", "qmp"),
 ]
+SAMPLES = {"plugin": 1500, "gdb": 400, "qmp": 60}
+
+
+def in_handlers(stacks):
+    return {stack: count for stack, count in stacks.items() if "fault_handle" in stack}
+
+
+def depths(stacks):
+    return {stack.count("fault_handle") for stack in in_handlers(stacks)}
 
 
 @pytest.mark.parametrize("arch, variant, stub, sampler", CASES)
 def test_nested_faults_reach_the_root(boot, qprof, arch, variant, stub, sampler):
     guest = bare.guest("nested", variant, arch, flags=STUBS[stub])
-    if sampler == "plugin":
-        machine = boot(guest, extra=("-plugin", BUILD / "qprof-plugin.so"))
-        pace = ("-d", 0.4)
-    else:
-        machine = boot(guest)
-        pace = ("-d", 0.8, "--max-pause", 70)
-    qprof.run("record", "-k", guest.elf, "--qmp", machine.qmp, "--sampler", sampler, *pace)
+    machine = boot(guest, extra=sampling.qemu_flags(qprof, sampler))
+    with sampling.recording(qprof, machine, sampler):
+        sampling.wait_for_report(qprof, lambda report: (
+            report["samples"]["total"] >= SAMPLES[sampler] and len(depths(qprof.folded())) >= 2
+        ))
     stacks = qprof.folded()
-    handling = {stack: count for stack, count in stacks.items() if "fault_handle" in stack}
-    assert {stack.count("fault_handle") for stack in handling} == {1, 2}, stacks
-    assert truth.true_share("nested", handling) >= 0.97, stacks
+    assert depths(stacks) == {1, 2}, stacks
+    assert truth.true_share("nested", in_handlers(stacks)) >= 0.97, stacks
     assert truth.true_share("nested", stacks) >= 0.9, stacks
