@@ -12,7 +12,8 @@
 #define TICK_PATIENCE_NS (5 * NS_PER_SECOND)
 
 typedef struct {
-    GArray *ticks; // those that wait for a capture, oldest first
+    GArray *ticks; // oldest first
+    guint settled; // the ticks from here on wait for a capture
     Stack halt;    // where it last halted; of depth 0 if unknown
     SampleKind halt_kind;
 } PluginCpu;
@@ -112,10 +113,9 @@ static void deliver_halted(PluginSampler *plugin, const Tick *tick)
 static void settle_ticks(PluginSampler *plugin, uint32_t index, const Capture *capture,
                          Stack *running, int64_t now_ns)
 {
-    GArray *ticks = plugin->cpus[index].ticks;
-    guint done = 0;
-    for (; done < ticks->len; done++) {
-        const Tick *tick = &g_array_index(ticks, Tick, done);
+    PluginCpu *cpu = &plugin->cpus[index];
+    for (; cpu->settled < cpu->ticks->len; cpu->settled++) {
+        const Tick *tick = &g_array_index(cpu->ticks, Tick, cpu->settled);
         if (capture && tick->time_ns > capture->time_ns)
             break;
         if (tick->state != TICK_RUNNING)
@@ -129,7 +129,11 @@ static void settle_ticks(PluginSampler *plugin, uint32_t index, const Capture *c
         else
             break;
     }
-    g_array_remove_range(ticks, 0, done);
+    // Moving a backlog up for every capture would take longer than the backlog took to build.
+    if (cpu->settled >= cpu->ticks->len / 2) {
+        g_array_remove_range(cpu->ticks, 0, cpu->settled);
+        cpu->settled = 0;
+    }
 }
 
 static void take_capture(PluginSampler *plugin, uint32_t index, size_t size)
@@ -205,7 +209,7 @@ static void set_active(Sampler *sampler, bool active)
     // Ticks that still wait fell after the guest was paused.
     read_ticks(plugin);
     for (uint32_t cpu = 0; active && cpu < plugin->cpu_count; cpu++)
-        g_array_set_size(plugin->cpus[cpu].ticks, 0);
+        plugin->cpus[cpu].settled = plugin->cpus[cpu].ticks->len;
     atomic_store(&plugin->channel->active, active);
     send(plugin->link, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
