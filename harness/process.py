@@ -84,8 +84,9 @@ class Process:
     ) -> None:
         self.command = [str(word) for word in command]
         # setpriv keeps the pid, and has the kernel end the child should this process be killed.
+        # env undoes a shell's ignoring of SIGINT and SIGQUIT in its background jobs.
         self._child = subprocess.Popen(
-            ["setpriv", "--pdeathsig", "KILL", *self.command],
+            ["/usr/bin/env", "--default-signal", "setpriv", "--pdeathsig", "KILL", *self.command],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
             cwd=cwd, env={**os.environ, **(env or {})}, start_new_session=True,
         )

@@ -11,7 +11,7 @@ SUBJECT = "shares_subject"
 
 def record(qprof, boot, workload, name):
     machine = boot(bare.guest(workload), "10.0", extra=sampling.qemu_flags(qprof, "plugin"))
-    sampling.record_samples(qprof, machine, "plugin", 6000)
+    sampling.record_samples(qprof, machine, "plugin", 20000)
     machine.owner.execute("stop")
     qprof.data.rename(qprof.folder / name)
 

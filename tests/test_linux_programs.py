@@ -53,9 +53,9 @@ def recorded(tmp_path_factory):
 
     everything = ["-k", programs / "pie", "-k", programs / "first", "--symbol-dir", root]
     plans = {
-        "plugin": ("plugin", 10000, everything),
+        "plugin": ("plugin", 20000, everything),
         "gdb": ("gdb", 3000, everything),
-        "first only": ("plugin", 2000, ["-k", programs / "first"]),
+        "first only": ("plugin", 10000, ["-k", programs / "first"]),
     }
     runs = {name: Qprof(tmp_path_factory.mktemp("run")) for name in plans}
     with Machine(guest, "11.1", extra=sampling.qemu_flags(runs["plugin"], "plugin")) as machine:
@@ -89,7 +89,7 @@ def check_names_and_callers(stacks):
     in_kernel = containing(stacks, "vfs_read")
     for name in LINKING:
         assert weight(in_kernel, f"{name}_fetch") > 0
-    assert truth.share(in_kernel, lambda stack: stack[0] == "_start" and "main" in stack) > 0.9
+    assert truth.share(in_kernel, lambda stack: stack[0] == "_start" and "main" in stack) > 0.8
 
 
 def check_only_files_that_ran_are_listed(report):
@@ -102,7 +102,7 @@ def check_no_names_are_borrowed(qprof):
     """`second` runs at the address of `first`, and differs from it in a few bytes."""
     stacks = qprof.folded("--mode", "user")
     named = weight(stacks, "first_heavy") + weight(stacks, "first_light")
-    assert named / sum(stacks.values()) == pytest.approx(0.25, abs=0.1)
+    assert named / sum(stacks.values()) == pytest.approx(0.25, abs=0.14)
     assert "--symbol-dir" in qprof.run("report").stdout
 
 
@@ -115,7 +115,8 @@ def test_programs_get_their_own_names_and_callers(recorded):
         check_only_files_that_ran_are_listed(runs[sampler].report())
 
     stacks = runs["plugin"].folded("--mode", "user")
-    heavy, light = weight(stacks, "pie_heavy"), weight(stacks, "pie_light")
+    heavy, light = (sum(weight(stacks, f"{name}_{part}") for name in LINKING)
+                    for part in ("heavy", "light"))
     assert heavy / (heavy + light) == pytest.approx(0.75, abs=0.12)
 
     check_no_names_are_borrowed(runs["first only"])

@@ -12,8 +12,9 @@ import time
 
 import pytest
 
-from harness import bare, truth
+from harness import bare, sampling, truth
 from harness.qemu import VERSIONS
+from harness.waiting import wait_until
 
 # How qprof reaches the guest. Over TCP it cannot tell QEMU's process, and so reads memory through
 # the socket.
@@ -55,13 +56,6 @@ def debugger(machine):
         yield client
         client.resume()
     wait_until(lambda: stub_of(machine).startswith("disconnected:"))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def devices_of(machine):
@@ -109,6 +103,12 @@ def finish(recording):
     assert recording.wait() == 0, recording.stderr.text
 
 
+def record_a_few(qprof, *arguments):
+    with qprof.start(*arguments, "--max-pause", 50) as recording:
+        sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] >= 24)
+        finish(recording)
+
+
 def assert_true_recursion(qprof, *filters):
     stacks = qprof.folded(*filters)
     assert sum(stacks.values()) >= 3
@@ -120,7 +120,7 @@ def assert_true_recursion(qprof, *filters):
 @pytest.mark.parametrize("way", WAYS)
 def test_every_vcpu_gets_true_stacks(boot, qprof, way, version):
     machine = boot_for(boot, way, "recursion", version, smp=2)
-    qprof.run(*record(machine, way, "-d", 1, "--max-pause", 50))
+    record_a_few(qprof, *record(machine, way))
     assert qprof.report()["sampler"] == way[:3]
     for cpu in (0, 1):
         assert_true_recursion(qprof, "-C", cpu)
@@ -178,7 +178,7 @@ def hide_physical_mode(data):
 def test_a_stub_without_physical_reads_gives_stacks(boot, qprof):
     machine = boot_for(boot, "gdb-alone", "recursion", smp=2)
     with relay(machine, hide_physical_mode) as arguments:
-        qprof.run(*arguments, "-d", 1, "--max-pause", 50)
+        record_a_few(qprof, *arguments)
     assert_true_recursion(qprof)
 
 
@@ -226,7 +226,7 @@ def test_the_owners_free_stub_is_used_and_left_listening(boot, qprof, kind):
     }
     machine = boot_for(boot, "gdb", "recursion", gdb=kind == "unix", extra=flags[kind])
     before = devices_of(machine)
-    qprof.run(*record(machine, "gdb", "-d", 0.5))
+    record_a_few(qprof, *record(machine, "gdb"))
     assert_true_recursion(qprof)
     wait_until(lambda: devices_of(machine) == before)
 
@@ -263,7 +263,7 @@ def test_the_stubs_modes_are_coped_with_and_kept(boot, qprof, version, physical)
         if physical == "1":
             client.ask("qSupported:multiprocess+")
         thread = client.ask("qfThreadInfo")
-    qprof.run(*record(machine, "gdb-alone", "-d", 0.5, "--max-pause", 50))
+    record_a_few(qprof, *record(machine, "gdb-alone"))
     assert_true_recursion(qprof, "-C", 1)
     with debugger(machine) as client:
         assert client.ask("qqemu.PhyMemMode") == physical

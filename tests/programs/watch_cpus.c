@@ -11,7 +11,7 @@
 
 typedef struct {
     unsigned undecoded, kernel, user, halted, halt_unknown, mmu_unknown;
-    CpuState last;
+    uint64_t pc, root; // the latest; firmware runs without a root
 } Tally;
 
 static void count(const Guest *guest, const CpuFinder *finder, unsigned cpu, Tally *tallies)
@@ -31,7 +31,8 @@ static void count(const Guest *guest, const CpuFinder *finder, unsigned cpu, Tal
     tally->halted += state.halted;
     tally->user += !state.halted && state.user;
     tally->kernel += !state.halted && !state.user;
-    tally->last = state;
+    tally->pc = state.pc;
+    tally->root = state.space ? state.space : tally->root;
 }
 
 static void print(const CpuFinder *finder, const Tally *tallies, int64_t paused_ns)
@@ -44,7 +45,7 @@ static void print(const CpuFinder *finder, const Tally *tallies, int64_t paused_
                "\"halt_unknown\": %u, \"mmu_unknown\": %u, \"pc\": %" PRIu64 ", \"root\": %" PRIu64
                "}",
                cpu ? ", " : "", tally->undecoded, tally->kernel, tally->user, tally->halted,
-               tally->halt_unknown, tally->mmu_unknown, tally->last.pc, tally->last.space);
+               tally->halt_unknown, tally->mmu_unknown, tally->pc, tally->root);
     }
     puts("]}");
 }
