@@ -15,10 +15,10 @@ from harness.fuzz_seeds import SEEDS
 FOLDER = BUILD / "fuzz"
 # The sources that each target instruments. Whatever else it calls comes from the ordinary build.
 SOURCES = {
-    "recording": [
-        "recording/piece.c", "profile/*.c", "base/text.c", "export/*.c", "page/*.c",
-        "view/annotation*.c", "view/code_*.c", "view/diff_*.c", "view/labels.c", "view/report*.c",
-        "view/summary.c",
+    "recording": ["recording/piece.c", "profile/load*.c", "profile/profile.c", "base/text.c"],
+    "views": [
+        "profile/*.c", "base/text.c", "export/*.c", "page/*.c", "view/annotation*.c",
+        "view/code_*.c", "view/diff_*.c", "view/labels.c", "view/report*.c", "view/summary.c",
     ],
     "gdb_packet": ["qemu/gdb_packet.c"],
     "target_xml": ["qemu/target_xml.c"],

@@ -77,12 +77,15 @@ CODE = [
 
 MAP = "c0001000 T _stext\nc0001040 t a::b(int)\nc0001080 T _etext\nc0002000 D data\n"
 
+RECORDINGS = [
+    stored.recording(1),
+    recording("plugin", "instructions"),
+    recording("gdb", "time", "55 ec 8b07 7402 e8f5ffffff 90 90 90 5d c3"),
+]
+
 SEEDS = {
-    "recording": [
-        stored.recording(1),
-        recording("plugin", "instructions"),
-        recording("gdb", "time", "55 ec 8b07 7402 e8f5ffffff 90 90 90 5d c3"),
-    ],
+    "recording": RECORDINGS,
+    "views": RECORDINGS,
     "gdb_packet": [b"+" + packet(b"T05thread:01;") + packet(b"0*,4142") + packet(b"l}\x03}]")],
     "target_xml": [
         b'<?xml version="1.0"?><!DOCTYPE target SYSTEM "t.dtd"><target>'

@@ -6,7 +6,7 @@ from harness import fuzz
 
 RUNS = 10000
 # These do much with each input: every view, or thousands of steps round a loop.
-FEWER_RUNS = {"recording": 1500, "code": 1500}
+FEWER_RUNS = {"views": 1500, "code": 1500}
 
 
 @pytest.mark.timeout(600)  # The views take long to compile with sanitizers.
