@@ -22,11 +22,13 @@ class Relay:
     """Serves one client after another at `path`, as QEMU does. Use it in a `with` block.
 
     It runs in the process that started QEMU, so qprof can still tell QEMU's pid.
+    What a client sends passes through `edit`.
     """
 
-    def __init__(self, target: Path) -> None:
+    def __init__(self, target: Path, edit: Callable[[bytes], bytes] = bytes) -> None:
         self.path = target.with_name(f"{target.name}-relay")
         self._target = target
+        self._edit = edit
         self._armed: tuple[Fault, bytes, Callable[[], bool]] | None = None
         self._struck = threading.Event()
         self._flowing = threading.Event()
@@ -76,7 +78,7 @@ class Relay:
             if not (data := source.recv(65536)):
                 return False
             if source is client:
-                qemu.sendall(sent := data)
+                qemu.sendall(sent := self._edit(data))
             else:
                 # What a client sent before it left still gets through.
                 with contextlib.suppress(ConnectionError):

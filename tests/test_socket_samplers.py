@@ -4,16 +4,15 @@ import contextlib
 import os
 import random
 import re
-import select
 import signal
 import socket
-import threading
 import time
 
 import pytest
 
 from harness import bare, sampling, truth
 from harness.qemu import VERSIONS
+from harness.relay import Relay
 from harness.waiting import wait_until
 
 # How qprof reaches the guest. Over TCP it cannot tell QEMU's process, and so reads memory through
@@ -152,22 +151,9 @@ def test_a_vcpu_that_is_added_is_sampled(boot, qprof, way):
 
 @contextlib.contextmanager
 def relay(machine, edit):
-    """A socket that leads to the gdbstub, and passes what qprof sends through `edit`."""
-    path = machine.folder / "relay"
-
-    def serve():
-        with listener.accept()[0] as near, socket.socket(socket.AF_UNIX) as far:
-            far.connect(str(machine.gdb))
-            with contextlib.suppress(ConnectionError):
-                while data := (ready := select.select([near, far], [], [])[0][0]).recv(65536):
-                    if ready is near:
-                        far.sendall(edit(data))
-                    else:
-                        near.sendall(data)
-
-    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        yield ("record", "-k", machine.guest.elf, "--gdb", path)
+    """The arguments to record through a proxy that edits what qprof sends to the gdbstub."""
+    with Relay(machine.gdb, edit) as proxy:
+        yield ("record", "-k", machine.guest.elf, "--gdb", proxy.path)
 
 
 def hide_physical_mode(data):
@@ -278,7 +264,6 @@ def assert_never_resumed(machine, qprof, way):
     assert not machine.owner.events
 
 
-# With a gdbstub alone, later versions give no sign that the guest was paused before connecting.
 @pytest.mark.parametrize(
     "way, version",
     [*((way, version) for way in ("gdb", "qmp") for version in VERSIONS), ("gdb-alone", "7.2")],

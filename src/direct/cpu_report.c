@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "qemu/gdb.h"
 #include "qemu/gdb_packet.h"
-#include "qemu/guard.h"
+#include "qemu/pause.h"
 #include "qemu/qmp.h"
 #include "qemu/register_dump.h"
 
@@ -95,35 +95,24 @@ static void parse_dump(const Stop *stop)
     }
 }
 
+static bool read_by_qmp(Stop *stop, GError **error)
+{
+    stop->dump = qmp_hmp(stop->guest->qmp, QMP_ANY_CPU, DUMP_COMMAND, error);
+    if (stop->dump)
+        read_windows(stop);
+    return stop->dump != NULL;
+}
+
 static bool stop_by_qmp(Stop *stop, int64_t *paused_ns, GError **error)
 {
-    Guest *guest = stop->guest;
-    bool paused_by_us = false;
-    bool answered = true;
-    if (guest_poll(guest) == GUEST_RUNNING) {
-        // A STOP event that comes before this reply is the owner's.
-        qmp_queue(guest->qmp, "query-status", NULL);
-        qmp_queue(guest->qmp, "stop", NULL);
-        guard_mark_paused(guest->guard);
-        json_object_put(qmp_result(guest->qmp, NULL));
-        int64_t start_ns = clock_now_ns();
-        answered = qmp_result_stop(guest->qmp, &paused_by_us, error);
-        if (answered && (stop->dump = qmp_hmp(guest->qmp, QMP_ANY_CPU, DUMP_COMMAND, error)))
-            read_windows(stop);
-        if (answered && !paused_by_us) {
-            guard_mark_resumed(guest->guard);
-            return stop->dump != NULL;
-        }
-        g_autoptr(json_object) resumed =
-            qmp_execute(guest->qmp, "cont", NULL, stop->dump ? error : NULL);
-        if (resumed)
-            guard_mark_resumed(guest->guard);
-        *paused_ns += clock_now_ns() - start_ns;
-        return stop->dump && resumed;
-    }
-    stop->dump = qmp_hmp(guest->qmp, QMP_ANY_CPU, DUMP_COMMAND, error);
-    read_windows(stop);
-    return stop->dump != NULL;
+    if (guest_poll(stop->guest) != GUEST_RUNNING)
+        return read_by_qmp(stop, error);
+    Pause pause = pause_queue(stop->guest);
+    bool fine = pause_await(&pause, error) && read_by_qmp(stop, error);
+    fine = pause_end(&pause, fine ? error : NULL) && fine;
+    if (pause.ours)
+        *paused_ns += clock_now_ns() - pause.start_ns;
+    return fine;
 }
 
 // The stub's name for a register that the dump may lack; NULL if there is no such register.
