@@ -19,8 +19,9 @@ typedef struct {
     Load load;
     Claim claim; // the same for all its pages. It counts no equal bytes, so a file with code wins
     bool paged;
-    double evidence;   // of the pages that fit
-    GHashTable *pages; // those
+    double evidence;       // of the pages that fit
+    GHashTable *pages;     // those
+    GHashTable *addresses; // theirs
 } Candidate;
 
 struct MapPlacer {
@@ -39,6 +40,7 @@ static void candidate_free(void *data)
 {
     Candidate *candidate = data;
     g_hash_table_unref(candidate->pages);
+    g_hash_table_unref(candidate->addresses);
     g_free(candidate);
 }
 
@@ -91,7 +93,9 @@ static void count_page(const MapPlacer *placer, Candidate *candidate, const Page
         return;
     }
     candidate->load.matching_pages++;
-    candidate->evidence += fit.evidence;
+    // A page that was patched comes again, and proves nothing new.
+    if (g_hash_table_add(candidate->addresses, (void *)&shape->page->address))
+        candidate->evidence += fit.evidence;
     g_hash_table_add(candidate->pages, (void *)shape->page);
 }
 
@@ -106,7 +110,8 @@ static void consider(MapPlacer *placer, const CodePage *page, uint64_t offset)
     *candidate = (Candidate){.load = {.offset = offset, .space = page->space},
                              .claim = {.load = &candidate->load},
                              .paged = page->paged,
-                             .pages = g_hash_table_new(NULL, NULL)};
+                             .pages = g_hash_table_new(NULL, NULL),
+                             .addresses = g_hash_table_new(g_int64_hash, g_int64_equal)};
     g_ptr_array_add(placer->candidates, candidate);
     for (unsigned i = 0; i < placer->shapes->len; i++)
         count_page(placer, candidate, placer->shapes->pdata[i]);

@@ -131,13 +131,13 @@ static unsigned sweep_instruction(PageShape *shape, Sweep *sweep, unsigned at)
 
 static void measure_entry_shares(PageShape *shape)
 {
-    unsigned entries[SHAPE_ALIGNMENTS] = {0};
-    unsigned known[SHAPE_ALIGNMENTS] = {0};
+    unsigned entries[SHAPE_RESIDUES] = {0};
+    unsigned known[SHAPE_RESIDUES] = {0};
     for (unsigned at = 0; at < PAGE_BYTES; at++) {
-        entries[shape_alignment(at)] += shape->spots[at] == SPOT_ENTRY;
-        known[shape_alignment(at)] += shape->spots[at] != SPOT_UNKNOWN;
+        entries[at % SHAPE_RESIDUES] += shape->spots[at] == SPOT_ENTRY;
+        known[at % SHAPE_RESIDUES] += shape->spots[at] != SPOT_UNKNOWN;
     }
-    for (unsigned i = 0; i < SHAPE_ALIGNMENTS; i++)
+    for (unsigned i = 0; i < SHAPE_RESIDUES; i++)
         shape->entry_share[i] = (entries[i] + 1.0) / (known[i] + 1.0);
 }
 

@@ -12,7 +12,8 @@ typedef enum {
     SPOT_UNKNOWN,
 } Spot;
 
-#define SHAPE_ALIGNMENTS 5 // 1, 2, 4, 8 and 16 bytes
+// Functions are aligned, and begin alike, so the chance of an entry differs with each remainder.
+#define SHAPE_RESIDUES 16
 
 typedef struct {
     uint64_t site;
@@ -23,19 +24,14 @@ typedef struct {
     const CodePage *page;
     GArray *calls;   // a ShapeCall for each distinct target of a direct call
     GArray *entries; // the likeliest starts of functions in the page, as uint64_t
-    // Of the addresses with each shape_alignment(), the share that are SPOT_ENTRY.
-    double entry_share[SHAPE_ALIGNMENTS];
+    // Of the addresses with each remainder, the share that are SPOT_ENTRY.
+    double entry_share[SHAPE_RESIDUES];
     uint8_t spots[PAGE_BYTES];
 } PageShape;
 
 // The page is borrowed.
 PageShape *page_shape_new(const CodePage *page);
 void page_shape_free(PageShape *shape);
-
-static inline unsigned shape_alignment(uint64_t address)
-{
-    return __builtin_ctzll(address | 1U << (SHAPE_ALIGNMENTS - 1));
-}
 
 // Arm puts constants among its code and mixes two encodings, so some of what is decoded is noise.
 static inline bool shape_is_noisy(const PageShape *shape)

@@ -18,8 +18,8 @@ struct SymbolFitter {
     const SymbolTable *symbols;
     uint64_t *starts;                     // of functions, in the order of their PAGE_OFFSET()
     uint32_t first_start[PAGE_BYTES + 1]; // by PAGE_OFFSET()
-    // The chance that an address of each alignment starts a function.
-    double start_share[SHAPE_ALIGNMENTS];
+    // The chance that an address with each remainder starts a function.
+    double start_share[SHAPE_RESIDUES];
 };
 
 SymbolFitter *symbol_fitter_new(const CodeMap *code, const SymbolTable *symbols)
@@ -28,12 +28,12 @@ SymbolFitter *symbol_fitter_new(const CodeMap *code, const SymbolTable *symbols)
     fitter->code = code;
     fitter->symbols = symbols;
     fitter->starts = g_new(uint64_t, symbols->count);
-    double aligned[SHAPE_ALIGNMENTS] = {0};
+    double by_residue[SHAPE_RESIDUES] = {0};
     double bytes = 1;
     for (size_t i = 0; i < symbols->count; i++) {
         const Symbol *symbol = &symbols->symbols[i];
         fitter->first_start[PAGE_OFFSET(symbol->start)]++;
-        aligned[shape_alignment(symbol->start)]++;
+        by_residue[symbol->start % SHAPE_RESIDUES]++;
         bytes += (double)MIN(symbol->end - symbol->start, PAGE_BYTES);
     }
     for (unsigned i = 1; i <= PAGE_BYTES; i++)
@@ -42,10 +42,8 @@ SymbolFitter *symbol_fitter_new(const CodeMap *code, const SymbolTable *symbols)
         uint64_t start = symbols->symbols[i].start;
         fitter->starts[--fitter->first_start[PAGE_OFFSET(start)]] = start;
     }
-    for (unsigned i = 0; i < SHAPE_ALIGNMENTS; i++) {
-        unsigned spacing = 1U << MIN(i + 1, SHAPE_ALIGNMENTS - 1);
-        fitter->start_share[i] = MIN(1, (aligned[i] + 1) * spacing / bytes);
-    }
+    for (unsigned i = 0; i < SHAPE_RESIDUES; i++)
+        fitter->start_share[i] = MIN(1, (by_residue[i] + 1) * SHAPE_RESIDUES / bytes);
     return fitter;
 }
 
@@ -65,7 +63,7 @@ static void weigh_calls(const SymbolFitter *fitter, const PageShape *shape, uint
         const Symbol *callee = symbol_table_find(fitter->symbols, target);
         if (callee && callee->function_start == target) {
             ++*hits;
-            fit->evidence -= log(fitter->start_share[shape_alignment(target)]);
+            fit->evidence -= log(fitter->start_share[target % SHAPE_RESIDUES]);
         } else if (callee && callee != symbol_table_find(fitter->symbols, call->site - offset)) {
             // Assembly may call a place in its own function, but not in another.
             misses++;
@@ -94,7 +92,7 @@ static void weigh_starts(const SymbolFitter *fitter, const PageShape *shape, uin
         if (spot == SPOT_ENTRY) {
             hits++;
             in_a_row = 0;
-            fit->evidence -= log(shape->entry_share[shape_alignment(at)]);
+            fit->evidence -= log(shape->entry_share[at % SHAPE_RESIDUES]);
         } else if (spot != SPOT_UNKNOWN) {
             bool split = spot == SPOT_INSIDE && !shape_is_noisy(shape);
             splits += split;

@@ -55,7 +55,7 @@ foreach name, sources : {
 endforeach
 
 # test_image_NAME.c for each name. They build their own ELF files as they run.
-foreach name : ['files', 'modules', 'names', 'placement']
+foreach name : ['files', 'maps', 'modules', 'names', 'placement']
   test('image_' + name, executable('test_image_' + name, 'test_image_' + name + '.c',
       'image_fixture.c', dependencies: [core, cmocka]),
     protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
