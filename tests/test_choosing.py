@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import socket
+import subprocess
 import sys
 import time
 
@@ -127,6 +128,13 @@ def test_default_images_are_the_elf_files_among_the_modules(run_qemu, qprof, gue
     assert [image["path"] for image in qprof.report()["images"]] == [str(guest.elf), str(module)]
 
 
+def pid_namespace():
+    """Without the right to make one, a user namespace lends it. A chroot allows none of those."""
+    plain = ["unshare", "--pid", "--kill-child", "--mount-proc", "--propagation=unchanged"]
+    allowed = subprocess.run([*plain, "true"], capture_output=True).returncode == 0
+    return plain if allowed else [*plain, "--map-root-user"]
+
+
 def record_without_target(qprof, guest, count):
     """In a pid namespace that holds `count` QEMUs, and hides all others."""
     sockets = [f"q{number}" for number in range(count)]
@@ -138,8 +146,7 @@ def record_without_target(qprof, guest, count):
                  "os.execvp(sys.argv[1], sys.argv[1:])")
         command = [sys.executable, "-c", spawn, *command]
     # The shell stays as the namespace's first process, whose end takes the QEMUs with it.
-    private = ["unshare", "--map-root-user", "--pid", "--kill-child", "--mount-proc",
-               "sh", "-c", '"$@"; exit', "-"]
+    private = [*pid_namespace(), "sh", "-c", '"$@"; exit', "-"]
     with Process([*private, *command], cwd=qprof.folder) as process:
         return process.wait(), process.stderr.text
 
