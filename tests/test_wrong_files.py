@@ -58,6 +58,12 @@ def make_efi(elf):
     return elf.with_name("efi").read_bytes()
 
 
+def linker_map(elf, linker):
+    subprocess.run(["clang", "-nostdlib", f"-fuse-ld={linker}", "-Wl,-Map=map", "-xassembler", "-"],
+                   cwd=elf.parent, input=LOADER, text=True, check=True)
+    return elf.with_name("map").read_bytes()
+
+
 def head_of_linux(arch):
     with (linux.folder(arch) / "vmlinuz").open("rb") as file:
         return file.read(65536)
@@ -76,6 +82,8 @@ KINDS = {
     "compressed with xz": lambda elf: lzma.compress(elf.read_bytes()),
     "compressed with bzip2": lambda elf: bz2.compress(elf.read_bytes()),
     "compressed with zstd": lambda elf: subprocess.check_output(["zstd", "-c", elf]),
+    "a linker's map": lambda elf: linker_map(elf, "bfd"),
+    "a linker's map, which qprof does not read": lambda elf: linker_map(elf, "lld"),
     "for another CPU": lambda elf: bare.build(arch="aarch64").read_bytes(),
 }
 

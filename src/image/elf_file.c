@@ -142,6 +142,11 @@ static bool fail_not_elf(const ElfFile *file, GError **error)
         return error_set(error, ERROR_FAILED, "%s is empty; build or copy it again", file->path);
     // A search through a tree has no use for the reason.
     const char *kind = error ? file_kind_describe(file->fd) : NULL;
+    if (error && file_kind_is_linker_map(file->fd))
+        return error_set(error, ERROR_FAILED,
+                         "%s is a linker's map, which qprof does not read; give the ELF "
+                         "file, or what `nm` prints for it",
+                         file->path);
     if (kind && g_str_has_prefix(kind, "compressed with"))
         return error_set(error, ERROR_FAILED,
                          "%s is %s; unpack it, or give the linker's output that it was made from",

@@ -38,6 +38,26 @@ static const struct {
     {MAGIC(0x1fe, "\x55\xaa"), "a disk image or a boot sector"},
 };
 
+bool file_kind_is_linker_map(int fd)
+{
+    // The sections with which GNU ld may begin, and lld's column heads.
+    static const char *const openings[] = {
+        "Archive member included",   "As-needed library included",
+        "Allocating common symbols", "Merging program properties",
+        "Discarded input sections",  "There are no discarded input",
+        "Memory Configuration",      "VMA  ",
+    };
+    char head[64] = {0};
+    if (pread(fd, head, sizeof head - 1, 0) <= 0)
+        return false;
+    g_strchug(head);
+    for (size_t i = 0; i < G_N_ELEMENTS(openings); i++) {
+        if (g_str_has_prefix(head, openings[i]))
+            return true;
+    }
+    return false;
+}
+
 const char *file_kind_describe(int fd)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(signatures); i++) {

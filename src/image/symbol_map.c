@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/sample.h"
+#include "image/file_kind.h"
 #include "image/map_text.h"
 
 #define MAX_FUNCTION_BYTES (256U << 10) // a wider gap between two symbols is a hole in the text
@@ -214,7 +215,10 @@ static bool looks_like_map(const char *path)
     bool is_elf = size == SELFMAG && memcmp(head, ELFMAG, SELFMAG) == 0;
     if (size == SELFMAG && !is_elf)
         size += fread(head + size, 1, SNIFFED_BYTES - size, file);
+    bool is_linkers = file_kind_is_linker_map(fileno(file));
     (void)fclose(file);
+    if (is_linkers)
+        return false;
     g_autoptr(GStringChunk) names = g_string_chunk_new(PAGE_BYTES);
     g_autoptr(GArray) lines = map_text_parse(head, size, names);
     return lines->len > 0;
