@@ -26,8 +26,7 @@ RUN_LENGTH = 0.19
 UNPROFILED_LENGTH = 0.08
 TIMING = "^timing:"
 DEMO_OFFSET = 0x2000200000
-READ_RANDOM = """
-dd if=/dev/random of=/dev/null count=1 status=none
+READ_RANDOM = linux.AWAIT_ENTROPY + """
 echo ready
 while dd if=/dev/urandom of=/dev/null bs=1M count=4 status=none; do echo read; done
 """

@@ -22,10 +22,11 @@ mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 """
 
+# The first read of random bytes spins in the scheduler, for longer on a busy host.
+AWAIT_ENTROPY = "dd if=/dev/random of=/dev/null count=1 status=none\n"
+
 # Kernel work of two kinds, in the background. $busy holds the processes.
-# The first read waits for the kernel to gather entropy, after which the work is steady.
-BUSY_ON_TWO_CPUS = """
-dd if=/dev/random of=/dev/null count=1 status=none
+BUSY_ON_TWO_CPUS = AWAIT_ENTROPY + """
 taskset 1 dd if=/dev/urandom of=/dev/null bs=1M & busy=$!
 taskset 2 dd if=/dev/zero of=/dev/null bs=1M & busy="$busy $!"
 """

@@ -78,7 +78,7 @@ def test_samples_lie_inside_the_demos_workload(qprof, demo, version, sampler):
 
 def test_linux_at_an_unknown_offset(qprof):
     script = "echo ready\nsync\ndd if=/dev/urandom of=/dev/null bs=1M count=16\nhostname done\n"
-    guest = linux.guest(script)
+    guest = linux.guest(linux.AWAIT_ENTROPY + script)
     qprof.run("record", "-k", guest.elf, "--start-at", "__x64_sys_sync", "--stop-at",
               "__x64_sys_sethostname", "--", *qemu.command(guest))
     assert mark_names(qprof) == ["start", "stop"]

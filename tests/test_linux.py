@@ -5,7 +5,7 @@ import pytest
 from harness import linux, sampling, truth
 from harness.qprof import Qprof
 
-READ_RANDOM = """
+READ_RANDOM = linux.AWAIT_ENTROPY + """
 grep ' _stext$' /proc/kallsyms
 echo ready
 taskset 1 dd if=/dev/urandom of=/dev/null bs=1M

@@ -7,7 +7,7 @@ import pytest
 
 from harness import linux, truth
 
-READ_RANDOM = """
+READ_RANDOM = linux.AWAIT_ENTROPY + """
 grep ' _stext$' /proc/kallsyms
 echo ready
 dd if=/dev/urandom of=/dev/null bs=1M

@@ -49,7 +49,7 @@ def recorded(tmp_path_factory):
     files = {f"bin/{name}": programs / name for name in LINKING}
     files |= {library: Path(library) for library in LIBRARIES}
     script = "".join(f"/bin/{name} &\n" for name in LINKING) + "sleep 1\necho ready\nwait"
-    guest = linux.guest(script, files, kernel_options="pti=on")
+    guest = linux.guest(linux.AWAIT_ENTROPY + script, files, kernel_options="pti=on")
 
     everything = ["-k", programs / "pie", "-k", programs / "first", "--symbol-dir", root]
     plans = {

@@ -100,10 +100,9 @@ def test_offsets_and_debug_files(boot, qprof, tmp_path):
     assert placed(qprof, "-k", debug)[0]["path"] == str(nearby)
 
 
-SAVE_KALLSYMS = """
+SAVE_KALLSYMS = linux.AWAIT_ENTROPY + """
 until [ -b /dev/nvme0n1 ]; do sleep 0.1; done
 dd if=/proc/kallsyms of=/dev/nvme0n1 obs=1M conv=fsync
-head -c 1 /dev/random > /dev/null  # waits until the kernel has gathered its entropy
 echo ready
 dd if=/dev/urandom of=/dev/null bs=1M
 """
