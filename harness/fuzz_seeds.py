@@ -57,9 +57,9 @@ def mtree(count: int, reply: str) -> bytes:
     return f'FlatView #0\r\n AS "memory", root: system\r\n{ranges}\nFlatView #1\f{reply}'.encode()
 
 
-def line_table(version: str, files: bytes) -> bytes:
+def line_table(version: str, files: bytes, advance: str = "05") -> bytes:
     header = bytes.fromhex("01 01 01 fb 0e 0d 000101010100000001000001") + files
-    program = bytes.fromhex("00 05 02 00100000 01 21 0305 0401 08 090001 0503 0220 000101")
+    program = bytes.fromhex(f"00 05 02 00100000 01 21 03{advance} 0401 08 090001 0503 0220 000101")
     unit = bytes.fromhex(version) + struct.pack("<I", len(header)) + header + program
     return struct.pack("<I", len(unit)) + unit
 
@@ -123,6 +123,7 @@ SEEDS = {
     ],
     "line_table": [
         line_table("0400", b"src\0\0a.c\0\1\0\0\0"),
+        line_table("0400", b"\0\0", advance="ff" * 9 + "00"),  # by 2**63 - 1 lines
         line_table("0500 0800", b"\1\1\x08\1src\0\2\1\x1f\2\x0f\1\4\0\0\0\0"),
     ],
     "symbol_map": [

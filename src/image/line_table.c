@@ -134,7 +134,7 @@ static void run_opcode(Machine *machine, Program *program)
         row->address += step * cursor_uleb(opcodes);
         break;
     case DW_LNS_advance_line:
-        row->line += cursor_sleb(opcodes);
+        row->line += (uint32_t)cursor_sleb(opcodes);
         break;
     case DW_LNS_set_file:
         row->file = cursor_uleb(opcodes);
