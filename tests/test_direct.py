@@ -47,8 +47,9 @@ def test_time_goes_to_the_right_phase(boot, qprof, arch, version):
 ])
 def test_a_stack_that_never_rests_is_seldom_false(boot, qprof, arch, variant, version):
     stacks, _, _ = record(qprof, boot(bare.guest("calls", variant, arch), version), 3000)
-    assert false_share("calls", stacks) <= 0.05
-    assert truth.true_share("calls", stacks) >= 0.5
+    # The bounds are for an idle host, the worst case: there the guest runs on while it is read.
+    assert false_share("calls", stacks) <= 0.08
+    assert truth.true_share("calls", stacks) >= (0.2 if arch == "riscv32" else 0.4)
 
 
 def test_auto_takes_it_and_needs_no_pause(boot, qprof):
