@@ -6,7 +6,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 from bench.measure import print_table
 from harness import linux, qemu, sampling
@@ -51,11 +50,6 @@ def record(qprof: Qprof, seconds: int) -> list[float]:
     return memory
 
 
-def whole_share(report: Any) -> str:
-    stacks = report["stacks"]
-    return f"{stacks['whole'] / (stacks['whole'] + sum(stacks['cut'].values())):.1%}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m bench.endurance", description=__doc__)
     parser.add_argument("--minutes", type=int, default=20, help="how long (default 20)")
@@ -68,11 +62,12 @@ def main() -> None:
         report = qprof.report()
         samples = report["samples"]
         due = round(report["seconds"] * RATE * CPUS)
-        first, last = qprof.report("--time", ",30"), qprof.report("--time", f"{seconds - 30},")
+        first, last = (sampling.whole_share(qprof.report("--time", span))
+                       for span in (",30", f"{seconds - 30},"))
         print_table(("Measure", "Result"), [
             ("Seconds", f"{report['seconds']:.1f}"),
             ("Samples due, taken and lost", f"{due:,}, {samples['total']:,}, {samples['lost']:,}"),
-            ("Whole stacks, first and last 30 s", f"{whole_share(first)}, {whole_share(last)}"),
+            ("Whole stacks, first and last 30 s", f"{first:.1%}, {last:.1%}"),
             ("Recorder's own MiB, at 30 s and at the end", f"{memory[30]:.0f}, {memory[-1]:.0f}"),
             ("File, MiB", f"{qprof.data.stat().st_size / 2**20:.1f}"),
         ])

@@ -50,7 +50,7 @@ def print_leaders(qprof: Qprof, machine: qemu.Machine, effort: Effort) -> None:
                 time.sleep(effort.seconds)
             report = qprof.report()
             shares[sampler] = sampling.self_shares(report)
-            whole[sampler] = report["stacks"]["whole"] / report["samples"]["selected"]
+            whole[sampler] = sampling.whole_share(report)
     leaders = dict.fromkeys(name for each in shares.values() for name in list(each)[:LEADERS])
     rows = [(name, *(f"{each.get(name, 0):.1%}" for each in shares.values())) for name in leaders]
     rows.append(("Whole stacks", *(f"{share:.1%}" for share in whole.values())))

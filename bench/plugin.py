@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from bench.measure import Effort, alternate, print_table, ratios, spread
 from harness import bare, demo, linux, qemu, sampling, truth
@@ -86,10 +85,6 @@ def started(qprof: Qprof, guest: qemu.Guest, sampler: str, effort: Effort) -> qe
     return qemu.Machine(guest, VERSION, extra=sampling.qemu_flags(qprof, sampler), limit=limit)
 
 
-def whole_share(report: Any) -> float:
-    return float(report["stacks"]["whole"] / report["samples"]["selected"])
-
-
 def cost_row(qprof: Qprof, workload: Workload, effort: Effort) -> tuple[str, ...]:
     with contextlib.ExitStack() as stack:
         plain, plugged = (
@@ -104,7 +99,7 @@ def cost_row(qprof: Qprof, workload: Workload, effort: Effort) -> tuple[str, ...
             # The first samples make qprof read the kernel's tables, which takes a core.
             plugged.take_turn(SETTLE_SECONDS)
             recording = relative_speeds(plain, plugged, effort)
-    whole = whole_share(qprof.report())
+    whole = sampling.whole_share(qprof.report())
     return workload.name, spread(loaded, ".2f"), spread(recording, ".2f"), f"{whole:.1%}"
 
 

@@ -62,6 +62,10 @@ def record_samples(qprof: Qprof, machine: qemu.Machine, sampler: str, count: int
         wait_for_report(qprof, lambda report: int(report["samples"]["total"]) >= count)
 
 
+def whole_share(report: Any) -> float:
+    return float(report["stacks"]["whole"] / report["samples"]["selected"])
+
+
 def self_shares(report: Any) -> dict[str, float]:
     """Each function's own share of a JSON report's samples, highest first."""
     shares: dict[str, float] = {}
