@@ -13,6 +13,10 @@ from harness.qprof import Qprof
 SOURCE = Path(__file__).parent / "programs" / "split.c"
 LINKING = {"pie": ["-static-pie"], "dynamic": [], "first": ["-static"], "second": ["-static"]}
 LIBRARIES = ["/lib/x86_64-linux-gnu/libc.so.6", "/lib64/ld-linux-x86-64.so.2"]
+# By whole names, since the kernel has a second_overflow and a dynamic_dname.
+PROGRAM_OF = {
+    f"{name}_{part}": name for name in (*LINKING, "never") for part in ("heavy", "light", "fetch")
+}
 
 
 def build(name, step, output, *flags):
@@ -83,7 +87,7 @@ def check_names_and_callers(stacks):
         own = containing(stacks, f"{name}_heavy")
         assert truth.share(own, lambda stack: stack[0] == "_start" and "main" in stack) > 0.9
     for stack in stacks:
-        assert len({frame.split("_")[0] for frame in stack} & {*LINKING, "never"}) <= 1
+        assert len({PROGRAM_OF[frame] for frame in stack if frame in PROGRAM_OF}) <= 1, stack
     assert weight(stacks, "never_heavy") == 0
 
     in_kernel = containing(stacks, "vfs_read")
