@@ -1,7 +1,8 @@
-"""A full disk, or a kill while a file is made, costs no earlier recording and leaves no litter."""
+"""A full disk, or a kill while a file is made, costs no earlier file and leaves no litter."""
 
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -72,6 +73,37 @@ def test_no_room_for_the_name(qprof, earlier):
 def test_a_full_device(qprof, earlier, command):
     assert "No space left" in qprof.run(*command, "-o", "/dev/full", status=1).stderr
     assert files_of(qprof) == earlier
+
+
+@pytest.mark.parametrize("disk_faults", [(), ("no-tmpfile",)], ids=["nameless", "named"])
+@pytest.mark.parametrize("command", [("export", "-fsvg"), ("html",), ("diff", "--html")])
+def test_a_result_replaces_another_only_once_it_is_whole(qprof, earlier, command, disk_faults):
+    result, link = qprof.folder / "result", qprof.folder / "link"
+    result.write_text("earlier")
+    result.chmod(0o640)
+    link.symlink_to(result.name)
+    ask_for(qprof, *disk_faults)
+    before = files_of(qprof)
+
+    limited = subprocess.run(
+        ["prlimit", "--fsize=100", qprof.program, *command, "-o", link],
+        cwd=qprof.folder, env=BAD_DISK, capture_output=True, text=True, timeout=60,
+    )
+    assert limited.returncode == 1 and "File too large; free some space" in limited.stderr
+    assert files_of(qprof) == before
+
+    qprof.run(*command, "-o", link, env=BAD_DISK)
+    assert result.read_text() == qprof.run(*command, "-o", "-").stdout
+    assert link.is_symlink() and result.stat().st_mode & 0o777 == 0o640
+    assert set(files_of(qprof)) == set(before)
+
+
+def test_a_result_keeps_its_hard_links(qprof, earlier):
+    result, other = qprof.folder / "result", qprof.folder / "other"
+    result.write_text("earlier")
+    os.link(result, other)
+    qprof.run("export", "-fsvg", "-o", result)
+    assert other.read_text() == qprof.run("export", "-fsvg").stdout
 
 
 def test_a_kill_while_the_recording_is_made(qprof, earlier):

@@ -1,5 +1,6 @@
 core_sources += files(
   'error.c',
+  'file_draft.c',
   'shared_memory.c',
   'text.c',
 )

@@ -1,11 +1,11 @@
 #include "export/export.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cmd/commands.h"
+#include "cmd/result_file.h"
 #include "cmd/view_options.h"
 #include "view/summary.h"
 
@@ -27,18 +27,13 @@ static bool refuse_terminal(const ExportFormat *format, GError **error)
 static bool write_file(const ExportFormat *format, const Selection *selection, const char *path,
                        GError **error)
 {
-    FILE *out = fopen(path, "we");
-    if (!out)
-        return error_set(error, ERROR_FAILED, "cannot create %s: %s", path, g_strerror(errno));
-    if (format->binary && isatty(fileno(out))) {
-        fclose(out);
-        return refuse_terminal(format, error);
-    }
-    format->write(selection, out);
-    bool failed = ferror(out);
-    if (fclose(out) != 0 || failed)
-        return error_set(error, ERROR_FAILED, "cannot write %s: %s", path, g_strerror(errno));
-    return true;
+    ResultFile file;
+    if (!result_file_open(&file, path, error))
+        return false;
+    if (format->binary && isatty(fileno(file.stream)))
+        return result_file_close(&file, error) && refuse_terminal(format, error);
+    format->write(selection, file.stream);
+    return result_file_close(&file, error);
 }
 
 static bool export(int argc, char **argv, GError **error)

@@ -19,6 +19,7 @@ command_sources += files(
   'qprofiler.c',
   'record.c',
   'report.c',
+  'result_file.c',
   'session_options.c',
   'symbolize.c',
   'top/annotated.c',

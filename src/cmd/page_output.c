@@ -1,11 +1,11 @@
 #include "cmd/page_output.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 
 #include "cmd/command.h"
+#include "cmd/result_file.h"
 #include "recording/format.h"
 
 #define DEFAULT_PATH "qprof.html"
@@ -60,14 +60,11 @@ bool page_output_check(const PageOutput *output, GError **error)
 
 static bool write_file(const char *path, const GString *page, GError **error)
 {
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return error_set(error, ERROR_FAILED, "cannot create %s: %s; choose another file with -o",
-                         path, g_strerror(errno));
-    bool written = fwrite(page->str, 1, page->len, file) == page->len;
-    if (fclose(file) != 0 || !written)
-        return error_set(error, ERROR_FAILED, "cannot write %s: %s", path, g_strerror(errno));
-    return true;
+    ResultFile file;
+    if (!result_file_open(&file, path, error))
+        return false;
+    fwrite(page->str, 1, page->len, file.stream);
+    return result_file_close(&file, error);
 }
 
 // The address goes where the command has %s, or else last.

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file_draft.h"
 #include "recording/piece.h"
 
 struct Output {
@@ -15,27 +16,10 @@ struct Output {
     PiecePacker *packer;
 };
 
-static const char *remedy(int cause)
-{
-    bool full = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
-    return full ? "free some space, or choose another file with -o" : "choose another file with -o";
-}
-
 static bool refuse(const char *path, int cause, GError **error)
 {
     return error_set(error, ERROR_FAILED, "cannot write the recording %s: %s; %s", path,
-                     g_strerror(cause), remedy(cause));
-}
-
-static bool is_written_in_place(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return false;
-    // /dev/stdout and its kin are links that may lead to a regular file, yet are not ours to move.
-    bool system_link = (g_str_has_prefix(path, "/dev/") || g_str_has_prefix(path, "/proc/")) &&
-                       g_file_test(path, G_FILE_TEST_IS_SYMLINK);
-    return !S_ISREG(status.st_mode) || system_link;
+                     g_strerror(cause), file_write_remedy(cause));
 }
 
 bool output_check_path(const char *path, GError **error)
@@ -45,7 +29,7 @@ bool output_check_path(const char *path, GError **error)
                          "the recording's file name is empty; give one with -o");
     if (g_file_test(path, G_FILE_TEST_IS_DIR) || g_str_has_suffix(path, "/"))
         return refuse(path, EISDIR, error);
-    if (is_written_in_place(path))
+    if (file_is_written_in_place(path))
         return access(path, W_OK) == 0 || refuse(path, errno, error);
 
     struct stat status;
@@ -95,35 +79,13 @@ static bool start_in_place(Output *output, const GPtrArray *pieces)
            output_append(output, pieces);
 }
 
-// The file that becomes the recording once its first pieces are written.
-typedef struct {
-    char *path;
-    bool nameless; // `path` leads to it through /proc, and a kill leaves nothing behind
-} Draft;
-
-static int open_draft(Draft *draft, const char *directory)
-{
-    int fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-    draft->path = g_strdup_printf("/proc/self/fd/%d", fd);
-    draft->nameless = fd >= 0 && access(draft->path, F_OK) == 0;
-    if (draft->nameless)
-        return fd;
-    if (fd >= 0)
-        close(fd);
-    g_free(draft->path);
-    draft->path = g_build_filename(directory, ".qprof-XXXXXX", NULL);
-    return g_mkstemp_full(draft->path, O_WRONLY | O_CLOEXEC, 0666);
-}
-
-static bool publish_draft(Output *output, const Draft *draft)
+static bool publish_draft(Output *output, FileDraft *draft)
 {
     g_autofree char *old = g_strconcat(output->path, ".old", NULL);
     bool moved = rename(output->path, old) == 0;
     if (!moved && errno != ENOENT)
         return succeeded(output, -1);
-    if (succeeded(output, draft->nameless ? linkat(AT_FDCWD, draft->path, AT_FDCWD, output->path,
-                                                   AT_SYMLINK_FOLLOW)
-                                          : rename(draft->path, output->path)))
+    if (succeeded(output, file_draft_publish(draft, output->path)))
         return true;
     // A full disk may have no room for the name.
     if (moved && output->failure != EEXIST)
@@ -133,14 +95,11 @@ static bool publish_draft(Output *output, const Draft *draft)
 
 static bool start_beside(Output *output, const GPtrArray *pieces)
 {
-    g_autofree char *directory = g_path_get_dirname(output->path);
-    Draft draft;
-    output->fd = open_draft(&draft, directory);
+    FileDraft draft;
+    output->fd = file_draft_open(&draft, output->path);
     bool started = succeeded(output, output->fd) && output_append(output, pieces) &&
                    publish_draft(output, &draft);
-    if (!started && output->fd >= 0 && !draft.nameless)
-        unlink(draft.path);
-    g_free(draft.path);
+    file_draft_clear(&draft);
     return started;
 }
 
@@ -150,7 +109,8 @@ Output *output_create(const char *path, const GPtrArray *pieces, GError **error)
         return NULL;
     Output *output = g_new(Output, 1);
     *output = (Output){.path = g_strdup(path), .fd = -1, .packer = piece_packer_new()};
-    if (is_written_in_place(path) ? start_in_place(output, pieces) : start_beside(output, pieces))
+    if (file_is_written_in_place(path) ? start_in_place(output, pieces)
+                                       : start_beside(output, pieces))
         return output;
     refuse(path, output->failure, error);
     output_close(output, NULL);
@@ -166,7 +126,7 @@ bool output_close(Output *output, GError **error)
         error_set(error, ERROR_FAILED,
                   "cannot write any more of the recording %s: %s. What was written can still be "
                   "viewed; for a whole recording, %s",
-                  output->path, g_strerror(failure), remedy(failure));
+                  output->path, g_strerror(failure), file_write_remedy(failure));
     piece_packer_free(output->packer);
     g_free(output->path);
     g_free(output);
