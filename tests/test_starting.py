@@ -182,6 +182,15 @@ def test_killing_qprof_ends_the_command(qprof, guest, started, during):
         wait_until(lambda: not process.session_pids())
 
 
+@pytest.mark.parametrize("manner", ["", "trap '' TERM;"], ids=["obedient", "stubborn"])
+def test_a_build_that_keeps_starting_processes_is_ended_whole(qprof, manner):
+    script = manner + "for n in $(seq 400); do sleep 60 & echo started $n; sleep 0.003; done; wait"
+    with qprof.start("record", "--", "sh", "-c", script) as process:
+        process.stdout.wait_for("^started 100")
+        process.send_signal(signal.SIGKILL)
+        wait_until(lambda: not process.session_pids())
+
+
 class Console:
     """`qprof record -- COMMAND` on a terminal of its own."""
 

@@ -107,20 +107,20 @@ static void undo_qmp(const GuardState *state, Socket *qmp, Socket *gdb)
         give_back_gdbstub(gdb, qmp);
 }
 
-static void end_processes(const GArray *processes)
+// Leaves in the array those that are still alive after a while.
+static void signal_families(GArray *processes, int signal_number)
 {
-    for (guint i = 0; i < processes->len; i++) {
-        process_signal(g_array_index(processes, Process, i), SIGTERM);
+    process_freeze_families(processes);
+    for (guint i = 0; i < processes->len; i++)
+        process_signal(g_array_index(processes, Process, i), signal_number);
+    for (guint i = 0; i < processes->len; i++)
         process_signal(g_array_index(processes, Process, i), SIGCONT);
-    }
     int patience_ms = TERM_PATIENCE_MS;
-    for (guint i = 0; i < processes->len; i++) {
-        Process process = g_array_index(processes, Process, i);
-        if (!process_await_end(process, patience_ms)) {
-            process_signal(process, SIGKILL);
-            process_await_end(process, TERM_PATIENCE_MS);
+    for (guint i = processes->len; i-- > 0;) {
+        if (process_await_end(g_array_index(processes, Process, i), patience_ms))
+            g_array_remove_index(processes, i);
+        else
             patience_ms = 0;
-        }
     }
 }
 
@@ -128,9 +128,10 @@ static void end_with_descendants(Process process)
 {
     if (!process_is_alive(process))
         return;
-    g_autoptr(GArray) processes = process_descendants(process.pid);
-    g_array_prepend_val(processes, process);
-    end_processes(processes);
+    g_autoptr(GArray) processes = g_array_new(false, false, sizeof(Process));
+    g_array_append_val(processes, process);
+    signal_families(processes, SIGTERM);
+    signal_families(processes, SIGKILL);
 }
 
 static void end_command(const GuardState *state, Socket *qmp)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define END_CHECK_MS 2
+#define MAX_FREEZE_ROUNDS 20 // another user's process cannot be stopped, and may fork for ever
 
 // Fields of /proc/PID/stat, counted from the one after the name.
 enum {
@@ -109,22 +110,52 @@ GArray *process_list(void)
     return processes;
 }
 
-GArray *process_descendants(pid_t ancestor)
+// Moves the descendants of all that are in `family` from `statuses` to its end.
+static void gather_descendants(GArray *family, GArray *statuses)
 {
-    g_autoptr(GArray) statuses = read_all_statuses();
-    GArray *found = g_array_new(false, false, sizeof(Process));
-    pid_t parent = ancestor;
-    for (guint next = 0; parent > 0; next++) {
-        for (guint i = 0; i < statuses->len; i++) {
+    for (guint next = 0; next < family->len; next++) {
+        pid_t parent = g_array_index(family, Process, next).pid;
+        for (guint i = 0; parent > 0 && i < statuses->len; i++) {
             Status *status = &g_array_index(statuses, Status, i);
             if (status->parent == parent) {
-                g_array_append_val(found, status->process);
+                g_array_append_val(family, status->process);
                 status->parent = 0;
             }
         }
-        parent = next < found->len ? g_array_index(found, Process, next).pid : 0;
     }
-    return found;
+}
+
+GArray *process_descendants(pid_t ancestor)
+{
+    g_autoptr(GArray) statuses = read_all_statuses();
+    GArray *family = g_array_new(false, false, sizeof(Process));
+    g_array_append_vals(family, &(Process){ancestor}, 1);
+    gather_descendants(family, statuses);
+    return g_array_remove_index(family, 0);
+}
+
+static bool holds(const GArray *processes, pid_t pid)
+{
+    for (guint i = 0; i < processes->len; i++) {
+        if (g_array_index(processes, Process, i).pid == pid)
+            return true;
+    }
+    return false;
+}
+
+void process_freeze_families(GArray *processes)
+{
+    guint frozen = 0;
+    for (int round = 0; frozen < processes->len && round < MAX_FREEZE_ROUNDS; round++) {
+        while (frozen < processes->len)
+            process_signal(g_array_index(processes, Process, frozen++), SIGSTOP);
+        g_autoptr(GArray) statuses = read_all_statuses();
+        for (guint i = 0; i < statuses->len; i++) {
+            Status *status = &g_array_index(statuses, Status, i);
+            status->parent = holds(processes, status->process.pid) ? 0 : status->parent;
+        }
+        gather_descendants(processes, statuses);
+    }
 }
 
 bool process_is_mine(pid_t pid)

@@ -29,6 +29,10 @@ bool process_await_end(Process process, int timeout_ms);
 GArray *process_list(void);
 GArray *process_descendants(pid_t ancestor);
 
+// Adds their descendants to an array of living processes, and suspends them all, so that none
+// starts another that the array would lack.
+void process_freeze_families(GArray *processes);
+
 bool process_is_mine(pid_t pid);
 bool process_has_thread(pid_t pid, pid_t thread);
 
