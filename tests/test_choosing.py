@@ -135,12 +135,12 @@ def pid_namespace():
     return plain if allowed else [*plain, "--map-root-user"]
 
 
-def record_without_target(qprof, guest, count):
+def record_without_target(qprof, guest, count, smp=1):
     """In a pid namespace that holds `count` QEMUs, and hides all others."""
     sockets = [f"q{number}" for number in range(count)]
     command = ["sh", "-c", AFTER_SOCKETS, "-", *sockets, "--", qprof.program, "record", *BRIEFLY]
     for path in sockets:
-        start = [*qemu.command(guest, "7.2"), "-qmp", f"unix:{path},{LISTEN}"]
+        start = [*qemu.command(guest, "7.2", smp), "-qmp", f"unix:{path},{LISTEN}"]
         spawn = ("import os, subprocess, sys; "
                  f"subprocess.Popen({start!r}, stdout=subprocess.PIPE).stdout.read(2); "
                  "os.execvp(sys.argv[1], sys.argv[1:])")
@@ -155,6 +155,12 @@ def test_no_target_means_the_only_qemu(qprof, guest):
     status, message = record_without_target(qprof, guest, 1)
     assert status == 0, message
     assert_profiled(qprof, guest.elf)
+
+
+def test_a_containers_small_thread_ids_do_not_mislead_the_direct_sampler(qprof):
+    # One vCPU's thread id is then the number of cores, which QEMU keeps just before it.
+    status, message = record_without_target(qprof, bare.guest("idle"), 1, smp=10)
+    assert (status, qprof.report()["sampler"]) == (0, "direct"), message
 
 
 def test_no_target_and_no_qemu(qprof, guest):

@@ -54,9 +54,10 @@ def test_a_stack_that_never_rests_is_seldom_false(boot, qprof, arch, variant, ve
 
 def test_auto_takes_it_and_needs_no_pause(boot, qprof):
     machine = boot(bare.guest("recursion"), smp=2)
-    qprof.run("record", "--qmp", machine.qmp, "--max-pause", 0, "-d", 0.4)
+    said = qprof.run("record", "--qmp", machine.qmp, "--max-pause", 0, "-d", 0.4).stderr
     report = qprof.report()
-    assert (report["sampler"], report["paused_seconds"], len(report["cpus"])) == ("direct", 0, 2)
+    assert report["sampler"] == "direct", said
+    assert (report["paused_seconds"], len(report["cpus"])) == (0, 2)
     assert truth.true_share("recursion", qprof.folded()) >= 0.9
 
 

@@ -1,5 +1,6 @@
 // An object is known by its thread's id and, shortly before that, a pointer to its own path. The
-// path tells apart vCPUs that share a thread, and no copy of the registers has either.
+// path tells apart vCPUs that share a thread, and no copy of the registers has either. The pointer
+// is the anchor, since a member between the two may happen to equal the id.
 #include "direct/cpu_object.h"
 
 #include <fcntl.h>
@@ -34,16 +35,23 @@ size_t cpu_object_read(pid_t pid, uint64_t address, void *bytes, size_t size)
 
 static bool points_to_path(pid_t pid, uint64_t address, const char *path)
 {
-    uint64_t pointers[PATH_REACH / sizeof(uint64_t)];
-    cpu_object_read(pid, (address & ~UINT64_C(7)) - PATH_REACH, pointers, sizeof pointers);
+    uint64_t pointer;
+    cpu_object_read(pid, address, &pointer, sizeof pointer);
+    char text[sizeof((CpuObject *)NULL)->path];
     size_t size = strlen(path) + 1;
-    for (size_t i = 0; i < G_N_ELEMENTS(pointers); i++) {
-        char text[sizeof((CpuObject *)NULL)->path];
-        if (pointers[i] && cpu_object_read(pid, pointers[i], text, size) == size &&
-            memcmp(text, path, size) == 0)
-            return true;
+    return pointer && cpu_object_read(pid, pointer, text, size) == size &&
+           memcmp(text, path, size) == 0;
+}
+
+// 0 if there is none.
+static uint64_t find_anchor_before(pid_t pid, uint64_t address, const char *path)
+{
+    for (uint64_t back = sizeof(uint64_t); back <= PATH_REACH; back += sizeof(uint64_t)) {
+        uint64_t anchor = (address & ~UINT64_C(7)) - back;
+        if (points_to_path(pid, anchor, path))
+            return anchor;
     }
-    return false;
+    return 0;
 }
 
 static void search_pages(Search *search, uint64_t start, size_t size)
@@ -53,12 +61,10 @@ static void search_pages(Search *search, uint64_t start, size_t size)
     for (unsigned cpu = 0; cpu < search->objects->len; cpu++) {
         CpuObject *object = &g_array_index(search->objects, CpuObject, cpu);
         for (size_t i = 0; !object->anchor && i < words; i++) {
-            uint64_t address = start + i * sizeof(uint32_t);
-            if (search->chunk[i] == (uint32_t)object->thread &&
-                points_to_path(pid, address, object->path)) {
-                object->anchor = address;
-                search->missing--;
-            }
+            if (search->chunk[i] != (uint32_t)object->thread)
+                continue;
+            object->anchor = find_anchor_before(pid, start + i * sizeof(uint32_t), object->path);
+            search->missing -= object->anchor != 0;
         }
     }
 }
@@ -117,6 +123,10 @@ static void search_mapping(Search *search, const char *line)
 
 static bool search_process(const Guest *guest, GArray *objects, unsigned missing, GError **error)
 {
+    // QEMU's list of vCPUs holds ids and paths too. It is gone once another command is answered.
+    g_autoptr(json_object) status = qmp_execute(guest->qmp, "query-status", NULL, error);
+    if (!status)
+        return false;
     g_autofree char *maps_path = g_strdup_printf("/proc/%d/maps", guest->pid);
     g_autofree char *pagemap_path = g_strdup_printf("/proc/%d/pagemap", guest->pid);
     g_autofree char *maps = NULL;

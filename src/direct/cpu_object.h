@@ -7,7 +7,7 @@ typedef struct {
     uint32_t index;
     pid_t thread;
     char path[128];  // in QEMU's object tree
-    uint64_t anchor; // where the object holds its thread's id
+    uint64_t anchor; // where the object points to its path
 } CpuObject;
 
 // Brings `objects`, an array of CpuObject, in line with QEMU's list. It searches only for vCPUs

@@ -10,7 +10,7 @@
     }
 #define HALTED                                                                            \
     {                                                                                     \
-        "HLT", PICK_WATCHED, NEED_HALT, FIELD_ANCHOR, 1024, 4, .impossible = ~UINT64_C(1) \
+        "HLT", PICK_WATCHED, NEED_HALT, FIELD_ANCHOR, 1152, 4, .impossible = ~UINT64_C(1) \
     }
 
 #define X86_ARITHMETIC_FLAGS 0xcd5
