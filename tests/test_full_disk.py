@@ -33,12 +33,19 @@ def files_of(qprof):
             or path.name.startswith(".")}
 
 
+def has_new_recording(qprof, earlier):
+    try:
+        return qprof.data.read_bytes() != earlier["qprof.data"]
+    except FileNotFoundError:  # The earlier one has just been renamed.
+        return False
+
+
 @pytest.mark.parametrize("sampler", faults.SAMPLERS)
 def test_the_disk_fills_up_in_mid_recording_and_stays_full(qprof, earlier, sampler):
     with faults.Subject(qprof, sampler) as subject:
         with subject.start(env=BAD_DISK) as record:
             record.stderr.wait_for("sampling with")
-            wait_until(lambda: files_of(qprof).get("qprof.data") not in (None, stored.recording(1)))
+            wait_until(lambda: has_new_recording(qprof, earlier))
             count = faults.await_samples(qprof)
             ask_for(qprof, "full")
             assert record.wait() == 1
