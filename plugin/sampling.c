@@ -240,9 +240,23 @@ static void set_asleep(unsigned index, bool asleep)
         atomic_store(&cpu->asleep, asleep);
 }
 
-static void on_flush(void)
+// The indices are about to be given to other blocks.
+static void forget_blocks(void)
 {
     atomic_store(&block_count, 0);
+    for (unsigned index = 0; index < cpu_limit; index++) {
+        if (!find_cpu(index))
+            continue;
+        Words *words = qemu.scoreboard_find(scoreboard, index);
+        uint64_t latest = atomic_load(&words->latest);
+        if (latest >= FIRST_BLOCK)
+            atomic_compare_exchange_strong(&words->latest, &latest, UNLISTED_BLOCK);
+    }
+}
+
+static void on_flush(void)
+{
+    forget_blocks();
     // One that has yet to wake from a pause is not halted. A reset has the others fall asleep anew.
     for (unsigned index = 0; dormancy_has_bare_code() && index < cpu_limit; index++)
         set_asleep(index, false);

@@ -97,6 +97,17 @@ def test_the_plugin_outlives_a_killed_qprof(boot, qprof, plugin_flags, version):
         time.sleep(0.05)
 
 
+def test_the_first_stack_after_attaching_is_true(boot, qprof, plugin_flags):
+    # QEMU then translates all code anew, and only a tick in the first moment shows a stale block.
+    machine = boot(bare.guest("calls"), "11.1", smp=2, extra=plugin_flags)
+    stacks = set()
+    for _ in range(80):
+        qprof.run("record", "--qmp", machine.qmp, "-F", 100000, "-d", 0.02)
+        stacks.update(qprof.folded())
+    assert len(stacks) > 10
+    assert {stack for stack in stacks if not truth.is_true("calls", stack)} == set()
+
+
 def test_samples_that_do_not_fit_are_counted_as_lost(boot, qprof, plugin_flags):
     machine = boot(bare.guest("recursion"), extra=plugin_flags)
     with qprof.start("record", "--qmp", machine.qmp, "-F", 20000) as record:
