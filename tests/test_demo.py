@@ -84,14 +84,16 @@ def test_run_says_how_to_build_a_missing_kernel(tmp_path):
     assert "make -C" in run(tmp_path, "7.2", status=1).stderr.text
 
 
-def record(qprof, folder, version, *words):
-    qprof.run("record", "--", DEMO / "run", "runs=4", *words, env=environment(folder, version))
+def record(qprof, folder, version, *words, runs=4):
+    command = [DEMO / "run", f"runs={runs}", *words]
+    qprof.run("record", "--", *command, env=environment(folder, version))
     return qprof.report()
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_slow_spots_lead_the_report(qprof, folder, version):
-    report = record(qprof, folder, version)
+    # Long enough to outweigh the function in which the host happens to stall.
+    report = record(qprof, folder, version, runs=20)
 
     assert (report["sampler"] == "plugin") == (version in PLUGIN_VERSIONS)
     assert "0x2000200000" in [image["offset"] for image in report["images"]]
