@@ -31,7 +31,7 @@ static void find_handles(RegisterReader *reader, const Arch *arch)
             if (offered->name && (g_strcmp0(offered->name, names[0]) == 0 ||
                                   (!found && g_strcmp0(offered->name, names[1]) == 0))) {
                 reader->handles[index] = offered->handle;
-                reader->found |= 1U << index;
+                reader->found |= UINT64_C(1) << index;
             }
         }
     }

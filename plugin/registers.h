@@ -8,7 +8,7 @@
 typedef struct {
     const Arch *arch;  // of this vCPU
     GByteArray *value; // NULL until the handles have been looked up
-    uint32_t found;
+    uint64_t found;
     void *handles[ARCH_MAX_REGISTERS];
 } RegisterReader;
 

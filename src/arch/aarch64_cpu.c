@@ -6,10 +6,7 @@
 enum {
     RAW_PC,
     RAW_SP,
-    RAW_FP,
-    RAW_LR,
     RAW_PSTATE,
-    RAW_R7,
     RAW_PSR, // present only in AArch32
     RAW_SP_EL0,
     RAW_HCR,
@@ -21,16 +18,19 @@ enum {
     RAW_TCR = RAW_SCTLR + 3,
     RAW_TTBR0 = RAW_TCR + 3,
     RAW_TTBR1 = RAW_TTBR0 + 3,
-    RAW_COUNT = RAW_TTBR1 + 2,
+    RAW_VBAR = RAW_TTBR1 + 2,
+    RAW_GENERAL = RAW_VBAR + 3,
+    RAW_COUNT = RAW_GENERAL + 31,
 };
+
+// In AArch32 the dump shows the first fifteen under their 32-bit names.
+#define GENERAL(number, padded) [RAW_GENERAL + (number)] = {{"x" #number}, {"X" padded, "R" padded}}
+#define WIDE_ONLY(number) [RAW_GENERAL + (number)] = {{"x" #number}, {"X" #number}}
 
 static const RegisterName registers[RAW_COUNT] = {
     [RAW_PC] = {{"pc"}, {"PC", "R15"}},
-    [RAW_SP] = {{"sp"}, {"SP", "R13"}},
-    [RAW_FP] = {{"x29"}, {"X29", "R11"}},
-    [RAW_LR] = {{"x30"}, {"X30", "R14"}},
+    [RAW_SP] = {{"sp"}, {"SP"}},
     [RAW_PSTATE] = {{"cpsr"}, {"PSTATE"}},
-    [RAW_R7] = {{NULL}, {"R07"}},
     [RAW_PSR] = {{NULL}, {"PSR"}},
     [RAW_SP_EL0] = {{"SP_EL0"}},
     [RAW_HCR] = {{"HCR_EL2"}},
@@ -53,6 +53,40 @@ static const RegisterName registers[RAW_COUNT] = {
     [RAW_TTBR0 + 2] = {{"TTBR0_EL3"}},
     [RAW_TTBR1] = {{"TTBR1_EL1"}},
     [RAW_TTBR1 + 1] = {{"TTBR1_EL2"}},
+    [RAW_VBAR] = {{"VBAR_EL1", "VBAR"}},
+    [RAW_VBAR + 1] = {{"VBAR_EL2"}},
+    [RAW_VBAR + 2] = {{"VBAR_EL3"}},
+    GENERAL(0, "00"),
+    GENERAL(1, "01"),
+    GENERAL(2, "02"),
+    GENERAL(3, "03"),
+    GENERAL(4, "04"),
+    GENERAL(5, "05"),
+    GENERAL(6, "06"),
+    GENERAL(7, "07"),
+    GENERAL(8, "08"),
+    GENERAL(9, "09"),
+    GENERAL(10, "10"),
+    GENERAL(11, "11"),
+    GENERAL(12, "12"),
+    GENERAL(13, "13"),
+    GENERAL(14, "14"),
+    WIDE_ONLY(15),
+    WIDE_ONLY(16),
+    WIDE_ONLY(17),
+    WIDE_ONLY(18),
+    WIDE_ONLY(19),
+    WIDE_ONLY(20),
+    WIDE_ONLY(21),
+    WIDE_ONLY(22),
+    WIDE_ONLY(23),
+    WIDE_ONLY(24),
+    WIDE_ONLY(25),
+    WIDE_ONLY(26),
+    WIDE_ONLY(27),
+    WIDE_ONLY(28),
+    WIDE_ONLY(29),
+    WIDE_ONLY(30),
 };
 
 #define PSTATE_LEVEL(pstate) ((unsigned)((pstate) >> 2) & 3)
@@ -91,24 +125,21 @@ static void read_mmu(const RawRegisters *registers_read, unsigned level, CpuStat
     }
 }
 
-static void copy_register(const RawRegisters *raw, unsigned index, CpuState *state, Register to)
-{
-    state->registers[to] = raw->values[index];
-    state->known |= (uint32_t)raw_registers_has(raw, index) << to;
-}
-
 static void interpret_aarch64(const RawRegisters *raw, CpuState *state)
 {
     uint64_t pstate = raw->values[RAW_PSTATE];
     unsigned level = PSTATE_LEVEL(pstate);
     state->isa = ISA_A64;
+    cpu_state_take_general(state, raw, RAW_GENERAL, 31);
+    cpu_state_take(state, REG_SP, raw, RAW_SP);
     state->user = level == 0;
     state->interrupts_masked = pstate & PSTATE_IRQ_MASKED;
     read_mmu(raw, level, state);
     if (level > 0) {
-        copy_register(raw, RAW_ELR + level - 1, state, REG_TRAP_PC);
-        copy_register(raw, RAW_SPSR + level - 1, state, REG_TRAP_STATUS);
-        copy_register(raw, RAW_SP_EL0, state, REG_TRAP_SP);
+        state->vector = raw->values[RAW_VBAR + level - 1];
+        cpu_state_take(state, REG_TRAP_PC, raw, RAW_ELR + level - 1);
+        cpu_state_take(state, REG_TRAP_STATUS, raw, RAW_SPSR + level - 1);
+        cpu_state_take(state, REG_TRAP_SP, raw, RAW_SP_EL0);
         // After a return to AArch32, the registers stay as that return found them.
         state->maybe_stale = state->registers[REG_TRAP_STATUS] & PSTATE_AARCH32;
     }
@@ -116,8 +147,8 @@ static void interpret_aarch64(const RawRegisters *raw, CpuState *state)
 
 static void interpret_aarch32(const RawRegisters *raw, CpuState *state)
 {
-    copy_register(raw, RAW_R7, state, REG_ALT);
     arm_apply_status(raw->values[RAW_PSR], state);
+    cpu_state_take_general(state, raw, RAW_GENERAL, 15);
     // The tables are known only for a program of a 64-bit kernel.
     if (state->user &&
         (PSTATE_LEVEL(raw->values[RAW_PSTATE]) == 1 || (raw->values[RAW_HCR] & HCR_EL1_AARCH64)))
@@ -127,9 +158,6 @@ static void interpret_aarch32(const RawRegisters *raw, CpuState *state)
 static bool interpret(const RawRegisters *raw, CpuState *state)
 {
     *state = (CpuState){.pc = raw->values[RAW_PC]};
-    copy_register(raw, RAW_SP, state, REG_SP);
-    copy_register(raw, RAW_FP, state, REG_FP);
-    copy_register(raw, RAW_LR, state, REG_LR);
     if (raw_registers_has(raw, RAW_PSR))
         interpret_aarch32(raw, state);
     else

@@ -6,7 +6,10 @@
 #include "base/sample.h"
 #include "memory/memory.h"
 
-// The registers that unwinding follows.
+#define GENERAL_REGISTERS 32
+
+// The registers that unwinding follows: first those with a role, then all the other general ones,
+// each at REG_GENERAL plus its number in the encoding. isa_register() tells which is where.
 typedef enum {
     REG_SP,
     REG_FP,
@@ -15,8 +18,11 @@ typedef enum {
     REG_TRAP_PC,     // where the current trap returns to, if a register holds that
     REG_TRAP_STATUS, // and with which privilege
     REG_TRAP_SP,     // the stack pointer that it left in a register
-    REG_COUNT,
+    REG_GENERAL,
+    REG_COUNT = REG_GENERAL + GENERAL_REGISTERS,
 } Register;
+
+#define REG_BIT(reg) (UINT64_C(1) << (reg))
 
 // The registers that control address translation; their meaning is the architecture's.
 typedef struct {
@@ -32,7 +38,8 @@ typedef struct {
 typedef struct {
     uint64_t pc; // linear
     uint64_t registers[REG_COUNT];
-    uint32_t known;      // a bit per Register
+    uint64_t known;      // a bit per Register
+    uint64_t vector;     // the register that tells where traps enter; 0 if unknown
     uint64_t code_base;  // added to return addresses, on x86 outside 64-bit code
     uint64_t stack_base; // added to stack addresses, likewise
     uint64_t space;      // tells user address spaces apart; 0 if unknown
@@ -48,6 +55,12 @@ typedef struct {
     bool maybe_stale;
 } CpuState;
 
+static inline void cpu_state_set(CpuState *state, Register reg, uint64_t value)
+{
+    state->registers[reg] = value;
+    state->known |= REG_BIT(reg);
+}
+
 // How QEMU names a register that an architecture needs.
 typedef struct {
     const char *names[2];     // in target.xml and the plugin API; the second is another spelling
@@ -59,24 +72,36 @@ typedef struct {
 // As a dump_field: the key is a word with no number, and the register is known if it is there.
 #define DUMP_KEY_ALONE 0xff
 
-#define ARCH_MAX_REGISTERS 32
+#define ARCH_MAX_REGISTERS 64
 
 // What a sampler could read of an architecture's registers, in the order of its table.
 typedef struct {
     uint64_t values[ARCH_MAX_REGISTERS];
-    uint32_t known;
+    uint64_t known;
 } RawRegisters;
 
 static inline void raw_registers_set(RawRegisters *raw, unsigned index, uint64_t value)
 {
     raw->values[index] = value;
-    raw->known |= 1U << index;
+    raw->known |= UINT64_C(1) << index;
 }
 
 static inline bool raw_registers_has(const RawRegisters *raw, unsigned index)
 {
     return (raw->known >> index) & 1;
 }
+
+// Copies one register, if it was read.
+static inline void cpu_state_take(CpuState *state, Register reg, const RawRegisters *raw,
+                                  unsigned index)
+{
+    if (raw_registers_has(raw, index))
+        cpu_state_set(state, reg, raw->values[index]);
+}
+
+// Copies the general registers of state->isa, which stand in `raw` in its order, from `first` on.
+void cpu_state_take_general(CpuState *state, const RawRegisters *raw, unsigned first,
+                            unsigned count);
 
 // To port qprof, fill in one of these and list it in arch.c.
 typedef struct Arch {

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "arch/arm_isa.h"
+
 // The registers of one translation regime.
 enum {
     BANK_SCTLR,
@@ -13,10 +15,6 @@ enum {
 
 enum {
     RAW_PC,
-    RAW_SP,
-    RAW_LR,
-    RAW_R11,
-    RAW_R7,
     RAW_CPSR,
     RAW_XPSR, // present only in the M profile
     RAW_CONTROL,
@@ -27,16 +25,13 @@ enum {
     RAW_NORMAL,
     RAW_SECURE = RAW_NORMAL + BANK_SIZE,
     RAW_HYP = RAW_SECURE + BANK_SIZE,
-    RAW_COUNT = RAW_HYP + BANK_SIZE,
+    RAW_GENERAL = RAW_HYP + BANK_SIZE,
+    RAW_COUNT = RAW_GENERAL + ARM_PC,
 };
 
 // A CPU with LPAE has each TTBR under both names, and only the first is 64 bits wide.
 static const RegisterName registers[RAW_COUNT] = {
     [RAW_PC] = {{"pc"}, {"R15"}},
-    [RAW_SP] = {{"sp"}, {"R13"}},
-    [RAW_LR] = {{"lr"}, {"R14"}},
-    [RAW_R11] = {{"r11"}, {"R11"}},
-    [RAW_R7] = {{"r7"}, {"R07"}},
     [RAW_CPSR] = {{"cpsr"}, {"PSR"}},
     [RAW_XPSR] = {{"xpsr"}, {"XPSR"}},
     [RAW_CONTROL] = {{"control"}},
@@ -55,6 +50,21 @@ static const RegisterName registers[RAW_COUNT] = {
     [RAW_HYP + BANK_SCTLR] = {{"SCTLR_EL2"}},
     [RAW_HYP + BANK_TTBCR] = {{"TCR_EL2"}},
     [RAW_HYP + BANK_TTBR0] = {{"HTTBR"}},
+    [RAW_GENERAL] = {{"r0"}, {"R00"}},
+    {{"r1"}, {"R01"}},
+    {{"r2"}, {"R02"}},
+    {{"r3"}, {"R03"}},
+    {{"r4"}, {"R04"}},
+    {{"r5"}, {"R05"}},
+    {{"r6"}, {"R06"}},
+    {{"r7"}, {"R07"}},
+    {{"r8"}, {"R08"}},
+    {{"r9"}, {"R09"}},
+    {{"r10"}, {"R10"}},
+    {{"r11"}, {"R11"}},
+    {{"r12"}, {"R12"}},
+    {{"sp"}, {"R13"}},
+    {{"lr"}, {"R14"}},
 };
 
 #define PSR_MODE 0x1fU
@@ -77,6 +87,16 @@ void arm_apply_status(uint64_t status, CpuState *state)
     state->isa = status & PSR_THUMB ? ISA_THUMB : ISA_ARM;
     state->user = (status & PSR_MODE) == MODE_USER;
     state->interrupts_masked = status & PSR_IRQ_MASKED;
+    cpu_state_set(state, REG_GENERAL + ARM_MODE, status & PSR_MODE);
+}
+
+void arm_apply_banks(const ArmBanks *banks, CpuState *state)
+{
+    cpu_state_set(state, REG_TRAP_STATUS, banks->spsr);
+    for (unsigned bank = 0; bank < ARM_FOLLOWED_BANKS; bank++) {
+        cpu_state_set(state, REG_GENERAL + ARM_BANKED + 2 * bank, banks->sp[bank]);
+        cpu_state_set(state, REG_GENERAL + ARM_BANKED + 2 * bank + 1, banks->lr[bank]);
+    }
 }
 
 static unsigned current_bank(const RawRegisters *raw)
@@ -111,29 +131,24 @@ static void interpret_m_profile(const RawRegisters *raw, CpuState *state)
 {
     state->isa = ISA_THUMB;
     state->mmu_known = true;
-    state->user = !(raw->values[RAW_XPSR] & XPSR_EXCEPTION) &&
-                  (raw->values[RAW_CONTROL] & CONTROL_UNPRIVILEGED ||
-                   raw_registers_has(raw, RAW_UNPRIVILEGED));
-    state->registers[REG_TRAP_SP] = raw->values[RAW_PSP];
-    state->known |= (uint32_t)raw_registers_has(raw, RAW_PSP) << REG_TRAP_SP;
+    bool unprivileged =
+        raw->values[RAW_CONTROL] & CONTROL_UNPRIVILEGED || raw_registers_has(raw, RAW_UNPRIVILEGED);
+    state->user = !(raw->values[RAW_XPSR] & XPSR_EXCEPTION) && unprivileged;
+    cpu_state_set(state, REG_GENERAL + ARM_MODE,
+                  unprivileged ? ARM_MODE_M_UNPRIVILEGED : ARM_MODE_M_PRIVILEGED);
+    cpu_state_take(state, REG_TRAP_SP, raw, RAW_PSP);
 }
 
 static bool interpret(const RawRegisters *raw, CpuState *state)
 {
-    *state = (CpuState){
-        .pc = raw->values[RAW_PC],
-        .registers = {[REG_SP] = raw->values[RAW_SP],
-                      [REG_FP] = raw->values[RAW_R11],
-                      [REG_LR] = raw->values[RAW_LR],
-                      [REG_ALT] = raw->values[RAW_R7]},
-        .known = 1U << REG_SP | 1U << REG_FP | 1U << REG_LR | 1U << REG_ALT,
-    };
+    *state = (CpuState){.pc = raw->values[RAW_PC]};
     if (raw_registers_has(raw, RAW_XPSR)) {
         interpret_m_profile(raw, state);
     } else {
         arm_apply_status(raw->values[RAW_CPSR], state);
         read_mmu(raw, state);
     }
+    cpu_state_take_general(state, raw, RAW_GENERAL, ARM_PC);
     return raw_registers_has(raw, RAW_PC);
 }
 

@@ -23,3 +23,14 @@ bool arm_translate(const Mmu *mmu, Memory *physical, uint64_t address, uint64_t 
 
 // Fills in what the status register of an A- or R-profile CPU in AArch32 tells.
 void arm_apply_status(uint64_t status, CpuState *state);
+
+// What such a CPU keeps for each mode, of which QEMU's interfaces show nothing.
+typedef struct {
+    uint32_t spsr; // the current mode's
+    // User and system, supervisor, abort, undefined, IRQ, FIQ, Hyp, monitor. The current mode's are
+    // out of date, and are not used.
+    uint32_t sp[8];
+    uint32_t lr[8];
+} ArmBanks;
+
+void arm_apply_banks(const ArmBanks *banks, CpuState *state);

@@ -8,7 +8,20 @@ enum {
     ARM_FP = 11,
     ARM_SP = 13,
     ARM_LR = 14,
-    ARM_PC = 15
+    ARM_PC = 15,
+    // The numbers that the encodings leave free stand for the state of the CPU's modes.
+    ARM_BANKED = 16, // sp and lr of each followed bank
+    ARM_LEFT = 28,   // sp and lr as code left its first mode, whichever that was
+    ARM_MODE = 30,   // the status register's mode bits, or one of ARM_MODE_M_*
+};
+
+// User and system, supervisor, abort, undefined, IRQ, FIQ.
+#define ARM_FOLLOWED_BANKS 6
+
+// The M profile has no such modes. These tell the privilege of its threads.
+enum {
+    ARM_MODE_M_PRIVILEGED = 0x100,
+    ARM_MODE_M_UNPRIVILEGED
 };
 
 #define ARM_ALWAYS 14 // as a condition

@@ -21,6 +21,30 @@ const IsaInfo *isa_info(Isa isa)
     return isa < ISA_COUNT && tables[isa] ? tables[isa] : &isa_x86_64;
 }
 
+Register isa_register(const IsaInfo *info, unsigned machine)
+{
+    for (Register reg = 0; reg < REG_GENERAL && machine != MACHINE_UNKNOWN; reg++) {
+        if (info->machine[reg] == machine)
+            return reg;
+    }
+    return machine < GENERAL_REGISTERS ? REG_GENERAL + machine : REG_COUNT;
+}
+
+unsigned isa_machine_register(const IsaInfo *info, Register reg)
+{
+    if (reg < REG_GENERAL)
+        return info->machine[reg];
+    return isa_register(info, reg - REG_GENERAL) == reg ? reg - REG_GENERAL : MACHINE_UNKNOWN;
+}
+
+void cpu_state_take_general(CpuState *state, const RawRegisters *raw, unsigned first,
+                            unsigned count)
+{
+    const IsaInfo *info = isa_info(state->isa);
+    for (unsigned number = 0; number < count; number++)
+        cpu_state_take(state, isa_register(info, number), raw, first + number);
+}
+
 bool isa_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address,
                 Instruction *instruction)
 {

@@ -18,8 +18,8 @@ typedef struct {
     unsigned word_bytes;
     unsigned alignment; // of instructions
     bool calls_push;    // the return address, rather than leave it in REG_LR
-    // The machine register of each Register, or MACHINE_UNKNOWN.
-    uint8_t machine[REG_COUNT];
+    // The machine register of each Register that has a role, or MACHINE_UNKNOWN.
+    uint8_t machine[REG_GENERAL];
     uint32_t kept_by_calls; // a bit per general register
 
     // The usual frame record, relative to the register that points at it.
@@ -41,6 +41,12 @@ typedef struct {
 } IsaInfo;
 
 const IsaInfo *isa_info(Isa isa);
+
+// The Register that holds a machine register, or REG_COUNT if none does.
+Register isa_register(const IsaInfo *info, unsigned machine);
+
+// The reverse: MACHINE_UNKNOWN for a Register that the encoding does not use.
+unsigned isa_machine_register(const IsaInfo *info, Register reg);
 
 // Clears `instruction` first.
 bool isa_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address,

@@ -4,10 +4,6 @@
 
 enum {
     RAW_PC,
-    RAW_RA,
-    RAW_SP,
-    RAW_T0,
-    RAW_FP,
     RAW_PRIVILEGE,
     RAW_VIRTUAL,
     RAW_SATP,
@@ -17,15 +13,16 @@ enum {
     RAW_MEPC,
     RAW_SSCRATCH,
     RAW_MSCRATCH,
-    RAW_COUNT,
+    RAW_STVEC,
+    RAW_MTVEC,
+    RAW_GENERAL,
+    RAW_COUNT = RAW_GENERAL + GENERAL_REGISTERS,
 };
+
+#define GENERAL(number, name) [RAW_GENERAL + (number)] = {{name}, {"x" #number "/" name}}
 
 static const RegisterName registers[RAW_COUNT] = {
     [RAW_PC] = {{"pc"}, {"pc"}},
-    [RAW_RA] = {{"ra"}, {"x1/ra"}},
-    [RAW_SP] = {{"sp"}, {"x2/sp"}},
-    [RAW_T0] = {{"t0"}, {"x5/t0"}},
-    [RAW_FP] = {{"fp", "s0"}, {"x8/s0"}},
     [RAW_PRIVILEGE] = {{"priv"}, {"priv"}, .dump_letters = "USHM"},
     [RAW_VIRTUAL] = {{NULL}, {"V"}},
     [RAW_SATP] = {{"satp"}, {"satp"}},
@@ -35,6 +32,39 @@ static const RegisterName registers[RAW_COUNT] = {
     [RAW_MEPC] = {{"mepc"}, {"mepc"}},
     [RAW_SSCRATCH] = {{"sscratch"}, {"sscratch"}},
     [RAW_MSCRATCH] = {{"mscratch"}, {"mscratch"}},
+    [RAW_STVEC] = {{"stvec"}, {"stvec"}},
+    [RAW_MTVEC] = {{"mtvec"}, {"mtvec"}},
+    GENERAL(1, "ra"),
+    GENERAL(2, "sp"),
+    GENERAL(3, "gp"),
+    GENERAL(4, "tp"),
+    GENERAL(5, "t0"),
+    GENERAL(6, "t1"),
+    GENERAL(7, "t2"),
+    [RAW_GENERAL + RISCV_FP] = {{"fp", "s0"}, {"x8/s0"}},
+    GENERAL(9, "s1"),
+    GENERAL(10, "a0"),
+    GENERAL(11, "a1"),
+    GENERAL(12, "a2"),
+    GENERAL(13, "a3"),
+    GENERAL(14, "a4"),
+    GENERAL(15, "a5"),
+    GENERAL(16, "a6"),
+    GENERAL(17, "a7"),
+    GENERAL(18, "s2"),
+    GENERAL(19, "s3"),
+    GENERAL(20, "s4"),
+    GENERAL(21, "s5"),
+    GENERAL(22, "s6"),
+    GENERAL(23, "s7"),
+    GENERAL(24, "s8"),
+    GENERAL(25, "s9"),
+    GENERAL(26, "s10"),
+    GENERAL(27, "s11"),
+    GENERAL(28, "t3"),
+    GENERAL(29, "t4"),
+    GENERAL(30, "t5"),
+    GENERAL(31, "t6"),
 };
 
 enum {
@@ -71,13 +101,6 @@ static bool must_be_machine_mode(const RawRegisters *raw)
            (raw_registers_has(raw, RAW_MEPC) && raw->values[RAW_MEPC] == 0);
 }
 
-static void take_register(const RawRegisters *raw, unsigned index, Register reg, CpuState *state)
-{
-    state->registers[reg] = raw->values[index];
-    if (raw_registers_has(raw, index))
-        state->known |= 1U << reg;
-}
-
 static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, CpuState *state)
 {
     const uint64_t *values = raw->values;
@@ -99,13 +122,11 @@ static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, C
         state->mmu_known = false;
     }
     state->space = state->mmu.enabled ? state->mmu.root[0] : 0;
-    take_register(raw, RAW_SP, REG_SP, state);
-    take_register(raw, RAW_FP, REG_FP, state);
-    take_register(raw, RAW_RA, REG_LR, state);
-    take_register(raw, RAW_T0, REG_ALT, state);
-    take_register(raw, machine ? RAW_MEPC : RAW_SEPC, REG_TRAP_PC, state);
-    take_register(raw, RAW_MSTATUS, REG_TRAP_STATUS, state);
-    take_register(raw, machine ? RAW_MSCRATCH : RAW_SSCRATCH, REG_TRAP_SP, state);
+    state->vector = values[machine ? RAW_MTVEC : RAW_STVEC];
+    cpu_state_take_general(state, raw, RAW_GENERAL, GENERAL_REGISTERS);
+    cpu_state_take(state, REG_TRAP_PC, raw, machine ? RAW_MEPC : RAW_SEPC);
+    cpu_state_take(state, REG_TRAP_STATUS, raw, RAW_MSTATUS);
+    cpu_state_take(state, REG_TRAP_SP, raw, machine ? RAW_MSCRATCH : RAW_SSCRATCH);
     return raw_registers_has(raw, RAW_PC);
 }
 

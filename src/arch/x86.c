@@ -6,10 +6,6 @@
 
 enum {
     RAW_IP,
-    RAW_SP,
-    RAW_BP,
-    RAW_CX,
-    RAW_R10,
     RAW_FLAGS,
     RAW_CS,
     RAW_SS,
@@ -21,15 +17,12 @@ enum {
     RAW_CS_FLAGS,
     RAW_SS_BASE,
     RAW_HALTED,
-    RAW_COUNT,
+    RAW_GENERAL,
+    RAW_COUNT = RAW_GENERAL + 16,
 };
 
 static const RegisterName registers[RAW_COUNT] = {
     [RAW_IP] = {{"rip", "eip"}, {"RIP", "EIP"}},
-    [RAW_SP] = {{"rsp", "esp"}, {"RSP", "ESP"}},
-    [RAW_BP] = {{"rbp", "ebp"}, {"RBP", "EBP"}},
-    [RAW_CX] = {{"rcx", "ecx"}, {"RCX", "ECX"}},
-    [RAW_R10] = {{"r10"}, {"R10"}},
     [RAW_FLAGS] = {{"eflags"}, {"RFL", "EFL"}},
     [RAW_CS] = {{"cs"}, {"CS"}},
     [RAW_SS] = {{"ss"}, {"SS"}},
@@ -41,6 +34,22 @@ static const RegisterName registers[RAW_COUNT] = {
     [RAW_CS_FLAGS] = {{NULL}, {"CS"}, 3},
     [RAW_SS_BASE] = {{NULL}, {"SS"}, 1},
     [RAW_HALTED] = {{NULL}, {"HLT"}},
+    [RAW_GENERAL] = {{"rax", "eax"}, {"RAX", "EAX"}},
+    {{"rcx", "ecx"}, {"RCX", "ECX"}},
+    {{"rdx", "edx"}, {"RDX", "EDX"}},
+    {{"rbx", "ebx"}, {"RBX", "EBX"}},
+    {{"rsp", "esp"}, {"RSP", "ESP"}},
+    {{"rbp", "ebp"}, {"RBP", "EBP"}},
+    {{"rsi", "esi"}, {"RSI", "ESI"}},
+    {{"rdi", "edi"}, {"RDI", "EDI"}},
+    {{"r8"}, {"R8"}},
+    {{"r9"}, {"R9"}},
+    {{"r10"}, {"R10"}},
+    {{"r11"}, {"R11"}},
+    {{"r12"}, {"R12"}},
+    {{"r13"}, {"R13"}},
+    {{"r14"}, {"R14"}},
+    {{"r15"}, {"R15"}},
 };
 
 #define CR0_PROTECTED (UINT64_C(1) << 0)
@@ -100,11 +109,6 @@ static bool interpret(const RawRegisters *registers_read, CpuState *state)
     const uint64_t *raw = registers_read->values;
     Isa isa = code_size(registers_read);
     *state = (CpuState){
-        .registers = {[REG_SP] = raw[RAW_SP],
-                      [REG_FP] = raw[RAW_BP],
-                      [REG_ALT] = raw[isa == ISA_X86_64 ? RAW_R10 : RAW_CX],
-                      [REG_TRAP_PC] = raw[RAW_CX]},
-        .known = 1U << REG_SP | 1U << REG_FP | 1U << REG_ALT | 1U << REG_TRAP_PC,
         .mmu = read_mmu(raw),
         .mmu_known = raw_registers_has(registers_read, RAW_CR3),
         .isa = isa,
@@ -113,6 +117,7 @@ static bool interpret(const RawRegisters *registers_read, CpuState *state)
         .halted = raw[RAW_HALTED],
         .halted_known = raw_registers_has(registers_read, RAW_HALTED),
     };
+    cpu_state_take_general(state, registers_read, RAW_GENERAL, isa == ISA_X86_64 ? 16 : 8);
     if (isa != ISA_X86_64) {
         state->code_base = segment_base(registers_read, RAW_CS_BASE, RAW_CS);
         state->stack_base = segment_base(registers_read, RAW_SS_BASE, RAW_SS);

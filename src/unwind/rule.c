@@ -4,7 +4,7 @@ Rule rule_new(RuleKind kind, Isa isa)
 {
     const IsaInfo *info = isa_info(isa);
     Rule rule = {.kind = kind, .anchor = PLACE_NONE, .pc = PLACE_NONE, .status = PLACE_NONE};
-    for (unsigned reg = 0; reg < REG_COUNT; reg++) {
+    for (unsigned reg = 0; reg < REG_GENERAL; reg++) {
         unsigned machine = info->machine[reg];
         bool general = machine < MACHINE_ZERO;
         bool kept = general ? info->kept_by_calls >> machine & 1

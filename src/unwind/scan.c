@@ -170,7 +170,7 @@ static PathEnd follow(Scan *scan, Path *path, const uint64_t *goal)
 // The Register that is this machine register, or BASE_NONE.
 static unsigned tracked_register(const IsaInfo *info, unsigned machine)
 {
-    for (unsigned reg = 0; reg < REG_COUNT && machine != MACHINE_UNKNOWN; reg++) {
+    for (unsigned reg = 0; reg < REG_GENERAL && machine != MACHINE_UNKNOWN; reg++) {
         if (info->machine[reg] == machine)
             return reg;
     }
@@ -205,7 +205,7 @@ static bool exit_rule(const Scan *scan, const Machine *machine, bool trap, Rule 
     *rule = rule_new(trap ? RULE_TRAP : RULE_CALL, scan->request->isa);
     rule->anchor = place_of(info, machine->anchor);
     rule->pc = place_of(info, machine->registers[MACHINE_TARGET]);
-    for (unsigned reg = 0; reg < REG_COUNT; reg++) {
+    for (unsigned reg = 0; reg < REG_GENERAL; reg++) {
         if (trap || reg == REG_SP || rule->registers[reg].base != BASE_NONE)
             rule->registers[reg] = place_of(info, machine->registers[info->machine[reg]]);
     }
@@ -238,7 +238,7 @@ static bool fell_into_next_function(const Scan *scan, const Path *path, const Ru
 static Rule lost_stub_rule(Isa isa, const Path *path)
 {
     Rule rule = rule_new(RULE_TRAP, isa);
-    for (unsigned reg = 0; reg < REG_COUNT; reg++)
+    for (unsigned reg = 0; reg < REG_GENERAL; reg++)
         rule.registers[reg] = PLACE_NONE;
     if (path->took_trap_pc) {
         rule.pc = place_value(REG_TRAP_PC, 0);
@@ -299,7 +299,7 @@ static Place find_initial(const IsaInfo *info, const Machine *machine, unsigned 
     bool popped = sp.base == machine->stack_register && !sp.bytes && saved.offset < sp.offset;
     if (saved.base != BASE_NONE && !popped)
         return saved;
-    for (unsigned reg = 0; reg < REG_COUNT; reg++) {
+    for (unsigned reg = 0; reg < REG_GENERAL; reg++) {
         if (info->machine[reg] == machine_register &&
             machine_is_initial(machine->registers[machine_register], machine_register))
             return place_value(reg, 0);
@@ -443,7 +443,7 @@ static Rule stub_rule(const ScanRequest *request, StubKind kind)
         rule.anchor = as_called.anchor;
         rule.pc = find_initial(scan.info, machine, MACHINE_TRAP_PC);
         rule.status = find_initial(scan.info, machine, MACHINE_TRAP_STATUS);
-        for (unsigned reg = REG_FP; reg < REG_COUNT; reg++)
+        for (unsigned reg = REG_FP; reg < REG_GENERAL; reg++)
             rule.registers[reg] = find_initial(scan.info, machine, scan.info->machine[reg]);
         if (kind == STUB_WHOLE)
             rule.registers[REG_SP] = place_value(BASE_ANCHOR, 0);

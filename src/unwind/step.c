@@ -50,7 +50,7 @@ bool step_locate(const Rule *rule, const Place *place, const WalkPoint *point, M
 
 static void restore_registers(Step *step, const Rule *rule, WalkPoint *caller, uint64_t *links)
 {
-    for (unsigned reg = 0; reg < REG_COUNT; reg++) {
+    for (unsigned reg = 0; reg < REG_GENERAL; reg++) {
         const Place *place = &rule->registers[reg];
         if (place->base == BASE_NONE || evaluate(step, place, &caller->registers[reg]) != STEP_DONE)
             continue;

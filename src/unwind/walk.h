@@ -13,7 +13,7 @@ typedef struct {
     uint64_t code_base;
     uint64_t stack_base;
     uint64_t record_source; // where the frame pointer was read from, or 0
-    uint32_t known;
+    uint64_t known;
     uint8_t isa;
     uint8_t flags; // as in Frame
 } WalkPoint;

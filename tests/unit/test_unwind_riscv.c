@@ -20,7 +20,7 @@ static FakeGuest *guest_with_main(void)
 static void walk_from(FakeGuest *guest, CpuState state)
 {
     Walk walk;
-    state.known = (1U << REG_COUNT) - 1;
+    state.known = UINT64_MAX;
     state.isa = guest->isa;
     guest->result = (Stack){state, &guest->memory, .frames = guest->frames};
     walk_begin(&walk, &state, 64);
