@@ -11,6 +11,7 @@ import pytest
 from harness import bare, linux, sampling, symbols
 
 OFFSET = 0xFFFFFFFF80000000
+LINK_ADDRESS = 0x100000
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +103,60 @@ def test_addresses_are_picked_out_of_a_panic(qprof, elf, spots):
         ("0xffffffffc0001000", None),
         *((hex(at + step), first.name) for step in (4, 5)),
     ]
+
+
+def test_other_kernels_spellings(qprof, elf, spots):
+    (first, _, name), (second, _, _) = spots[:2]
+    one, two = OFFSET + first + 12, OFFSET + second
+    lines = {
+        f"[#0 Finalizer(2:2)]: Kernel + {first + 12:#018x}  Heap::take(int, char*) +0x45": [one],
+        f"{elf.name}+{first + 12:#x}": [one],
+        f"kernel + {first + 12 - LINK_ADDRESS:#x}": [one],
+        f"  3: {name} + 0xc": [one],
+        f"{name} + 12 in section .text": [one],
+        f"<{name}+12>, <{name}+0xc> and {name}+0Ch": [one] * 3,
+        f"{one:#x} <{name}+12>:": [one],
+        f"from {one:X}h or 0{two:X}H, each": [one, two],
+        f"backtrace:{one:#x}{two:#x}{one:#x}": [one, two, one],
+        f"{one:x}{two:x}": [one, two],
+        f"at{one:#x}backtrace": [one],
+        "mov [rax + 0x10], n + 1 at 1920x1080 d41d8cd98f00b204e9800998ecf8427e": [],
+    }
+    for line, addresses in lines.items():
+        rows = answers(qprof, "-k", f"{elf}@{OFFSET:#x}", stdin=line)
+        assert [row["address"] for row in rows] == [hex(at) for at in addresses], line
+    assert names(answers(qprof, "-k", elf, "Kernel", "+", hex(first))) == [name]
+    glued = answers(qprof, "-k", elf, f"{first:08x}{second:08x}", f"{first:x}{second:x}")
+    assert [row["address"] for row in glued] == [hex(first), hex(second)] * 2
+
+
+def test_a_cplusplus_function_is_found_as_debuggers_spell_it(qprof):
+    source = "namespace heap { int take(int n) { return n; } int take_all() { return 0; } }"
+    command = ["clang", "-xc++", "-", "-nostdlib", "-static", "-Wl,-e,0", "-o", qprof.folder / "k"]
+    subprocess.run(command, input=source, text=True, check=True)
+    rows = answers(qprof, "-k", "k", stdin="<heap::take(int)+4>\nheap::take + 0x4\n")
+    assert names(rows) == ["heap::take(int)"] * 2
+
+
+@pytest.mark.parametrize("arch", bare.ARCHITECTURES)
+def test_a_backtrace_of_another_build_is_noticed(qprof, arch):
+    elf = bare.build(arch=arch)
+    listing = subprocess.check_output(["llvm-objdump", "-d", "--no-show-raw-insn", elf], text=True)
+    # On i386, a call to a pop only fetches the pc.
+    calls = r"\t(?:call[lq]?|bl|jal|jalr)\t.*\n *([0-9a-f]+):(?!\s+popl)"
+    backtrace = "".join(f"0x{address}\n" for address in re.findall(calls, listing))
+    right = qprof.run("symbolize", "-r", "--json", "-k", elf, stdin=backtrace)
+    assert right.stdout.count('"follows_call":true') == backtrace.count("\n") > 20
+    assert right.stderr == ""
+    other = qprof.run("symbolize", "-r", "-k", bare.build("cfi", arch), stdin=backtrace)
+    assert "probably from another build" in other.stderr and "[follows no call]" in other.stdout
+
+
+def test_registers_are_no_sign_of_another_build(qprof, elf, spots):
+    start, _, name = spots[0]
+    registers = f"RIP: {start + 1:#x} RAX: {start + 1:#x} stvec={start + 1:#x}\n ? {name}+0x1\n"
+    assert qprof.run("symbolize", "-r", "-k", elf, stdin=registers).stderr == ""
+    assert "another build" in qprof.run("symbolize", "-r", "-k", elf, hex(start + 1)).stderr
 
 
 def test_lines_are_answered_as_they_arrive(qprof, elf, spots):

@@ -9,8 +9,10 @@
 #include "profile/profile.h"
 #include "view/json_writer.h"
 #include "view/pasted_text.h"
+#include "view/return_check.h"
 
-#define BATCH_BYTES (1 << 20) // of input that is named in one go
+#define BATCH_BYTES (1 << 20)  // of input that is named in one go
+#define ENOUGH_FALSE_RETURNS 3 // to warn before the input ends
 
 typedef struct {
     Symbolizer *symbolizer;
@@ -19,6 +21,11 @@ typedef struct {
     size_t answers;
     bool hinted;
     bool warned_of_rival;
+    bool warned_of_build;
+    size_t returns_checked;
+    size_t returns_false; // those that follow no call
+    uint64_t first_false;
+    const Image *first_false_image;
 } Job;
 
 typedef struct {
@@ -26,6 +33,7 @@ typedef struct {
     bool has_address; // false for a function that was not found
     uint64_t address;
     Spot spot;
+    ReturnVerdict verdict;
     uint32_t depth;
     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH];
 } Answer;
@@ -51,11 +59,15 @@ static void print_json(const Answer *answer)
         json_add_count(frame, "line", answer->frames[i].line);
     }
     add_printable(root, "image", answer->spot.image ? image_path(answer->spot.image) : NULL);
+    if (answer->verdict == RETURN_UNCHECKED)
+        json_add_text(root, "follows_call", NULL);
+    else
+        json_add_flag(root, "follows_call", answer->verdict == RETURN_FOLLOWS_CALL);
     puts(json_object_to_json_string_ext(root, JSON_C_TO_STRING_NOSLASHESCAPE));
     json_object_put(root);
 }
 
-static void print_frame(const SourceFrame *frame, bool inlined)
+static void print_frame(const SourceFrame *frame, const char *remark)
 {
     g_autofree char *function = text_printable(frame->function);
     printf("  %s", function);
@@ -65,22 +77,24 @@ static void print_frame(const SourceFrame *frame, bool inlined)
         if (frame->line)
             printf(":%" PRIu32, frame->line);
     }
-    puts(inlined ? " (inlined)" : "");
+    puts(remark);
 }
 
 static void print_text(const Answer *answer)
 {
     if (!answer->has_address) {
-        printf("%s+0x%" PRIx64 "  [no single function has this name and size]\n",
-               answer->mention->function, answer->mention->number);
+        g_autofree char *name = text_printable(answer->mention->name);
+        printf("%s+0x%" PRIx64 "  [no single function has this name%s]\n", name,
+               answer->mention->number, answer->mention->size ? " and size" : "");
         return;
     }
+    const char *doubt = answer->verdict == RETURN_FOLLOWS_NO_CALL ? "  [follows no call]" : "";
     int width = printf("0x%" PRIx64, answer->address);
     if (answer->depth == 0)
         puts(answer->spot.image ? "  [no symbol covers this code]" : "  [outside the code]");
     for (uint32_t i = 0; i < answer->depth; i++) {
         printf("%*s", i > 0 ? width : 0, "");
-        print_frame(&answer->frames[i], i + 1 < answer->depth);
+        print_frame(&answer->frames[i], i + 1 < answer->depth ? " (inlined)" : doubt);
     }
 }
 
@@ -100,18 +114,55 @@ static void warn_once(Job *job, const Answer *answer)
     }
 }
 
+static void check_return(Job *job, Answer *answer)
+{
+    const Mention *mention = answer->mention;
+    answer->verdict = RETURN_UNCHECKED;
+    if (!job->return_addresses || mention->is_pc || !answer->spot.image)
+        return;
+    answer->verdict = return_check(answer->spot.image, answer->spot.file_address + 1);
+    // A register may point at any code, so it says nothing about the build.
+    if (answer->verdict == RETURN_UNCHECKED || mention->is_stray)
+        return;
+    job->returns_checked++;
+    if (answer->verdict == RETURN_FOLLOWS_NO_CALL && job->returns_false++ == 0) {
+        job->first_false = answer->address;
+        job->first_false_image = answer->spot.image;
+    }
+}
+
+// A true backtrace has a few such addresses too, where a trap came or a thread began.
+static void warn_of_false_returns(Job *job, bool at_end)
+{
+    bool most = job->returns_false * 2 > job->returns_checked;
+    if (job->warned_of_build || job->returns_false == 0 ||
+        !(at_end || (most && job->returns_false >= ENOUGH_FALSE_RETURNS)))
+        return;
+    job->warned_of_build = true;
+    fflush(stdout);
+    command_warn("no call precedes 0x%" PRIx64 " in %s (%zu of %zu return addresses): %sthe "
+                 "backtrace is %sfrom another build or has another offset, and the names are wrong",
+                 job->first_false, image_path(job->first_false_image), job->returns_false,
+                 job->returns_checked, most ? "" : "unless a trap came or a thread began there, ",
+                 most ? "probably " : "");
+}
+
 static void locate(const Job *job, const Mention *mention, Answer *answer)
 {
-    uint64_t start = 0;
-    answer->mention = mention;
+    const Symbolizer *symbolizer = job->symbolizer;
     const Image *only = NULL;
-    if (mention->function)
-        only = symbolizer_find_function(job->symbolizer, mention->function, mention->size, &start);
-    answer->has_address = only || !mention->function;
+    uint64_t start = 0;
+    if (mention->name)
+        only = symbolizer_find_function(symbolizer, mention->name, mention->size, &start);
+    answer->mention = mention;
     answer->address = start + mention->number;
+    if (mention->name && !only && !mention->size)
+        only =
+            symbolizer_find_in_file(symbolizer, mention->name, mention->number, &answer->address);
+    answer->has_address = only || !mention->name;
     bool is_return = job->return_addresses && !mention->is_pc;
     answer->spot = answer->has_address
-                       ? symbolizer_locate(job->symbolizer, only, answer->address, is_return)
+                       ? symbolizer_locate(symbolizer, only, answer->address, is_return)
                        : (Spot){0};
 }
 
@@ -126,14 +177,31 @@ static void answer_all(Job *job, const GArray *mentions)
     symbolizer_prepare(job->symbolizer, spots, mentions->len);
 
     for (unsigned i = 0; i < mentions->len; i++) {
+        uint64_t previous = answer.address;
         locate(job, &g_array_index(mentions, Mention, i), &answer);
-        if (!answer.spot.image && !answer.mention->surely_code)
+        bool says_nothing_new = answer.mention->restates && spots[i - 1].image &&
+                                (!answer.has_address || answer.address == previous);
+        if (says_nothing_new || (!answer.spot.image && !answer.mention->surely_code))
             continue;
         answer.depth = symbolizer_name(&answer.spot, answer.frames);
+        check_return(job, &answer);
         (job->json ? print_json : print_text)(&answer);
         warn_once(job, &answer);
         job->answers++;
     }
+    warn_of_false_returns(job, false);
+}
+
+static bool is_code(const void *symbolizer, uint64_t address)
+{
+    // A return address may lie just past the last instruction.
+    return symbolizer_locate(symbolizer, NULL, address, false).image ||
+           symbolizer_locate(symbolizer, NULL, address, true).image;
+}
+
+static void scan_line(const Job *job, GArray *mentions, const char *line, size_t length)
+{
+    mentions_scan(mentions, line, length, &(CodeTest){job->symbolizer, is_code});
 }
 
 // Answers the complete lines of `input`, and leaves the rest there.
@@ -144,7 +212,7 @@ static void answer_lines(Job *job, GString *input)
     for (size_t i = 0; i < input->len; i++) {
         if (input->str[i] != '\n' && input->str[i] != '\r')
             continue;
-        mentions_scan(mentions, input->str + start, i - start);
+        scan_line(job, mentions, input->str + start, i - start);
         start = i + 1;
     }
     g_string_erase(input, 0, (gssize)start);
@@ -187,19 +255,25 @@ static bool answer_standard_input(Job *job, GError **error)
     return true;
 }
 
-static bool scan_operands(char **operands, int count, GArray *mentions, GError **error)
+static bool scan_operands(const Job *job, char **operands, int count, GArray *mentions,
+                          GError **error)
 {
     for (int i = 0; i < count; i++) {
         if (g_str_equal(operands[i], "--") || (count == 1 && g_str_equal(operands[i], "-")))
             continue;
         unsigned before = mentions->len;
-        mentions_scan(mentions, operands[i], strlen(operands[i]));
+        // The shell splits an unquoted `Kernel + 0x1234`.
+        bool is_sum = i + 2 < count && g_str_equal(operands[i + 1], "+");
+        g_autofree char *text =
+            g_strconcat(operands[i], is_sum ? "+" : NULL, is_sum ? operands[i + 2] : NULL, NULL);
+        i += is_sum ? 2 : 0;
+        scan_line(job, mentions, text, strlen(text));
         if (mentions->len == before)
             return error_set(error, ERROR_USAGE,
                              "'%s' is not an address: write up to 16 hex digits, or "
                              "FUNCTION+0xOFFSET. A file of code goes after -k, and a log on "
                              "standard input",
-                             operands[i]);
+                             text);
     }
     for (unsigned i = 0; i < mentions->len; i++)
         g_array_index(mentions, Mention, i).surely_code = true;
@@ -254,14 +328,15 @@ static bool symbolize(int argc, char **argv, GError **error)
     if (!command_parse(&command_symbolize, "[ADDRESS...]",
                        "qprof symbolize -r -k vmlinux@0x35200000 < panic.txt", groups, &argc, &argv,
                        error) ||
-        !scan_operands(argv + 1, argc - 1, operands, error) ||
-        !open_files(symbolizer, specs, recording, error))
+        !open_files(symbolizer, specs, recording, error) ||
+        !scan_operands(&job, argv + 1, argc - 1, operands, error))
         return false;
 
     if (operands->len > 0)
         answer_all(&job, operands);
     else if (!answer_standard_input(&job, error))
         return false;
+    warn_of_false_returns(&job, true);
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     symbolizer_add_warnings(symbolizer, warnings);
     for (unsigned i = 0; i < warnings->len; i++)

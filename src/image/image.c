@@ -241,6 +241,17 @@ bool image_is_entry_function(Image *image, uint64_t address)
            address < entry->function_end;
 }
 
+uint64_t image_base(const Image *image)
+{
+    uint64_t lowest = image->code.ranges[0].address;
+    for (size_t i = 0; i < image->file->section_count; i++) {
+        const ElfSection *section = &image->file->sections[i];
+        if ((section->flags & SHF_ALLOC) && section->size > 0)
+            lowest = MIN(lowest, section->address);
+    }
+    return PAGE_START(lowest);
+}
+
 const uint8_t *image_code(Image *image, uint64_t address, size_t *size)
 {
     const CodeRange *range = code_map_find(&image->code, address);

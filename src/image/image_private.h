@@ -23,6 +23,8 @@ bool image_has_code(const Image *image);
 // NULL unless the file is a text map.
 const SymbolMap *image_symbol_map(const Image *image);
 
+// The first page that the file asks to have loaded.
+uint64_t image_base(const Image *image);
 const CodeMap *image_code_map(const Image *image);
 const SymbolTable *image_symbols(const Image *image);
 // A new array of ElfSymbols, with the aliases that the table leaves out.

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <inttypes.h>
 
+#include "image/demangle.h"
 #include "image/image_private.h"
 #include "image/image_spec.h"
 
@@ -135,13 +136,33 @@ static bool has_size(const SymbolTable *table, const Symbol *symbol, uint64_t si
            (next < table->count && table->symbols[next].start - symbol->function_start == size);
 }
 
-// A clone such as f.cold bears its original's name in the table, so only its size tells it apart.
-static bool fits(const SymbolTable *table, const Symbol *symbol, const char *name, uint64_t size)
+// Whether a C++ or Rust function is spelled `name`, with or without its parameters.
+static bool demangles_to(const char *symbol, const char *name, const char *last_word)
 {
-    if (symbol->start != symbol->function_start || symbol->name[0] != name[0])
+    if (symbol[0] != '_' || !strstr(symbol, last_word))
+        return false;
+    g_autofree char *full = demangle_symbol(symbol);
+    return g_str_has_prefix(full, name) && (!full[strlen(name)] || full[strlen(name)] == '(');
+}
+
+// The function's own name, without scopes and arguments, which any mangling of it contains.
+static char *last_word_of(const char *name)
+{
+    g_autofree char *plain = g_strndup(name, strcspn(name, "(<"));
+    const char *colon = strrchr(plain, ':');
+    return g_strdup(colon ? colon + 1 + (colon[1] == '~') : plain);
+}
+
+// A clone such as f.cold bears its original's name in the table, so only its size tells it apart.
+static bool fits(const SymbolTable *table, const Symbol *symbol, const char *name,
+                 const char *last_word, uint64_t size)
+{
+    if (symbol->start != symbol->function_start ||
+        (symbol->name[0] != name[0] && symbol->name[0] != '_'))
         return false;
     bool is_clone = symbol->origin != symbol->function_start;
-    bool is_named = g_str_equal(symbol->name, name) && !is_clone;
+    bool is_named = !is_clone && (g_str_equal(symbol->name, name) ||
+                                  demangles_to(symbol->name, name, last_word));
     if (size == 0)
         return is_named;
     bool may_be_clone = g_str_has_prefix(name, symbol->name) && name[strlen(symbol->name)] == '.';
@@ -153,11 +174,12 @@ const Image *symbolizer_find_function(const Symbolizer *symbolizer, const char *
 {
     const Image *image = NULL;
     unsigned found = 0;
+    g_autofree char *last_word = last_word_of(name);
     for (uint32_t i = 0; i < symbolizer->members->len; i++) {
         const Member *member = member_at(symbolizer, i);
         const SymbolTable *table = image_symbols(member->image);
         for (size_t j = 0; j < table->count; j++) {
-            if (!fits(table, &table->symbols[j], name, size))
+            if (!fits(table, &table->symbols[j], name, last_word, size))
                 continue;
             *address = table->symbols[j].start + member->offset;
             image = member->image;
@@ -165,6 +187,32 @@ const Image *symbolizer_find_function(const Symbolizer *symbolizer, const char *
         }
     }
     return found == 1 ? image : NULL;
+}
+
+// Kernel, Kernel.debug and Kernel_shared_object all go by "Kernel".
+static bool is_called(const Image *image, const char *name)
+{
+    g_autofree char *base = g_path_get_basename(image_path(image));
+    return g_ascii_strncasecmp(base, name, strlen(name)) == 0 &&
+           !g_ascii_isalnum(base[strlen(name)]);
+}
+
+const Image *symbolizer_find_in_file(const Symbolizer *symbolizer, const char *name,
+                                     uint64_t offset, uint64_t *address)
+{
+    const Member *member = g_ascii_strcasecmp(name, "kernel") ? NULL : member_at(symbolizer, 0);
+    for (uint32_t i = symbolizer->members->len; i-- > 0;) {
+        if (is_called(member_at(symbolizer, i)->image, name))
+            member = member_at(symbolizer, i);
+    }
+    if (!member)
+        return NULL;
+    // Some print the address less the load offset, and others less the file's first byte.
+    const CodeMap *code = image_code_map(member->image);
+    uint64_t from_base = image_base(member->image) + offset;
+    bool is_from_base = !code_map_find(code, offset) && code_map_find(code, from_base);
+    *address = member->offset + (is_from_base ? from_base : offset);
+    return member->image;
 }
 
 void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t count)

@@ -33,6 +33,11 @@ Spot symbolizer_locate(const Symbolizer *symbolizer, const Image *only, uint64_t
 const Image *symbolizer_find_function(const Symbolizer *symbolizer, const char *name, uint64_t size,
                                       uint64_t *address);
 
+// The file and the address that a backtrace prints as `name + offset`. "Kernel" stands for the
+// first file, unless another is so called. NULL if no file has that name.
+const Image *symbolizer_find_in_file(const Symbolizer *symbolizer, const char *name,
+                                     uint64_t offset, uint64_t *address);
+
 // Speeds up naming these spots, by reading their DWARF on all cores.
 void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t count);
 

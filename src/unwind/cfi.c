@@ -69,6 +69,12 @@ static bool find_entry(const CfiTable *table, uint64_t address, CfiEntry *entry)
     return cfi_entry_read(&table->section, &in, entry) && address < entry->end;
 }
 
+bool cfi_table_covers(const CfiTable *table, uint64_t address)
+{
+    CfiEntry entry;
+    return table && find_entry(table, address, &entry);
+}
+
 Rule cfi_table_rule(const CfiTable *table, Isa isa, uint64_t address)
 {
     CfiEntry entry;

@@ -20,6 +20,9 @@ typedef struct CfiTable CfiTable;
 CfiTable *cfi_table_new(const CfiSection *section);
 void cfi_table_free(CfiTable *table);
 
+// Whether an entry covers the address, be its rule of use or not. `table` may be NULL.
+bool cfi_table_covers(const CfiTable *table, uint64_t address);
+
 // The rule at one of the file's addresses; RULE_NONE if there is none that can be followed.
 // A signal frame's is a RULE_TRAP.
 Rule cfi_table_rule(const CfiTable *table, Isa isa, uint64_t address);

@@ -18,6 +18,7 @@ core_sources += files(
   'report.c',
   'report_json.c',
   'report_text.c',
+  'return_check.c',
   'source_files.c',
   'summary.c',
 )
