@@ -120,6 +120,9 @@ SEEDS = {
         mtree(2, "Memory at address 0x0 is not RAM"),
         mtree(5, "No memory is mapped at address 0x0"),
         mtree(70, "unknown command"),
+        b' AS "cpu-memory-0", root: a\n  0-fff (prio 0, i/o): a-upstream owner:{dev path=/a}\n'
+        b"FlatView #1\n Root memory region: b\n  0-fff (prio 0, ram): b\n"
+        b'\f"/b[0]"\f  b  4 KiB  0x0 0x1000 0x1000 0x7f0000  rw',
     ],
     "line_table": [
         line_table("0400", b"src\0\0a.c\0\1\0\0\0"),

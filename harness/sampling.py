@@ -31,7 +31,7 @@ def version_for(sampler: str, turn: int) -> str:
 
 @contextlib.contextmanager
 def recording(
-    qprof: Qprof, machine: qemu.Machine, sampler: str, *flags: Argument, qmp: Path | None = None
+    qprof: Qprof, machine: qemu.Machine, sampler: str, *flags: Argument, qmp: Argument | None = None
 ) -> Iterator[None]:
     """Samples throughout the `with` block, as fast as a guest can bear."""
     pace = [] if sampler == "plugin" else ["--max-pause", "50"]

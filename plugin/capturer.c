@@ -80,13 +80,13 @@ static uint8_t *copy_stacks(const StackLinks *links, Memory *memory, const Walk 
 
 // Returns the end of the record.
 static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, const Arch *arch,
-                           bool may_copy)
+                           unsigned cpu, bool may_copy)
 {
     Capture *capture = &capturer->capture;
     Frame *frames = (Frame *)(capture + 1);
     PagedMemory paged;
     Memory *memory = paged_memory_init(&paged, arch, &capture->state.mmu,
-                                       guest_ram_update(&capturer->ram, attachment->channel));
+                                       guest_ram_update(&capturer->ram, attachment->channel, cpu));
     capturer->pages.atlas = attachment->atlas;
     capturer->pages.kernel_trust_ns = KERNEL_TRUST_NS;
 
@@ -120,7 +120,7 @@ bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch 
     uint8_t *end = (uint8_t *)(capture + 1);
     // When qprof falls behind, a cut stack is better than a lost sample.
     if (capture->kind != CAPTURE_HALT_AGAIN)
-        end = walk_stack(capturer, attachment, arch, ring_room(ring) > RING_BYTES / 4);
+        end = walk_stack(capturer, attachment, arch, cpu, ring_room(ring) > RING_BYTES / 4);
     if (ring_write(ring, capture, end - capturer->bytes))
         return true;
     capturer->lost_until_ns = capture->time_ns;

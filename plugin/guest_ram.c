@@ -7,7 +7,8 @@
 
 static bool read_physical(Memory *memory, uint64_t address, void *buffer, size_t size)
 {
-    const RamRegion *region = ram_map_find(&((GuestRam *)memory)->map, address, size);
+    const GuestRam *ram = (const GuestRam *)memory;
+    const RamRegion *region = ram_map_find(&ram->map, ram->cpu, address, size);
     if (!region || !region->host)
         return false;
     void *source = (void *)(uintptr_t)(region->host + address - region->start);
@@ -44,8 +45,9 @@ static void check_permanence(RamMap *map)
         map->regions[i].permanent = readable[i] && map->regions[i].permanent;
 }
 
-Memory *guest_ram_update(GuestRam *ram, const Channel *channel)
+Memory *guest_ram_update(GuestRam *ram, const Channel *channel, uint32_t cpu)
 {
+    ram->cpu = cpu;
     ram->memory.read = read_physical;
     uint32_t serial = atomic_load(&channel->ram_serial);
     if (serial == ram->serial || serial % 2)

@@ -8,8 +8,10 @@
 typedef struct {
     Memory memory;
     uint32_t serial; // 0 before the first update
+    uint32_t cpu;
     RamMap map;
 } GuestRam;
 
-// Takes over the channel's map if that has changed, and returns &ram->memory.
-Memory *guest_ram_update(GuestRam *ram, const Channel *channel);
+// Takes over the channel's map if that has changed, and returns &ram->memory, which shows what
+// the vCPU with this cpu-index has.
+Memory *guest_ram_update(GuestRam *ram, const Channel *channel, uint32_t cpu);

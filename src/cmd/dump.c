@@ -11,6 +11,7 @@
 #include "cmd/session_options.h"
 #include "cmd/view_options.h"
 #include "qemu/qmp.h"
+#include "qemu/ram_survey.h"
 #include "sample/snapshot.h"
 
 #define STEP_NS (20 * NS_PER_MS)
@@ -102,6 +103,7 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
         return false;
     }
     g_autofree char *run_state = describe_run_state(session);
+    g_autofree char *ram_left_out = ram_survey_warning(&session->guest->ram);
     // Names can be slow to find, and a guest that qprof started has the terminal until now.
     session_leave_guest(session);
     g_auto(GStrv) warnings = image_set_finish(session->images);
@@ -116,6 +118,8 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
         for (char **warning = warnings; *warning; warning++)
             command_warn("%s", *warning);
     }
+    if (ram_left_out)
+        command_warn("%s", ram_left_out);
     print_dump(&dump, &plan->view);
     return true;
 }

@@ -4,6 +4,7 @@
 #include "cmd/progress.h"
 #include "cmd/session_options.h"
 #include "cmd/window.h"
+#include "qemu/ram_survey.h"
 
 #define PROGRESS_NS (250 * NS_PER_MS)
 
@@ -81,6 +82,7 @@ static bool record_into_file(Session *session, const Plan *plan, Window *window,
     g_autoptr(GError) failure = NULL;
     Destination destination = {session, window, recorder};
     bool sampled = sample_to_the_end(&destination, &failure);
+    g_autofree char *ram_left_out = ram_survey_warning(&session->guest->ram);
     session_leave_guest(session);
     g_autofree char *no_stop = window_close(window, recorder);
     recorder_set_totals(recorder, &session->totals);
@@ -88,6 +90,8 @@ static bool record_into_file(Session *session, const Plan *plan, Window *window,
 
     if (no_stop && sampled)
         warn(recorder, no_stop);
+    if (ram_left_out)
+        warn(recorder, ram_left_out);
     g_auto(GStrv) warnings = image_set_finish(session->images);
     if (collector_sample_count(session->collector) == session->discarded)
         warn(recorder, "no sample was taken: the guest was paused throughout, or ended at once");

@@ -259,7 +259,8 @@ bool cpu_finder_decode(const CpuFinder *finder, unsigned cpu, const uint8_t *byt
         !arch->interpret(&reading.all, state) || !arch->interpret(&reading.sure, &sure))
         return false;
     if (doubts(&reading, NEED_PRIVILEGE) && arch->infer_privilege)
-        arch->infer_privilege(&reading.all, host_ram_fresh(finder->ram), state);
+        arch->infer_privilege(
+            &reading.all, host_ram_fresh(finder->ram, cpu_finder_place(finder, cpu)->index), state);
     state->known &= doubts(&reading, NEED_UNWINDING) ? 0 : sure.known;
     if (doubts(&reading, NEED_TRANSLATION)) {
         state->mmu_known = false;

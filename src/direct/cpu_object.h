@@ -13,6 +13,3 @@ typedef struct {
 // Brings `objects`, an array of CpuObject, in line with QEMU's list. It searches only for vCPUs
 // that are new, and sets *added if there were any.
 bool cpu_objects_refresh(const Guest *guest, GArray *objects, bool *added, GError **error);
-
-// Returns how many bytes could be read, and zeroes the rest.
-size_t cpu_object_read(pid_t pid, uint64_t address, void *bytes, size_t size);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "memory/process_memory.h"
 #include "qemu/gdb.h"
 #include "qemu/gdb_packet.h"
 #include "qemu/pause.h"
@@ -45,8 +46,8 @@ static void read_windows(const Stop *stop)
 {
     for (unsigned cpu = 0; cpu < stop->objects->len; cpu++) {
         CpuReport *report = stop->reports->pdata[cpu];
-        cpu_object_read(stop->guest->pid, object_at(stop, cpu)->anchor, report->window,
-                        sizeof report->window);
+        process_memory_read(stop->guest->pid, object_at(stop, cpu)->anchor, report->window,
+                            sizeof report->window);
     }
 }
 

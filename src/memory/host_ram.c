@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "memory/process_memory.h"
+
 #define CACHED_PAGES 64
 G_STATIC_ASSERT(RAM_HABITS < CACHED_PAGES);
 #define LINE_BYTES 64U
@@ -20,6 +22,7 @@ struct HostRam {
     Memory memory;
     pid_t pid;
     const RamMap *map;
+    uint32_t cpu;
     RamHabits *habits;
     RamHabits own_habits;
     unsigned fetched; // how many pages in this sample; beyond CACHED_PAGES, the oldest give way
@@ -29,7 +32,7 @@ struct HostRam {
 
 static bool locate(const HostRam *ram, uint64_t address, size_t size, struct iovec *remote)
 {
-    const RamRegion *region = ram_map_find(ram->map, address, size);
+    const RamRegion *region = ram_map_find(ram->map, ram->cpu, address, size);
     if (!region || !region->host) {
         errno = EFAULT;
         return false;
@@ -121,26 +124,40 @@ static bool read_physical(Memory *memory, uint64_t address, void *buffer, size_t
     return true;
 }
 
+// Where some of the guest's RAM lies; 0 if that is not known of any.
+static uint64_t any_host(const RamMap *map)
+{
+    for (uint32_t i = 0; i < map->count; i++) {
+        if (map->regions[i].host)
+            return map->regions[i].host;
+    }
+    return 0;
+}
+
 HostRam *host_ram_open(pid_t pid, const RamMap *map, GError **error)
 {
-    if (pid <= 0 || map->count == 0) {
+    if (pid <= 0) {
         error_set(error, ERROR_UNAVAILABLE,
                   "QEMU's process is not known; use a unix QMP socket on QEMU's own machine");
         return NULL;
     }
-    g_autoptr(HostRam) ram = g_new0(HostRam, 1);
+    uint8_t probe;
+    if (process_memory_read(pid, any_host(map), &probe, 1) == 0) {
+        // The kernel checks the right to read before it looks at the address.
+        if (errno == EFAULT)
+            error_set(error, ERROR_UNAVAILABLE, "QEMU does not tell where the guest's RAM is");
+        else
+            error_set(error, ERROR_UNAVAILABLE,
+                      "cannot read QEMU's memory (%s); run qprof as root, or as QEMU's user with "
+                      "`sysctl kernel.yama.ptrace_scope=0`",
+                      g_strerror(errno));
+        return NULL;
+    }
+    HostRam *ram = g_new0(HostRam, 1);
     ram->memory.read = read_physical;
     ram->pid = pid;
     ram->map = map;
-    uint8_t probe;
-    if (!read_process(ram, map->regions[0].start, &probe, 1)) {
-        error_set(error, ERROR_UNAVAILABLE,
-                  "cannot read QEMU's memory (%s); run qprof as root, or as QEMU's user with "
-                  "`sysctl kernel.yama.ptrace_scope=0`",
-                  g_strerror(errno));
-        return NULL;
-    }
-    return g_steal_pointer(&ram);
+    return ram;
 }
 
 void host_ram_free(HostRam *ram)
@@ -148,8 +165,9 @@ void host_ram_free(HostRam *ram)
     g_free(ram);
 }
 
-Memory *host_ram_fresh_with(HostRam *ram, RamHabits *habits)
+Memory *host_ram_fresh_with(HostRam *ram, uint32_t cpu, RamHabits *habits)
 {
+    ram->cpu = cpu;
     ram->fetched = 0;
     ram->habits = habits;
     for (unsigned i = 0; i < RAM_HABITS; i++)
@@ -157,7 +175,7 @@ Memory *host_ram_fresh_with(HostRam *ram, RamHabits *habits)
     return &ram->memory;
 }
 
-Memory *host_ram_fresh(HostRam *ram)
+Memory *host_ram_fresh(HostRam *ram, uint32_t cpu)
 {
-    return host_ram_fresh_with(ram, &ram->own_habits);
+    return host_ram_fresh_with(ram, cpu, &ram->own_habits);
 }

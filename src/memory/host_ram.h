@@ -29,9 +29,9 @@ HostRam *host_ram_open(pid_t pid, const RamMap *map, GError **error);
 void host_ram_free(HostRam *ram);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostRam, host_ram_free)
 
-// Physical memory as it is from now on: call it for each sample, as reads are cached until the
-// next call.
-Memory *host_ram_fresh(HostRam *ram);
+// The physical memory of the vCPU with this cpu-index, as it is from now on: call it for each
+// sample, as reads are cached until the next call.
+Memory *host_ram_fresh(HostRam *ram, uint32_t cpu);
 // The same, for a caller that keeps habits apart, such as each vCPU's. They are borrowed until the
 // next call.
-Memory *host_ram_fresh_with(HostRam *ram, RamHabits *habits);
+Memory *host_ram_fresh_with(HostRam *ram, uint32_t cpu, RamHabits *habits);

@@ -4,4 +4,5 @@ pure_sources += files(
 )
 core_sources += files(
   'host_ram.c',
+  'process_memory.c',
 )

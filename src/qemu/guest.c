@@ -39,7 +39,7 @@ static bool describe_through_qmp(Guest *guest, GError **error)
     if (!read_arch(guest, error))
         return false;
     read_accelerator(guest);
-    guest->ram_watch = ram_watch_new(guest->qmp, guest->started);
+    guest->ram_watch = ram_watch_new(guest->qmp, guest->pid, guest->started);
     guest_poll(guest);
     return true;
 }

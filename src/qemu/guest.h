@@ -36,7 +36,7 @@ typedef struct {
     char *gdb_address;   // from --gdb, or from QEMU's command line if it offers no QMP; else NULL
     Gdb *gdb;            // the gdbstub connection, once there is one; guest_close() closes it
     Guard *guard;        // undoes what qprof did to the guest, should qprof die
-    RamMap ram;          // empty without QMP; guest_poll() keeps it current
+    RamMap ram;          // guest_poll() keeps it current; without QMP, the gdb sampler
     uint32_t ram_serial; // goes up when `ram` changes
     uint32_t resets;     // how often the guest has been reset
     bool started;        // by qprof

@@ -18,6 +18,8 @@ core_sources += files(
   'process.c',
   'qmp.c',
   'qmp_greeting.c',
+  'ram_blocks.c',
+  'ram_survey.c',
   'ram_watch.c',
   'register_dump.c',
   'shim.c',

@@ -6,8 +6,8 @@
 
 typedef struct RamWatch RamWatch;
 
-// `booting` says that the map is about to change.
-RamWatch *ram_watch_new(Qmp *qmp, bool booting);
+// `pid` is QEMU's, or 0. `booting` says that the map is about to change.
+RamWatch *ram_watch_new(Qmp *qmp, pid_t pid, bool booting);
 void ram_watch_free(RamWatch *watch);
 
 // The guest starts or has been reset.

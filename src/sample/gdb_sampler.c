@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "qemu/gdb_packet.h"
 #include "qemu/gdb_stub.h"
-#include "qemu/mtree.h"
 #include "qemu/qmp.h"
+#include "qemu/ram_survey.h"
 #include "sample/gdb_cpus.h"
 #include "sample/sampler.h"
 #include "sample/socket_memory.h"
@@ -26,8 +26,7 @@ typedef struct {
     bool snapshot;
     GdbCpus *cpus;
     SocketMemory *memory;
-    RamMap own_map;    // used where QMP gives none
-    char *mapped_text; // what that was made from
+    RamSurvey *ram_survey; // NULL unless the RAM map has to come through the stub
     int64_t cpu_list_due_ns;
     int64_t ram_map_due_ns;
     int64_t next_attempt_ns;
@@ -75,29 +74,9 @@ static bool read_virtual(void *context, uint32_t cpu, SocketRead *reads, size_t 
     return exchange_reads(self->guest->gdb, false, reads, count, error);
 }
 
-static bool locate_ranges(GdbSampler *self, const GArray *ranges, GError **error)
+static char *ask_monitor(void *guest, const char *line, GError **error)
 {
-    self->own_map.count = 0;
-    for (unsigned i = 0; i < ranges->len; i++) {
-        const MtreeRange *range = &g_array_index(ranges, MtreeRange, i);
-        g_autofree char *line = g_strdup_printf("gpa2hva 0x%" PRIx64, range->start);
-        g_autofree char *reply = gdb_monitor(self->guest->gdb, line, error);
-        if (!reply)
-            return false;
-        mtree_add_range(&self->own_map, range, reply, "");
-    }
-    return true;
-}
-
-static bool read_ram_map(GdbSampler *self, GError **error)
-{
-    g_autofree char *text = gdb_monitor(self->guest->gdb, "info mtree -f", error);
-    if (!text || g_strcmp0(text, self->mapped_text) == 0)
-        return text != NULL;
-    g_autoptr(GArray) ranges = mtree_parse(text);
-    g_free(self->mapped_text);
-    self->mapped_text = g_steal_pointer(&text);
-    return locate_ranges(self, ranges, error);
+    return gdb_monitor(((Guest *)guest)->gdb, line, error);
 }
 
 // Brings up to date what changes seldom.
@@ -109,10 +88,14 @@ static bool survey(GdbSampler *self, GError **error)
         if (!gdb_cpus_list(self->cpus, error))
             return false;
     }
-    if (now_ns < self->ram_map_due_ns)
+    if (!self->ram_survey || now_ns < self->ram_map_due_ns)
         return true;
     self->ram_map_due_ns = now_ns + RAM_MAP_PERIOD_NS;
-    return read_ram_map(self, error);
+    GError *failure = NULL;
+    ram_survey_update(self->ram_survey, &self->guest->ram, &failure);
+    if (failure)
+        g_propagate_error(error, failure);
+    return !failure;
 }
 
 static TakeResult sample_while_paused(GdbSampler *self, GError **error)
@@ -168,7 +151,7 @@ static void close_sampler(Sampler *sampler)
     socket_memory_free(self->memory);
     gdb_cpus_free(self->cpus);
     gdb_stub_detach(self->guest, self->private_stub);
-    g_free(self->mapped_text);
+    ram_survey_free(self->ram_survey);
     g_free(self);
 }
 
@@ -195,15 +178,15 @@ static bool prepare(GdbSampler *self, GError **error)
     if (!self->cpus)
         return false;
     bool physical = gdb_reads_physical(guest->gdb);
-    if (!physical || guest->qmp)
-        self->ram_map_due_ns = INT64_MAX;
+    if (physical && !guest->qmp)
+        self->ram_survey = ram_survey_new(ask_monitor, guest, guest->pid, "");
     int64_t paused_ns = 0;
     bool surveyed = survey(self, error);
     if (!gdb_release(guest->gdb, &paused_ns, surveyed ? error : NULL) || !surveyed)
         return false;
     const SocketReader reader = {self, read_physical, read_virtual};
-    self->memory =
-        socket_memory_new(guest, physical && guest->qmp ? &guest->ram : &self->own_map, &reader);
+    static const RamMap no_map;
+    self->memory = socket_memory_new(guest, physical ? &guest->ram : &no_map, &reader);
     return check_cpu_count(self, error);
 }
 

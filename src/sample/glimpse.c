@@ -112,13 +112,14 @@ static uint8_t *add_range(Batch *batch, uint8_t *local, struct iovec remote)
     return local + remote.iov_len;
 }
 
-static void add_window(Batch *batch, const RamMap *map, const Window *window, Overlay *overlay)
+static void add_window(Batch *batch, const RamMap *map, uint32_t cpu, const Window *window,
+                       Overlay *overlay)
 {
     uint8_t *local = overlay->bytes;
     overlay->window = *window;
     for (unsigned i = 0; i < window->count; i++) {
         uint64_t start = window->pieces[i].start;
-        const RamRegion *region = ram_map_find(map, start, window->pieces[i].size);
+        const RamRegion *region = ram_map_find(map, cpu, start, window->pieces[i].size);
         if (!region || !region->host) {
             overlay->window.count = i;
             return;
@@ -132,12 +133,12 @@ static void add_window(Batch *batch, const RamMap *map, const Window *window, Ov
 static bool read_at_once(Glimpser *glimpser, const CpuPlace *place, const Window *window)
 {
     Batch batch = {0};
-    add_window(&batch, &glimpser->guest->ram, window, &glimpser->before);
+    add_window(&batch, &glimpser->guest->ram, place->index, window, &glimpser->before);
     uint8_t *rest = glimpser->registers[0];
     for (unsigned i = 0; i < place->range_count; i++) {
         rest = add_range(&batch, rest, place->ranges[i]);
         if (i == 0)
-            add_window(&batch, &glimpser->guest->ram, window, &glimpser->after);
+            add_window(&batch, &glimpser->guest->ram, place->index, window, &glimpser->after);
     }
     add_range(&batch, glimpser->registers[1], place->ranges[0]);
     errno = EFAULT;
@@ -176,13 +177,13 @@ static bool fetch_top(Glimpser *glimpser, uint64_t sp)
     return find_copy(after, physical, 1) != NULL;
 }
 
-static void open_memory(Glimpser *glimpser, Forecast *forecast, Glimpse *glimpse)
+static void open_memory(Glimpser *glimpser, uint32_t cpu, Forecast *forecast, Glimpse *glimpse)
 {
     const CpuState *state = &glimpse->state;
     const Arch *arch = glimpser->guest->arch;
     Overlay *before = &glimpser->before;
     Overlay *after = &glimpser->after;
-    before->rest = after->rest = host_ram_fresh_with(glimpser->ram, &forecast->habits);
+    before->rest = after->rest = host_ram_fresh_with(glimpser->ram, cpu, &forecast->habits);
     glimpse->after = paged_memory_init(&after->paged, arch, &state->mmu, &after->memory);
     uint64_t sp = state->stack_base + state->registers[REG_SP];
     if (fetch_top(glimpser, sp) && memcmp(before->bytes, after->bytes, WINDOW_BYTES) != 0) {
@@ -212,6 +213,6 @@ GlimpseResult glimpser_take(Glimpser *glimpser, const CpuFinder *finder, unsigne
     glimpse->moved =
         memcmp(glimpser->registers[0], glimpser->registers[1], place->ranges[0].iov_len) != 0;
     if (glimpse->state.mmu_known)
-        open_memory(glimpser, forecast, glimpse);
+        open_memory(glimpser, place->index, forecast, glimpse);
     return GLIMPSE_TAKEN;
 }

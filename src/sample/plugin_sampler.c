@@ -148,7 +148,7 @@ static void take_capture(PluginSampler *plugin, uint32_t index, size_t size)
     Stack stack = {.frames = plugin->frames};
     if (plugin->ram)
         stack.code = paged_memory_init(&paged, plugin->guest->arch, &capture->state.mmu,
-                                       host_ram_fresh(plugin->ram));
+                                       host_ram_fresh(plugin->ram, index));
     if (!capture_to_stack(capture, size, plugin->collector, &stack))
         stack.depth = 0;
     SampleKind kind =

@@ -20,13 +20,13 @@ typedef struct {
     bool snapshot;
 } QmpSampler;
 
-static bool read_physical(void *context, SocketRead *reads, size_t count, GError **error)
+static bool read_by(Qmp *qmp, const char *command, int cpu, SocketRead *reads, size_t count,
+                    GError **error)
 {
-    Qmp *qmp = context;
     for (size_t i = 0; i < count; i++) {
         g_autofree char *line =
-            g_strdup_printf("xp/%ugx 0x%" PRIx64, reads[i].size / 8, reads[i].address);
-        qmp_queue_hmp(qmp, QMP_ANY_CPU, line);
+            g_strdup_printf("%s/%ugx 0x%" PRIx64, command, reads[i].size / 8, reads[i].address);
+        qmp_queue_hmp(qmp, cpu, line);
     }
     for (size_t i = 0; i < count; i++) {
         g_autofree char *text = qmp_result_text(qmp, error);
@@ -37,6 +37,16 @@ static bool read_physical(void *context, SocketRead *reads, size_t count, GError
         reads[i].done = register_dump_memory(text, reads[i].bytes, reads[i].size);
     }
     return true;
+}
+
+static bool read_physical(void *qmp, SocketRead *reads, size_t count, GError **error)
+{
+    return read_by(qmp, "xp", QMP_ANY_CPU, reads, count, error);
+}
+
+static bool read_virtual(void *qmp, uint32_t cpu, SocketRead *reads, size_t count, GError **error)
+{
+    return read_by(qmp, "x", (int)cpu, reads, count, error);
 }
 
 static bool translate(void *context, uint32_t cpu, uint64_t address, uint64_t *translated,
@@ -74,7 +84,7 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
             self->sampler.lost_samples++;
             continue;
         }
-        Memory *physical = socket_memory_physical(self->memory);
+        Memory *physical = socket_memory_physical(self->memory, cpu);
         if (arch->infer_privilege && physical)
             arch->infer_privilege(&raw, physical, &state);
         // The stack has moved on since the dump, so nothing may be unwound from these.
@@ -142,7 +152,7 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
     // KVM's dump of a running vCPU is exact. TCG's is not, so there even the pc is worth a pause.
     bool kvm = g_strcmp0(guest->accelerator, "kvm") == 0;
     bool pauses = options->max_pause > 0 && (options->stacks || options->snapshot || !kvm);
-    const SocketReader reader = {guest->qmp, read_physical, .translate = translate};
+    const SocketReader reader = {guest->qmp, read_physical, read_virtual, translate};
     QmpSampler *self = g_new(QmpSampler, 1);
     *self = (QmpSampler){{&sampler_qmp, .pauses = pauses},
                          guest,

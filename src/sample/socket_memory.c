@@ -41,9 +41,9 @@ struct SocketMemory {
     uint64_t sample;
 
     View physical_view;
-    View translated_view;
+    View mapped_view;
     View virtual_view;
-    Memory *physical; // of this sample; NULL if there is no map
+    Memory *physical; // of this vCPU in this sample; NULL if there is no map
     PagedMemory paged;
 
     uint32_t cpu;
@@ -99,6 +99,13 @@ static bool fetch(SocketMemory *memory, GHashTable *blocks, uint64_t start, uint
     return answered;
 }
 
+// Whether a physical read through the socket would reach RAM.
+static bool is_on_bus(const SocketMemory *memory, uint64_t address, uint64_t size)
+{
+    const RamRegion *region = ram_map_find(memory->map, memory->cpu, address, size);
+    return region && !region->off_bus;
+}
+
 // How much to fetch from `start`, a block that is missing, for a read of `size` bytes from there.
 static uint32_t fetch_size(const SocketMemory *memory, GHashTable *blocks, uint64_t start,
                            size_t size)
@@ -109,8 +116,7 @@ static uint32_t fetch_size(const SocketMemory *memory, GHashTable *blocks, uint6
     bool like_stack = PAGE_OFFSET(start) - PAGE_OFFSET(BLOCK_START(sp)) < STACK_READ_AHEAD ||
                       fresh_block(memory, blocks, start - BLOCK_BYTES);
     uint32_t ahead = MIN(STACK_READ_AHEAD, PAGE_BYTES - PAGE_OFFSET(start));
-    if (!like_stack ||
-        (blocks == memory->physical_blocks && !ram_map_find(memory->map, start, ahead)))
+    if (!like_stack || (blocks == memory->physical_blocks && !is_on_bus(memory, start, ahead)))
         return needed;
     return MAX(needed, ahead);
 }
@@ -140,24 +146,8 @@ static bool read_physical(Memory *view, uint64_t address, void *buffer, size_t s
 {
     SocketMemory *memory = ((View *)view)->owner;
     uint64_t start = BLOCK_START(address);
-    return ram_map_find(memory->map, start,
-                        BLOCK_START(address - start + size + BLOCK_BYTES - 1)) &&
+    return is_on_bus(memory, start, BLOCK_START(address - start + size + BLOCK_BYTES - 1)) &&
            read_blocks(memory, memory->physical_blocks, address, buffer, size);
-}
-
-static bool read_translated(Memory *view, uint64_t address, void *buffer, size_t size)
-{
-    SocketMemory *memory = ((View *)view)->owner;
-    uint64_t page = PAGE_START(address);
-    if (memory->translated_page != (page | 1)) {
-        if (memory->failure || !memory->reader.translate(memory->reader.context, memory->cpu, page,
-                                                         &memory->translation, &memory->failure))
-            return false;
-        memory->translated_page = page | 1;
-    }
-    return memory->translation != UINT64_MAX &&
-           memory->physical->read(memory->physical, memory->translation + PAGE_OFFSET(address),
-                                  buffer, size);
 }
 
 // An address means something only in its own address space, and with the MMU as it was.
@@ -208,6 +198,53 @@ static bool read_virtual(Memory *view, uint64_t address, void *buffer, size_t si
            read_blocks(memory, memory->virtual_blocks, address, buffer, size);
 }
 
+static bool translate(SocketMemory *memory, uint64_t address, uint64_t *translated)
+{
+    if (memory->state.mmu_known)
+        return paged_memory_translate(&memory->paged, address, translated);
+    uint64_t page = PAGE_START(address);
+    if (memory->translated_page != (page | 1)) {
+        if (memory->failure || !memory->reader.translate(memory->reader.context, memory->cpu, page,
+                                                         &memory->translation, &memory->failure))
+            return false;
+        memory->translated_page = page | 1;
+    }
+    *translated = memory->translation + PAGE_OFFSET(address);
+    return memory->translation != UINT64_MAX;
+}
+
+// Whether only a virtual read, which QEMU makes as the vCPU would, reaches this RAM.
+static bool needs_virtual_read(const SocketMemory *memory, const RamRegion *region)
+{
+    return region && memory->reader.read_virtual &&
+           (memory->host_ram ? !region->host : region->off_bus);
+}
+
+static bool any_needs_virtual_read(const SocketMemory *memory)
+{
+    for (uint32_t i = 0; i < memory->map->count; i++) {
+        if (needs_virtual_read(memory, &memory->map->regions[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool read_mapped(Memory *view, uint64_t address, void *buffer, size_t size)
+{
+    SocketMemory *memory = ((View *)view)->owner;
+    uint64_t translated;
+    // The page tables may lie in such RAM too.
+    if (!translate(memory, address, &translated))
+        return memory->state.mmu_known && any_needs_virtual_read(memory) &&
+               read_virtual(view, address, buffer, size);
+    if (memory->physical->read(memory->physical, translated, buffer, size))
+        return true;
+    // A virtual read may fetch any more of its page.
+    const RamRegion *region =
+        ram_map_find(memory->map, memory->cpu, PAGE_START(translated), PAGE_BYTES);
+    return needs_virtual_read(memory, region) && read_virtual(view, address, buffer, size);
+}
+
 SocketMemory *socket_memory_new(const Guest *guest, const RamMap *map, const SocketReader *reader)
 {
     SocketMemory *memory = g_new0(SocketMemory, 1);
@@ -216,7 +253,7 @@ SocketMemory *socket_memory_new(const Guest *guest, const RamMap *map, const Soc
     memory->reader = *reader;
     memory->host_ram = host_ram_open(guest->pid, map, NULL);
     memory->physical_view = (View){{read_physical}, memory};
-    memory->translated_view = (View){{read_translated}, memory};
+    memory->mapped_view = (View){{read_mapped}, memory};
     memory->virtual_view = (View){{read_virtual}, memory};
     memory->physical_blocks = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     memory->virtual_blocks = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
@@ -248,10 +285,7 @@ void socket_memory_begin(SocketMemory *memory)
     g_hash_table_foreach_remove(memory->physical_blocks, is_disused, memory);
     if (g_hash_table_size(memory->seen_places) > MAX_SEEN_PLACES)
         g_hash_table_remove_all(memory->seen_places);
-    if (memory->host_ram)
-        memory->physical = host_ram_fresh(memory->host_ram);
-    else
-        memory->physical = memory->map->count ? &memory->physical_view.memory : NULL;
+    memory->physical = NULL;
 }
 
 static int compare_blocks(const void *first, const void *second)
@@ -271,7 +305,7 @@ size_t socket_memory_forecast(SocketMemory *memory, SocketRead **reads)
     for (guint i = 0; i < block_count; i++) {
         uint64_t address = ((const Block *)blocks[i])->address;
         SocketRead *last = count ? &memory->forecast[count - 1] : NULL;
-        if (!ram_map_find(memory->map, address, BLOCK_BYTES))
+        if (!is_on_bus(memory, address, BLOCK_BYTES))
             continue;
         if (last && last->address + last->size == address && last->size < SOCKET_READ_MAX_BYTES) {
             last->size += BLOCK_BYTES;
@@ -292,29 +326,36 @@ void socket_memory_accept_forecast(SocketMemory *memory)
     memory->forecast_count = 0;
 }
 
-Memory *socket_memory_physical(SocketMemory *memory)
+Memory *socket_memory_physical(SocketMemory *memory, uint32_t cpu)
 {
+    // vCPUs that have the same RAM share what was read of it.
+    bool same_ram = memory->physical != NULL;
+    for (uint32_t i = 0; same_ram && i < memory->map->count; i++)
+        same_ram = !memory->map->regions[i].hidden_from;
+    memory->cpu = cpu;
+    if (!memory->host_ram)
+        memory->physical = memory->map->count ? &memory->physical_view.memory : NULL;
+    else if (!same_ram)
+        memory->physical = host_ram_fresh(memory->host_ram, cpu);
     return memory->physical;
 }
 
 Memory *socket_memory_of(SocketMemory *memory, uint32_t cpu, const CpuState *state)
 {
-    memory->cpu = cpu;
+    Memory *physical = socket_memory_physical(memory, cpu);
     memory->state = *state;
-    if (memory->physical && state->mmu_known)
-        return paged_memory_init(&memory->paged, memory->guest->arch, &state->mmu,
-                                 memory->physical);
-    if (memory->physical && memory->reader.translate) {
-        memory->translated_page = 0;
-        return &memory->translated_view.memory;
+    memory->translated_page = 0;
+    bool mapped = physical && (state->mmu_known || memory->reader.translate);
+    if (!mapped || any_needs_virtual_read(memory)) {
+        g_hash_table_remove_all(memory->virtual_blocks);
+        note_seen(memory, state->pc, true);
+        if (state->known & 1U << REG_SP)
+            note_seen(memory, state->stack_base + state->registers[REG_SP], false);
     }
-    if (!memory->reader.read_virtual)
-        return NULL;
-    g_hash_table_remove_all(memory->virtual_blocks);
-    note_seen(memory, state->pc, true);
-    if (state->known & 1U << REG_SP)
-        note_seen(memory, state->stack_base + state->registers[REG_SP], false);
-    return &memory->virtual_view.memory;
+    if (!mapped)
+        return memory->reader.read_virtual ? &memory->virtual_view.memory : NULL;
+    paged_memory_init(&memory->paged, memory->guest->arch, &state->mmu, physical);
+    return &memory->mapped_view.memory;
 }
 
 bool socket_memory_end(SocketMemory *memory, GError **error)

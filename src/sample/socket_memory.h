@@ -3,7 +3,7 @@
 //   1. RAM out of QEMU's process, through the vCPU's page tables;
 //   2. RAM through the socket, likewise, each address checked against the RAM map;
 //   3. with no map, virtual addresses through the socket, where the guest has been seen to keep a
-//      stack or to run code.
+//      stack or to run code. This is also the way to RAM that is off the system bus, if 1 is not.
 #pragma once
 
 #include "qemu/guest.h"
@@ -43,8 +43,8 @@ void socket_memory_begin(SocketMemory *memory);
 size_t socket_memory_forecast(SocketMemory *memory, SocketRead **reads);
 void socket_memory_accept_forecast(SocketMemory *memory);
 
-// Physical memory, or NULL if the RAM map is unknown.
-Memory *socket_memory_physical(SocketMemory *memory);
+// A vCPU's physical memory, until the next call; NULL if the RAM map is unknown.
+Memory *socket_memory_physical(SocketMemory *memory, uint32_t cpu);
 
 // A vCPU's virtual memory, until the next call.
 Memory *socket_memory_of(SocketMemory *memory, uint32_t cpu, const CpuState *state);

@@ -20,7 +20,7 @@ foreach name : [
   'selection',
   'command_line',
   'guard',
-  'mtree',
+  'ram_survey',
   'qmp',
   'socket_address',
   'socket_memory',

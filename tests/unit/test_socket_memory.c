@@ -19,6 +19,7 @@ static struct {
     unsigned round_trips;
     uint64_t lowest;
     uint64_t highest;
+    unsigned virtual_reads;
     bool broken;
 } stub;
 
@@ -40,6 +41,7 @@ static bool read_physical(void *context, SocketRead *reads, size_t count, GError
 static bool read_virtual(void *context, uint32_t cpu, SocketRead *reads, size_t count,
                          GError **error)
 {
+    stub.virtual_reads++;
     return read_physical(context, reads, count, error);
 }
 
@@ -50,7 +52,7 @@ static bool translate(void *context, uint32_t cpu, uint64_t address, uint64_t *t
     return true;
 }
 
-static const RamMap ram = {1, {{RAM_START, RAM_END - RAM_START}}};
+static const RamMap ram = {1, .regions = {{RAM_START, RAM_END - RAM_START}}};
 static const RamMap no_ram;
 static const CpuState cpu = {
     .pc = 0xc1234, .registers[REG_SP] = STACK, .known = 1U << REG_SP, .mmu_known = true};
@@ -147,6 +149,19 @@ static void without_a_map_it_keeps_to_stacks_and_code(void **state)
     socket_memory_free(memory);
 }
 
+static void ram_off_the_bus_is_read_only_as_the_cpu_has_used_it(void **state)
+{
+    RamMap map = ram;
+    map.regions[0].off_bus = true;
+    SocketMemory *memory = begin(&map);
+    Memory *view = socket_memory_of(memory, 0, &cpu);
+    assert_int_equal(word_at(view, STACK + 8), STACK + 8);
+    assert_int_equal(word_at(view, STACK - PAGE_BYTES), 0);
+    assert_int_equal(word_at(view, cpu.pc), 0); // not in the map
+    assert_int_equal(stub.virtual_reads, stub.round_trips);
+    socket_memory_free(memory);
+}
+
 static void a_lost_connection_ends_the_reads(void **state)
 {
     SocketMemory *memory = begin(&ram);
@@ -169,6 +184,7 @@ int main(void)
         cmocka_unit_test(a_forecast_follows_the_map),
         cmocka_unit_test(qemu_translates_where_the_page_tables_are_unknown),
         cmocka_unit_test(without_a_map_it_keeps_to_stacks_and_code),
+        cmocka_unit_test(ram_off_the_bus_is_read_only_as_the_cpu_has_used_it),
         cmocka_unit_test(a_lost_connection_ends_the_reads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
