@@ -6,6 +6,7 @@ plugin_sources = files(
   'doorway.c',
   'dormancy.c',
   'guest_ram.c',
+  'hidden_registers.c',
   'install.c',
   'marks.c',
   'qemu_api.c',

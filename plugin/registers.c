@@ -36,6 +36,7 @@ static void find_handles(RegisterReader *reader, const Arch *arch)
         }
     }
     g_array_free(all, true);
+    hidden_registers_init(&reader->hidden, arch);
     reader->value = g_byte_array_sized_new(64);
 }
 
@@ -55,5 +56,8 @@ bool register_reader_read(RegisterReader *reader, const Arch *arch, CpuState *st
         if (reader->value->len)
             raw_registers_set(&raw, index, value);
     }
-    return arch->interpret(&raw, state);
+    if (!arch->interpret(&raw, state))
+        return false;
+    hidden_registers_add(&reader->hidden, &raw, state);
+    return true;
 }

@@ -3,13 +3,14 @@
 
 #include <glib.h>
 
-#include "arch/arch.h"
+#include "hidden_registers.h"
 
 typedef struct {
     const Arch *arch;  // of this vCPU
     GByteArray *value; // NULL until the handles have been looked up
     uint64_t found;
     void *handles[ARCH_MAX_REGISTERS];
+    HiddenRegisters hidden;
 } RegisterReader;
 
 bool register_reader_read(RegisterReader *reader, const Arch *arch, CpuState *state);

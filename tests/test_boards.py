@@ -37,6 +37,7 @@ def record(boot, qprof, guest, way, version, smp=1):
     ("in-the-cpus-view", "gdb", "7.2"),
     ("in-the-cpus-view", "gdb-tcp", "11.1"),
     ("behind-a-controller", "plugin", "11.1"),
+    ("behind-a-controller", "direct", "7.2"),
     ("behind-a-controller", "qmp", "7.2"),
     ("behind-a-controller", "qmp-tcp", "10.0"),
     ("tcm-and-controller", "plugin", "11.1"),

@@ -66,6 +66,14 @@ static bool list_cpus(CpuFinder *finder, GError **error)
     return true;
 }
 
+static bool mixes_profiles(const GPtrArray *reports)
+{
+    unsigned m_profile = 0;
+    for (unsigned cpu = 0; cpu < reports->len; cpu++)
+        m_profile += g_hash_table_contains(((CpuReport *)reports->pdata[cpu])->values, "XPSR");
+    return m_profile > 0 && m_profile < reports->len;
+}
+
 static bool prove(CpuFinder *finder, int64_t *paused_ns, GError **error)
 {
     int64_t before_ns = *paused_ns;
@@ -74,10 +82,8 @@ static bool prove(CpuFinder *finder, int64_t *paused_ns, GError **error)
     if (!reports)
         return false;
     finder->last_pause_ns = *paused_ns - before_ns;
-    const CpuReport *first = reports->pdata[0];
-    if (g_hash_table_contains(first->values, "XPSR"))
-        return error_set(error, ERROR_UNAVAILABLE,
-                         "the privilege of an M-profile CPU cannot be found in QEMU's memory");
+    if (mixes_profiles(reports))
+        return error_set(error, ERROR_UNAVAILABLE, "only some of the vCPUs are of the M profile");
     const char *misfit = cpu_layout_learn(finder->layout, reports);
     place_cpus(finder);
     finder->stops++;
@@ -160,6 +166,12 @@ static bool attach_gdb(CpuFinder *finder, GError **error)
     return true;
 }
 
+static const FieldTable *choose_table(const CpuFinder *finder)
+{
+    bool m_profile = finder->uses_gdb && target_xml_find(gdb_target(finder->guest->gdb), "xpsr");
+    return m_profile ? &field_table_m_profile : field_table_of(finder->arch);
+}
+
 CpuFinder *cpu_finder_new(Guest *guest, GError **error)
 {
     if (!check_guest(guest, error))
@@ -176,7 +188,7 @@ CpuFinder *cpu_finder_new(Guest *guest, GError **error)
     };
     if (!finder->ram || (field_table_of(guest->arch)->wants_gdb && !attach_gdb(finder, error)))
         return NULL;
-    finder->layout = cpu_layout_new(finder->arch, field_table_of(finder->arch));
+    finder->layout = cpu_layout_new(finder->arch, choose_table(finder));
     if (!list_cpus(finder, error) || !prove_at_setup(finder, error))
         return NULL;
     finder->start_ns = clock_now_ns();
@@ -262,6 +274,8 @@ bool cpu_finder_decode(const CpuFinder *finder, unsigned cpu, const uint8_t *byt
         arch->infer_privilege(
             &reading.all, host_ram_fresh(finder->ram, cpu_finder_place(finder, cpu)->index), state);
     state->known &= doubts(&reading, NEED_UNWINDING) ? 0 : sure.known;
+    if (!doubts(&reading, NEED_UNWINDING))
+        cpu_layout_add_banks(finder->layout, bytes, state);
     if (doubts(&reading, NEED_TRANSLATION)) {
         state->mmu_known = false;
         state->space = 0;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "direct/arm_env.h"
 #include "direct/field.h"
 
 #define MAX_FIELDS 40
@@ -27,6 +28,9 @@ struct CpuLayout {
     unsigned count;
     Span ranges[CPU_FINDER_MAX_RANGES];
     unsigned range_count;
+    bool m_profile;
+    ArmEnv env;
+    const Entry *env_start; // the general registers of 32-bit Arm, or NULL
 };
 
 CpuLayout *cpu_layout_new(const Arch *arch, const FieldTable *table)
@@ -38,7 +42,11 @@ CpuLayout *cpu_layout_new(const Arch *arch, const FieldTable *table)
         field_init(&entry->field, spec, arch);
         entry->chosen = g_array_new(false, false, sizeof(Candidate));
         entry->read = g_array_new(false, false, sizeof(Candidate));
+        if (strcmp(entry->field.cells[0].keys[0], "R00") == 0)
+            layout->env_start = entry;
     }
+    layout->m_profile = table->m_profile;
+    arm_env_init(&layout->env, arch);
     return layout;
 }
 
@@ -95,6 +103,37 @@ static void mark(uint8_t *wanted, const Entry *entry)
     }
 }
 
+static bool knows_env(const CpuLayout *layout)
+{
+    return layout->env_start && layout->env_start->chosen->len == 1 &&
+           (layout->env.banks || layout->env.m_system);
+}
+
+static unsigned first_offset(const GArray *candidates)
+{
+    return g_array_index(candidates, Candidate, 0).offset;
+}
+
+static void prove_env(CpuLayout *layout, const GPtrArray *reports)
+{
+    if (!layout->env_start || layout->env_start->chosen->len != 1)
+        return;
+    unsigned offset = first_offset(layout->env_start->chosen);
+    for (unsigned cpu = 0; cpu < reports->len; cpu++) {
+        const CpuReport *report = reports->pdata[cpu];
+        arm_env_prove(&layout->env, &report->raw, report->window + offset,
+                      CPU_WINDOW_BYTES - offset);
+    }
+}
+
+// Where the env starts in a sample's bytes; NULL while it is unproved. It leads the first range.
+static const uint8_t *env_in_sample(const CpuLayout *layout, const uint8_t *bytes)
+{
+    if (!knows_env(layout) || layout->env_start->read->len != 1)
+        return NULL;
+    return bytes + first_offset(layout->env_start->read);
+}
+
 static void add_ranges(CpuLayout *layout, const uint8_t *wanted, Span within)
 {
     Span *last = NULL;
@@ -139,7 +178,11 @@ static void plan_ranges(CpuLayout *layout)
         const Entry *entry = &layout->entries[i];
         mark(wanted, entry);
         if (entry->chosen->len && entry->field.spec->need != NEED_HALT)
-            first = MIN(first, g_array_index(entry->chosen, Candidate, 0).offset);
+            first = MIN(first, first_offset(entry->chosen));
+    }
+    if (knows_env(layout)) {
+        unsigned start = first_offset(layout->env_start->chosen);
+        memset(wanted + start, 1, MIN(arm_env_size(&layout->env), CPU_WINDOW_BYTES - start));
     }
     // The registers come first, and the halt state, which lies before them, last.
     layout->range_count = 0;
@@ -173,6 +216,7 @@ const char *cpu_layout_learn(CpuLayout *layout, const GPtrArray *reports)
             field_narrow(&layout->entries[i].field, survivors[i], reports);
         choose(layout, &layout->entries[i]);
     }
+    prove_env(layout, reports);
     plan_ranges(layout);
     return misfit;
 }
@@ -184,7 +228,7 @@ const char *cpu_layout_unproved(const CpuLayout *layout)
         if (entry->field.spec->need == NEED_ALWAYS && !entry->read->len)
             return entry->field.cells[0].keys[0];
     }
-    return NULL;
+    return layout->m_profile && !layout->env.m_system ? "XPSR" : NULL;
 }
 
 void cpu_layout_place(const CpuLayout *layout, uint64_t anchor, CpuPlace *place)
@@ -270,4 +314,17 @@ void cpu_layout_read(const CpuLayout *layout, const uint8_t *bytes, CpuReading *
         else if (strcmp(spec->keys, "A64") == 0)
             aarch32 = !value;
     }
+    if (!layout->m_profile)
+        return;
+    const uint8_t *env = env_in_sample(layout, bytes);
+    if (!env || !arm_env_complete(&layout->env, env, &reading->all) ||
+        !arm_env_complete(&layout->env, env, &reading->sure))
+        reading->doubts |= 1U << NEED_MODE;
+}
+
+void cpu_layout_add_banks(const CpuLayout *layout, const uint8_t *bytes, CpuState *state)
+{
+    const uint8_t *env = env_in_sample(layout, bytes);
+    if (env)
+        arm_env_add_banks(&layout->env, env, state);
 }

@@ -29,3 +29,6 @@ typedef struct {
 
 // `bytes` are a place's ranges, end to end.
 void cpu_layout_read(const CpuLayout *layout, const uint8_t *bytes, CpuReading *reading);
+
+// Adds the banked registers of 32-bit Arm to a state from those bytes, if they are proved.
+void cpu_layout_add_banks(const CpuLayout *layout, const uint8_t *bytes, CpuState *state);

@@ -75,6 +75,8 @@ static void parse_cpu(const Arch *arch, CpuReport *report, const char *text,
                       const RawRegisters *raw)
 {
     for (unsigned i = 0; i < arch->register_count; i++) {
+        if (raw_registers_has(raw, i))
+            raw_registers_set(&report->raw, i, raw->values[i]);
         if (arch->registers[i].dump_letters && raw_registers_has(raw, i))
             put(report, arch->registers[i].dump_keys[0], raw->values[i], 1);
     }
@@ -142,8 +144,10 @@ static unsigned take_replies(const Stop *stop, CpuReport *report, unsigned reply
             continue;
         uint64_t value = 0;
         size_t bytes = MIN(targets[i]->bytes, sizeof value);
-        if (gdb_hex_decode(gdb_reply(gdb, reply++), &value, bytes) && selected && bytes > 1)
+        if (gdb_hex_decode(gdb_reply(gdb, reply++), &value, bytes) && selected && bytes > 1) {
             put(report, stop->arch->registers[i].names[0], value, bytes);
+            raw_registers_set(&report->raw, i, value);
+        }
     }
     return reply;
 }
@@ -181,6 +185,7 @@ GPtrArray *cpu_reports_take(Guest *guest, const Arch *arch, const GArray *object
     g_autoptr(GPtrArray) reports = g_ptr_array_new_with_free_func(free_report);
     for (unsigned cpu = 0; cpu < objects->len; cpu++) {
         CpuReport *report = g_new(CpuReport, 1);
+        report->raw = (RawRegisters){0};
         report->values = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
         g_ptr_array_add(reports, report);
     }

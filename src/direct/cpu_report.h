@@ -15,6 +15,7 @@ typedef struct {
     // Of Reported, by dump key or gdb name. "KEY:2" is the third number after a key. "HLT" is the
     // halt state, and "A64" says whether an Arm CPU is in AArch64.
     GHashTable *values;
+    RawRegisters raw; // the same, as far as the Arch table names it
     uint8_t window[CPU_WINDOW_BYTES];
 } CpuReport;
 

@@ -103,6 +103,9 @@ static const FieldSpec arm_fields[] = {
     {0},
 };
 
+static const FieldSpec m_profile_fields[] = {GENERAL(ARM_GENERAL), HALTED, {0}};
+const FieldTable field_table_m_profile = {m_profile_fields, true, {7, 2}, true};
+
 #define RISCV_REACH 1536
 #define RISCV_STATUS_SUMMARY UINT64_C(0x8000000080000000)
 #define RISCV_CSR(name)                                             \

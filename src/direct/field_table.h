@@ -53,7 +53,11 @@ typedef struct {
     const FieldSpec *fields; // the last has no keys
     bool wants_gdb;          // the dump lacks something
     unsigned fresh_since[2]; // the first QEMU whose blocks store the pc as they end
+    bool m_profile;          // no sample can do without the system registers of arm_env.h
 } FieldTable;
 
 // NULL if there is none.
 const FieldTable *field_table_of(const Arch *arch);
+
+// Instead of that of "arm", for its M-profile CPUs.
+extern const FieldTable field_table_m_profile;

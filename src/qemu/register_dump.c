@@ -87,6 +87,20 @@ bool register_dump_next(const Arch *arch, const char **text, uint32_t *cpu, RawR
     return true;
 }
 
+// How many registers a table finds in the dump of the first vCPU.
+static int count_found(const Arch *arch, const char *text)
+{
+    uint32_t cpu;
+    RawRegisters raw;
+    return register_dump_next(arch, &text, &cpu, &raw) ? __builtin_popcountll(raw.known) : 0;
+}
+
+const Arch *register_dump_table(const Arch *arch, const char *text)
+{
+    bool narrower = arch->narrower && count_found(arch->narrower, text) > count_found(arch, text);
+    return narrower ? arch->narrower : arch;
+}
+
 bool register_dump_memory(const char *text, uint8_t *bytes, size_t size)
 {
     static const char prefix[] = " 0x";

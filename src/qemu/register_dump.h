@@ -9,3 +9,6 @@ bool register_dump_next(const Arch *arch, const char **text, uint32_t *cpu, RawR
 
 // Reads the output of `x/Ngx` or `xp/Ngx`. False unless it holds `size` bytes, a multiple of 8.
 bool register_dump_memory(const char *text, uint8_t *bytes, size_t size);
+
+// The table for a dump: `arch`, or its narrower one if that finds more, as in an M-profile CPU's.
+const Arch *register_dump_table(const Arch *arch, const char *text);

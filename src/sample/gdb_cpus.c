@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "direct/env_reader.h"
 #include "qemu/gdb_packet.h"
 #include "qemu/register_dump.h"
 
@@ -22,6 +23,7 @@ typedef struct {
 struct GdbCpus {
     Gdb *gdb;
     const Arch *arch;
+    EnvReader *env_reader;
     bool asks_halted;
     const TargetRegister *registers[ARCH_MAX_REGISTERS]; // NULL for one that the stub lacks
     size_t general_bytes;                                // in the reply to `g`; 0 until known
@@ -42,6 +44,7 @@ GdbCpus *gdb_cpus_new(const Guest *guest, GError **error)
     GdbCpus *cpus = g_new0(GdbCpus, 1);
     cpus->gdb = guest->gdb;
     cpus->arch = arch;
+    cpus->env_reader = env_reader_new(guest, arch);
     // KVM halts a vCPU in the host's kernel, and QEMU's flag does not always follow.
     cpus->asks_halted = g_strcmp0(guest->accelerator, "kvm") != 0;
     cpus->list = g_array_new(false, false, sizeof(Cpu));
@@ -58,6 +61,7 @@ void gdb_cpus_free(GdbCpus *cpus)
 {
     if (!cpus)
         return;
+    env_reader_free(cpus->env_reader);
     g_array_unref(cpus->list);
     g_free(cpus);
 }
@@ -178,6 +182,14 @@ static void parse_halted(const GdbCpus *cpus, Cpu *cpu)
     cpu->state.halted_known = cpu->state.halted || strstr(text->str, "[running");
 }
 
+static bool interpret(const GdbCpus *cpus, Cpu *cpu)
+{
+    if (!cpus->arch->interpret(&cpu->raw, &cpu->state))
+        return false;
+    env_reader_add(cpus->env_reader, cpu->index, &cpu->raw, &cpu->state);
+    return true;
+}
+
 static void apply_dump(const GdbCpus *cpus, Cpu *cpu, const RawRegisters *dumped)
 {
     for (unsigned i = 0; i < cpus->arch->register_count; i++) {
@@ -185,7 +197,7 @@ static void apply_dump(const GdbCpus *cpus, Cpu *cpu, const RawRegisters *dumped
             raw_registers_set(&cpu->raw, i, dumped->values[i]);
     }
     CpuState before = cpu->state;
-    cpu->present = cpus->arch->interpret(&cpu->raw, &cpu->state);
+    cpu->present = interpret(cpus, cpu);
     cpu->state.halted = before.halted;
     cpu->state.halted_known = before.halted_known;
     cpu->state.maybe_stale = false;
@@ -216,7 +228,7 @@ bool gdb_cpus_parse(GdbCpus *cpus, GError **error)
         // After a refused selection, the registers are another vCPU's.
         bool selected =
             !needs_selecting(cpus) || strcmp(gdb_reply(cpus->gdb, cpu->select_reply), "OK") == 0;
-        cpu->present = selected && cpus->arch->interpret(&cpu->raw, &cpu->state);
+        cpu->present = selected && interpret(cpus, cpu);
         if (cpu->present && cpus->asks_halted)
             parse_halted(cpus, cpu);
         any_stale |= cpu->present && cpu->state.maybe_stale;

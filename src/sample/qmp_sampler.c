@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "direct/env_reader.h"
 #include "qemu/pause.h"
 #include "qemu/qmp.h"
 #include "qemu/register_dump.h"
@@ -17,6 +18,8 @@ typedef struct {
     Guest *guest;
     Collector *collector;
     SocketMemory *memory;
+    const Arch *arch; // of the dump
+    EnvReader *env_reader;
     bool snapshot;
 } QmpSampler;
 
@@ -73,7 +76,7 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
     g_autofree char *dump = qmp_result_text(self->guest->qmp, error);
     if (!dump)
         return false;
-    const Arch *arch = self->guest->arch;
+    const Arch *arch = self->arch;
     socket_memory_begin(self->memory);
     uint32_t cpu;
     RawRegisters raw;
@@ -84,6 +87,8 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
             self->sampler.lost_samples++;
             continue;
         }
+        if (self->sampler.pauses)
+            env_reader_add(self->env_reader, cpu, &raw, &state);
         Memory *physical = socket_memory_physical(self->memory, cpu);
         if (arch->infer_privilege && physical)
             arch->infer_privilege(&raw, physical, &state);
@@ -127,16 +132,21 @@ static TakeResult take(Sampler *sampler, GError **error)
     return deliver(self, clock_now_ns(), error) ? TAKE_SAMPLED : TAKE_FAILED;
 }
 
-static bool check_dump(Guest *guest, GError **error)
+// The table that reads the first vCPU's dump, or NULL.
+static const Arch *check_dump(Guest *guest, GError **error)
 {
     g_autofree char *dump = qmp_hmp(guest->qmp, QMP_ANY_CPU, DUMP_COMMAND, error);
+    if (!dump)
+        return NULL;
+    const Arch *arch = register_dump_table(guest->arch, dump);
     const char *rest = dump;
     uint32_t cpu;
     RawRegisters raw;
     CpuState state;
-    return dump && ((register_dump_next(guest->arch, &rest, &cpu, &raw) &&
-                     guest->arch->interpret(&raw, &state)) ||
-                    fail_on_dump(error));
+    if (register_dump_next(arch, &rest, &cpu, &raw) && arch->interpret(&raw, &state))
+        return arch;
+    fail_on_dump(error);
+    return NULL;
 }
 
 static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collector *collector,
@@ -147,7 +157,8 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
                   "the qmp sampler needs a QMP socket; give it with --qmp");
         return NULL;
     }
-    if (!check_dump(guest, error))
+    const Arch *arch = check_dump(guest, error);
+    if (!arch)
         return NULL;
     // KVM's dump of a running vCPU is exact. TCG's is not, so there even the pc is worth a pause.
     bool kvm = g_strcmp0(guest->accelerator, "kvm") == 0;
@@ -157,13 +168,16 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
     *self = (QmpSampler){{&sampler_qmp, .pauses = pauses},
                          guest,
                          collector,
-                         socket_memory_new(guest, &guest->ram, &reader)};
+                         socket_memory_new(guest, &guest->ram, &reader),
+                         arch,
+                         env_reader_new(guest, arch)};
     self->snapshot = options->snapshot;
     return &self->sampler;
 }
 
 static void close_sampler(Sampler *sampler)
 {
+    env_reader_free(((QmpSampler *)sampler)->env_reader);
     socket_memory_free(((QmpSampler *)sampler)->memory);
     g_free(sampler);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "arch/arm_isa.h"
 #include "base/clock.h"
 #include "direct/cpu_finder.h"
 
@@ -12,6 +13,7 @@
 typedef struct {
     unsigned undecoded, kernel, user, halted, halt_unknown, mmu_unknown;
     uint64_t pc, root; // the latest; firmware runs without a root
+    CpuState last;
 } Tally;
 
 static void count(const Guest *guest, const CpuFinder *finder, unsigned cpu, Tally *tallies)
@@ -32,7 +34,25 @@ static void count(const Guest *guest, const CpuFinder *finder, unsigned cpu, Tal
     tally->user += !state.halted && state.user;
     tally->kernel += !state.halted && !state.user;
     tally->pc = state.pc;
+    tally->last = state;
     tally->root = state.space ? state.space : tally->root;
+}
+
+static void print_register(const char *before, const CpuState *state, unsigned reg)
+{
+    if (state->known & REG_BIT(reg))
+        printf("%s%" PRIu64, before, state->registers[reg]);
+    else
+        printf("%snull", before);
+}
+
+static void print_trap_registers(const CpuState *state)
+{
+    print_register(", \"trap_status\": ", state, REG_TRAP_STATUS);
+    print_register(", \"trap_sp\": ", state, REG_TRAP_SP);
+    for (unsigned i = 0; i < 2 * ARM_FOLLOWED_BANKS; i++)
+        print_register(i ? ", " : ", \"banks\": [", state, REG_GENERAL + ARM_BANKED + i);
+    printf("]}");
 }
 
 static void print(const CpuFinder *finder, const Tally *tallies, int64_t paused_ns)
@@ -42,10 +62,10 @@ static void print(const CpuFinder *finder, const Tally *tallies, int64_t paused_
     for (unsigned cpu = 0; cpu < MIN(cpu_finder_count(finder), MAX_CPUS); cpu++) {
         const Tally *tally = &tallies[cpu];
         printf("%s{\"undecoded\": %u, \"kernel\": %u, \"user\": %u, \"halted\": %u, "
-               "\"halt_unknown\": %u, \"mmu_unknown\": %u, \"pc\": %" PRIu64 ", \"root\": %" PRIu64
-               "}",
+               "\"halt_unknown\": %u, \"mmu_unknown\": %u, \"pc\": %" PRIu64 ", \"root\": %" PRIu64,
                cpu ? ", " : "", tally->undecoded, tally->kernel, tally->user, tally->halted,
                tally->halt_unknown, tally->mmu_unknown, tally->pc, tally->root);
+        print_trap_registers(&tally->last);
     }
     puts("]}");
 }

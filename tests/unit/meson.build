@@ -21,6 +21,7 @@ foreach name : [
   'command_line',
   'guard',
   'ram_survey',
+  'arm_env',
   'qmp',
   'socket_address',
   'socket_memory',

@@ -1,0 +1,66 @@
+#include "hidden_registers.h"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+// The frames between translated code and the search take a few KiB.
+#define STACK_WORDS 2048
+#define EAGER_SEARCHES 16
+
+// Fails where a load would crash QEMU. Returns how many bytes there were.
+static size_t read_safely(uint64_t address, void *bytes, size_t size)
+{
+    ssize_t done = process_vm_readv(getpid(), &(struct iovec){bytes, size}, 1,
+                                    &(struct iovec){(void *)(uintptr_t)address, size}, 1, 0);
+    return done > 0 ? (size_t)done : 0;
+}
+
+static __attribute__((noinline)) uint64_t search_from(const void *frame, const ArmEnv *env,
+                                                      const RawRegisters *reported)
+{
+    uintptr_t words[STACK_WORDS];
+    size_t count = read_safely((uintptr_t)frame, words, sizeof words) / sizeof *words;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t general[ARM_ENV_GENERAL_BYTES];
+        if (words[i] >= PAGE_BYTES && words[i] % sizeof(uint64_t) == 0 &&
+            read_safely(words[i], general, sizeof general) == sizeof general &&
+            arm_env_starts_at(env, reported, general))
+            return words[i];
+    }
+    return 0;
+}
+
+// Translated code keeps the env's address in a register that calls preserve. So one of the frames
+// since has saved it on this stack, at the latest this one.
+static __attribute__((noinline)) uint64_t find_env(const ArmEnv *env, const RawRegisters *reported)
+{
+    __builtin_unwind_init();
+    volatile uintptr_t lowest = 0;
+    return search_from((const void *)&lowest, env, reported) + lowest;
+}
+
+void hidden_registers_init(HiddenRegisters *hidden, const Arch *arch)
+{
+    *hidden = (HiddenRegisters){0};
+    arm_env_init(&hidden->env, arch);
+}
+
+void hidden_registers_add(HiddenRegisters *hidden, const RawRegisters *reported, CpuState *state)
+{
+    if (!arm_env_applies(&hidden->env, reported))
+        return;
+    if (!hidden->address) {
+        // A search takes up to a millisecond, so one that keeps failing is made ever more rarely.
+        unsigned misses = hidden->misses++;
+        if (misses < EAGER_SEARCHES || (misses & (misses - 1)) == 0)
+            hidden->address = find_env(&hidden->env, reported);
+        if (!hidden->address)
+            return;
+    }
+    uint8_t bytes[ARM_ENV_BYTES];
+    size_t size = read_safely(hidden->address, bytes, arm_env_size(&hidden->env));
+    if (size < ARM_ENV_GENERAL_BYTES || !arm_env_starts_at(&hidden->env, reported, bytes))
+        hidden->address = 0;
+    else
+        arm_env_improve(&hidden->env, reported, bytes, size, state);
+}
