@@ -58,6 +58,13 @@ def test_cpus_with_different_ram_at_one_address(boot, qprof, way):
     assert share(qprof.folded("--cpu", 1), SECOND) > 0.9
 
 
+@pytest.mark.parametrize("way, version", [("gdb", "7.2"), ("gdb", "11.1"), ("direct", "10.0")])
+def test_cpus_in_two_clusters(boot, qprof, way, version):
+    guest = boards.guest(Board("mps2-an521", "thumbv8m.main", 0x10000000, 0x38000000))
+    record(boot, qprof, guest, way, version, smp=2)
+    assert share(qprof.folded("--cpu", 0), FIRST) > 0.9
+
+
 def test_more_pieces_of_ram_than_the_map_holds(boot, qprof):
     dimms = ["-m", "32,slots=70,maxmem=1G"]
     for slot in range(70):

@@ -118,15 +118,18 @@ static bool stop_by_qmp(Stop *stop, int64_t *paused_ns, GError **error)
     return fine;
 }
 
+typedef const TargetRegister *Targets[ARCH_MAX_REGISTERS];
+
 // The stub's name for a register that the dump may lack; NULL if there is no such register.
-static const TargetRegister *undumped(const Stop *stop, unsigned index)
+static const TargetRegister *undumped(const Stop *stop, unsigned cpu, unsigned index)
 {
     const RegisterName *name = &stop->arch->registers[index];
     if (name->dump_keys[0] && !name->dump_letters && name->dump_field != DUMP_KEY_ALONE)
         return NULL;
+    const TargetXml *target = gdb_target_of(stop->guest->gdb, object_at(stop, cpu)->index);
     const TargetRegister *found = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(name->names) && name->names[i] && !found; i++)
-        found = target_xml_find(gdb_target(stop->guest->gdb), name->names[i]);
+        found = target_xml_find(target, name->names[i]);
     return found;
 }
 
@@ -155,9 +158,13 @@ static unsigned take_replies(const Stop *stop, CpuReport *report, unsigned reply
 static bool stop_by_gdb(Stop *stop, int64_t *paused_ns, GError **error)
 {
     Gdb *gdb = stop->guest->gdb;
-    const TargetRegister *targets[ARCH_MAX_REGISTERS] = {0};
-    for (unsigned i = 0; i < stop->arch->register_count; i++)
-        targets[i] = undumped(stop, i);
+    g_autofree Targets *targets = g_new0(Targets, stop->objects->len);
+    for (unsigned cpu = 0; cpu < stop->objects->len; cpu++) {
+        bool as_before = cpu > 0 && gdb_target_of(gdb, object_at(stop, cpu)->index) ==
+                                        gdb_target_of(gdb, object_at(stop, cpu - 1)->index);
+        for (unsigned i = 0; i < stop->arch->register_count; i++)
+            targets[cpu][i] = as_before ? targets[cpu - 1][i] : undumped(stop, cpu, i);
+    }
     unsigned reply = 0;
     for (unsigned cpu = 0; cpu < stop->objects->len; cpu++) {
         unsigned thread = object_at(stop, cpu)->index + 1;
@@ -165,14 +172,14 @@ static bool stop_by_gdb(Stop *stop, int64_t *paused_ns, GError **error)
         reply = cpu == 0 ? select : reply;
         gdb_queue(gdb, "qThreadExtraInfo,%x", thread);
         for (unsigned i = 0; i < stop->arch->register_count; i++) {
-            if (targets[i])
-                gdb_queue(gdb, "p%x", targets[i]->number);
+            if (targets[cpu][i])
+                gdb_queue(gdb, "p%x", targets[cpu][i]->number);
         }
     }
     gdb_queue(gdb, "qC");
     if (gdb_exchange(gdb, error)) {
         for (unsigned cpu = 0; cpu < stop->objects->len; cpu++)
-            reply = take_replies(stop, stop->reports->pdata[cpu], reply, targets);
+            reply = take_replies(stop, stop->reports->pdata[cpu], reply, targets[cpu]);
         read_windows(stop);
         stop->dump = qmp_hmp(stop->guest->qmp, QMP_ANY_CPU, DUMP_COMMAND, error);
     }

@@ -31,6 +31,11 @@ struct Gdb {
     Socket *socket;
     int timeout_ms;
     TargetXml *target;
+    struct {
+        uint32_t first_cpu;
+        TargetXml *target;
+    } clusters[GDB_MAX_CLUSTERS - 1]; // after the first, by cpu-index
+    unsigned cluster_count;
     size_t packet_bytes;
 
     bool has_physical_mode;
@@ -105,7 +110,7 @@ static bool receive_more(Gdb *gdb, GError **error)
 }
 
 // The next acknowledgement or packet; GDB_MALFORMED after an error. Stop replies are only noted:
-// they come unasked, and no packet that this client sends has an answer that starts like one.
+// they come unasked, and no answer that this client needs starts like one.
 static GdbToken receive(Gdb *gdb, GError **error)
 {
     for (unsigned stops = 0; stops < MAX_UNASKED_PACKETS;) {
@@ -380,6 +385,31 @@ static char *fetch_document(void *context, const char *name, GError **error)
     return NULL;
 }
 
+// The stub shows each cluster of CPUs as a process, and on each connection only the first until it
+// is attached to the others. QEMU numbers the CPUs cluster by cluster.
+static bool attach_clusters(Gdb *gdb, GError **error)
+{
+    while (gdb->cluster_count < G_N_ELEMENTS(gdb->clusters)) {
+        // Success has a stop reply for its answer, and selects the cluster's first CPU.
+        unsigned before = gdb_queue(gdb, "qC");
+        gdb_queue(gdb, "vAttach;%x", gdb->cluster_count + 2);
+        unsigned after = gdb_queue(gdb, "qC");
+        if (!gdb_exchange(gdb, error))
+            return false;
+        const char *reply = gdb_reply(gdb, after);
+        if (!g_str_has_prefix(reply, "QC") || g_str_equal(reply, gdb_reply(gdb, before)))
+            break;
+        const char *dot = strchr(reply, '.');
+        uint32_t thread = (uint32_t)g_ascii_strtoull(dot ? dot + 1 : reply + 2, NULL, 16);
+        TargetXml *target = target_xml_read(fetch_document, gdb, error);
+        if (!target)
+            return false;
+        gdb->clusters[gdb->cluster_count].first_cpu = thread - 1;
+        gdb->clusters[gdb->cluster_count++].target = target;
+    }
+    return true;
+}
+
 static void free_reply(void *reply)
 {
     g_string_free(reply, true);
@@ -419,7 +449,7 @@ static bool greet(Gdb *gdb, const Sleepers *sleepers, uint32_t stops_before, GEr
     // Until this is read, QEMU 7.2 refuses `p` and lays out `g` in an older way.
     gdb->target = target_xml_read(fetch_document, gdb, error);
     int64_t paused_ns = 0;
-    return gdb->target && gdb_release(gdb, &paused_ns, error);
+    return gdb->target && attach_clusters(gdb, error) && gdb_release(gdb, &paused_ns, error);
 }
 
 bool gdb_connect(Guest *guest, const char *address, GError **error)
@@ -500,6 +530,8 @@ void gdb_close(Gdb *gdb)
     if (gdb->socket)
         socket_close(gdb->socket);
     target_xml_free(gdb->target);
+    for (unsigned i = 0; i < gdb->cluster_count; i++)
+        target_xml_free(gdb->clusters[i].target);
     g_string_free(gdb->outgoing, true);
     g_string_free(gdb->incoming, true);
     g_string_free(gdb->packet, true);
@@ -511,6 +543,14 @@ void gdb_close(Gdb *gdb)
 const TargetXml *gdb_target(const Gdb *gdb)
 {
     return gdb->target;
+}
+
+const TargetXml *gdb_target_of(const Gdb *gdb, uint32_t cpu)
+{
+    const TargetXml *target = gdb->target;
+    for (unsigned i = 0; i < gdb->cluster_count && gdb->clusters[i].first_cpu <= cpu; i++)
+        target = gdb->clusters[i].target;
+    return target;
 }
 
 size_t gdb_max_read(const Gdb *gdb)

@@ -5,7 +5,10 @@
 #include "qemu/guest.h"
 #include "qemu/target_xml.h"
 
-typedef struct Gdb Gdb;
+#include "qemu/target_xml.h"
+
+#define GDB_MAX_CLUSTERS 16
+
 
 // For a guest that has a gdb_address and a guard, but no QMP: connects, and tells the CPU from the
 // stub's description. The connection stays in guest->gdb.
@@ -26,6 +29,9 @@ bool gdb_saw_quit(const Gdb *gdb);
 bool gdb_reconnect(Gdb *gdb);
 
 const TargetXml *gdb_target(const Gdb *gdb);
+
+// That is the first vCPU's. On a board with several clusters of CPUs, each has its own.
+const TargetXml *gdb_target_of(const Gdb *gdb, uint32_t cpu);
 
 // The most bytes that one `m` packet can read.
 size_t gdb_max_read(const Gdb *gdb);

@@ -10,8 +10,18 @@
 #define MAX_THREAD_ID 0xffff
 #define LIST_AHEAD 2
 
+// CPUs of one kind. Most boards have just one such group.
+typedef struct {
+    const Arch *arch;
+    const TargetXml *target;
+    const TargetRegister *registers[ARCH_MAX_REGISTERS]; // NULL for one that the stub lacks
+    size_t general_bytes;                                // in the reply to `g`; 0 until known
+    EnvReader *env_reader;
+} Cluster;
+
 typedef struct {
     uint32_t index;
+    Cluster *cluster;
     unsigned select_reply;
     unsigned halted_reply;
     unsigned general_reply; // those of the `p` packets follow it
@@ -21,47 +31,53 @@ typedef struct {
 } Cpu;
 
 struct GdbCpus {
+    const Guest *guest;
     Gdb *gdb;
-    const Arch *arch;
-    EnvReader *env_reader;
     bool asks_halted;
-    const TargetRegister *registers[ARCH_MAX_REGISTERS]; // NULL for one that the stub lacks
-    size_t general_bytes;                                // in the reply to `g`; 0 until known
-    GArray *list;                                        // of Cpu
+    Cluster clusters[GDB_MAX_CLUSTERS];
+    unsigned cluster_count;
+    GArray *list; // of Cpu
 };
+
+static bool add_cluster(GdbCpus *cpus, const TargetXml *target, GError **error)
+{
+    const Arch *arch = cpus->guest->arch;
+    if (arch->narrower && !target_xml_find(target, arch->own_register))
+        arch = arch->narrower;
+    if (g_strcmp0(target->architecture, arch->gdb_name) != 0)
+        return error_set(error, ERROR_UNAVAILABLE, "the gdbstub describes a CPU of kind %s, not %s",
+                         target->architecture ? target->architecture : "unknown", arch->gdb_name);
+    Cluster *cluster = &cpus->clusters[cpus->cluster_count++];
+    *cluster = (Cluster){arch, target, .env_reader = env_reader_new(cpus->guest, arch)};
+    for (unsigned i = 0; i < arch->register_count; i++) {
+        const RegisterName *wanted = &arch->registers[i];
+        for (size_t j = 0; j < G_N_ELEMENTS(wanted->names) && !cluster->registers[i]; j++)
+            cluster->registers[i] =
+                wanted->names[j] ? target_xml_find(target, wanted->names[j]) : NULL;
+    }
+    return true;
+}
 
 GdbCpus *gdb_cpus_new(const Guest *guest, GError **error)
 {
-    const TargetXml *target = gdb_target(guest->gdb);
-    const Arch *arch = guest->arch;
-    if (arch->narrower && !target_xml_find(target, arch->own_register))
-        arch = arch->narrower;
-    if (g_strcmp0(target->architecture, arch->gdb_name) != 0) {
-        error_set(error, ERROR_UNAVAILABLE, "the gdbstub describes a CPU of kind %s, not %s",
-                  target->architecture ? target->architecture : "unknown", arch->gdb_name);
-        return NULL;
-    }
     GdbCpus *cpus = g_new0(GdbCpus, 1);
+    cpus->guest = guest;
     cpus->gdb = guest->gdb;
-    cpus->arch = arch;
-    cpus->env_reader = env_reader_new(guest, arch);
     // KVM halts a vCPU in the host's kernel, and QEMU's flag does not always follow.
     cpus->asks_halted = g_strcmp0(guest->accelerator, "kvm") != 0;
     cpus->list = g_array_new(false, false, sizeof(Cpu));
-    for (unsigned i = 0; i < arch->register_count; i++) {
-        const RegisterName *wanted = &arch->registers[i];
-        for (size_t j = 0; j < G_N_ELEMENTS(wanted->names) && !cpus->registers[i]; j++)
-            cpus->registers[i] =
-                wanted->names[j] ? target_xml_find(target, wanted->names[j]) : NULL;
-    }
-    return cpus;
+    if (add_cluster(cpus, gdb_target(guest->gdb), error))
+        return cpus;
+    gdb_cpus_free(cpus);
+    return NULL;
 }
 
 void gdb_cpus_free(GdbCpus *cpus)
 {
     if (!cpus)
         return;
-    env_reader_free(cpus->env_reader);
+    for (unsigned i = 0; i < cpus->cluster_count; i++)
+        env_reader_free(cpus->clusters[i].env_reader);
     g_array_unref(cpus->list);
     g_free(cpus);
 }
@@ -83,16 +99,7 @@ static bool add_threads(GdbCpus *cpus, const char *ids)
     return split[0] != NULL;
 }
 
-static bool measure_general_registers(GdbCpus *cpus, GError **error)
-{
-    unsigned general = gdb_queue(cpus->gdb, "g");
-    if (!gdb_exchange(cpus->gdb, error))
-        return false;
-    cpus->general_bytes = strlen(gdb_reply(cpus->gdb, general)) / 2;
-    return true;
-}
-
-bool gdb_cpus_list(GdbCpus *cpus, GError **error)
+static bool list_threads(GdbCpus *cpus, GError **error)
 {
     unsigned asked = cpus->list->len + LIST_AHEAD;
     g_array_set_size(cpus->list, 0);
@@ -105,11 +112,43 @@ bool gdb_cpus_list(GdbCpus *cpus, GError **error)
         for (unsigned i = 0; i < asked; i++) {
             const char *reply = gdb_reply(cpus->gdb, start + i);
             if (reply[0] == 'l' && cpus->list->len > 0)
-                return cpus->general_bytes || measure_general_registers(cpus, error);
+                return true;
             if (reply[0] != 'm' || !add_threads(cpus, reply + 1))
                 return error_set(error, ERROR_UNAVAILABLE, "the gdbstub does not list its vCPUs");
         }
     }
+}
+
+static bool measure_general_registers(GdbCpus *cpus, Cpu *cpu, GError **error)
+{
+    gdb_cpus_queue_select(cpus, cpu->index);
+    unsigned general = gdb_queue(cpus->gdb, "g");
+    if (!gdb_exchange(cpus->gdb, error))
+        return false;
+    cpu->cluster->general_bytes = strlen(gdb_reply(cpus->gdb, general)) / 2;
+    return true;
+}
+
+static bool find_cluster(GdbCpus *cpus, Cpu *cpu, GError **error)
+{
+    const TargetXml *target = gdb_target_of(cpus->gdb, cpu->index);
+    unsigned i = 0;
+    while (i < cpus->cluster_count && cpus->clusters[i].target != target)
+        i++;
+    if (i == cpus->cluster_count && !add_cluster(cpus, target, error))
+        return false;
+    cpu->cluster = &cpus->clusters[i];
+    return cpu->cluster->general_bytes || measure_general_registers(cpus, cpu, error);
+}
+
+bool gdb_cpus_list(GdbCpus *cpus, GError **error)
+{
+    bool fine = list_threads(cpus, error);
+    for (unsigned position = 0; fine && position < cpus->list->len; position++)
+        fine = find_cluster(cpus, &g_array_index(cpus->list, Cpu, position), error);
+    if (!fine)
+        g_array_set_size(cpus->list, 0);
+    return fine;
 }
 
 unsigned gdb_cpus_count(const GdbCpus *cpus)
@@ -117,9 +156,9 @@ unsigned gdb_cpus_count(const GdbCpus *cpus)
     return cpus->list->len;
 }
 
-static bool is_general(const GdbCpus *cpus, const TargetRegister *target)
+static bool is_general(const Cluster *cluster, const TargetRegister *target)
 {
-    return (size_t)target->offset + target->bytes <= cpus->general_bytes;
+    return (size_t)target->offset + target->bytes <= cluster->general_bytes;
 }
 
 unsigned gdb_cpus_queue_select(const GdbCpus *cpus, uint32_t cpu)
@@ -143,9 +182,9 @@ void gdb_cpus_queue(GdbCpus *cpus)
             cpu->halted_reply = gdb_queue(cpus->gdb, "qThreadExtraInfo,%x", cpu->index + 1);
         // First, since only `g` fetches the state from KVM.
         cpu->general_reply = gdb_queue(cpus->gdb, "g");
-        for (unsigned i = 0; i < cpus->arch->register_count; i++) {
-            if (cpus->registers[i] && !is_general(cpus, cpus->registers[i]))
-                gdb_queue(cpus->gdb, "p%x", cpus->registers[i]->number);
+        for (unsigned i = 0; i < cpu->cluster->arch->register_count; i++) {
+            if (cpu->cluster->registers[i] && !is_general(cpu->cluster, cpu->cluster->registers[i]))
+                gdb_queue(cpus->gdb, "p%x", cpu->cluster->registers[i]->number);
         }
     }
 }
@@ -154,14 +193,14 @@ static RawRegisters parse_registers(const GdbCpus *cpus, const Cpu *cpu)
 {
     RawRegisters raw = {0};
     const char *general = gdb_reply(cpus->gdb, cpu->general_reply);
-    bool whole = strlen(general) / 2 == cpus->general_bytes;
+    bool whole = strlen(general) / 2 == cpu->cluster->general_bytes;
     unsigned next_reply = cpu->general_reply + 1;
-    for (unsigned i = 0; i < cpus->arch->register_count; i++) {
-        const TargetRegister *target = cpus->registers[i];
+    for (unsigned i = 0; i < cpu->cluster->arch->register_count; i++) {
+        const TargetRegister *target = cpu->cluster->registers[i];
         if (!target)
             continue;
         const char *hex = "";
-        if (!is_general(cpus, target))
+        if (!is_general(cpu->cluster, target))
             hex = gdb_reply(cpus->gdb, next_reply++);
         else if (whole)
             hex = general + 2 * (size_t)target->offset;
@@ -182,22 +221,22 @@ static void parse_halted(const GdbCpus *cpus, Cpu *cpu)
     cpu->state.halted_known = cpu->state.halted || strstr(text->str, "[running");
 }
 
-static bool interpret(const GdbCpus *cpus, Cpu *cpu)
+static bool interpret(Cpu *cpu)
 {
-    if (!cpus->arch->interpret(&cpu->raw, &cpu->state))
+    if (!cpu->cluster->arch->interpret(&cpu->raw, &cpu->state))
         return false;
-    env_reader_add(cpus->env_reader, cpu->index, &cpu->raw, &cpu->state);
+    env_reader_add(cpu->cluster->env_reader, cpu->index, &cpu->raw, &cpu->state);
     return true;
 }
 
-static void apply_dump(const GdbCpus *cpus, Cpu *cpu, const RawRegisters *dumped)
+static void apply_dump(Cpu *cpu, const RawRegisters *dumped)
 {
-    for (unsigned i = 0; i < cpus->arch->register_count; i++) {
+    for (unsigned i = 0; i < cpu->cluster->arch->register_count; i++) {
         if (raw_registers_has(dumped, i))
             raw_registers_set(&cpu->raw, i, dumped->values[i]);
     }
     CpuState before = cpu->state;
-    cpu->present = interpret(cpus, cpu);
+    cpu->present = interpret(cpu);
     cpu->state.halted = before.halted;
     cpu->state.halted_known = before.halted_known;
     cpu->state.maybe_stale = false;
@@ -209,11 +248,12 @@ static bool refresh_stale(GdbCpus *cpus, GError **error)
     g_autofree char *dump = gdb_monitor(cpus->gdb, "info registers -a", error);
     uint32_t index;
     RawRegisters dumped;
-    for (const char *rest = dump; rest && register_dump_next(cpus->arch, &rest, &index, &dumped);) {
+    for (const char *rest = dump;
+         rest && register_dump_next(cpus->guest->arch, &rest, &index, &dumped);) {
         for (unsigned position = 0; position < cpus->list->len; position++) {
             Cpu *cpu = &g_array_index(cpus->list, Cpu, position);
             if (cpu->index == index && cpu->present && cpu->state.maybe_stale)
-                apply_dump(cpus, cpu, &dumped);
+                apply_dump(cpu, &dumped);
         }
     }
     return dump != NULL;
@@ -228,7 +268,7 @@ bool gdb_cpus_parse(GdbCpus *cpus, GError **error)
         // After a refused selection, the registers are another vCPU's.
         bool selected =
             !needs_selecting(cpus) || strcmp(gdb_reply(cpus->gdb, cpu->select_reply), "OK") == 0;
-        cpu->present = selected && interpret(cpus, cpu);
+        cpu->present = selected && interpret(cpu);
         if (cpu->present && cpus->asks_halted)
             parse_halted(cpus, cpu);
         any_stale |= cpu->present && cpu->state.maybe_stale;

@@ -155,7 +155,7 @@ static void close_sampler(Sampler *sampler)
     g_free(self);
 }
 
-// On a board with several CPU clusters the stub shows the first alone.
+// The stub hides a cluster of CPUs to which it could not be attached.
 static bool check_cpu_count(GdbSampler *self, GError **error)
 {
     if (!self->guest->qmp)
