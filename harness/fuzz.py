@@ -32,7 +32,7 @@ SOURCES = {
     ],
     "mtree": ["qemu/mtree.c", "qemu/ram_blocks.c", "qemu/ram_survey.c", "memory/ram_map.c"],
     "line_table": ["image/line_table.c", "image/line_files.c"],
-    "symbol_map": ["image/symbol_map.c", "image/map_text.c", "image/symbol_table.c"],
+    "symbol_map": ["image/symbol_map.c", "image/map_text.c", "image/symbol_table.c", "image/labels.c"],
 }
 PACKAGES = ["glib-2.0", "json-c", "libdw", "libelf", "liblzma", "libzstd", "zlib"]
 FLAGS = [

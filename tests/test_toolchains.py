@@ -189,7 +189,7 @@ def test_free_pascal(qprof, tmp_path, version):
     # The alias is global, but has no size.
     assert "work_alias" in run(tmp_path, "nm kernel")
     names = {chain[-1][0] for chain in our_chains(qprof, list(expected)).values()}
-    assert names == {"P$KERNEL_$$_WORK$INT64$$INT64", "P$KERNEL_$$_SCHEDULE"}
+    assert names == ({"WORK", "SCHEDULE"} if version == 2 else {"Work", "Schedule"})
 
 
 def test_lost_dwo_files_leave_the_lines(qprof, tmp_path):

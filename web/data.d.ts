@@ -55,6 +55,8 @@ interface FunctionData {
     name: string;
     /** As tables show it. */
     label: string;
+    /** The other names of its code, if it has any. */
+    aliases?: string[];
     /** Indices into `images` and `files`. */
     image: number | null;
     file: number | null;

@@ -146,8 +146,8 @@ const currentSelection = remembered(
 );
 
 /**
- * 1 for each function whose name the search matches; null without a search. Case matters only if
- * the search has a capital, and one that is no regular expression is taken literally.
+ * 1 for each function whose name or alias the search matches; null without a search. Case matters
+ * only if the search has a capital, and one that is no regular expression is taken literally.
  */
 const searchMatches = remembered(
   () => state.search,
@@ -163,8 +163,8 @@ const searchMatches = remembered(
     }
     // So that "[user]" finds the bucket, not every name with one of those letters.
     if (/^\[\w+\]$/.test(state.search)) pattern = null;
-    return Uint8Array.from(functions, ({ name }) =>
-      Number(name.includes(state.search) || Boolean(pattern?.test(name))),
+    return Uint8Array.from(functions, ({ name, aliases = [] }) =>
+      Number([name, ...aliases].some((each) => each.includes(state.search) || pattern?.test(each))),
     );
   },
 );

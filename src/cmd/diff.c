@@ -59,11 +59,23 @@ static bool side_open(Side *side, const ViewOptions *options, GError **error)
     for (guint i = 0; i < side->paths->len; i++) {
         ViewOptions borrowed = *options;
         borrowed.input = side->paths->pdata[i];
-        if (!view_open(&side->views[i], &borrowed, error))
+        if (!view_open_one_of_several(&side->views[i], &borrowed, error))
             return false;
         g_ptr_array_add(side->selections, side->views[i].selection);
     }
     return true;
+}
+
+// A function may well have run on one side only.
+static void warn_of_patterns(const Side *before, const Side *after)
+{
+    Filter *filter = &before->views[0].filter;
+    const Side *sides[] = {before, after};
+    for (size_t i = 0; i < G_N_ELEMENTS(sides); i++) {
+        for (guint j = 0; j < sides[i]->paths->len; j++)
+            filter_note_matches(filter, sides[i]->views[j].profile);
+    }
+    view_warn_of_patterns(filter);
 }
 
 static DiffInput side_input(const Side *side)
@@ -219,6 +231,7 @@ static int run_diff(int argc, char **argv)
         !choose_recordings(argc, argv, &view_options, &before, &after, &error) ||
         !side_open(&before, &view_options, &error) || !side_open(&after, &view_options, &error))
         return command_fail(error);
+    warn_of_patterns(&before, &after);
 
     g_autoptr(Diff) diff = diff_new(side_input(&before), side_input(&after), noise, &error);
     if (!diff)

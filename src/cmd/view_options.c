@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "cmd/command.h"
 
 void view_options_clear(ViewOptions *options)
@@ -89,16 +90,15 @@ const char *view_options_input(const ViewOptions *options)
 }
 
 // A flag that is given several times matches what any of its patterns does.
-static bool parse_patterns(const char *flag, char **patterns, GRegex **regex, GError **error)
+static bool parse_patterns(const char *flag, char **patterns, Pattern **pattern, GError **error)
 {
     if (!patterns)
         return true;
-    g_autofree char *alternatives = g_strjoinv("|", patterns);
     g_autoptr(GError) cause = NULL;
-    *regex = filter_compile(alternatives, &cause);
-    return *regex || error_set(error, ERROR_USAGE,
-                               "%s: %s; put a backslash before a character to match it as it is",
-                               flag, cause->message);
+    *pattern = pattern_new((const char *const *)patterns, &cause);
+    return *pattern || error_set(error, ERROR_USAGE,
+                                 "%s: %s; put a backslash before a character to match it as it is",
+                                 flag, cause->message);
 }
 
 static bool parse_cpu_range(const char *text, CpuRange *range)
@@ -185,7 +185,34 @@ void view_warn(const Profile *profile)
         command_warn("%s", profile->warnings[i]);
 }
 
+static void warn_of_pattern(const char *flag, const Pattern *pattern)
+{
+    g_auto(GStrv) texts = pattern_unmatched(pattern);
+    for (char **text = texts; *text; text++) {
+        g_autofree char *printable = text_printable(*text);
+        command_warn("%s: no function that was sampled matches '%s', as a name or as a regular "
+                     "expression",
+                     flag, printable);
+    }
+}
+
+void view_warn_of_patterns(const Filter *filter)
+{
+    warn_of_pattern("--focus", filter->focus);
+    warn_of_pattern("--ignore", filter->ignore);
+    warn_of_pattern("--hide", filter->hide);
+}
+
 bool view_open(View *view, const ViewOptions *options, GError **error)
+{
+    if (!view_open_one_of_several(view, options, error))
+        return false;
+    filter_note_matches(&view->filter, view->profile);
+    view_warn_of_patterns(&view->filter);
+    return true;
+}
+
+bool view_open_one_of_several(View *view, const ViewOptions *options, GError **error)
 {
     if (!view_options_filter(options, &view->filter, error))
         return false;

@@ -54,5 +54,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(View, view_clear)
 // Checks the flags, loads the recording, adds the names of -k, prints its warnings, and filters it.
 bool view_open(View *view, const ViewOptions *options, GError **error);
 
+// The same, but it says nothing of patterns that match no function, since they may in another view.
+bool view_open_one_of_several(View *view, const ViewOptions *options, GError **error);
+
+// Warns of each pattern for which filter_note_matches() has found no function.
+void view_warn_of_patterns(const Filter *filter);
+
 // Prints a profile's warnings on standard error.
 void view_warn(const Profile *profile);

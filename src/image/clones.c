@@ -3,10 +3,33 @@
 static bool starts_clone_suffix(const char *text)
 {
     static const char *const kinds[] = {
-        "part", "isra",   "constprop",   "cold",  "localalias",   "lto_priv",
-        "llvm", "__uniq", "specialized", "clone", "argpromotion",
+        "isra",
+        "constprop",
+        "cold",
+        "localalias",
+        "lto_priv",
+        "llvm",
+        "__uniq",
+        "specialized",
+        "argpromotion",
+        // Blocks in sections of their own, and the landing pads.
+        "__part",
+        "eh",
+        // The bodies of parallel loops, and vector versions.
+        "_omp_fn",
+        "_omp_cpyfn",
+        "_loopfn",
+        "omp_outlined",
+        "omp_outlined_debug__",
+        "simdclone",
+        // What clang's control-flow integrity makes.
+        "cfi",
+        "cfi_jt",
     };
     size_t length = strcspn(text, ".@");
+    // These two are common names too, but a compiler numbers them.
+    if (g_str_has_prefix(text, "part.") || g_str_has_prefix(text, "clone."))
+        return g_ascii_isdigit(text[length + 1]);
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         if (strlen(kinds[i]) == length && strncmp(text, kinds[i], length) == 0)
             return true;
@@ -14,14 +37,36 @@ static bool starts_clone_suffix(const char *text)
     return false;
 }
 
+// The length of a mangled C++, Rust or D name, which no dot is part of; or 0 for another name.
+static size_t mangled_length(const char *symbol)
+{
+    if (symbol[0] != '_' ||
+        !(symbol[1] == 'Z' || (symbol[1] == 'R' && g_ascii_isupper(symbol[2])) ||
+          (symbol[1] == 'D' && g_ascii_isdigit(symbol[2]))))
+        return 0;
+    // Rust's legacy scheme is the exception. It spells `::` as `..`, and ends in a hash.
+    const size_t hash_length = strlen("17h0123456789abcdefE");
+    size_t length = strcspn(symbol, ".@");
+    for (const char *hash = symbol + length; (hash = strstr(hash, "17h")); hash++) {
+        if (strnlen(hash, hash_length) == hash_length && hash[hash_length - 1] == 'E')
+            return hash + hash_length - symbol;
+    }
+    return length;
+}
+
 size_t clone_base_length(const char *symbol)
 {
+    size_t mangled = mangled_length(symbol);
+    if (mangled > 0)
+        return mangled;
+    // The @ in a NASM macro's label begins no symbol version.
+    if (g_str_has_prefix(symbol, "..@"))
+        return strlen(symbol);
     size_t length = *symbol != '\0';
     for (;; length++) {
         length += strcspn(symbol + length, ".@");
-        // Rust's legacy scheme spells `::` as `..`, and such a pair starts no suffix.
-        if (symbol[length] != '.' ||
-            (symbol[length - 1] != '.' && starts_clone_suffix(symbol + length + 1)))
+        // Go and Zig join scopes with dots, so only a known suffix is taken for one.
+        if (symbol[length] != '.' || starts_clone_suffix(symbol + length + 1))
             return length;
     }
 }

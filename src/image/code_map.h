@@ -14,12 +14,17 @@ typedef struct {
     CodeRange *ranges; // ascending and disjoint
     size_t count;
     uint64_t total_bytes;
+    unsigned machine; // as in ElfFile; 0 for a text map
+    unsigned word_bytes;
 } CodeMap;
 
-// The bytes stay the file's. Fails if it holds no code.
-bool code_map_read(CodeMap *map, ElfFile *file, GError **error);
+// Takes the executable sections, and from the others the bytes of each function among `symbols`, an
+// array of ElfSymbols. The bytes stay the file's. Fails if it holds no code.
+bool code_map_read(CodeMap *map, ElfFile *file, const GArray *symbols, GError **error);
 // For a debug-only file: where the code would be. The ranges have no bytes.
-void code_map_read_extents(CodeMap *map, const ElfFile *file);
+void code_map_read_extents(CodeMap *map, const ElfFile *file, const GArray *symbols);
+// The sections that are not executable but have labels, which may be those of code or of data.
+void code_map_read_unmarked(CodeMap *map, ElfFile *file, const GArray *symbols);
 void code_map_clear(CodeMap *map);
 
 // The first range that ends above `address`, or NULL.

@@ -12,7 +12,8 @@ DwarfReader *dwarf_reader_new(ElfFile *file, const CodeMap *code, const SymbolTa
 void dwarf_reader_free(DwarfReader *reader);
 
 // Fills in the chain, innermost first, and returns its depth: 0 if DWARF says nothing there.
-// The last frame's function may be NULL. Strings live as long as the reader.
+// The last frame's function is NULL unless it is to replace the symbol's name. Strings live as long
+// as the reader.
 uint32_t dwarf_reader_lookup(DwarfReader *reader, uint64_t address,
                              SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
 

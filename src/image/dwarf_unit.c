@@ -2,8 +2,10 @@
 
 #include <dwarf.h>
 
+#include "image/clones.h"
 #include "image/demangle.h"
 #include "image/line_table.h"
+#include "image/source_path.h"
 
 #define MAX_NESTING 256 // bounds recursion on a damaged file
 
@@ -14,6 +16,7 @@ struct DwarfUnit {
     size_t file_count;
     const char **paths; // by file index, made on first use
     const char *build_folder;
+    bool names_from_dwarf; // the symbols are mangled, in a scheme that has no demangler
 };
 
 // Types may hold methods, and functions may hold other functions or local types.
@@ -55,6 +58,46 @@ static bool is_written_in_c(Dwarf_Die *entry)
     int language = dwarf_srclang(entry);
     return language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 ||
            language == DW_LANG_C11;
+}
+
+// Whether the unit's symbols are its functions' names, as they stand or once they are demangled.
+static bool has_readable_symbols(Dwarf_Die *entry)
+{
+    // These are newer than libdw 0.188.
+    enum {
+        LANG_ZIG = 0x27,
+        LANG_CPP17 = 0x2a,
+        LANG_CPP20,
+        LANG_C17,
+        LANG_ASSEMBLY = 0x31,
+        LANG_CPP23 = 0x3a,
+        LANG_C23 = 0x3e
+    };
+    static const int languages[] = {
+        DW_LANG_C_plus_plus,
+        DW_LANG_C_plus_plus_03,
+        DW_LANG_C_plus_plus_11,
+        DW_LANG_C_plus_plus_14,
+        LANG_CPP17,
+        LANG_CPP20,
+        LANG_CPP23,
+        LANG_C17,
+        LANG_C23,
+        DW_LANG_ObjC,
+        DW_LANG_ObjC_plus_plus,
+        DW_LANG_Rust,
+        DW_LANG_D,
+        DW_LANG_Go,
+        LANG_ZIG,
+        LANG_ASSEMBLY,
+        DW_LANG_Mips_Assembler,
+    };
+    int language = dwarf_srclang(entry);
+    for (size_t i = 0; i < G_N_ELEMENTS(languages); i++) {
+        if (language == languages[i])
+            return true;
+    }
+    return language <= 0 || is_written_in_c(entry);
 }
 
 static Dwarf_Word number_attribute(Dwarf_Die *entry, unsigned name, Dwarf_Word fallback)
@@ -114,6 +157,7 @@ DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context)
     read_lines(unit, entry);
 
     Dwarf_Die body = dwarf_unit_body(entry);
+    unit->names_from_dwarf = !has_readable_symbols(&body);
     index_functions(unit, &body, !is_written_in_c(&body), 0);
     address_ranges_sort(unit->functions);
     return unit;
@@ -136,26 +180,66 @@ static const char *file_path(DwarfUnit *unit, uint64_t index)
     const LineFile *file = line_table_file(unit->lines, index);
     if (!file->name)
         return NULL;
-    bool has_folder = file->folder && !g_path_is_absolute(file->name);
-    g_autofree char *name = g_build_filename(has_folder ? file->folder : "", file->name, NULL);
-
-    // DWARF 5 lists the build folder among the others.
-    const char *folder = unit->build_folder ? unit->build_folder : "";
-    bool complete =
-        g_path_is_absolute(name) || (g_str_has_prefix(name, folder) && name[strlen(folder)] == '/');
-    g_autofree char *path = complete ? g_strdup(name) : g_build_filename(folder, name, NULL);
+    g_autofree char *path = source_path_join(unit->build_folder, file->folder, file->name);
     unit->paths[index] = g_string_chunk_insert_const(unit->context->strings, path);
     return unit->paths[index];
 }
 
-static const char *function_name(DwarfUnit *unit, Dwarf_Die *entry)
+static const char *linkage_name(Dwarf_Die *entry)
 {
     const char *symbol = string_attribute(entry, DW_AT_linkage_name);
-    if (!symbol)
-        symbol = string_attribute(entry, DW_AT_MIPS_linkage_name);
-    g_autofree char *demangled = symbol ? demangle_symbol(symbol) : NULL;
-    const char *name = demangled ? demangled : string_attribute(entry, DW_AT_name);
+    return symbol ? symbol : string_attribute(entry, DW_AT_MIPS_linkage_name);
+}
+
+static const char *keep_demangled(DwarfUnit *unit, const char *symbol)
+{
+    g_autofree char *demangled = demangle_symbol(symbol);
+    return g_string_chunk_insert_const(unit->context->strings, demangled);
+}
+
+static const char *function_name(DwarfUnit *unit, Dwarf_Die *entry)
+{
+    const char *symbol = linkage_name(entry);
+    const char *name = string_attribute(entry, DW_AT_name);
+    if (symbol && !(name && unit->names_from_dwarf))
+        return keep_demangled(unit, symbol);
     return name ? g_string_chunk_insert_const(unit->context->strings, name) : NULL;
+}
+
+// Whether the symbol is that of the function that the entry describes.
+static bool is_symbol_of(const char *symbol, Dwarf_Die *entry)
+{
+    const char *linkage = linkage_name(entry);
+    const char *name = linkage ? linkage : string_attribute(entry, DW_AT_name);
+    if (!name)
+        return false;
+    size_t length = clone_base_length(name);
+    if (length == clone_base_length(symbol) && strncmp(symbol, name, length) == 0)
+        return true;
+    if (linkage || symbol[0] != '_' || symbol[1] != 'Z')
+        return false;
+    // With -g1, and for gcc's static functions, the entry has only the name without its scopes.
+    int bare_length = (int)strcspn(name, "<");
+    g_autofree char *mangled = g_strdup_printf("%d%.*s", bare_length, bare_length, name);
+    return strstr(symbol, mangled) != NULL;
+}
+
+// NULL if the symbol table's choice is to stand, since DWARF's name may lack its scope. Where
+// symbols share the code, the lines are those of one function, so the name must be that one's.
+static const char *real_function_name(DwarfUnit *unit, Dwarf_Die *entry, const Symbol *symbol)
+{
+    if (unit->names_from_dwarf)
+        return function_name(unit, entry);
+    size_t count = 0;
+    const SymbolAlias *aliases =
+        symbol ? symbol_table_aliases(unit->context->symbols, symbol->origin, &count) : NULL;
+    if (count == 0 || is_symbol_of(symbol->name, entry))
+        return NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (is_symbol_of(aliases[i].name, entry))
+            return keep_demangled(unit, aliases[i].name);
+    }
+    return NULL;
 }
 
 // A function that claims address 0 was discarded, unless the symbol table has its like there.
@@ -209,17 +293,35 @@ static bool find_inlined_call(Dwarf_Die *scope, uint64_t address, unsigned nesti
     return false;
 }
 
+// Of several entries for the same code, the one that the symbol table chose is preferred.
+static AddressRange *find_function(const DwarfUnit *unit, uint64_t address, const Symbol *symbol)
+{
+    AddressRange *first = NULL;
+    for (AddressRange *next = NULL; (next = address_ranges_find(unit->functions, address, next));) {
+        if (first && next->start != first->start)
+            break;
+        if (was_discarded(unit, next))
+            continue;
+        if (first && symbol && is_symbol_of(symbol->name, &next->entry))
+            return next;
+        first = first ? first : next;
+    }
+    return first;
+}
+
 uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, const AddressRange *unit_range,
                            SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
 {
     if (unit_range->start == 0 && is_discarded_range(unit, unit_range->end))
         return 0;
-    AddressRange *function = address_ranges_find(unit->functions, address, NULL);
-    while (function && was_discarded(unit, function))
-        function = address_ranges_find(unit->functions, address, function);
+    const Symbol *symbol = symbol_table_find(unit->context->symbols, address);
+    AddressRange *function = find_function(unit, address, symbol);
+    int declared = 0;
+    if (function && dwarf_decl_line(&function->entry, &declared) != 0)
+        declared = 0;
 
     const LineRow *row =
-        unit->lines ? line_table_find(unit->lines, address, unit_range->end) : NULL;
+        unit->lines ? line_table_find(unit->lines, address, unit_range->end, declared) : NULL;
     SourceFrame place = {0};
     if (row)
         place = (SourceFrame){.file = file_path(unit, row->file), .line = row->line};
@@ -237,7 +339,8 @@ uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, const AddressRange
     // Each scope is at the place where the one inside it was called.
     uint32_t count = 0;
     for (uint32_t i = depth; i-- > 0;) {
-        place.function = function_name(unit, &scopes[i]);
+        place.function =
+            i > 0 ? function_name(unit, &scopes[i]) : real_function_name(unit, scopes, symbol);
         if (i < IMAGE_MAX_INLINE_DEPTH && (place.function || i == 0))
             frames[count++] = place;
         place.file = file_path(unit, number_attribute(&scopes[i], DW_AT_call_file, UINT64_MAX));

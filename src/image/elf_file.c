@@ -114,11 +114,11 @@ static bool read_segments_as_sections(Elf *elf, GArray *sections)
             return false;
         ElfSection section = {.name = "",
                               .type = SHT_PROGBITS,
-                              .flags = SHF_ALLOC | SHF_EXECINSTR,
+                              .flags = SHF_ALLOC | (header.p_flags & PF_X ? SHF_EXECINSTR : 0),
                               .address = header.p_vaddr,
                               .file_offset = header.p_offset,
                               .size = header.p_filesz};
-        if (header.p_type == PT_LOAD && (header.p_flags & PF_X))
+        if (header.p_type == PT_LOAD)
             g_array_append_val(sections, section);
     }
     return true;
@@ -246,6 +246,17 @@ ElfFile *elf_file_open(const char *path, GError **error)
         !read_headers(file, error))
         return NULL;
     return g_steal_pointer(&file);
+}
+
+ElfFile *elf_file_open_packed(const ElfFile *outer, const ElfSection *section, GError **error)
+{
+    g_autofree char *name = g_strdup_printf("%s in %s", section->name, outer->path);
+    g_autoptr(ElfFile) file = elf_file_new_empty(name);
+    file->fd = packed_xz_unpack(name, outer->fd, (off_t)section->file_offset, error);
+    if (file->fd < 0)
+        return NULL;
+    fstat(file->fd, &file->private->when_opened);
+    return read_headers(file, error) ? g_steal_pointer(&file) : NULL;
 }
 
 void elf_file_free(ElfFile *file)
@@ -396,6 +407,7 @@ static void read_symbol_table(ElfFile *file, Elf_Scn *table, GArray *symbols)
         ElfSymbol symbol = {.name = elf_strptr(file->private->elf, header.sh_link, raw.st_name),
                             .address = raw.st_value,
                             .size = raw.st_size,
+                            .index = i,
                             .type = GELF_ST_TYPE(raw.st_info),
                             .binding = GELF_ST_BIND(raw.st_info)};
         source_file += symbol.type == STT_FILE;

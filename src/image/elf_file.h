@@ -25,7 +25,7 @@ typedef struct {
     unsigned machine;
     unsigned word_bytes;
     uint64_t entry;
-    // By section number. A file without section headers gets one for each executable segment.
+    // By section number. A file without section headers gets one for each loaded segment.
     ElfSection *sections;
     size_t section_count;
     char *build_id; // in hex, or NULL
@@ -34,6 +34,8 @@ typedef struct {
 } ElfFile;
 
 ElfFile *elf_file_open(const char *path, GError **error);
+// Opens the ELF file that a section holds, compressed with xz.
+ElfFile *elf_file_open_packed(const ElfFile *outer, const ElfSection *section, GError **error);
 // Stands for a file of another format: it has a path, and no sections.
 ElfFile *elf_file_new_empty(const char *path);
 void elf_file_free(ElfFile *file);
@@ -60,6 +62,7 @@ typedef struct {
     const char *name; // lives as long as the file
     uint64_t address; // without the Thumb bit
     uint64_t size;
+    uint32_t index;       // in its table
     uint32_t source_file; // equal for the local symbols of one object file; 0 if unknown
     uint8_t type;         // STT_FUNC and so on
     uint8_t binding;      // STB_GLOBAL and so on

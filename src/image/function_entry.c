@@ -23,6 +23,7 @@ typedef struct {
     char *file; // or NULL
     uint64_t address;
     bool by_address;
+    bool in_dwarf; // which is slow, and so the second attempt
     GArray *found;
     GPtrArray *near_names;
 } Search;
@@ -34,7 +35,9 @@ static bool bears_name(const char *full, const char *name)
         char next = at[strlen(name)];
         if (memchr(full, '(', at - full) && !g_str_has_prefix(full, "(anonymous"))
             return false;
-        if ((at == full || at[-1] == ':' || at[-1] == ' ') && (!next || next == '(' || next == '<'))
+        // D's scopes end in a dot, and its functions always have their parameters.
+        bool after_scope = at == full || at[-1] == ':' || at[-1] == ' ' || (at[-1] == '.' && next);
+        if (after_scope && (!next || next == '(' || next == '<'))
             return true;
     }
     return false;
@@ -91,20 +94,30 @@ static void add_found(Search *search, uint32_t index, const ElfSymbol *symbol)
         g_array_append_val(search->found, found);
 }
 
+// A name that only DWARF has, such as Pascal's MOVE, is part of the symbol in some case.
+static bool has_source_name(Image *image, const ElfSymbol *symbol, const char *name)
+{
+    const Symbol *holder = image_find_symbol(image, symbol->address);
+    return holder && holder->function_start == symbol->address && strcasestr(symbol->name, name) &&
+           g_str_equal(describe(image, symbol->address).function, name);
+}
+
 static void search_image(Search *search, uint32_t index)
 {
     Image *image = image_set_image(search->images, index);
     g_autoptr(GArray) symbols = image_all_symbols(image);
     for (guint i = 0; i < symbols->len; i++) {
         const ElfSymbol *symbol = &g_array_index(symbols, ElfSymbol, i);
-        if (!code_map_find(image_code_map(image), symbol->address))
+        bool is_marked = code_map_find(image_code_map(image), symbol->address);
+        if (!is_marked && !image_unmarked_label(image, symbol->address))
             continue;
         g_autofree char *full = demangle_symbol(symbol->name);
         if (search->by_address
                 ? symbol->address == search->address
-                : g_str_equal(symbol->name, search->name) || bears_name(full, search->name))
+                : g_str_equal(symbol->name, search->name) || bears_name(full, search->name) ||
+                      (search->in_dwarf && has_source_name(image, symbol, search->name)))
             add_found(search, index, symbol);
-        else if (is_near(full, search->name) &&
+        else if (is_marked && is_near(full, search->name) &&
                  !g_ptr_array_find_with_equal_func(search->near_names, full, g_str_equal, NULL) &&
                  search->near_names->len < MAX_LISTED)
             g_ptr_array_add(search->near_names, g_steal_pointer(&full));
@@ -200,6 +213,9 @@ bool function_entries_find(ImageSet *images, const char *text, FunctionEntries *
         g_ascii_string_to_unsigned(search.name + 2, 16, 0, UINT64_MAX, &search.address, NULL);
     for (uint32_t i = 0; i < image_set_count(images); i++)
         search_image(&search, i);
+    search.in_dwarf = found->len == 0 && !search.by_address;
+    for (uint32_t i = 0; search.in_dwarf && i < image_set_count(images); i++)
+        search_image(&search, i);
     return choose(&search, text, entries, error);
 }
 
@@ -262,7 +278,7 @@ bool function_entry_sign(ImageSet *images, uint32_t image_index, uint64_t addres
     signature->address = address;
     if (!image_has_code(own))
         return false;
-    const CodeRange *range = code_map_find(image_code_map(own), address);
+    const CodeRange *range = image_find_code(own, address);
     bool is_x86 = image_machine(own) == EM_X86_64 || image_machine(own) == EM_386;
     signature->isa = is_x86 ? ISA_X86_64 : ISA_A64;
     signature->distinct = true;

@@ -6,20 +6,29 @@
 #include "image/debug_partner.h"
 #include "image/demangle.h"
 #include "image/dwarf_reader.h"
+#include "image/labels.h"
 #include "image/object_layout.h"
+
+#define MAX_UNMARKED_FUNCTION_BYTES (64U << 10)
 
 struct Image {
     ElfFile *file;
     ElfFile *partner;    // or NULL
     char *stale_partner; // the path of one that was refused, or NULL
+    ElfFile *mini;       // the MiniDebugInfo, if there is no other symbol table; or NULL
+    GError *mini_error;  // why that could not be read, or NULL
     SymbolMap *map;      // or NULL
     CodeMap code;
     SymbolTable symbols;
+    // Labels in sections that are not executable. Only running it shows one to be code.
+    CodeMap unmarked;
+    SymbolTable unmarked_labels;
     char *fingerprint;
 
     GMutex naming_lock; // for the rest; nothing that sampling calls takes it
     DwarfReader *dwarf; // or NULL
     GHashTable *demangled;
+    GHashTable *aliases; // a Symbol to a NULL-ended list of demangled names
 };
 
 static bool has_dwarf(const ElfFile *file)
@@ -35,6 +44,8 @@ static GArray *read_full_table(const Image *image)
         elf_file_read_symbols(image->partner, SHT_SYMTAB, candidates);
     if (candidates->len == 0)
         elf_file_read_symbols(image->file, SHT_SYMTAB, candidates);
+    if (image->mini)
+        elf_file_read_symbols(image->mini, SHT_SYMTAB, candidates);
     return candidates;
 }
 
@@ -47,9 +58,20 @@ GArray *image_all_symbols(const Image *image)
     return candidates;
 }
 
-static void read_symbols(Image *image)
+// Fedora and Android strip a file, and keep the symbols of its functions inside it, compressed.
+static void open_mini_debug_info(Image *image)
 {
-    g_autoptr(GArray) candidates = read_full_table(image);
+    const ElfSection *section = elf_file_find(image->file, ".gnu_debugdata");
+    if (!section || elf_file_find(image->file, ".symtab") ||
+        (image->partner && elf_file_find(image->partner, ".symtab")))
+        return;
+    image->mini = elf_file_open_packed(image->file, section, &image->mini_error);
+}
+
+static GArray *read_candidates(Image *image)
+{
+    open_mini_debug_info(image);
+    GArray *candidates = read_full_table(image);
     bool stripped = candidates->len == 0;
     elf_file_read_symbols(image->file, SHT_DYNSYM, candidates);
     // An exported label would reach over all the functions whose symbols are gone.
@@ -57,7 +79,21 @@ static void read_symbols(Image *image)
         if (g_array_index(candidates, ElfSymbol, i).size == 0)
             g_array_remove_index_fast(candidates, i);
     }
+    return candidates;
+}
+
+static bool read_code_and_symbols(Image *image, GError **error)
+{
+    g_autoptr(GArray) candidates = read_candidates(image);
+    if (code_partner_needed(image->file))
+        code_map_read_extents(&image->code, image->file, candidates);
+    else if (!code_map_read(&image->code, image->file, candidates, error))
+        return false;
+    code_map_read_unmarked(&image->unmarked, image->file, candidates);
+    g_autoptr(GArray) copy = g_array_copy(candidates);
+    symbol_table_build(&image->unmarked_labels, copy, &image->unmarked);
     symbol_table_build(&image->symbols, candidates, &image->code);
+    return true;
 }
 
 static char *digest_code(const CodeMap *code)
@@ -82,19 +118,16 @@ static Image *image_new(void)
     Image *image = g_new0(Image, 1);
     g_mutex_init(&image->naming_lock);
     image->demangled = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    image->aliases = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return image;
 }
 
 static bool read_elf(Image *image, SymbolTree *tree, GError **error)
 {
-    if (code_partner_needed(image->file))
-        code_map_read_extents(&image->code, image->file);
-    else if (!code_map_read(&image->code, image->file, error))
-        return false;
-
     if (!image->partner && !has_dwarf(image->file))
         image->partner = debug_partner_open(image->file, tree, &image->stale_partner);
-    read_symbols(image);
+    if (!read_code_and_symbols(image, error))
+        return false;
     if (elf_file_changed(image->file) || (image->partner && elf_file_changed(image->partner))) {
         error_set(error, ERROR_FAILED, "%s is still being written; try again when the build ends",
                   image->file->path);
@@ -157,12 +190,17 @@ void image_free(Image *image)
     if (!image)
         return;
     g_hash_table_unref(image->demangled);
+    g_hash_table_unref(image->aliases);
     dwarf_reader_free(image->dwarf);
     g_mutex_clear(&image->naming_lock);
     g_free(image->fingerprint);
     symbol_table_clear(&image->symbols);
     code_map_clear(&image->code);
+    symbol_table_clear(&image->unmarked_labels);
+    code_map_clear(&image->unmarked);
     symbol_map_free(image->map);
+    g_clear_error(&image->mini_error);
+    elf_file_free(image->mini);
     g_free(image->stale_partner);
     elf_file_free(image->partner);
     elf_file_free(image->file);
@@ -224,9 +262,42 @@ const char *image_fingerprint(const Image *image)
     return image->fingerprint;
 }
 
-bool image_function_range(Image *image, uint64_t address, uint64_t *start, uint64_t *end)
+const Symbol *image_unmarked_label(const Image *image, uint64_t address)
+{
+    const Symbol *label = symbol_table_find(&image->unmarked_labels, address);
+    // What is longer is a file that was included, such as a kernel in its loader.
+    if (!label || label->function_end - label->function_start > MAX_UNMARKED_FUNCTION_BYTES ||
+        label_marks_end(label->name) || label_marks_section(label->name))
+        return NULL;
+    return code_map_find(&image->code, address) ? NULL : label;
+}
+
+bool image_is_in_data(const Image *image, uint64_t address)
+{
+    for (size_t i = 0; i < image->file->section_count; i++) {
+        const ElfSection *section = &image->file->sections[i];
+        if ((section->flags & SHF_ALLOC) && address - section->address < section->size &&
+            ((section->flags & SHF_WRITE) || strstr(section->name, "data")))
+            return true;
+    }
+    return false;
+}
+
+const Symbol *image_find_symbol(const Image *image, uint64_t address)
 {
     const Symbol *symbol = symbol_table_find(&image->symbols, address);
+    return symbol ? symbol : image_unmarked_label(image, address);
+}
+
+const CodeRange *image_find_code(const Image *image, uint64_t address)
+{
+    return code_map_find(image_unmarked_label(image, address) ? &image->unmarked : &image->code,
+                         address);
+}
+
+bool image_function_range(Image *image, uint64_t address, uint64_t *start, uint64_t *end)
+{
+    const Symbol *symbol = image_find_symbol(image, address);
     if (!symbol)
         return false;
     *start = symbol->function_start;
@@ -254,7 +325,7 @@ uint64_t image_base(const Image *image)
 
 const uint8_t *image_code(Image *image, uint64_t address, size_t *size)
 {
-    const CodeRange *range = code_map_find(&image->code, address);
+    const CodeRange *range = image_find_code(image, address);
     if (!range || !range->bytes)
         return NULL;
     *size = range->address + range->size - address;
@@ -263,9 +334,9 @@ const uint8_t *image_code(Image *image, uint64_t address, size_t *size)
 
 const uint8_t *image_section(Image *image, const char *name, uint64_t *address, size_t *size)
 {
-    ElfFile *files[] = {image->file, image->partner};
-    for (size_t i = 0; i < G_N_ELEMENTS(files) && files[i]; i++) {
-        const ElfSection *section = elf_file_find(files[i], name);
+    ElfFile *files[] = {image->file, image->partner, image->mini};
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        const ElfSection *section = files[i] ? elf_file_find(files[i], name) : NULL;
         if (!section)
             continue;
         if (address)
@@ -275,14 +346,35 @@ const uint8_t *image_section(Image *image, const char *name, uint64_t *address, 
     return NULL;
 }
 
-static const char *demangled_name(Image *image, const Symbol *symbol)
+static const char *demangled_name(Image *image, const char *symbol)
 {
-    char *name = g_hash_table_lookup(image->demangled, symbol->name);
+    char *name = g_hash_table_lookup(image->demangled, symbol);
     if (!name) {
-        name = demangle_symbol(symbol->name);
-        g_hash_table_insert(image->demangled, (void *)symbol->name, name);
+        name = demangle_symbol(symbol);
+        g_hash_table_insert(image->demangled, (void *)symbol, name);
     }
     return name;
+}
+
+const char *const *image_symbol_names(Image *image, uint64_t address)
+{
+    const Symbol *symbol = image_find_symbol(image, address);
+    if (!symbol)
+        return NULL;
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&image->naming_lock);
+    const char **names = g_hash_table_lookup(image->aliases, symbol);
+    if (names)
+        return names;
+    bool is_marked = code_map_find(&image->code, address);
+    size_t count = 0;
+    const SymbolAlias *aliases = symbol_table_aliases(
+        is_marked ? &image->symbols : &image->unmarked_labels, symbol->origin, &count);
+    names = g_new0(const char *, count + 2);
+    names[0] = demangled_name(image, symbol->name);
+    for (size_t i = 0; i < count; i++)
+        names[i + 1] = demangled_name(image, aliases[i].name);
+    g_hash_table_insert(image->aliases, (void *)symbol, (void *)names);
+    return names;
 }
 
 void image_prepare_names(Image *image, const uint64_t *addresses, size_t count)
@@ -296,7 +388,7 @@ void image_prepare_names(Image *image, const uint64_t *addresses, size_t count)
 uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
                     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
 {
-    const Symbol *symbol = symbol_table_find(&image->symbols, address);
+    const Symbol *symbol = image_find_symbol(image, address);
     *function_start = symbol ? symbol->origin : 0;
     if (!symbol)
         return 0;
@@ -305,10 +397,18 @@ uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
     uint32_t depth = image->dwarf ? dwarf_reader_lookup(image->dwarf, address, frames) : 0;
     if (depth == 0)
         frames[depth++] = (SourceFrame){0};
-    // DWARF's name may lack its scope, as with clang -g1.
-    frames[depth - 1].function = demangled_name(image, symbol);
+    if (!frames[depth - 1].function)
+        frames[depth - 1].function = demangled_name(image, symbol->name);
     g_mutex_unlock(&image->naming_lock);
     return depth;
+}
+
+const char *image_function_name(Image *image, uint64_t address)
+{
+    SourceFrame frames[IMAGE_MAX_INLINE_DEPTH];
+    uint64_t start = 0;
+    uint32_t depth = image_name(image, address, &start, frames);
+    return depth ? frames[depth - 1].function : NULL;
 }
 
 GArray *image_find_inlined(Image *image, const char *name, bool whole)
@@ -333,8 +433,7 @@ GArray *image_encoding_marks(Image *image)
     GArray *marks = g_array_new(false, false, sizeof(EncodingMark));
     if (image_machine(image) != EM_ARM && image_machine(image) != EM_AARCH64)
         return marks;
-    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(ElfSymbol));
-    elf_file_read_symbols(image->partner ? image->partner : image->file, SHT_SYMTAB, symbols);
+    g_autoptr(GArray) symbols = read_full_table(image);
     for (guint i = 0; i < symbols->len; i++) {
         const ElfSymbol *symbol = &g_array_index(symbols, ElfSymbol, i);
         if (!symbol_is_mapping(symbol->name) || !code_map_find(&image->code, symbol->address))
@@ -366,7 +465,10 @@ void image_add_warnings(Image *image, GPtrArray *warnings)
         g_ptr_array_add(warnings, g_strdup_printf("%s is from another build than %s and was not "
                                                   "used; split the debug information off again",
                                                   image->stale_partner, path));
-    if (image->symbols.count == 0)
+    if (image->mini_error)
+        g_ptr_array_add(warnings, g_strdup_printf("the MiniDebugInfo of %s gives no names: %s",
+                                                  path, image->mini_error->message));
+    else if (image->symbols.count == 0)
         g_ptr_array_add(warnings, g_strdup_printf("%s has no symbols, so its functions have no "
                                                   "names; give the file as it was before `strip`",
                                                   path));

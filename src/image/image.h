@@ -17,7 +17,8 @@ unsigned image_word_bytes(const Image *image);
 // Whether it is an object that is not linked, such as a module. Its code is not relocated.
 bool image_is_object(const Image *image);
 
-// The extent of the function or assembly label that holds `address`.
+// The extent of the function that holds `address`. An assembly function includes its inner labels.
+// A piece that stands apart, such as f.cold or a subroutine f.helper, has an extent of its own.
 bool image_function_range(Image *image, uint64_t address, uint64_t *start, uint64_t *end);
 
 // Whether `address` is in the function that holds the file's entry point.

@@ -27,6 +27,20 @@ const SymbolMap *image_symbol_map(const Image *image);
 uint64_t image_base(const Image *image);
 const CodeMap *image_code_map(const Image *image);
 const SymbolTable *image_symbols(const Image *image);
+
+// The label that holds `address` in a section that is not executable, or NULL. The file does not
+// say whether it is code, so it is in neither of the two above.
+const Symbol *image_unmarked_label(const Image *image, uint64_t address);
+// Whether `address` is in a section that is writable, or is named as data.
+bool image_is_in_data(const Image *image, uint64_t address);
+// For an address that is known to be code: these look among such labels too.
+const Symbol *image_find_symbol(const Image *image, uint64_t address);
+const CodeRange *image_find_code(const Image *image, uint64_t address);
+
+// Every name that the symbol table has for the function that holds `address`, demangled, in a
+// NULL-ended list that lives as long as the image. NULL if no symbol is there.
+const char *const *image_symbol_names(Image *image, uint64_t address);
+
 // A new array of ElfSymbols, with the aliases that the table leaves out.
 GArray *image_all_symbols(const Image *image);
 
@@ -39,6 +53,9 @@ const char *image_fingerprint(const Image *image);
 // Fills in the inline chain, innermost first, and returns its depth: 0 if no symbol is there.
 uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
                     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
+
+// The real function of that chain, or NULL. This too may read a unit of DWARF.
+const char *image_function_name(Image *image, uint64_t address);
 
 // An array of uint64_t; see dwarf_reader_find_inlined().
 GArray *image_find_inlined(Image *image, const char *name, bool whole);

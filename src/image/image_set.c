@@ -194,7 +194,7 @@ static bool locate(ImageSet *set, const Frame *frame, Placement *placement, GArr
         return false;
     Image *image = owner->member->image;
     uint64_t address = frame_code_address(frame) - owner->claim->load->offset;
-    if (!code_map_find(image_code_map(image), address) ||
+    if (!image_find_code(image, address) ||
         page_owner_is_disputed(owner, frame_code_address(frame)))
         return false;
     list_member(set, owner->member);
@@ -219,6 +219,7 @@ bool image_set_name(ImageSet *set, const Frame *frame, CodeName *name)
     name->file_address = placement.address;
     name->depth =
         image_name(placement.image, placement.address, &name->function_start, name->frames);
+    name->aliases = twins ? NULL : image_symbol_names(placement.image, placement.address);
     for (guint i = 0; twins && i < twins->len; i++)
         name->depth = twins_keep_shared(placement.image, g_array_index(twins, Twin, i),
                                         frame_code_address(frame), name->frames, name->depth);

@@ -54,6 +54,8 @@ typedef struct {
     uint32_t depth; // 0 if the file has no symbol there
     // Innermost first. The last is the real function, with the line in its own body.
     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH];
+    // The names of the real function's symbols, which may include its own. NULL-ended, or NULL.
+    const char *const *aliases;
 } CodeName;
 
 // False if the frame's code belongs to no file.

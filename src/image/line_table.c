@@ -7,6 +7,7 @@ typedef struct {
     uint64_t end;
     unsigned first_row;
     unsigned row_count;
+    uint32_t first_line; // which a row of inlined code at the same address may have replaced
 } Sequence;
 
 struct LineTable {
@@ -57,6 +58,7 @@ typedef struct {
     const CodeMap *code;
     LineRow row;
     unsigned first_row; // of the sequence in progress
+    uint32_t first_line;
 } Machine;
 
 static void begin_sequence(Machine *machine)
@@ -70,6 +72,7 @@ static void end_sequence(Machine *machine)
     GArray *rows = machine->table->rows;
     Sequence sequence = {.end = machine->row.address,
                          .first_row = machine->first_row,
+                         .first_line = machine->first_line,
                          .row_count = rows->len - machine->first_row};
     if (sequence.row_count > 0) {
         sequence.start = g_array_index(rows, LineRow, sequence.first_row).address;
@@ -85,6 +88,8 @@ static void end_sequence(Machine *machine)
 static void emit_row(Machine *machine)
 {
     GArray *rows = machine->table->rows;
+    if (rows->len == machine->first_row)
+        machine->first_line = machine->row.line;
     if (rows->len > machine->first_row &&
         g_array_index(rows, LineRow, rows->len - 1).address == machine->row.address)
         g_array_index(rows, LineRow, rows->len - 1) = machine->row;
@@ -199,22 +204,28 @@ const LineFile *line_table_file(const LineTable *table, size_t index)
     return &g_array_index(table->files, LineFile, index);
 }
 
+// A linker that folds identical functions into one keeps the lines of each. Ours are those that
+// begin soonest after its declaration.
 static const Sequence *find_sequence(const LineTable *table, uint64_t address,
-                                     uint64_t end_of_code_at_zero)
+                                     uint64_t end_of_code_at_zero, uint32_t function_line)
 {
+    const Sequence *best = NULL;
     for (unsigned i = table->sequences->len; i > 0; i--) {
         const Sequence *sequence = &g_array_index(table->sequences, Sequence, i - 1);
+        if (best && (sequence->start != best->start || function_line == 0))
+            break;
         if (sequence->start <= address && address < sequence->end &&
-            (sequence->start > 0 || sequence->end == end_of_code_at_zero))
-            return sequence;
+            (sequence->start > 0 || sequence->end == end_of_code_at_zero) &&
+            (!best || sequence->first_line - function_line < best->first_line - function_line))
+            best = sequence;
     }
-    return NULL;
+    return best;
 }
 
 const LineRow *line_table_find(const LineTable *table, uint64_t address,
-                               uint64_t end_of_code_at_zero)
+                               uint64_t end_of_code_at_zero, uint32_t function_line)
 {
-    const Sequence *sequence = find_sequence(table, address, end_of_code_at_zero);
+    const Sequence *sequence = find_sequence(table, address, end_of_code_at_zero, function_line);
     if (!sequence)
         return NULL;
     const LineRow *rows = &g_array_index(table->rows, LineRow, sequence->first_row);

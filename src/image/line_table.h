@@ -23,6 +23,7 @@ typedef struct {
 } LineRow;
 
 // The row that covers `address`, or NULL. Several sequences may claim address 0; of those, only
-// one that ends at `end_of_code_at_zero` is believed.
+// one that ends at `end_of_code_at_zero` is believed. `function_line` is where the function at
+// `address` is declared, or 0; it chooses among the sequences of folded functions.
 const LineRow *line_table_find(const LineTable *table, uint64_t address,
-                               uint64_t end_of_code_at_zero);
+                               uint64_t end_of_code_at_zero, uint32_t function_line);

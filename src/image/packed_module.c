@@ -16,6 +16,7 @@
 
 typedef struct {
     int from;
+    off_t position; // in `from`
     int to;
     uint64_t total;
     uint64_t limit;
@@ -26,7 +27,9 @@ typedef struct {
 // 0 at the end, and on failure.
 static size_t take(Transfer *transfer)
 {
-    ssize_t got = TEMP_FAILURE_RETRY(read(transfer->from, transfer->in, CHUNK_BYTES));
+    ssize_t got =
+        TEMP_FAILURE_RETRY(pread(transfer->from, transfer->in, CHUNK_BYTES, transfer->position));
+    transfer->position += MAX(got, 0);
     return got > 0 ? got : 0;
 }
 
@@ -115,19 +118,21 @@ size_t packed_module_suffix_length(const char *path)
     return format ? strlen(format->ending) - strlen(".ko") : 0;
 }
 
-int packed_module_unpack(const char *path, int fd, GError **error)
+static int unpack(const char *path, int fd, off_t position, bool (*method)(Transfer *),
+                  GError **error)
 {
     g_autofree Transfer *transfer = g_new0(Transfer, 1);
     struct stat status = {0};
     fstat(fd, &status);
     transfer->from = fd;
+    transfer->position = position;
     transfer->limit = MIN(expansion_limit(status.st_size), MAX_UNPACKED_BYTES);
     transfer->to = memfd_create("qprof-module", MFD_CLOEXEC);
     if (transfer->to < 0) {
         error_set(error, ERROR_FAILED, "cannot decompress %s: %s", path, g_strerror(errno));
         return -1;
     }
-    if (format_of(path)->unpack(transfer))
+    if (method(transfer))
         return transfer->to;
     close(transfer->to);
     error_set(
@@ -136,4 +141,14 @@ int packed_module_unpack(const char *path, int fd, GError **error)
             ? "it comes to " EXPANSION_TEXT " or over 2 GiB; if it is not damaged, unpack it"
             : "it is cut short, damaged, or not in the format that its name says; copy it again");
     return -1;
+}
+
+int packed_module_unpack(const char *path, int fd, GError **error)
+{
+    return unpack(path, fd, 0, format_of(path)->unpack, error);
+}
+
+int packed_xz_unpack(const char *name, int fd, off_t position, GError **error)
+{
+    return unpack(name, fd, position, unpack_xz, error);
 }

@@ -39,19 +39,24 @@ static bool is_padding(Isa isa, const uint8_t *code, unsigned length)
     return false;
 }
 
-// RISC-V's far call is an auipc and then a jalr through the same register.
-static bool find_far_call(const CodePage *page, unsigned at, uint64_t *target)
+bool riscv_far_target(Isa isa, const uint8_t code[8], uint64_t address, uint64_t *target)
 {
     uint32_t pair[2];
-    if ((page->isa != ISA_RV32 && page->isa != ISA_RV64) || at < 4 || at + 4 > PAGE_BYTES)
+    if (isa != ISA_RV32 && isa != ISA_RV64)
         return false;
-    memcpy(pair, page->bytes + at - 4, sizeof pair);
+    memcpy(pair, code, sizeof pair);
     if ((pair[0] & 0x7f) != 0x17 || (pair[1] & 0x707f) != 0x67 ||
         (pair[0] >> 7 & 31) != (pair[1] >> 15 & 31))
         return false;
-    *target = page->address + at - 4 + instruction_sign_extend(pair[0] & 0xfffff000, 32) +
+    *target = address + instruction_sign_extend(pair[0] & 0xfffff000, 32) +
               instruction_sign_extend(pair[1] >> 20, 12);
     return true;
+}
+
+static bool find_far_call(const CodePage *page, unsigned at, uint64_t *target)
+{
+    return at >= 4 && at + 4 <= PAGE_BYTES &&
+           riscv_far_target(page->isa, page->bytes + at - 4, page->address + at - 4, target);
 }
 
 static void note_call(PageShape *shape, unsigned at, const Instruction *call)

@@ -33,6 +33,10 @@ typedef struct {
 PageShape *page_shape_new(const CodePage *page);
 void page_shape_free(PageShape *shape);
 
+// RISC-V's far call or jump is an auipc and then a jalr through the same register. Returns whether
+// the bytes at `address` are such a pair.
+bool riscv_far_target(Isa isa, const uint8_t code[8], uint64_t address, uint64_t *target);
+
 // Arm puts constants among its code and mixes two encodings, so some of what is decoded is noise.
 static inline bool shape_is_noisy(const PageShape *shape)
 {

@@ -90,12 +90,36 @@ static bool is_program(const Placer *placer, uint64_t offset, uint64_t space)
     return space != 0 && !find_load(placer, offset, 0);
 }
 
+// A label in a section that is not executable is code if it ran. Variables may share its page, so
+// only its own bytes are compared, and all of them must be equal.
+static PageMatch match_unmarked_label(const Image *image, const CodePage *page, uint64_t offset)
+{
+    uint64_t pc = page->address + page->first_pc - offset;
+    const Symbol *label = image_unmarked_label(image, pc);
+    if (!label)
+        return (PageMatch){MATCH_NONE};
+    uint64_t before = MIN(pc - label->start, page->first_pc);
+    size_t size = before + MIN(label->end - pc, PAGE_BYTES - page->first_pc);
+    const CodeRange *range = image_find_code(image, pc);
+    const uint8_t *expected = range->bytes + (pc - before - range->address);
+    bool is_filler = memcmp(expected, expected + 1, size - 1) == 0;
+    if (is_filler || memcmp(expected, page->bytes + page->first_pc - before, size) != 0)
+        return (PageMatch){MATCH_NONE};
+    return (PageMatch){MATCH_SAME, .equal = size};
+}
+
+static PageMatch match_page(const Placer *placer, const CodePage *page, uint64_t offset)
+{
+    PageMatch match = page_match(placer->code, image_symbols(placer->image), page, offset);
+    return match.verdict != MATCH_NONE ? match : match_unmarked_label(placer->image, page, offset);
+}
+
 // Replaces *best if the page fits better at this offset.
 static void try_offset(const Placer *placer, const CodePage *page, uint64_t offset, Fit *best)
 {
     if (best->match.verdict != MATCH_NONE && best->offset == offset)
         return;
-    Fit fit = {offset, page_match(placer->code, image_symbols(placer->image), page, offset)};
+    Fit fit = {offset, match_page(placer, page, offset)};
     if (fit.match.verdict == MATCH_NONE)
         return;
     if (!is_convincing(placer, &fit) && !find_load(placer, offset, page->space))
@@ -148,8 +172,7 @@ static bool claim_earlier_pages(Placer *placer, Load *load)
         const CodePage *page = placer->unclaimed->pdata[i];
         if (page->space != load->space)
             continue;
-        PageMatch match =
-            page_match(placer->code, image_symbols(placer->image), page, load->offset);
+        PageMatch match = match_page(placer, page, load->offset);
         if (match.verdict == MATCH_NONE)
             continue;
         count_page(placer, load, page, &match);

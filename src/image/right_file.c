@@ -21,7 +21,9 @@ static bool looks_like_a_kernel(const char *path, const Arch *arch)
     bool runs = !arch;
     for (size_t i = 0; arch && i < G_N_ELEMENTS(arch->elf_machines); i++)
         runs |= arch->elf_machines[i] == file->machine;
-    return runs && (elf_file_find(file, ".symtab") || elf_file_find(file, ".gnu_debuglink")) &&
+    return runs &&
+           (elf_file_find(file, ".symtab") || elf_file_find(file, ".gnu_debuglink") ||
+            elf_file_find(file, ".gnu_debugdata")) &&
            !elf_file_find(file, ".gnu.version_r"); // which a program has that needs a C library
 }
 

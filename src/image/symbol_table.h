@@ -8,17 +8,22 @@ typedef struct {
     uint64_t end;
     uint64_t function_start;
     uint64_t function_end;
-    uint64_t origin;  // for a compiler clone, the start of its original; else function_start
+    uint64_t origin;  // for a clone or a subroutine, the start of its function; else function_start
     const char *name; // mangled
 } Symbol;
+
+// One more name for the function that starts at this address.
+typedef struct {
+    uint64_t address;
+    const char *name; // mangled
+} SymbolAlias;
 
 typedef struct {
     Symbol *symbols; // ascending and disjoint
     size_t count;
+    SymbolAlias *aliases; // ascending
+    size_t alias_count;
 } SymbolTable;
-
-// $a, $d, $t and $x mark where ARM and RISC-V code changes its encoding.
-bool symbol_is_mapping(const char *name);
 
 // Chooses among an array of ElfSymbols, which it reorders. Their names are borrowed.
 void symbol_table_build(SymbolTable *table, GArray *candidates, const CodeMap *code);
@@ -41,3 +46,6 @@ static inline size_t symbol_table_next(const SymbolTable *table, uint64_t addres
 
 // The symbol that holds `address`, or NULL.
 const Symbol *symbol_table_find(const SymbolTable *table, uint64_t address);
+
+// The other names of the function that starts at `address`.
+const SymbolAlias *symbol_table_aliases(const SymbolTable *table, uint64_t address, size_t *count);

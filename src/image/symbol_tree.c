@@ -102,7 +102,8 @@ static void index_file(SymbolTree *tree, uint32_t number)
     if (!elf || (tree->arch && !arch_runs(tree->arch, elf->machine)))
         return;
     file->build_id = g_strdup(elf->build_id);
-    file->has_symbols = elf_file_find(elf, ".symtab") || elf_file_find(elf, ".debug_info");
+    file->has_symbols = elf_file_find(elf, ".symtab") || elf_file_find(elf, ".debug_info") ||
+                        elf_file_find(elf, ".gnu_debugdata");
     file->relocatable = elf->type == ET_REL;
     mark_code(file, elf);
 }

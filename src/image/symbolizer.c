@@ -109,6 +109,13 @@ uint32_t symbolizer_count(const Symbolizer *symbolizer)
     return symbolizer->members->len;
 }
 
+// A pasted stack holds pointers to data too, and those are not to be named as functions.
+static bool may_be_code(const Image *image, uint64_t address)
+{
+    return code_map_find(image_code_map(image), address) ||
+           (image_unmarked_label(image, address) && !image_is_in_data(image, address));
+}
+
 Spot symbolizer_locate(const Symbolizer *symbolizer, const Image *only, uint64_t address,
                        bool is_return)
 {
@@ -117,8 +124,7 @@ Spot symbolizer_locate(const Symbolizer *symbolizer, const Image *only, uint64_t
         const Member *member = member_at(symbolizer, i);
         uint64_t thumb_bit = image_machine(member->image) == EM_ARM ? address & 1 : 0;
         uint64_t file_address = address - thumb_bit - is_return - member->offset;
-        if ((only && only != member->image) ||
-            !code_map_find(image_code_map(member->image), file_address))
+        if ((only && only != member->image) || !may_be_code(member->image, file_address))
             continue;
         if (spot.image)
             spot.rival = member->image;
@@ -153,16 +159,27 @@ static char *last_word_of(const char *name)
     return g_strdup(colon ? colon + 1 + (colon[1] == '~') : plain);
 }
 
+static bool bears_name(const SymbolTable *table, const Symbol *symbol, const char *name,
+                       const char *last_word)
+{
+    size_t count = 0;
+    const SymbolAlias *aliases = symbol_table_aliases(table, symbol->start, &count);
+    for (size_t i = 0; i <= count; i++) {
+        const char *spelling = i < count ? aliases[i].name : symbol->name;
+        if (g_str_equal(spelling, name) || demangles_to(spelling, name, last_word))
+            return true;
+    }
+    return false;
+}
+
 // A clone such as f.cold bears its original's name in the table, so only its size tells it apart.
 static bool fits(const SymbolTable *table, const Symbol *symbol, const char *name,
                  const char *last_word, uint64_t size)
 {
-    if (symbol->start != symbol->function_start ||
-        (symbol->name[0] != name[0] && symbol->name[0] != '_'))
+    if (symbol->start != symbol->function_start)
         return false;
     bool is_clone = symbol->origin != symbol->function_start;
-    bool is_named = !is_clone && (g_str_equal(symbol->name, name) ||
-                                  demangles_to(symbol->name, name, last_word));
+    bool is_named = !is_clone && bears_name(table, symbol, name, last_word);
     if (size == 0)
         return is_named;
     bool may_be_clone = g_str_has_prefix(name, symbol->name) && name[strlen(symbol->name)] == '.';

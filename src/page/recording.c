@@ -106,6 +106,9 @@ static void add_functions(const PageRecording *page)
         json_object *object = json_add_object(functions, NULL);
         json_add_text(object, "name", function->name);
         json_add_text(object, "label", labels_get(labels, id));
+        json_object *aliases = function->aliases ? json_add_array(object, "aliases") : NULL;
+        for (const char *const *alias = function->aliases; alias && *alias; alias++)
+            json_add_text(aliases, NULL, *alias);
         page_add_index(object, "image",
                        function->image == PROFILE_NO_IMAGE ? PAGE_NONE : function->image);
         page_add_index(object, "file", page_file_index(page, function->file));

@@ -1,13 +1,11 @@
 #include "profile/filter.h"
 
-#include "profile/short_name.h"
-
 void filter_clear(Filter *filter)
 {
     g_clear_pointer(&filter->cpus, g_array_unref);
-    g_clear_pointer(&filter->focus, g_regex_unref);
-    g_clear_pointer(&filter->ignore, g_regex_unref);
-    g_clear_pointer(&filter->hide, g_regex_unref);
+    g_clear_pointer(&filter->focus, pattern_free);
+    g_clear_pointer(&filter->ignore, pattern_free);
+    g_clear_pointer(&filter->hide, pattern_free);
 }
 
 bool filter_has_cpu(const Filter *filter, uint32_t cpu)
@@ -37,17 +35,9 @@ bool filter_has_kind(const Filter *filter, SampleKind kind)
     }
 }
 
-GRegex *filter_compile(const char *pattern, GError **error)
+void filter_note_matches(Filter *filter, const Profile *profile)
 {
-    return g_regex_new(pattern, G_REGEX_RAW, G_REGEX_MATCH_DEFAULT, error);
-}
-
-bool filter_matches(const GRegex *pattern, const char *name)
-{
-    if (!pattern)
-        return false;
-    if (g_regex_match(pattern, name, G_REGEX_MATCH_DEFAULT, NULL))
-        return true;
-    g_autofree char *shortened = short_name(name, (NameDetail){0});
-    return g_regex_match(pattern, shortened, G_REGEX_MATCH_DEFAULT, NULL);
+    pattern_note_matches(filter->focus, profile);
+    pattern_note_matches(filter->ignore, profile);
+    pattern_note_matches(filter->hide, profile);
 }

@@ -1,7 +1,7 @@
 // Which samples and frames a view is to show. All zero shows every busy sample, whole.
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/pattern.h"
 
 typedef enum {
     FILTER_MODE_ALL,
@@ -22,10 +22,10 @@ typedef struct {
 
     FilterMode mode;
     bool idle;
-    bool inlines;   // inlined functions become frames
-    GRegex *focus;  // keeps only the samples with such a function, even inlined, on their stack
-    GRegex *ignore; // drops those samples
-    GRegex *hide;   // drops such frames; their time goes to the caller
+    bool inlines;    // inlined functions become frames
+    Pattern *focus;  // keeps only the samples with such a function, even inlined, on their stack
+    Pattern *ignore; // drops those samples
+    Pattern *hide;   // drops such frames; their time goes to the caller
 } Filter;
 
 void filter_clear(Filter *filter);
@@ -40,9 +40,5 @@ static inline bool filter_has_time(const Filter *filter, int64_t time_ns)
            (!filter->to_ns || time_ns < filter->to_ns);
 }
 
-// Compiles a pattern for function names. It need not be UTF-8.
-GRegex *filter_compile(const char *pattern, GError **error);
-
-// Whether the pattern is found in a function's full name or in its short one, so that what a table
-// shows can be typed. False if there is no pattern.
-bool filter_matches(const GRegex *pattern, const char *name);
+// Remembers which of the filter's patterns match a function of the profile.
+void filter_note_matches(Filter *filter, const Profile *profile);

@@ -207,6 +207,17 @@ static bool load_name(Loader *loader, Cursor *in)
     return true;
 }
 
+static bool load_alias(Loader *loader, Cursor *in)
+{
+    uint32_t image = (uint32_t)cursor_uleb_below(in, loader->store->images->len);
+    uint64_t start = cursor_uleb(in);
+    const char *name = read_text(loader, in);
+    if (in->failed)
+        return false;
+    store_add_alias(loader->store, image, start, name);
+    return true;
+}
+
 static bool load_stack(Loader *loader, Cursor *in)
 {
     GArray *stacks = loader->store->stacks;
@@ -299,11 +310,11 @@ static bool load_totals(Loader *loader, Cursor *in)
     return true;
 }
 
-static bool (*const record_loaders[PIECE_END])(Loader *loader, Cursor *in) = {
+static bool (*const record_loaders[PIECE_TYPE_COUNT])(Loader *loader, Cursor *in) = {
     [PIECE_STRINGS] = load_string, [PIECE_SETUP] = load_setup,   [PIECE_WARNINGS] = load_warning,
     [PIECE_IMAGES] = load_image,   [PIECE_PAGES] = load_page,    [PIECE_LOCATIONS] = load_location,
     [PIECE_NAMES] = load_name,     [PIECE_STACKS] = load_stack,  [PIECE_SAMPLES] = load_sample,
-    [PIECE_MARKS] = load_mark,     [PIECE_TOTALS] = load_totals,
+    [PIECE_MARKS] = load_mark,     [PIECE_TOTALS] = load_totals, [PIECE_ALIASES] = load_alias,
 };
 
 static bool load_records(Loader *loader, PieceType type, Cursor *records)
@@ -374,6 +385,9 @@ static bool has_too_much_text(const Profile *profile)
     for (uint32_t i = 0; i < profile->function_count && bytes <= MAX_NAME_BYTES; i++) {
         const ProfileFunction *function = &profile->functions[i];
         bytes += strlen(function->name) + (function->file ? strlen(function->file) : 0);
+        for (const char *const *alias = function->aliases;
+             alias && *alias && bytes <= MAX_NAME_BYTES; alias++)
+            bytes += strlen(*alias) + 1;
     }
     return bytes > MAX_NAME_BYTES;
 }

@@ -61,7 +61,10 @@ static uint32_t real_function(Functions *functions, uint32_t image, uint64_t sta
     uint32_t id =
         intern(functions, functions->by_start,
                (FunctionKey){.name = frame->function, .start = start, .image = image},
-               (ProfileFunction){.name = frame->function, .start = start, .image = image});
+               (ProfileFunction){.name = frame->function,
+                                 .start = start,
+                                 .image = image,
+                                 .aliases = store_aliases(functions->store, image, start)});
     ProfileFunction *function = &g_array_index(functions->store->functions, ProfileFunction, id);
     if (!function->file && frame->file) {
         function->file = frame->file;

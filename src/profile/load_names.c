@@ -39,6 +39,14 @@ static void name_location(ProfileStore *store, uint32_t index, ImageSet *set,
         name.frames[i].file = store_text(store, name.frames[i].file);
     }
     store_set_name(store, index, &name);
+    if (!name.aliases || name.depth == 0 ||
+        store_aliases(store, name.image_index, name.function_start))
+        return;
+    for (const char *const *alias = name.aliases; *alias; alias++) {
+        const char *text = store_text(store, *alias);
+        if (text != name.frames[name.depth - 1].function)
+            store_add_alias(store, name.image_index, name.function_start, text);
+    }
 }
 
 // Reads the DWARF of the locations that lack a name, on all cores.

@@ -1,9 +1,5 @@
 #include "profile/peek.h"
 
-#include <string.h>
-
-#include "profile/short_name.h"
-
 static void peek_clear(gpointer data)
 {
     Peek *peek = data;
@@ -25,16 +21,15 @@ static void find_functions(const GArray *functions, const char *text, GArray *pe
 {
     for (guint i = 0; i < functions->len; i++) {
         const BreakdownRow *row = &g_array_index(functions, BreakdownRow, i);
-        g_autofree char *shortened = short_name(row->function->name, (NameDetail){0});
-        if (strcmp(row->function->name, text) == 0 || strcmp(shortened, text) == 0)
+        if (function_is_called(row->function, text))
             add_peek(peeks, row);
     }
     if (peeks->len > 0)
         return;
-    g_autoptr(GRegex) pattern = filter_compile(text, NULL);
+    g_autoptr(Pattern) pattern = pattern_new((const char *const[]){text, NULL}, NULL);
     for (guint i = 0; i < functions->len; i++) {
         const BreakdownRow *row = &g_array_index(functions, BreakdownRow, i);
-        if (strstr(row->function->name, text) || filter_matches(pattern, row->function->name))
+        if (strstr(row->function->name, text) || pattern_matches(pattern, row->function))
             add_peek(peeks, row);
     }
 }

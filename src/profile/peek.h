@@ -14,6 +14,6 @@ typedef struct {
     GArray *callees;
 } Peek;
 
-// An array of Peek, for the functions with samples whose full or short name is `text`. If there
-// are none, for those whose name holds it, as it stands or as a regular expression.
+// An array of Peek, for the functions with samples whose name or alias is `text`, in full or
+// shortened. If there are none, for those that it matches as a Pattern.
 GArray *peek_new(const Selection *selection, const char *text, BreakdownOrder order);

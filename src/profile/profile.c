@@ -6,6 +6,25 @@
 #define ARRAY_OF(Type) g_array_new(false, false, sizeof(Type))
 #define STRING_BLOCK_BYTES 65536
 
+static guint hash_aliases(const void *data)
+{
+    const StoredAliases *aliases = data;
+    return g_int64_hash(&aliases->start) * 31 + aliases->image;
+}
+
+static gboolean are_of_one_function(const void *first, const void *second)
+{
+    const StoredAliases *a = first;
+    const StoredAliases *b = second;
+    return a->start == b->start && a->image == b->image;
+}
+
+static void aliases_free(void *aliases)
+{
+    g_ptr_array_unref(((StoredAliases *)aliases)->names);
+    g_free(aliases);
+}
+
 Profile *store_new_profile(const char *path)
 {
     ProfileStore *store = g_new(ProfileStore, 1);
@@ -20,6 +39,7 @@ Profile *store_new_profile(const char *path)
         .locations = ARRAY_OF(ProfileLocation),
         .names = ARRAY_OF(StoredName),
         .source_frames = ARRAY_OF(SourceFrame),
+        .aliases = g_hash_table_new_full(hash_aliases, are_of_one_function, aliases_free, NULL),
         .stacks = ARRAY_OF(ProfileStack),
         .samples = ARRAY_OF(ProfileSample),
         .weights = ARRAY_OF(uint64_t),
@@ -45,6 +65,7 @@ void profile_free(Profile *profile)
                         store->functions,     store->lines};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
+    g_hash_table_unref(store->aliases);
     g_hash_table_unref(store->pages_by_id);
     g_ptr_array_unref(store->pages);
     g_hash_table_unref(store->warning_set);
@@ -82,6 +103,25 @@ void store_set_name(ProfileStore *store, uint32_t location, const CodeName *name
         g_array_append_vals(store->source_frames, name->frames, name->depth);
     }
     g_array_index(store->names, StoredName, location) = stored;
+}
+
+void store_add_alias(ProfileStore *store, uint32_t image, uint64_t start, const char *name)
+{
+    StoredAliases key = {start, image};
+    StoredAliases *aliases = g_hash_table_lookup(store->aliases, &key);
+    if (!aliases) {
+        key.names = g_ptr_array_new_null_terminated(1, NULL, true);
+        aliases = g_memdup2(&key, sizeof key);
+        g_hash_table_add(store->aliases, aliases);
+    }
+    g_ptr_array_add(aliases->names, (void *)name);
+}
+
+const char *const *store_aliases(const ProfileStore *store, uint32_t image, uint64_t start)
+{
+    const StoredAliases *aliases =
+        g_hash_table_lookup(store->aliases, &(StoredAliases){start, image});
+    return aliases ? (const char *const *)aliases->names->pdata : NULL;
 }
 
 static const void *elements(const GArray *array, uint32_t *count)

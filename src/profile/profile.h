@@ -19,6 +19,8 @@ typedef struct {
     uint64_t start;   // in the image; 0 for a bucket, or a function that was only seen inlined
     uint32_t image;   // or PROFILE_NO_IMAGE
     bool bucket;      // [user], [firmware] or [unknown]: stands for code that has no name
+    // The other names of its code, such as those of functions folded into it. NULL-ended, or NULL.
+    const char *const *aliases;
 } ProfileFunction;
 
 typedef struct {

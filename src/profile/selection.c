@@ -36,10 +36,10 @@ static uint8_t *match_functions(const Selection *selection)
     const Filter *filter = selection->filter;
     uint8_t *matches = g_new(uint8_t, selection->function_count);
     for (uint32_t i = 0; i < selection->function_count; i++) {
-        const char *name = selection_function(selection, i)->name;
-        matches[i] = (filter_matches(filter->focus, name) ? MATCH_FOCUS : 0) |
-                     (filter_matches(filter->ignore, name) ? MATCH_IGNORE : 0) |
-                     (filter_matches(filter->hide, name) ? MATCH_HIDE : 0);
+        const ProfileFunction *function = selection_function(selection, i);
+        matches[i] = (pattern_matches(filter->focus, function) ? MATCH_FOCUS : 0) |
+                     (pattern_matches(filter->ignore, function) ? MATCH_IGNORE : 0) |
+                     (pattern_matches(filter->hide, function) ? MATCH_HIDE : 0);
     }
     return matches;
 }

@@ -183,9 +183,14 @@ static const char *take_group(Shortener *state, const char *open)
     const char *end = group_end(open);
     if (!end)
         return NULL;
-    if (*open == '(')
+    // D writes a template's arguments as name!(...).
+    if (*open == '(' && state->detail.template_depth == 0 && drop_ending(state->out, "!"))
+        return end;
+    if (*open == '(' && open > state->name && open[-1] == '!')
+        g_string_append_len(state->out, open, end - open);
+    else if (*open == '(')
         return take_parameters(state, open, end);
-    if (*open == '{')
+    else if (*open == '{')
         append_braces(state->out, open, end);
     else if (*open == '<' && open == state->name && state->detail.template_depth == 0)
         append_self_type(state->out, open, end);

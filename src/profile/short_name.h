@@ -1,4 +1,4 @@
-// Shortens demangled C++ and Rust names. Other names pass through unchanged.
+// Shortens demangled C++, Rust and D names. Other names pass through unchanged.
 #pragma once
 
 #include <stdbool.h>

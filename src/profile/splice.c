@@ -124,6 +124,7 @@ static void set_name(Splice *splice, uint32_t id, const Profile *profile,
     const ProfileFunction *real = &profile->functions[profile_real_line(location)->function];
     CodeName name = {image, location->file_address, real->start,
                      real->bucket ? 0 : location->line_count};
+    name.aliases = real->aliases;
     for (uint32_t i = 0; i < name.depth; i++) {
         const ProfileLine *line = &location->lines[i];
         name.frames[i] =

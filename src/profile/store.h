@@ -10,6 +10,13 @@ typedef struct {
     uint32_t depth;       // 0 if it has none
 } StoredName;
 
+// The other names of the function that starts at one place.
+typedef struct {
+    uint64_t start;
+    uint32_t image;
+    GPtrArray *names; // from store_text(); NULL-ended
+} StoredAliases;
+
 struct ProfileStore {
     GStringChunk *strings;
     GArray *images;          // of ImageInfo
@@ -21,6 +28,7 @@ struct ProfileStore {
     GArray *locations;       // of ProfileLocation
     GArray *names;           // of StoredName, one for each location
     GArray *source_frames;   // of SourceFrame, whose strings are from store_text()
+    GHashTable *aliases;     // a set of StoredAliases
     GArray *stacks;          // of ProfileStack
     GArray *samples;         // of ProfileSample
     GArray *weights;         // of uint64_t; empty while every weight is 1
@@ -41,6 +49,12 @@ void store_add_warning(ProfileStore *store, const char *text);
 
 // Replaces a location's name, or with NULL removes it. The name's strings are from store_text().
 void store_set_name(ProfileStore *store, uint32_t location, const CodeName *name);
+
+// Gives a function one more name, which is from store_text().
+void store_add_alias(ProfileStore *store, uint32_t image, uint64_t start, const char *name);
+
+// NULL-ended, or NULL if there are none.
+const char *const *store_aliases(const ProfileStore *store, uint32_t image, uint64_t start);
 
 // Derives the functions, and the lines of each location, from the names.
 void store_derive_functions(Profile *profile);

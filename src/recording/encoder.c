@@ -1,5 +1,7 @@
 #include "recording/encoder.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "recording/piece.h"
 #include "recording/stack_tree.h"
@@ -12,6 +14,7 @@ struct Encoder {
     GPtrArray *sealed;
     GHashTable *string_ids;
     GPtrArray *image_records; // the latest for each image
+    GHashTable *aliased;      // "IMAGE START" for each function whose aliases are written
     StackTree *tree;
     uint32_t locations_written;
     uint32_t stacks_written;
@@ -111,6 +114,7 @@ Encoder *encoder_new(const RecordingSetup *setup, int64_t start_unix_us)
     encoder->sealed = piece_list_new();
     encoder->string_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     encoder->image_records = g_ptr_array_new_with_free_func((GDestroyNotify)g_byte_array_unref);
+    encoder->aliased = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     encoder->tree = stack_tree_new();
     add_setup(encoder, setup, start_unix_us);
     return encoder;
@@ -123,6 +127,7 @@ void encoder_free(Encoder *encoder)
     g_ptr_array_unref(encoder->sealed);
     g_hash_table_unref(encoder->string_ids);
     g_ptr_array_unref(encoder->image_records);
+    g_hash_table_unref(encoder->aliased);
     stack_tree_free(encoder->tree);
     g_free(encoder);
 }
@@ -238,8 +243,28 @@ Frame encoder_location(const Encoder *encoder, uint32_t location)
     return stack_tree_location(encoder->tree, location);
 }
 
+static void add_aliases(Encoder *encoder, const CodeName *name)
+{
+    const char *own = name->frames[name->depth - 1].function;
+    bool has_only_own = g_strcmp0(name->aliases[0], own) == 0 && !name->aliases[1];
+    if (has_only_own || !g_hash_table_add(encoder->aliased,
+                                          g_strdup_printf("%" PRIu32 " %" PRIx64, name->image_index,
+                                                          name->function_start)))
+        return;
+    for (const char *const *alias = name->aliases; *alias; alias++) {
+        if (g_strcmp0(*alias, own) == 0)
+            continue;
+        GByteArray *out = begin_record(encoder, PIECE_ALIASES);
+        put_uleb(out, name->image_index);
+        put_uleb(out, name->function_start);
+        put_string(encoder, out, *alias);
+    }
+}
+
 void encoder_set_name(Encoder *encoder, uint32_t location, const CodeName *name)
 {
+    if (name && name->depth && name->aliases && *name->aliases)
+        add_aliases(encoder, name);
     GByteArray *out = begin_record(encoder, PIECE_NAMES);
     put_uleb(out, location);
     put_uleb(out, name ? name->image_index + 1 : 0);
@@ -258,13 +283,13 @@ void encoder_set_name(Encoder *encoder, uint32_t location, const CodeName *name)
 
 void encoder_finish(Encoder *encoder)
 {
-    seal_through(encoder, PIECE_END);
+    seal_through(encoder, PIECE_TYPE_COUNT - 1);
     piece_list_add(encoder->sealed, PIECE_END, g_byte_array_new());
 }
 
 GPtrArray *encoder_take(Encoder *encoder)
 {
-    seal_through(encoder, PIECE_END);
+    seal_through(encoder, PIECE_TYPE_COUNT - 1);
     GPtrArray *pieces = encoder->sealed;
     encoder->sealed = piece_list_new();
     return pieces;

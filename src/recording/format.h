@@ -22,6 +22,7 @@ typedef enum {
     PIECE_MARKS,
     PIECE_TOTALS,
     PIECE_END,
+    PIECE_ALIASES, // newer than the end, which is still the last piece of a file
     PIECE_TYPE_COUNT,
 } PieceType;
 

@@ -57,6 +57,13 @@ static bool name_fits(const Query *query, const char *name)
     return query->whole ? g_str_equal(brief, query->name) : strstr(brief, query->name) != NULL;
 }
 
+static bool any_name_fits(const Query *query, const char *const *names)
+{
+    while (names && *names && !name_fits(query, *names))
+        names++;
+    return names && *names;
+}
+
 static bool path_ends_with(const char *path, const char *tail)
 {
     return path && g_str_has_suffix(path, tail) &&
@@ -107,7 +114,8 @@ static void add_recorded(const Search *search)
     for (uint32_t i = 0; i < profile->location_count; i++)
         real[profile_real_line(&profile->locations[i])->function] = true;
     for (uint32_t i = 0; i < profile->function_count; i++) {
-        if (name_fits(search->query, profile->functions[i].name))
+        if (name_fits(search->query, profile->functions[i].name) ||
+            any_name_fits(search->query, profile->functions[i].aliases))
             add_recorded_function(search, i, real[i]);
     }
 }
@@ -124,10 +132,12 @@ static bool is_recorded(const Search *search, guint count, Image *image, Annotat
 {
     for (guint i = 0; i < count; i++) {
         const AnnotationTarget *known = target_at(search->targets, i);
-        if (known->image != symbol->image || !g_str_equal(known->name, symbol->name))
+        if (known->image == symbol->image && known->real && known->start == symbol->start)
+            return true;
+        if (known->image != symbol->image || known->real || !g_str_equal(known->name, symbol->name))
             continue;
-        g_autofree char *file = known->real ? NULL : file_of_function(image, symbol->start);
-        if (known->real ? known->start == symbol->start : g_strcmp0(known->file, file) == 0)
+        g_autofree char *file = file_of_function(image, symbol->start);
+        if (g_strcmp0(known->file, file) == 0)
             return true;
     }
     return false;
@@ -140,10 +150,10 @@ static void add_symbols(const Search *search, guint recorded_count, uint32_t ind
         const Symbol *symbol = &table->symbols[i];
         if (symbol->start != symbol->origin)
             continue;
-        g_autofree char *name = demangle_symbol(symbol->name);
-        if (!name_fits(search->query, name))
+        const char *const *names = image_symbol_names(image, symbol->start);
+        if (!any_name_fits(search->query, names))
             continue;
-        AnnotationTarget target = {.name = text_printable(name),
+        AnnotationTarget target = {.name = text_printable(names[0]),
                                    .image = index,
                                    .function = TARGET_NOT_RECORDED,
                                    .real = true,
@@ -152,8 +162,11 @@ static void add_symbols(const Search *search, guint recorded_count, uint32_t ind
             target_clear(&target);
             continue;
         }
-        if (search->query->scope || search->targets->len < recorded_count + MAX_FILE_LOOKUPS)
+        if (search->query->scope || search->targets->len < recorded_count + MAX_FILE_LOOKUPS) {
             target.file = file_of_function(image, target.start);
+            g_free(target.name);
+            target.name = text_printable(image_function_name(image, target.start));
+        }
         g_array_append_val(search->targets, target);
     }
 }

@@ -4,7 +4,6 @@
 
 #include "arch/isa.h"
 #include "base/text.h"
-#include "image/demangle.h"
 #include "profile/short_name.h"
 
 #define DATA_WORD_BYTES 4u
@@ -61,13 +60,12 @@ void code_part_add_jobs(const CodePart *part, GPtrArray *jobs)
     }
 }
 
-static char *name_in_image(const Image *image, uint64_t address)
+static char *name_in_image(Image *image, uint64_t address)
 {
     const Symbol *symbol = image ? symbol_table_find(image_symbols(image), address) : NULL;
     if (!symbol)
         return NULL;
-    g_autofree char *full = demangle_symbol(symbol->name);
-    g_autofree char *brief = short_name(full, (NameDetail){0});
+    g_autofree char *brief = short_name(image_function_name(image, address), (NameDetail){0});
     g_autofree char *name = text_printable(brief);
     // An offset into a clone would read as one into its original.
     if (symbol->origin != symbol->function_start)

@@ -241,7 +241,7 @@ static bool may_be_ours(const Trace *trace, uint64_t address)
     const CodePart *part = trace->reader->part;
     if (!code_part_image(part))
         return !g_hash_table_contains(trace->foreign, &address);
-    const Symbol *symbol = symbol_table_find(image_symbols(code_part_image(part)), address);
+    const Symbol *symbol = image_find_symbol(code_part_image(part), address);
     return symbol && symbol->origin == part->start;
 }
 

@@ -185,6 +185,9 @@ static void add_peeks(json_object *root, const Selection *selection, const Repor
     for (guint i = 0; i < report_limit(options, peeks->len); i++) {
         const Peek *peek = &g_array_index(peeks, Peek, i);
         json_object *object = add_row(array, selection, BREAKDOWN_FUNCTION, &peek->row);
+        json_object *aliases = json_add_array(object, "aliases");
+        for (const char *const *alias = peek->row.function->aliases; alias && *alias; alias++)
+            json_add_text(aliases, NULL, *alias);
         add_neighbours(json_add_array(object, "callers"), selection, peek->callers);
         add_neighbours(json_add_array(object, "callees"), selection, peek->callees);
     }

@@ -285,6 +285,8 @@ static void put_peeks(const Page *page, const GArray *peeks)
         put(page, NULL, ": self %.2f%% (%" PRIu64 "), total %.2f%% (%" PRIu64 ")\n",
             summary_percent(peek->row.self, selected), peek->row.self,
             summary_percent(peek->row.total, selected), peek->row.total);
+        for (const char *const *alias = peek->row.function->aliases; alias && *alias; alias++)
+            put(page, NULL, "  Also named %s\n", *alias);
         put_neighbours(page, "Called by", peek->callers);
         put_neighbours(page, "Calls", peek->callees);
     }

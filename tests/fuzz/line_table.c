@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CodeMap code = {.ranges = &(CodeRange){.size = CODE_BYTES}, .count = 1};
     LineTable *table = line_table_read(&sections, 0, &code);
     for (uint64_t address = 0; address < CODE_BYTES; address += STEP) {
-        const LineRow *row = line_table_find(table, address, CODE_BYTES);
+        const LineRow *row = line_table_find(table, address, CODE_BYTES, address % 3);
         g_assert_true(!row || row->address <= address);
     }
     for (size_t i = 0; i < line_table_file_count(table); i++) {

@@ -114,7 +114,7 @@ static void check_merge(const Profile *profile)
 
 static void check_views(const Profile *profile)
 {
-    g_autoptr(GRegex) hidden = filter_compile("^[hw]", NULL);
+    g_autoptr(Pattern) hidden = pattern_new((const char *const[]){"^[hw]", NULL}, NULL);
     const Filter filters[] = {{0}, {.idle = true, .inlines = true, .hide = hidden}};
     g_autoptr(Selection) plain = selection_new(profile, &filters[0]);
     g_autoptr(Selection) filtered = selection_new(profile, &filters[1]);

@@ -111,6 +111,12 @@ static void test_demangling(void **state)
         {"_ZN12_GLOBAL__N_14spinEv.part.0", "(anonymous namespace)::spin()"},
         {"_ZN6kernel5sched4tick17h0123456789abcdefE.llvm.123", "kernel::sched::tick"},
         {"_ZN32_$LT$a..cold..B$u20$as$u20$C$GT$1f17h0123456789abcdefE", "<a::cold::B as C>::f"},
+        {"_ZN2mm4workEv.resume", "mm::work()"},
+        {"work.__part.2", "work"},
+        {"work._omp_fn.0", "work"},
+        {"runtime.clone", "runtime.clone"},
+        {"_D6kernel5pages4Pool8allocateMFkZm.part.0", "kernel.pages.Pool.allocate(uint)"},
+        {"_DYNAMIC", "_DYNAMIC"},
         {"_RNvNtCs1234_6kernel5sched4tick.llvm.123", "kernel::sched::tick"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -122,6 +128,20 @@ static void test_demangling(void **state)
     g_autofree char *long_symbol = g_strconcat("_Z3000", identifier, "i", NULL);
     g_autofree char *long_name = demangle_symbol(long_symbol);
     assert_true(g_str_has_suffix(long_name, "f(int)"));
+}
+
+static void test_a_d_name_that_spells_gigabytes_is_kept(void **state)
+{
+    // Each parameter is a map from the one before it to the same.
+    g_autoptr(GString) symbol = g_string_new("_D1fFHiiHQeQg");
+    g_autofree char *small = g_strconcat(symbol->str, "Zv", NULL);
+    g_autofree char *small_name = demangle_symbol(small);
+    assert_string_equal(small_name, "f(int[int], int[int][int[int]])");
+    for (int i = 0; i < 40; i++)
+        g_string_append(symbol, "HQgQi");
+    g_string_append(symbol, "Zv");
+    g_autofree char *name = demangle_symbol(symbol->str);
+    assert_string_equal(name, symbol->str);
 }
 
 // The symbol `spot` marks an instruction that is inlined twice over.
@@ -219,6 +239,7 @@ int main(void)
         FIXTURE_TEST(test_the_thumb_bit_is_cleared),
         FIXTURE_TEST(test_clones_join_their_own_original),
         cmocka_unit_test(test_demangling),
+        cmocka_unit_test(test_a_d_name_that_spells_gigabytes_is_kept),
         FIXTURE_TEST(test_inline_chains_from_clang),
         FIXTURE_TEST(test_inline_chains_from_gcc_with_zstd),
         FIXTURE_TEST(test_discarded_functions_name_nothing),

@@ -4,6 +4,11 @@
 #include "export/export.h"
 #include "profile_fixture.h"
 
+static Pattern *pattern_of(const char *text)
+{
+    return pattern_new((const char *const[]){text, NULL}, NULL);
+}
+
 static void assert_folds_to(const Fixture *fixture, const Filter *filter, const char *expected)
 {
     g_autoptr(Selection) selection = selection_new(&fixture->profile, filter);
@@ -36,38 +41,34 @@ static void shows_busy_stacks_root_first(void **state)
 
 static void focus_and_ignore_judge_whole_stacks(void **state)
 {
-    assert_typical_folds_to((Filter){.focus = filter_compile("^fault$", NULL)},
+    assert_typical_folds_to((Filter){.focus = pattern_of("^fault$")},
                             "[cut];fault;leaf 5\nmain;fault;leaf 25\n");
-    assert_typical_folds_to((Filter){.ignore = filter_compile("main|cut", NULL)}, "[user] 18\n");
-    assert_typical_folds_to(
-        (Filter){.focus = filter_compile("walk", NULL), .ignore = filter_compile("leaf", NULL)},
-        "main;walk 10\n");
+    assert_typical_folds_to((Filter){.ignore = pattern_of("main|cut")}, "[user] 18\n");
+    assert_typical_folds_to((Filter){.focus = pattern_of("walk"), .ignore = pattern_of("leaf")},
+                            "main;walk 10\n");
 }
 
 static void hide_gives_time_to_the_caller_and_drops_empty_stacks(void **state)
 {
-    assert_typical_folds_to((Filter){.hide = filter_compile("leaf|fault|user|walk", NULL)},
+    assert_typical_folds_to((Filter){.hide = pattern_of("leaf|fault|user|walk")},
                             "main 75\nmain;panic 2\n");
-    assert_typical_folds_to(
-        (Filter){.focus = filter_compile("walk", NULL), .hide = filter_compile("walk", NULL)},
-        "main 10\nmain;leaf 40\n");
+    assert_typical_folds_to((Filter){.focus = pattern_of("walk"), .hide = pattern_of("walk")},
+                            "main 10\nmain;leaf 40\n");
 }
 
 static void inlined_functions_match_always_and_show_on_request(void **state)
 {
-    assert_typical_folds_to((Filter){.focus = filter_compile("unlock", NULL)},
-                            "main;fault;leaf 25\n");
-    assert_typical_folds_to((Filter){.focus = filter_compile("unlock", NULL), .inlines = true},
+    assert_typical_folds_to((Filter){.focus = pattern_of("unlock")}, "main;fault;leaf 25\n");
+    assert_typical_folds_to((Filter){.focus = pattern_of("unlock"), .inlines = true},
                             "main;fault;leaf;unlock 25\n");
 }
 
 static void mode_and_idle_choose_kinds(void **state)
 {
     assert_typical_folds_to((Filter){.mode = FILTER_MODE_USER, .idle = true}, "[user] 18\n");
-    assert_typical_folds_to((Filter){.mode = FILTER_MODE_KERNEL,
-                                     .idle = true,
-                                     .ignore = filter_compile("walk|fault", NULL)},
-                            "[idle] 20\nmain;halt 30\nmain;panic 2\n");
+    assert_typical_folds_to(
+        (Filter){.mode = FILTER_MODE_KERNEL, .idle = true, .ignore = pattern_of("walk|fault")},
+        "[idle] 20\nmain;halt 30\nmain;panic 2\n");
 }
 
 static void time_includes_its_start_but_not_its_end(void **state)
@@ -81,7 +82,7 @@ static void counts_follow_cpus_but_not_patterns(void **state)
     g_autofree Fixture *fixture = fixture_typical();
     g_auto(Filter) filter = {
         .cpus = g_array_new(false, false, sizeof(CpuRange)),
-        .focus = filter_compile("leaf", NULL),
+        .focus = pattern_of("leaf"),
     };
     CpuRange range = {1, 2};
     g_array_append_val(filter.cpus, range);
@@ -98,9 +99,9 @@ static void counts_follow_cpus_but_not_patterns(void **state)
 
 static void a_pattern_may_be_a_short_name(void **state)
 {
-    g_autoptr(GRegex) pattern = filter_compile("^Vector::append$", NULL);
-    assert_true(filter_matches(pattern, "Vector<int>::append(int)"));
-    assert_false(filter_matches(pattern, "Vector<int>::append_all(int)"));
+    g_autoptr(Pattern) pattern = pattern_of("^Vector::append$");
+    assert_true(pattern_matches(pattern, &(ProfileFunction){"Vector<int>::append(int)"}));
+    assert_false(pattern_matches(pattern, &(ProfileFunction){"Vector<int>::append_all(int)"}));
 }
 
 static void folded_keeps_a_name_one_frame_and_merges_namesakes(void **state)
@@ -115,9 +116,36 @@ static void folded_keeps_a_name_one_frame_and_merges_namesakes(void **state)
     assert_folds_to(fixture, &(Filter){0}, "main;fill<[u8, 4]> 1\nmain;init 5\nsampled_alone 4\n");
 }
 
+static void test_a_pattern_is_also_a_literal_name(void **state)
+{
+    static const struct {
+        const char *text, *name;
+        bool matches;
+    } cases[] = {
+        {"sys$read", "Kernel::Process::sys$read(int)", true},
+        {"sys$read|sys$write", "sys$write", true},
+        {"^sys\\$read$", "sys$read", true},
+        {"read$", "sys$readv", false},
+        {"SYSTEM_$$_MOVE$formal", "SYSTEM_$$_MOVE$formal$formal", true},
+        {"operator[]", "Vector<int>::operator[](unsigned long)", true},
+        {"operator++", "Iterator::operator++()", true},
+        {"copy(char*, int)", "copy(char*, int)", true},
+        {"main.(*Pool).get", "main.(*Pool).get", true},
+        {"[user]", "[user]", true},
+        {"[user]", "schedule", false},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(Pattern) pattern = pattern_of(cases[i].text);
+        assert_int_equal(pattern_matches(pattern, &(ProfileFunction){cases[i].name}),
+                         cases[i].matches);
+    }
+    assert_null(pattern_of("("));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_pattern_is_also_a_literal_name),
         cmocka_unit_test(shows_busy_stacks_root_first),
         cmocka_unit_test(focus_and_ignore_judge_whole_stacks),
         cmocka_unit_test(hide_gives_time_to_the_caller_and_drops_empty_stacks),

@@ -157,27 +157,17 @@ static void add_function(Page *page, const Scene *scene, uint32_t id, const GStr
     page_add(page, key, "%s", line->str)->is_function = true;
 }
 
-// Case is ignored, and a pattern that is only half typed counts as it stands.
-static GRegex *compile_search(const char *search)
-{
-    g_autofree char *pattern = g_strconcat("(?i)", search, NULL);
-    GRegex *regex = filter_compile(pattern, NULL);
-    g_autofree char *literal = g_strconcat("(?i)\\Q", search, NULL);
-    return regex ? regex : filter_compile(literal, NULL);
-}
-
 void page_functions(Page *page, const Scene *scene, const char *search)
 {
     bool by_self = scene->top->report.order == BREAKDOWN_BY_SELF;
     page->title = title_new(scene, by_self ? "   >Self   Total" : "    Self  >Total", "Function");
     g_autoptr(GArray) rows =
         breakdown_new(scene->selection, BREAKDOWN_FUNCTION, scene->top->report.order);
-    g_autoptr(GRegex) pattern = *search ? compile_search(search) : NULL;
+    g_autoptr(Pattern) pattern = *search ? pattern_new_search(search) : NULL;
     uint64_t longest = 0;
     for (guint i = 0; i < rows->len; i++) {
         const BreakdownRow *row = &g_array_index(rows, BreakdownRow, i);
-        if (*search && !strstr(row->function->name, search) &&
-            !filter_matches(pattern, row->function->name))
+        if (pattern && !pattern_matches(pattern, row->function))
             continue;
         uint64_t weight = by_self ? row->self : row->total;
         longest = MAX(longest, weight);

@@ -34,6 +34,7 @@ bool top_plain_run(Top *top, GError **error)
         last = top->ended != NULL;
         if (!live_take(top->live, top->consume, &span, error))
             return false;
+        filter_note_matches(&top->filter, span.profile);
         last |= !print_table(top, span.profile, first);
     }
     if (!top->output)

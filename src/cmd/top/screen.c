@@ -79,6 +79,7 @@ static const char *state_of(const Screen *screen)
 static void compose(Screen *screen)
 {
     if (!screen->selection) {
+        filter_note_matches(&screen->top->filter, screen->span.profile);
         screen->selection = selection_new(screen->span.profile, &screen->top->filter);
         screen->labels = labels_new(screen->selection, screen->top->report.full_names);
     }

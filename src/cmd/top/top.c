@@ -206,6 +206,8 @@ static void *show(void *data)
     id_t thread = (id_t)gettid();
     setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + SHOWING_NICENESS);
     (run->on_screen ? top_screen_run : top_plain_run)(&run->top, &run->showing_error);
+    if (!run->showing_error)
+        view_warn_of_patterns(&run->top.filter);
     run->top.returned = true;
     return NULL;
 }
