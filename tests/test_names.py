@@ -232,13 +232,11 @@ TWIN = """__attribute__((noinline)) int {name}(int n) {{
     return sink;
 }}
 """
+TWINS = {"a.c": ["middle", "zeta", "beta"], "b.c": ["omega", "alpha"]}
 
 
-@pytest.mark.parametrize("compiler", ["clang -g", "gcc -g", "clang -xc++ -g1", "gcc -xc++ -g"])
-@pytest.mark.parametrize("linker", ["ld.lld", "ld.gold"])
-def test_a_folded_function_has_its_own_lines(qprof, tmp_path, compiler, linker):
-    files = {"a.c": ["middle", "zeta", "beta"], "b.c": ["omega", "alpha"]}
-    for file, names in files.items():
+def folded_frames(qprof, tmp_path, compiler, linker):
+    for file, names in TWINS.items():
         (tmp_path / file).write_text("".join(TWIN.format(name=name) for name in names))
     (tmp_path / "sink.h").write_text("extern volatile int sink;")
     (tmp_path / "start.s").write_text(".globl _start, sink\n_start: ret\n.bss\nsink: .long 0\n")
@@ -247,9 +245,20 @@ def test_a_folded_function_has_its_own_lines(qprof, tmp_path, compiler, linker):
     run(tmp_path, f"{linker} --icf=all start.o a.o b.o -o kernel")
     start, = {address for name, address in addresses(tmp_path).items()
               if re.search("middle|zeta|omega|alpha", name)}
-    frames = real_frames(qprof, {at: at for at in range(start, start + 24)}).values()
+    return real_frames(qprof, {at: at for at in range(start, start + 24)}).values()
+
+
+def test_folded_functions_without_entries_get_no_lines(qprof, tmp_path):
+    frames = folded_frames(qprof, tmp_path, "clang -g1", "ld.lld")
+    assert {(frame["name"], frame["file"]) for frame in frames} == {("alpha", None)}
+
+
+@pytest.mark.parametrize("compiler", ["clang -g", "gcc -g", "clang -xc++ -g", "gcc -xc++ -g1"])
+@pytest.mark.parametrize("linker", ["ld.lld", "ld.gold"])
+def test_a_folded_function_has_its_own_lines(qprof, tmp_path, compiler, linker):
+    frames = folded_frames(qprof, tmp_path, compiler, linker)
     (name, file), = {(frame["name"], frame["file"].rpartition("/")[2]) for frame in frames}
-    first_line = files[file].index(name.partition("(")[0]) * 5 + 1
+    first_line = TWINS[file].index(name.partition("(")[0]) * 5 + 1
     lines = {frame["line"] for frame in frames} - {0, None}
     assert len(lines) > 1 and lines <= set(range(first_line, first_line + 5))
 

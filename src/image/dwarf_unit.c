@@ -16,6 +16,7 @@ struct DwarfUnit {
     size_t file_count;
     const char **paths; // by file index, made on first use
     const char *build_folder;
+    bool is_assembly;
     bool names_from_dwarf; // the symbols are mangled, in a scheme that has no demangler
 };
 
@@ -60,19 +61,25 @@ static bool is_written_in_c(Dwarf_Die *entry)
            language == DW_LANG_C11;
 }
 
+// These are newer than libdw 0.188.
+enum {
+    LANG_ZIG = 0x27,
+    LANG_CPP17 = 0x2a,
+    LANG_CPP20,
+    LANG_C17,
+    LANG_ASSEMBLY = 0x31,
+    LANG_CPP23 = 0x3a,
+    LANG_C23 = 0x3e
+};
+
+static bool is_written_in_assembly(Dwarf_Die *entry)
+{
+    return dwarf_srclang(entry) == DW_LANG_Mips_Assembler || dwarf_srclang(entry) == LANG_ASSEMBLY;
+}
+
 // Whether the unit's symbols are its functions' names, as they stand or once they are demangled.
 static bool has_readable_symbols(Dwarf_Die *entry)
 {
-    // These are newer than libdw 0.188.
-    enum {
-        LANG_ZIG = 0x27,
-        LANG_CPP17 = 0x2a,
-        LANG_CPP20,
-        LANG_C17,
-        LANG_ASSEMBLY = 0x31,
-        LANG_CPP23 = 0x3a,
-        LANG_C23 = 0x3e
-    };
     static const int languages[] = {
         DW_LANG_C_plus_plus,
         DW_LANG_C_plus_plus_03,
@@ -89,15 +96,13 @@ static bool has_readable_symbols(Dwarf_Die *entry)
         DW_LANG_D,
         DW_LANG_Go,
         LANG_ZIG,
-        LANG_ASSEMBLY,
-        DW_LANG_Mips_Assembler,
     };
     int language = dwarf_srclang(entry);
     for (size_t i = 0; i < G_N_ELEMENTS(languages); i++) {
         if (language == languages[i])
             return true;
     }
-    return language <= 0 || is_written_in_c(entry);
+    return language <= 0 || is_written_in_c(entry) || is_written_in_assembly(entry);
 }
 
 static Dwarf_Word number_attribute(Dwarf_Die *entry, unsigned name, Dwarf_Word fallback)
@@ -157,6 +162,7 @@ DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context)
     read_lines(unit, entry);
 
     Dwarf_Die body = dwarf_unit_body(entry);
+    unit->is_assembly = is_written_in_assembly(&body);
     unit->names_from_dwarf = !has_readable_symbols(&body);
     index_functions(unit, &body, !is_written_in_c(&body), 0);
     address_ranges_sort(unit->functions);
@@ -240,6 +246,21 @@ static const char *real_function_name(DwarfUnit *unit, Dwarf_Die *entry, const S
             return keep_demangled(unit, aliases[i].name);
     }
     return NULL;
+}
+
+// Whether functions of different names share the symbol's code.
+static bool may_be_folded(const DwarfUnit *unit, const Symbol *symbol)
+{
+    size_t count = 0;
+    const SymbolAlias *aliases =
+        symbol_table_aliases(unit->context->symbols, symbol->origin, &count);
+    g_autofree char *own = count > 0 ? demangle_symbol(symbol->name) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        g_autofree char *other = demangle_symbol(aliases[i].name);
+        if (!g_str_equal(own, other))
+            return true;
+    }
+    return false;
 }
 
 // A function that claims address 0 was discarded, unless the symbol table has its like there.
@@ -326,6 +347,9 @@ uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, const AddressRange
     if (row)
         place = (SourceFrame){.file = file_path(unit, row->file), .line = row->line};
     if (!function) {
+        // With lines alone, as from clang -g1, nothing tells which of the functions they are of.
+        if (symbol && !unit->is_assembly && may_be_folded(unit, symbol))
+            return 0;
         frames[0] = place;
         return row != NULL;
     }
