@@ -21,14 +21,13 @@ static bool holds_code(const ElfFile *file, const ElfSection *section)
             (file->entry != 0 && file->entry - section->address < section->size));
 }
 
-// The loaded section, of those that are not taken for code, in which a symbol lies; or NULL.
-static const ElfSection *unmarked_section(const ElfFile *file, const ElfSymbol *symbol,
-                                          bool has_bytes)
+// The loaded section, of those that are not taken for code, that holds the address; or NULL.
+static const ElfSection *unmarked_section(const ElfFile *file, uint64_t address, bool has_bytes)
 {
     // An object's data is relocated as it is read, and its sections are placed only by their code.
     for (size_t i = 0; i < file->section_count && file->type != ET_REL; i++) {
         ElfSection section = file->sections[i];
-        if (symbol->address - section.address >= section.size ||
+        if (address - section.address >= section.size ||
             (section.flags & (SHF_TLS | SHF_COMPRESSED)))
             continue;
         section.type = has_bytes ? section.type : SHT_PROGBITS;
@@ -88,7 +87,7 @@ static void add_stray_functions(GArray *ranges, const ElfFile *headers, ElfFile 
     for (guint i = 0; i < symbols->len; i++) {
         const ElfSymbol *symbol = &g_array_index(symbols, ElfSymbol, i);
         const ElfSection *section = symbol->type == STT_FUNC && symbol->size > 0
-                                        ? unmarked_section(headers, symbol, file != NULL)
+                                        ? unmarked_section(headers, symbol->address, file != NULL)
                                         : NULL;
         size_t size = 0;
         const uint8_t *bytes = section && file ? elf_file_contents(file, section, &size) : NULL;
@@ -145,6 +144,11 @@ bool code_map_read(CodeMap *map, ElfFile *file, const GArray *symbols, GError **
     return true;
 }
 
+bool code_map_is_unmarked(const ElfFile *file, uint64_t address)
+{
+    return unmarked_section(file, address, true) != NULL;
+}
+
 void code_map_read_unmarked(CodeMap *map, ElfFile *file, const GArray *symbols)
 {
     GArray *ranges = g_array_new(false, false, sizeof(CodeRange));
@@ -152,8 +156,9 @@ void code_map_read_unmarked(CodeMap *map, ElfFile *file, const GArray *symbols)
     for (guint i = 0; i < symbols->len; i++) {
         const ElfSymbol *symbol = &g_array_index(symbols, ElfSymbol, i);
         bool is_label = symbol->size == 0 ? symbol->type != STT_OBJECT : symbol->type == STT_NOTYPE;
-        const ElfSection *section =
-            is_label && symbol->type != STT_SECTION ? unmarked_section(file, symbol, true) : NULL;
+        const ElfSection *section = is_label && symbol->type != STT_SECTION
+                                        ? unmarked_section(file, symbol->address, true)
+                                        : NULL;
         if (!section || !g_hash_table_add(seen, (void *)section))
             continue;
         size_t size = 0;

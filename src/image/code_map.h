@@ -23,6 +23,8 @@ typedef struct {
 bool code_map_read(CodeMap *map, ElfFile *file, const GArray *symbols, GError **error);
 // For a debug-only file: where the code would be. The ranges have no bytes.
 void code_map_read_extents(CodeMap *map, const ElfFile *file, const GArray *symbols);
+// Whether the address is in a section that is loaded from the file, but is not executable.
+bool code_map_is_unmarked(const ElfFile *file, uint64_t address);
 // The sections that are not executable but have labels, which may be those of code or of data.
 void code_map_read_unmarked(CodeMap *map, ElfFile *file, const GArray *symbols);
 void code_map_clear(CodeMap *map);

@@ -109,15 +109,15 @@ static void search_image(Search *search, uint32_t index)
     for (guint i = 0; i < symbols->len; i++) {
         const ElfSymbol *symbol = &g_array_index(symbols, ElfSymbol, i);
         bool is_marked = code_map_find(image_code_map(image), symbol->address);
-        if (!is_marked && !image_unmarked_label(image, symbol->address))
+        bool is_asked_for = search->by_address ? symbol->address == search->address
+                                               : g_str_equal(symbol->name, search->name);
+        if (!is_marked && !(is_asked_for && image_unmarked_label(image, symbol->address)))
             continue;
         g_autofree char *full = demangle_symbol(symbol->name);
-        if (search->by_address
-                ? symbol->address == search->address
-                : g_str_equal(symbol->name, search->name) || bears_name(full, search->name) ||
-                      (search->in_dwarf && has_source_name(image, symbol, search->name)))
+        if (is_asked_for || (!search->by_address && bears_name(full, search->name)) ||
+            (search->in_dwarf && has_source_name(image, symbol, search->name)))
             add_found(search, index, symbol);
-        else if (is_marked && is_near(full, search->name) &&
+        else if (is_near(full, search->name) &&
                  !g_ptr_array_find_with_equal_func(search->near_names, full, g_str_equal, NULL) &&
                  search->near_names->len < MAX_LISTED)
             g_ptr_array_add(search->near_names, g_steal_pointer(&full));

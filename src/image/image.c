@@ -11,6 +11,13 @@
 
 #define MAX_UNMARKED_FUNCTION_BYTES (64U << 10)
 
+// Labels in sections that are not executable. Only running it shows one to be code. Most are of
+// data and never asked for, so they are read on first use.
+typedef struct {
+    CodeMap sections;
+    SymbolTable labels;
+} Unmarked;
+
 struct Image {
     ElfFile *file;
     ElfFile *partner;    // or NULL
@@ -20,9 +27,7 @@ struct Image {
     SymbolMap *map;      // or NULL
     CodeMap code;
     SymbolTable symbols;
-    // Labels in sections that are not executable. Only running it shows one to be code.
-    CodeMap unmarked;
-    SymbolTable unmarked_labels;
+    Unmarked *unmarked; // see unmarked_of()
     char *fingerprint;
 
     GMutex naming_lock; // for the rest; nothing that sampling calls takes it
@@ -68,9 +73,8 @@ static void open_mini_debug_info(Image *image)
     image->mini = elf_file_open_packed(image->file, section, &image->mini_error);
 }
 
-static GArray *read_candidates(Image *image)
+static GArray *read_candidates(const Image *image)
 {
-    open_mini_debug_info(image);
     GArray *candidates = read_full_table(image);
     bool stripped = candidates->len == 0;
     elf_file_read_symbols(image->file, SHT_DYNSYM, candidates);
@@ -84,14 +88,12 @@ static GArray *read_candidates(Image *image)
 
 static bool read_code_and_symbols(Image *image, GError **error)
 {
+    open_mini_debug_info(image);
     g_autoptr(GArray) candidates = read_candidates(image);
     if (code_partner_needed(image->file))
         code_map_read_extents(&image->code, image->file, candidates);
     else if (!code_map_read(&image->code, image->file, candidates, error))
         return false;
-    code_map_read_unmarked(&image->unmarked, image->file, candidates);
-    g_autoptr(GArray) copy = g_array_copy(candidates);
-    symbol_table_build(&image->unmarked_labels, copy, &image->unmarked);
     symbol_table_build(&image->symbols, candidates, &image->code);
     return true;
 }
@@ -196,8 +198,11 @@ void image_free(Image *image)
     g_free(image->fingerprint);
     symbol_table_clear(&image->symbols);
     code_map_clear(&image->code);
-    symbol_table_clear(&image->unmarked_labels);
-    code_map_clear(&image->unmarked);
+    if (image->unmarked) {
+        symbol_table_clear(&image->unmarked->labels);
+        code_map_clear(&image->unmarked->sections);
+        g_free(image->unmarked);
+    }
     symbol_map_free(image->map);
     g_clear_error(&image->mini_error);
     elf_file_free(image->mini);
@@ -262,14 +267,29 @@ const char *image_fingerprint(const Image *image)
     return image->fingerprint;
 }
 
+static const Unmarked *unmarked_of(const Image *image)
+{
+    Unmarked **slot = (Unmarked **)&image->unmarked;
+    if (g_once_init_enter(slot)) {
+        Unmarked *unmarked = g_new0(Unmarked, 1);
+        g_autoptr(GArray) candidates = read_candidates(image);
+        code_map_read_unmarked(&unmarked->sections, image->file, candidates);
+        symbol_table_build(&unmarked->labels, candidates, &unmarked->sections);
+        g_once_init_leave(slot, unmarked);
+    }
+    return *slot;
+}
+
 const Symbol *image_unmarked_label(const Image *image, uint64_t address)
 {
-    const Symbol *label = symbol_table_find(&image->unmarked_labels, address);
+    if (code_map_find(&image->code, address) || !code_map_is_unmarked(image->file, address))
+        return NULL;
+    const Symbol *label = symbol_table_find(&unmarked_of(image)->labels, address);
     // What is longer is a file that was included, such as a kernel in its loader.
     if (!label || label->function_end - label->function_start > MAX_UNMARKED_FUNCTION_BYTES ||
         label_marks_end(label->name) || label_marks_section(label->name))
         return NULL;
-    return code_map_find(&image->code, address) ? NULL : label;
+    return label;
 }
 
 bool image_is_in_data(const Image *image, uint64_t address)
@@ -291,7 +311,8 @@ const Symbol *image_find_symbol(const Image *image, uint64_t address)
 
 const CodeRange *image_find_code(const Image *image, uint64_t address)
 {
-    return code_map_find(image_unmarked_label(image, address) ? &image->unmarked : &image->code,
+    return code_map_find(image_unmarked_label(image, address) ? &unmarked_of(image)->sections
+                                                              : &image->code,
                          address);
 }
 
@@ -368,7 +389,7 @@ const char *const *image_symbol_names(Image *image, uint64_t address)
     bool is_marked = code_map_find(&image->code, address);
     size_t count = 0;
     const SymbolAlias *aliases = symbol_table_aliases(
-        is_marked ? &image->symbols : &image->unmarked_labels, symbol->origin, &count);
+        is_marked ? &image->symbols : &unmarked_of(image)->labels, symbol->origin, &count);
     names = g_new0(const char *, count + 2);
     names[0] = demangled_name(image, symbol->name);
     for (size_t i = 0; i < count; i++)

@@ -8,6 +8,9 @@
 #include "image/clones.h"
 #include "image/page_shape.h"
 
+// A label that reaches further than this stands before padding or an included file.
+#define MAX_READ_BYTES (64U << 10)
+
 typedef struct {
     const ElfSymbol *symbol; // the first at its address
     guint alias_count;       // with that one
@@ -203,15 +206,17 @@ static void read_code(Listing *listing, guint index, guint *next_mapping)
 {
     Label *label = &listing->labels[index];
     const CodeRange *range = code_map_find(listing->code, label->symbol->address);
+    if (!range->bytes || label->end - label->symbol->address > MAX_READ_BYTES) {
+        label->last_stop = label->end;
+        return;
+    }
     for (uint64_t at = label->symbol->address; at < label->end;) {
-        Isa isa = range->bytes ? encoding_at(listing, at, next_mapping) : ISA_COUNT;
-        const uint8_t *bytes = range->bytes ? range->bytes + (at - range->address) : NULL;
+        Isa isa = encoding_at(listing, at, next_mapping);
+        const uint8_t *bytes = range->bytes + (at - range->address);
         Instruction instruction;
         if (isa == ISA_COUNT || !isa_decode(isa, bytes, label->end - at, at, &instruction) ||
             instruction.length > label->end - at) {
-            at = !range->bytes      ? label->end
-                 : isa == ISA_COUNT ? at + 1
-                                    : at + isa_info(isa)->alignment;
+            at += isa == ISA_COUNT ? 1 : isa_info(isa)->alignment;
             label->last_stop = at;
             continue;
         }

@@ -113,7 +113,7 @@ uint32_t symbolizer_count(const Symbolizer *symbolizer)
 static bool may_be_code(const Image *image, uint64_t address)
 {
     return code_map_find(image_code_map(image), address) ||
-           (image_unmarked_label(image, address) && !image_is_in_data(image, address));
+           (!image_is_in_data(image, address) && image_unmarked_label(image, address));
 }
 
 Spot symbolizer_locate(const Symbolizer *symbolizer, const Image *only, uint64_t address,
