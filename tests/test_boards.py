@@ -41,6 +41,7 @@ def record(boot, qprof, guest, way, version, smp=1):
     ("behind-a-controller", "qmp", "7.2"),
     ("behind-a-controller", "qmp-tcp", "10.0"),
     ("tcm-and-controller", "plugin", "11.1"),
+    ("tcm-and-controller", "direct", "11.1"),
     ("tcm-and-controller", "gdb", "10.0"),
     ("secure", "plugin", "11.1"),
     ("secure", "direct", "7.2"),

@@ -53,7 +53,7 @@ typedef struct {
 #define CONTROL_UNPRIVILEGED 1U
 #define CONTROL_PROCESS_STACK 2U
 #define CONTROL_BITS 0xffU
-#define CCR_STACK_ALIGNED 0x200U // set at reset; only ARMv7-M lets code clear it
+#define CCR_STACK_ALIGNED 0x200U // only ARMv7-M lets code clear it
 #define CCR_BITS 0x1f071bU
 #define VECTOR_TABLE_LOW_BITS 0x7fU
 
@@ -133,8 +133,7 @@ static uint32_t process_sp(const SystemBlock *block, uint32_t sp)
     return in_use ? sp : block->other_sp;
 }
 
-// A thread that runs on the main stack with full privilege has 0 in all that QEMU reports of this
-// block. So the other members must also hold what their registers can, which includes a set bit.
+// Whether each member holds what its register can.
 static bool is_possible(const SystemBlock *block)
 {
     for (unsigned bank = 0; bank < 2; bank++) {
@@ -144,7 +143,7 @@ static bool is_possible(const SystemBlock *block)
             block->faultmask[bank] > 1)
             return false;
     }
-    return block->secure <= 1 && ((block->ccr[0] | block->ccr[1]) & CCR_STACK_ALIGNED);
+    return block->secure <= 1;
 }
 
 static bool system_fits(const ArmEnv *env, const RawRegisters *reported, const uint8_t *bytes,
@@ -153,6 +152,10 @@ static bool system_fits(const ArmEnv *env, const RawRegisters *reported, const u
     SystemBlock block;
     memcpy(&block, bytes + offset, sizeof block);
     if (!is_possible(&block) || block.exception != (reported->values[env->xpsr] & XPSR_EXCEPTION))
+        return false;
+    // A privileged thread on the main stack has 0 in all that QEMU reports of this block. So it is
+    // first found by a bit that reset sets in both banks.
+    if (!env->m_system && !(block.ccr[0] & block.ccr[1] & CCR_STACK_ALIGNED))
         return false;
     uint32_t control = block.control[block.secure];
     // The floating-point bits are reported from the secure bank.
