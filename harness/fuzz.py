@@ -30,7 +30,7 @@ SOURCES = {
         "arch/*_decode.c", "arch/x86_encoding.c", "arch/arm_isa.c", "arch/isa.c",
         "arch/lock_use.c", "unwind/scan.c", "unwind/machine.c", "unwind/retpoline.c",
     ],
-    "mtree": ["qemu/mtree.c", "qemu/ram_blocks.c", "qemu/ram_survey.c", "memory/ram_map.c"],
+    "mtree": ["qemu/mtree.c", "qemu/ram_[bs]*.c", "memory/ram_map.c"],
     "line_table": ["image/line_table.c", "image/line_files.c"],
     "symbol_map": ["image/symbol_map.c", "image/map_text.c", "image/symbol_table.c", "image/labels.c"],
 }

@@ -5,7 +5,6 @@ import shlex
 import signal
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from harness import qemu

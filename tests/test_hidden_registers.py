@@ -53,5 +53,5 @@ def test_an_unprivileged_thread_is_user_time(boot, qprof, board, arch, sampler, 
     sampling.record_samples(qprof, boot(guest, version, wait=False), sampler, 100)
     samples = qprof.report()["samples"]
     assert min(samples["user"], samples["kernel"]) > 0.2 * samples["total"]
-    leaves = {stack[-1] for stack in qprof.folded("--mode", "user")}
-    assert leaves == {"modes_thread"}
+    for mode, function in ("user", "modes_thread"), ("kernel", "modes_handler"):
+        assert sampling.self_shares(qprof.report("--mode", mode))[function] > 0.9

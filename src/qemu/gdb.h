@@ -5,10 +5,9 @@
 #include "qemu/guest.h"
 #include "qemu/target_xml.h"
 
-#include "qemu/target_xml.h"
-
 #define GDB_MAX_CLUSTERS 16
 
+typedef struct Gdb Gdb;
 
 // For a guest that has a gdb_address and a guard, but no QMP: connects, and tells the CPU from the
 // stub's description. The connection stays in guest->gdb.
