@@ -28,7 +28,8 @@ libraries = [
 ]
 includes = include_directories('src')
 
-# The plugin is built from the pure sources too: they allocate nothing and use no library.
+# The plugin is built from the pure sources too: they use no library but GLib, and only where they
+# read a trap's stub.
 pure_sources = []
 core_sources = []
 command_sources = []

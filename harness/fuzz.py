@@ -28,7 +28,8 @@ SOURCES = {
     "exidx": ["unwind/exidx.c", "unwind/rule.c"],
     "code": [
         "arch/*_decode.c", "arch/x86_encoding.c", "arch/arm_isa.c", "arch/isa.c",
-        "arch/lock_use.c", "unwind/scan.c", "unwind/machine.c", "unwind/retpoline.c",
+        "arch/lock_use.c", "unwind/scan_*.c", "unwind/machine.c", "unwind/retpoline.c",
+        "unwind/path.c", "unwind/saved.c", "unwind/callee.c", "unwind/probe_loop.c",
     ],
     "mtree": ["qemu/mtree.c", "qemu/ram_[bs]*.c", "memory/ram_map.c"],
     "line_table": ["image/line_table.c", "image/line_files.c"],

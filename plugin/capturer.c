@@ -1,5 +1,6 @@
 #include "capturer.h"
 
+#include <glib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -7,60 +8,120 @@
 
 #define KERNEL_TRUST_NS (10 * NS_PER_MS)
 #define RED_ZONE_BYTES 128
+#define STACK_PIECE_BYTES (UINT64_C(24) * 1024)
+#define SHORT_PIECE_BYTES 2048
+#define REGISTER_PIECE_BYTES 1024
+#define MAX_STACK_PIECES 4
+#define MAX_PIECES 32
+// qprof has answered by then, if it can.
+#define QUESTION_NS (200 * NS_PER_MS)
 
 typedef struct {
     WalkSource source;
     Capturer *capturer;
+    const CpuState *state; // of the context that the walk is in
+    PagedMemory paged;     // likewise
+    TrapRecord trap;
 } Lookup;
 
 static uint32_t find_page(WalkSource *source, const Frame *frame)
 {
-    Capturer *capturer = ((Lookup *)source)->capturer;
-    return page_cache_find(&capturer->pages, &capturer->capture.state, source->stack, frame,
+    const Lookup *lookup = (Lookup *)source;
+    Capturer *capturer = lookup->capturer;
+    return page_cache_find(&capturer->pages, lookup->state, source->stack, frame,
                            capturer->capture.time_ns);
 }
 
-static const Rule *find_rule(WalkSource *source, const Frame *frame)
+static const Rule *find_rule(WalkSource *source, const Frame *frame, RuleRank rank)
 {
-    return atlas_rule(((Lookup *)source)->capturer->pages.atlas, frame);
+    return atlas_rule(((Lookup *)source)->capturer->pages.atlas, frame, rank);
+}
+
+static uint32_t find_freed_page(WalkSource *source, const Frame *caller, const Frame *callee)
+{
+    Capturer *capturer = ((Lookup *)source)->capturer;
+    uint32_t id = atlas_freed_page(capturer->pages.atlas, frame_code_address(caller));
+    if (id || !(callee->flags & FRAME_RETURN))
+        return id;
+    int64_t now_ns = capturer->capture.time_ns;
+    typeof(&capturer->questions[0]) question =
+        &capturer->questions[callee->address / 2 % CAPTURER_QUESTIONS];
+    if (question->callee != callee->address)
+        *question = (typeof(*question)){callee->address, now_ns};
+    return now_ns - question->since_ns < QUESTION_NS ? WALK_PAGE_PENDING : 0;
+}
+
+static const TrapRecord *find_trap(WalkSource *source, uint64_t stack)
+{
+    Lookup *lookup = (Lookup *)source;
+    return trap_log_find(stack, &lookup->trap) ? &lookup->trap : NULL;
+}
+
+static void enter_trap(WalkSource *source, const TrapRecord *trap)
+{
+    Lookup *lookup = (Lookup *)source;
+    lookup->state = &trap->interrupted;
+    paged_memory_init(&lookup->paged, lookup->paged.arch, &trap->interrupted.mmu,
+                      lookup->paged.physical);
 }
 
 typedef struct {
     Memory *memory;
     uint8_t *end;
+    size_t room;
+    size_t piece_bytes; // the most of each stack
     unsigned count;
-    StackPiece pieces[CAPTURE_MAX_PIECES];
+    StackPiece pieces[MAX_PIECES];
 } StackCopy;
 
-static void copy_piece(StackCopy *copy, uint64_t sp)
+static void copy_piece(StackCopy *copy, uint64_t sp, size_t size)
 {
     for (unsigned i = 0; i < copy->count; i++) {
         if (sp - copy->pieces[i].address < copy->pieces[i].size)
             return;
     }
-    if (copy->count == CAPTURE_MAX_PIECES)
-        return;
+    size = MIN(size, copy->piece_bytes);
     StackPiece piece = {.address = sp - RED_ZONE_BYTES};
+    if (copy->count == MAX_PIECES || copy->room < sizeof piece + size)
+        return;
     uint8_t *bytes = copy->end + sizeof piece;
     if (memory_read(copy->memory, piece.address, bytes, 1) == 0)
         piece.address = sp;
-    piece.size = memory_read(copy->memory, piece.address, bytes, CAPTURE_PIECE_BYTES);
+    piece.size = memory_read(copy->memory, piece.address, bytes, size);
     if (piece.size == 0)
         return;
     memcpy(copy->end, &piece, sizeof piece);
     copy->end = bytes + piece.size;
+    copy->room -= sizeof piece + piece.size;
     copy->pieces[copy->count++] = piece;
 }
 
-// Copies what qprof needs to finish the walk: this stack, and those that it may lead to.
-static uint8_t *copy_stacks(const StackLinks *links, Memory *memory, const Walk *walk, uint8_t *to)
+// Code that runs on a second stack may keep the first in any register that outlasts a call.
+static void copy_pointed_to(StackCopy *copy, const WalkPoint *point)
 {
-    StackCopy copy = {memory, to};
+    const IsaInfo *info = isa_info(point->isa);
+    for (Register reg = 0; reg < REG_COUNT; reg++) {
+        unsigned number = isa_machine_register(info, reg);
+        uint64_t value = point->registers[reg];
+        if ((point->known & REG_BIT(reg)) && value % info->word_bytes == 0 && value >= PAGE_BYTES &&
+            (reg == REG_TRAP_SP ||
+             (number < GENERAL_REGISTERS && info->kept_by_calls >> number & 1)))
+            copy_piece(copy, value, REGISTER_PIECE_BYTES);
+    }
+}
+
+// Copies what qprof needs to finish the walk: this stack, and those that it may lead to.
+static uint8_t *copy_stacks(const StackLinks *links, Lookup *lookup, const PendingWalk *pending,
+                            uint8_t *to, size_t piece_bytes)
+{
+    const Walk *walk = &pending->walk;
+    Memory *memory = lookup->source.stack;
+    StackCopy copy = {memory, to, CAPTURE_STACK_BYTES, piece_bytes};
     unsigned word_bytes = isa_info(walk->point.isa)->word_bytes;
     // Should the next frame prove false, the walk looks at the last one again.
-    if (walk->depth > 0 && (walk->rule_flags & RULE_MAYBE_STUB))
-        copy_piece(&copy, walk_point_stack(&walk->callee));
-    copy_piece(&copy, walk_point_stack(&walk->point));
+    if (walk->depth > 0 && (walk->failed || (walk->rule_flags & RULE_MAYBE_STUB)))
+        copy_piece(&copy, walk_point_stack(&walk->callee), STACK_PIECE_BYTES);
+    copy_piece(&copy, walk_point_stack(&walk->point), STACK_PIECE_BYTES);
     for (unsigned i = 0; i < copy.count && !(walk->point.flags & FRAME_USER); i++) {
         StackPiece piece = copy.pieces[i];
         // Nearest first: what lies further up is less likely to be part of this stack.
@@ -70,25 +131,44 @@ static uint8_t *copy_stacks(const StackLinks *links, Memory *memory, const Walk 
                 uint64_t next;
                 if (offset < piece.size &&
                     memory_read_word(memory, piece.address + offset, word_bytes, &next) &&
-                    next % word_bytes == 0 && next >= PAGE_BYTES)
-                    copy_piece(&copy, next);
+                    next % word_bytes == 0 && next >= PAGE_BYTES && copy.count < MAX_STACK_PIECES)
+                    copy_piece(&copy, next, STACK_PIECE_BYTES);
             }
         }
+    }
+    copy_pointed_to(&copy, &walk->point);
+    if (pending->trap.stack && !walk->crossed_record) {
+        enter_trap(&lookup->source, &pending->trap);
+        copy_piece(&copy, pending->trap.interrupted.registers[REG_SP], STACK_PIECE_BYTES);
     }
     return copy.end;
 }
 
+static Memory *open_ram(Capturer *capturer, const Attachment *attachment, unsigned cpu)
+{
+    capturer->pages.atlas = attachment->atlas;
+    capturer->pages.kernel_trust_ns = KERNEL_TRUST_NS;
+    return guest_ram_update(&capturer->ram, attachment->channel, cpu);
+}
+
+void capturer_note_trap(Capturer *capturer, const Attachment *attachment, const Arch *arch,
+                        unsigned cpu, const CpuState *state, uint64_t translated)
+{
+    trap_log_note(&capturer->traps, arch, state, translated, open_ram(capturer, attachment, cpu),
+                  &capturer->pages);
+}
+
 // Returns the end of the record.
 static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, const Arch *arch,
-                           unsigned cpu, bool may_copy)
+                           unsigned cpu, size_t piece_bytes)
 {
     Capture *capture = &capturer->capture;
     Frame *frames = (Frame *)(capture + 1);
-    PagedMemory paged;
-    Memory *memory = paged_memory_init(&paged, arch, &capture->state.mmu,
-                                       guest_ram_update(&capturer->ram, attachment->channel, cpu));
-    capturer->pages.atlas = attachment->atlas;
-    capturer->pages.kernel_trust_ns = KERNEL_TRUST_NS;
+    Lookup lookup = {{NULL, find_page, find_rule, find_freed_page, NULL, find_trap, enter_trap},
+                     capturer,
+                     &capture->state};
+    lookup.source.stack = paged_memory_init(&lookup.paged, arch, &capture->state.mmu,
+                                            open_ram(capturer, attachment, cpu));
 
     // Even for the pc alone, going back to the previous block needs a few frames.
     uint32_t max_depth = attachment->channel->max_depth;
@@ -96,7 +176,6 @@ static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, con
         max_depth < WALK_MAX_DEPTH - REWIND_FRAMES ? max_depth + REWIND_FRAMES : WALK_MAX_DEPTH;
     Walk walk;
     walk_begin(&walk, &capture->state, max_depth);
-    Lookup lookup = {{memory, find_page, find_rule}, capturer};
     bool earlier = capture->kind == CAPTURE_EARLIER_HALT;
     capture->finished = !earlier && walk_run(&walk, &lookup.source, frames);
     capture->depth = walk.depth;
@@ -107,9 +186,23 @@ static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, con
     uint8_t *end = (uint8_t *)(frames + walk.depth);
     if (capture->finished)
         return end;
-    memcpy(end, &walk, sizeof walk);
-    end += sizeof walk;
-    return may_copy && !earlier ? copy_stacks(links, memory, &walk, end) : end;
+    PendingWalk pending = {walk};
+    if (walk.crossed_record ||
+        trap_log_find_above(walk_point_stack(&walk.point), STACK_PIECE_BYTES, &lookup.trap))
+        pending.trap = lookup.trap;
+    memcpy(end, &pending, sizeof pending);
+    end += sizeof pending;
+    return piece_bytes && !earlier ? copy_stacks(links, &lookup, &pending, end, piece_bytes) : end;
+}
+
+// When qprof falls behind, less is copied of each stack. Most are short, and a cut one is better
+// than a lost sample.
+static size_t affordable_piece(Ring *ring)
+{
+    size_t room = ring_room(ring);
+    if (room > RING_BYTES / 4 * 3)
+        return STACK_PIECE_BYTES;
+    return room > RING_BYTES / 8 ? SHORT_PIECE_BYTES : 0;
 }
 
 bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch *arch, unsigned cpu)
@@ -118,9 +211,8 @@ bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch 
     Capture *capture = &capturer->capture;
     capture->lost_until_ns = capturer->lost_until_ns;
     uint8_t *end = (uint8_t *)(capture + 1);
-    // When qprof falls behind, a cut stack is better than a lost sample.
     if (capture->kind != CAPTURE_HALT_AGAIN)
-        end = walk_stack(capturer, attachment, arch, cpu, ring_room(ring) > RING_BYTES / 4);
+        end = walk_stack(capturer, attachment, arch, cpu, affordable_piece(ring));
     if (ring_write(ring, capture, end - capturer->bytes))
         return true;
     capturer->lost_until_ns = capture->time_ns;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "guest_ram.h"
-#include "unwind/page_cache.h"
+#include "trap_log.h"
+
+#define CAPTURER_QUESTIONS 64
 
 // What qprof has shared, while it is attached.
 typedef struct {
@@ -14,6 +16,12 @@ typedef struct {
 typedef struct {
     GuestRam ram;
     PageCache pages;
+    TrapWatch traps;
+    // Frames whose caller lay in no code, and since when qprof has been asked for a freed page.
+    struct {
+        uint64_t callee;
+        int64_t since_ns;
+    } questions[CAPTURER_QUESTIONS];
     int64_t lost_until_ns;
     union {
         Capture capture;
@@ -24,3 +32,7 @@ typedef struct {
 // The caller has filled in capture's time, kind, state, previous and shift. False if it was lost.
 bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch *arch,
                    unsigned cpu);
+
+// As trap_log_note().
+void capturer_note_trap(Capturer *capturer, const Attachment *attachment, const Arch *arch,
+                        unsigned cpu, const CpuState *state, uint64_t translated);

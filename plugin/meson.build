@@ -14,4 +14,5 @@ plugin_sources = files(
   'sampling.c',
   'server.c',
   'straight.c',
+  'trap_log.c',
 )

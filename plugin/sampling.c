@@ -73,11 +73,16 @@ static void release(Cpu *cpu)
     atomic_store_explicit(&cpu->busy, false, memory_order_release);
 }
 
-static Capture *begin_capture(Cpu *cpu, CaptureKind kind)
+static Capturer *capturer_of(Cpu *cpu)
 {
     if (!cpu->capturer)
         cpu->capturer = g_try_new0(Capturer, 1);
-    if (!cpu->capturer)
+    return cpu->capturer;
+}
+
+static Capture *begin_capture(Cpu *cpu, CaptureKind kind)
+{
+    if (!capturer_of(cpu))
         return NULL;
     cpu->capturer->capture = (Capture){.time_ns = clock_now_ns(), .kind = kind};
     return &cpu->capturer->capture;
@@ -172,6 +177,28 @@ static void on_halt(unsigned index, void *address)
     release(cpu);
 }
 
+static void on_trap_site(unsigned index, void *address)
+{
+    Cpu *cpu = find_cpu(index);
+    if (!claim(cpu))
+        return;
+    const Attachment *attachment = atomic_load(&attached);
+    CpuState state;
+    if (attachment && capturer_of(cpu) &&
+        !trap_log_ignores(&cpu->capturer->traps, (uintptr_t)address) &&
+        read_state(cpu, (uintptr_t)address, &state))
+        capturer_note_trap(cpu->capturer, attachment, arch, index, &state, (uintptr_t)address);
+    release(cpu);
+}
+
+static void watch_trap_site(QemuInstruction *instruction)
+{
+    uint8_t code[INSTRUCTION_MAX_BYTES];
+    if (trap_log_watches(arch, code, qemu.instruction_bytes(instruction, code, sizeof code)))
+        qemu.on_instruction(instruction, on_trap_site, QEMU_READS_REGISTERS,
+                            (void *)(uintptr_t)qemu.instruction_address(instruction));
+}
+
 static bool is_halt(const QemuInstruction *instruction)
 {
     uint32_t code = 0;
@@ -204,6 +231,8 @@ static void watch_block(QemuBlock *block, size_t length)
                      (QemuWord){scoreboard, offsetof(Words, due)}, 0, (void *)(uintptr_t)address);
     qemu.on_block_inline(block, QEMU_STORE, (QemuWord){scoreboard, offsetof(Words, latest)},
                          list_block(address, qemu.block_instruction(block, length - 1)));
+    for (size_t i = 0; i < length && isa_info(arch->isa)->trap_entries; i++)
+        watch_trap_site(qemu.block_instruction(block, i));
 }
 
 static void on_translate(QemuBlock *block)
@@ -361,6 +390,7 @@ void sampling_attach(const Attachment *attachment)
 {
     resets_seen = atomic_load(&attachment->channel->resets);
     first_tick_ns = 0;
+    trap_log_clear();
     atomic_store(&attached, attachment);
     for (unsigned index = 0; index < cpu_limit; index++) {
         Cpu *cpu = find_cpu(index);

@@ -38,7 +38,8 @@ def test_stacks_go_through_the_fault_stub(boot, qprof, encoding, variant):
     assert truth.true_share("phases", handling) >= 0.97
 
 
-def test_a_function_that_drops_its_link_register_is_cut(boot, qprof):
+def test_a_function_that_drops_its_link_register_gets_its_one_caller(boot, qprof):
     # Without asynchronous tables, clang does not save it in a function that never returns.
     stacks = record(boot, qprof, bare.guest("calls", "debug-frame", "arm"), "plugin", "auto")
-    assert truth.share(stacks, lambda stack: stack[:2] == ("[cut]", "calls_run")) == 1
+    root = ("_start", "guest_main", "calls_run")
+    assert truth.share(stacks, lambda stack: stack[:3] == root) == 1

@@ -10,6 +10,8 @@ enum {
 
 // System registers, as bits 5 to 20 of mrs and msr name them.
 enum {
+    TTBR0_EL1 = 0xc100,
+    TTBR1_EL1 = 0xc101,
     SPSR_EL1 = 0xc200,
     ELR_EL1 = 0xc201,
     SP_EL0 = 0xc208,
@@ -50,7 +52,7 @@ static unsigned register_or_zero(uint32_t word, unsigned low)
     return number == A64_SP ? MACHINE_ZERO : number;
 }
 
-static void decode_immediate(uint32_t word, Instruction *out)
+static void decode_immediate(uint32_t word, uint64_t address, Instruction *out)
 {
     bool wide = word >> 31;
     unsigned group = field(word, 23, 3);
@@ -65,6 +67,14 @@ static void decode_immediate(uint32_t word, Instruction *out)
         uint64_t value = (uint64_t)field(word, 5, 16) << (16 * field(word, 21, 2));
         value = operation == 0 ? ~value : value;
         instruction_set(out, result, MACHINE_ZERO, (int64_t)(wide ? value : (uint32_t)value));
+    } else if (group == 5) { // movk
+        instruction_add(out, (Effect){EFFECT_INSERT, result, result, 16 * field(word, 21, 2),
+                                      field(word, 5, 16)});
+    } else if (group < 2) { // adr, adrp
+        uint64_t distance = (uint64_t)signed_field(word, 5, 19) * 4 + operation;
+        instruction_set(
+            out, result, MACHINE_ZERO,
+            (int64_t)(wide ? PAGE_START(address) + distance * PAGE_BYTES : address + distance));
     } else {
         instruction_clobber(out, result);
     }
@@ -80,6 +90,8 @@ static void decode_register(uint32_t word, Instruction *out)
                       ((word & 0x1fe00000) == 0x1a000000 && field(word, 10, 6));
     if ((word & 0xffe0ffe0) == 0xaa0003e0) // mov
         instruction_set(out, result, second, 0);
+    else if ((word & 0xffe0fc1f) == 0xeb20601f) // cmp
+        instruction_compare(out, register_or_sp(word, 5), second);
     else if ((word & 0xbfe07c00) == 0x8b206000) // all of a register, unshifted
         instruction_add(out, (Effect){kind, result, register_or_sp(word, 5), 0, second});
     else if ((word & 0xbfe0fc00) == 0x8b000000)
@@ -163,7 +175,7 @@ static void decode_exclusive(uint32_t word, Instruction *out)
         instruction_clobber(out, register_or_zero(word, 10));
 }
 
-static void decode_memory(uint32_t word, Instruction *out)
+static void decode_memory(uint32_t word, uint64_t address, Instruction *out)
 {
     unsigned group = field(word, 28, 2);
     if (group == 3) {
@@ -175,7 +187,11 @@ static void decode_memory(uint32_t word, Instruction *out)
             instruction_clobber(out, register_or_sp(word, 5));
     } else if (group == 0) {
         decode_exclusive(word, out);
-    } else if (!field(word, 24, 1)) { // a literal
+    } else if (word >> 24 == 0x58) {
+        uint64_t literal = address + (uint64_t)signed_field(word, 5, 19) * 4;
+        instruction_add(out, (Effect){EFFECT_LITERAL, register_or_zero(word, 0), MACHINE_ZERO, 8,
+                                      (int64_t)literal});
+    } else if (!field(word, 24, 1)) { // a narrower literal
         instruction_clobber(out, word >> 30 == 3 ? MACHINE_ZERO : register_or_zero(word, 0));
     } else { // tags, block copies and more ordered accesses
         instruction_clobber(out, register_or_zero(word, 0));
@@ -237,6 +253,7 @@ static void decode_system(uint32_t word, Instruction *out)
         instruction_set(out, register_or_zero(word, 0), system_register(name), 0);
     } else {
         instruction_set(out, system_register(name), register_or_zero(word, 0), 0);
+        out->switches_space = name == TTBR0_EL1 || name == TTBR1_EL1;
         out->unmasks = name == DAIF || (word & 0xfffff0ff) == 0xd50340ff; // daifclr
     }
 }
@@ -300,11 +317,11 @@ static bool decode(Isa isa, const uint8_t *code, size_t size, uint64_t address, 
     out->length = sizeof word;
     unsigned group = field(word, 25, 4);
     if ((group & 0xe) == 8)
-        decode_immediate(word, out);
+        decode_immediate(word, address, out);
     else if ((group & 0xe) == 0xa)
         decode_control(word, address, out);
     else if ((group & 5) == 4)
-        decode_memory(word, out);
+        decode_memory(word, address, out);
     else if ((group & 7) == 5)
         decode_register(word, out);
     else if ((group & 7) == 7)
@@ -337,7 +354,7 @@ static void strip_signature(Resumption *resumption)
     }
 }
 
-static void leave_trap(uint64_t status, Resumption *resumption)
+static bool leave_trap(uint64_t status, Resumption *resumption)
 {
     if (status & SPSR_AARCH32) {
         resumption->isa = status & SPSR_THUMB ? ISA_THUMB : ISA_ARM;
@@ -345,12 +362,19 @@ static void leave_trap(uint64_t status, Resumption *resumption)
     } else {
         resumption->user = !(status & SPSR_LEVEL);
     }
-    resumption->uses_trap_sp = !(status & SPSR_OWN_SP);
+    resumption->uses_trap_sp = !(status & (SPSR_OWN_SP | SPSR_AARCH32));
+    return true;
+}
+
+static TrapEntries trap_entries(uint64_t vector)
+{
+    return (TrapEntries){vector, 16, 128};
 }
 
 const IsaInfo isa_a64 = {
     .word_bytes = 8,
     .alignment = 4,
+    .general_count = 32,
     .machine = {[REG_SP] = A64_SP,
                 [REG_FP] = A64_FP,
                 [REG_LR] = A64_LR,
@@ -366,4 +390,5 @@ const IsaInfo isa_a64 = {
     .decode = decode,
     .clean_return = strip_signature,
     .leave_trap = leave_trap,
+    .trap_entries = trap_entries,
 };

@@ -170,6 +170,7 @@ const Arch arch_aarch64 = {
     .gdb_name = "aarch64",
     .elf_machines = {EM_AARCH64, EM_ARM},
     .word_bytes = 8,
+    .isa = ISA_A64,
     .registers = registers,
     .register_count = RAW_COUNT,
     .halt_codes = {0xd503207f, ARM_HALT_CODES},

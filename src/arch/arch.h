@@ -109,6 +109,7 @@ typedef struct Arch {
     const char *gdb_name;     // target.xml's <architecture>
     uint16_t elf_machines[2]; // the code that it can run, its own first; 0 for none
     unsigned word_bytes;
+    Isa isa; // its widest encoding
     const RegisterName *registers;
     unsigned register_count;
     uint32_t halt_codes[4]; // instructions that wait for an interrupt, as little-endian numbers

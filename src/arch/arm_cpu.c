@@ -157,6 +157,7 @@ const Arch arch_arm = {
     .gdb_name = "arm",
     .elf_machines = {EM_ARM},
     .word_bytes = 4,
+    .isa = ISA_ARM,
     .registers = registers,
     .register_count = RAW_COUNT,
     .halt_codes = {ARM_HALT_CODES},

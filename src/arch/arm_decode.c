@@ -42,7 +42,7 @@ static void data_processing(Instruction *out, uint32_t code)
     else
         arm_clobber(out, value);
     if (value == ARM_PC && arm_bit(code, 20))
-        arm_return_from_trap(out, false);
+        arm_return_from_trap(out);
 }
 
 static ArmTransfer transfer_of(uint32_t code)
@@ -57,13 +57,17 @@ static ArmTransfer transfer_of(uint32_t code)
     };
 }
 
-static void word_or_byte(Instruction *out, uint32_t code)
+static void word_or_byte(Instruction *out, uint32_t code, uint64_t address)
 {
     ArmTransfer transfer = transfer_of(code);
     transfer.bytes = arm_bit(code, 22) ? 1 : 4;
     transfer.offset = arm_field(code, 0, 12);
     transfer.offset_unknown = arm_bit(code, 25);
-    arm_transfer(out, transfer);
+    if ((code & 0x0f7f0000) == 0x051f0000)
+        arm_load_literal(out, transfer.value,
+                         address + 8 + (transfer.adds ? transfer.offset : -transfer.offset));
+    else
+        arm_transfer(out, transfer);
 }
 
 static void half_or_pair(Instruction *out, uint32_t code)
@@ -111,7 +115,7 @@ static void miscellaneous(Instruction *out, uint32_t code)
         out->flow = FLOW_CALL;
     } else if (kind == 6) { // eret
         arm_clobber(out, ARM_PC);
-        arm_return_from_trap(out, false);
+        arm_return_from_trap(out);
     } else if (kind == 7) { // hlt and bkpt, hvc and smc
         out->flow = op < 2 ? FLOW_STOP : FLOW_SYSTEM_CALL;
     } else {
@@ -124,9 +128,13 @@ static void wide_move_or_hint(Instruction *out, uint32_t code)
     unsigned value = arm_field(code, 12, 4);
     unsigned high = arm_field(code, 16, 4);
     bool second = arm_bit(code, 22);
-    if (!arm_bit(code, 21))
-        arm_set(out, value, second ? MACHINE_UNKNOWN : MACHINE_ZERO,
-                high << 12 | arm_field(code, 0, 12));
+    unsigned half = high << 12 | arm_field(code, 0, 12);
+    if (!arm_bit(code, 21) && second)
+        arm_move_top(out, value, half);
+    else if (!arm_bit(code, 21))
+        arm_set(out, value, MACHINE_ZERO, half);
+    else if (!second && (high & 1)) // msr to the control bits
+        arm_change_state(out, true, arm_field(rotated_immediate(code), 0, 5));
     else if (!second && high == 0)
         arm_hint(out, arm_field(code, 0, 8));
     else
@@ -154,16 +162,16 @@ static void unconditional(Instruction *out, uint32_t code, uint64_t address)
 {
     bool adds = arm_bit(code, 23);
     int step = adds ? 8 : -8;
-    if (arm_field(code, 25, 3) == 5)
+    int offset = (adds ? 0 : -8) + (arm_bit(code, 24) == adds ? 4 : 0);
+    out->switches_isa = arm_field(code, 25, 3) == 5;
+    if (out->switches_isa)
         arm_branch(out, FLOW_CALL, branch_target(code, address) + (arm_bit(code, 24) ? 2 : 0));
     else if ((code & 0x0ff10020) == 0x01000000)
-        arm_change_state(out, arm_field(code, 18, 2) == 2, arm_bit(code, 17));
+        arm_change_state(out, arm_field(code, 18, 2) == 2, arm_field(code, 0, 5));
     else if ((code & 0x0e500000) == 0x08100000)
-        arm_return_from_stack(out, arm_field(code, 16, 4),
-                              (adds ? 0 : -8) + (arm_bit(code, 24) == adds ? 4 : 0),
-                              arm_bit(code, 21) ? step : 0);
-    else if ((code & 0x0e500000) == 0x08400000) // srs, perhaps to this mode's stack
-        arm_clobber(out, ARM_SP);
+        arm_return_from_stack(out, arm_field(code, 16, 4), offset, arm_bit(code, 21) ? step : 0);
+    else if ((code & 0x0e500000) == 0x08400000)
+        arm_save_to_stack(out, arm_field(code, 0, 5), offset, arm_bit(code, 21) ? step : 0);
     else if ((code & 0x0f100000) == 0x04000000)
         arm_vector_transfer(out, code);
 }
@@ -185,7 +193,7 @@ static void conditional(Instruction *out, uint32_t code, uint64_t address)
     else if (group == 3 && arm_bit(code, 4))
         media(out, code);
     else if (group <= 3)
-        word_or_byte(out, code);
+        word_or_byte(out, code, address);
     else if (group == 4)
         arm_transfer_multiple(out, code);
     else if (group == 5)
@@ -197,7 +205,7 @@ static void conditional(Instruction *out, uint32_t code, uint64_t address)
 }
 
 // `mov lr, pc` and a jump: a call on ARMv4, and clang's call of a function that never returns.
-static bool is_split_call(const uint8_t *code, size_t size)
+static bool decode_split_call(const uint8_t *code, size_t size, uint64_t address, Instruction *out)
 {
     uint32_t words[2];
     if (size < sizeof words)
@@ -206,8 +214,14 @@ static bool is_split_call(const uint8_t *code, size_t size)
     if ((words[0] & 0x0fffffff) != 0x01a0e00f || words[0] >> 28 != words[1] >> 28)
         return false;
     Instruction jump;
-    isa_decode(ISA_ARM, code + 4, 4, 0, &jump);
-    return jump.flow == FLOW_JUMP || jump.flow == FLOW_JUMP_INDIRECT || jump.flow == FLOW_RETURN;
+    isa_decode(ISA_ARM, code + 4, 4, address + 4, &jump);
+    if (jump.flow != FLOW_JUMP && jump.flow != FLOW_JUMP_INDIRECT && jump.flow != FLOW_RETURN)
+        return false;
+    out->length = sizeof words;
+    out->flow = FLOW_CALL;
+    out->has_target = jump.has_target;
+    out->target = jump.target;
+    return true;
 }
 
 bool arm_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address, Instruction *out)
@@ -218,14 +232,10 @@ bool arm_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address, Ins
     memcpy(&word, code, sizeof word);
     out->length = sizeof word;
     out->conditional = word >> 28 < ARM_ALWAYS;
-    if (word >> 28 > ARM_ALWAYS) {
+    if (word >> 28 > ARM_ALWAYS)
         unconditional(out, word, address);
-    } else if (is_split_call(code, size)) {
-        out->length = 2 * sizeof word;
-        out->flow = FLOW_CALL;
-    } else {
+    else if (!decode_split_call(code, size, address, out))
         conditional(out, word, address);
-    }
     return true;
 }
 

@@ -2,7 +2,27 @@
 
 #define STATUS_MODE 0x1f
 #define STATUS_THUMB 0x20
-#define MODE_USER 0x10
+
+enum {
+    MODE_USER = 0x10,
+    MODE_FIQ,
+    MODE_IRQ,
+    MODE_SUPERVISOR,
+    MODE_ABORT = 0x17,
+    MODE_UNDEFINED = 0x1b,
+    MODE_SYSTEM = 0x1f,
+};
+
+static unsigned bank_of(uint64_t mode)
+{
+    static const uint8_t modes[ARM_FOLLOWED_BANKS] = {MODE_USER,      MODE_SUPERVISOR, MODE_ABORT,
+                                                      MODE_UNDEFINED, MODE_IRQ,        MODE_FIQ};
+    for (unsigned bank = 0; bank < ARM_FOLLOWED_BANKS; bank++) {
+        if (modes[bank] == (mode == MODE_SYSTEM ? MODE_USER : mode))
+            return ARM_BANKED + 2 * bank;
+    }
+    return MACHINE_UNKNOWN;
+}
 
 static unsigned source(unsigned reg)
 {
@@ -80,7 +100,7 @@ void arm_transfer_multiple(Instruction *out, uint32_t code)
         if (!arm_bit(code, reg))
             continue;
         if (user_bank && (reg == ARM_SP || reg == ARM_LR)) {
-            move_word(out, loads, reg == ARM_SP ? MACHINE_TRAP_SP : MACHINE_UNKNOWN, base, offset);
+            move_word(out, loads, bank_of(MODE_USER) + reg - ARM_SP, base, offset);
         } else if (loads && reg == base) {
             loads_base = true;
             base_offset = offset;
@@ -97,7 +117,7 @@ void arm_transfer_multiple(Instruction *out, uint32_t code)
         return;
     out->flow = base == ARM_SP || base == ARM_FP ? FLOW_RETURN : FLOW_JUMP_INDIRECT;
     if (arm_bit(code, 22))
-        arm_return_from_trap(out, arm_bit(code, ARM_SP) && arm_bit(code, ARM_LR));
+        arm_return_from_trap(out);
 }
 
 void arm_coprocessor(Instruction *out, uint32_t code)
@@ -114,6 +134,7 @@ void arm_coprocessor(Instruction *out, uint32_t code)
         instruction_clobber(out, base);
     } else if (arm_bit(code, 21) && base != ARM_PC) { // vpush and vpop among them
         int64_t size = INT64_C(4) * arm_field(code, 0, 8);
+        out->loads_high_floats = (code & 0x00f0feff) == 0x00b08a10;
         arm_set(out, base, base, arm_bit(code, 23) ? size : -size);
     }
 }
@@ -130,17 +151,24 @@ void arm_hint(Instruction *out, unsigned number)
         out->flow = FLOW_HALT;
 }
 
-static void lose_bank(Instruction *out)
+void arm_load_literal(Instruction *out, unsigned value, uint64_t address)
 {
-    arm_clobber(out, ARM_SP);
-    arm_clobber(out, ARM_LR);
+    if (value == ARM_PC)
+        arm_clobber(out, value);
+    else
+        instruction_add(out, (Effect){EFFECT_LITERAL, value, MACHINE_ZERO, 4, (uint32_t)address});
 }
 
-void arm_change_state(Instruction *out, bool enables, bool changes_mode)
+void arm_move_top(Instruction *out, unsigned value, unsigned half)
+{
+    instruction_add(out, (Effect){EFFECT_INSERT, value, value, 16, half});
+}
+
+void arm_change_state(Instruction *out, bool enables, unsigned mode)
 {
     out->unmasks = enables;
-    if (changes_mode)
-        lose_bank(out);
+    if (mode)
+        instruction_add(out, (Effect){EFFECT_MODE, ARM_SP, MACHINE_ZERO, 0, mode});
 }
 
 void arm_write_status(Instruction *out, bool saved, unsigned source_register)
@@ -151,15 +179,22 @@ void arm_write_status(Instruction *out, bool saved, unsigned source_register)
         out->unmasks = true;
 }
 
-void arm_return_from_trap(Instruction *out, bool keeps_bank)
+void arm_return_from_trap(Instruction *out)
 {
     out->flow = FLOW_TRAP_RETURN;
     instruction_set(out, MACHINE_STATUS, MACHINE_TRAP_STATUS, 0);
-    if (!keeps_bank)
-        lose_bank(out);
 }
 
-// rfe pairs with srs, whose purpose is to handle a trap on the stack of the kernel's own mode.
+void arm_save_to_stack(Instruction *out, unsigned mode, int offset, int write_back)
+{
+    unsigned stack = bank_of(mode);
+    move_word(out, false, ARM_LR, stack, offset);
+    move_word(out, false, MACHINE_TRAP_STATUS, stack, offset + 4);
+    instruction_set(out, stack, stack, write_back);
+    // Whether or not that mode is the current one, the code goes on in it.
+    arm_change_state(out, false, mode);
+}
+
 void arm_return_from_stack(Instruction *out, unsigned base, int offset, int write_back)
 {
     out->flow = FLOW_TRAP_RETURN;
@@ -174,39 +209,42 @@ static void clean_return(Resumption *resumption)
     resumption->pc &= ~UINT64_C(1);
 }
 
-static void leave_trap(uint64_t status, Resumption *resumption)
+static bool leave_trap(uint64_t status, Resumption *resumption)
 {
     resumption->isa = status & STATUS_THUMB ? ISA_THUMB : ISA_ARM;
     resumption->pc &= ~UINT64_C(1);
     resumption->user = (status & STATUS_MODE) == MODE_USER;
-    resumption->uses_trap_sp = resumption->user;
+    return status & MODE_USER;
 }
 
+static const Banking banking = {ARM_MODE, ARM_LEFT, STATUS_MODE, bank_of};
+
+// r4 to r11, sp, the banks and the mode.
+#define KEPT_BY_CALLS \
+    (0x0ff0U | 1U << ARM_SP | ((1U << ARM_LEFT) - (1U << ARM_BANKED)) | 1U << ARM_MODE)
+
 // The record is the one that the AAPCS and clang lay out. gcc's are read from the code.
-#define BOTH_ENCODINGS                                                            \
-    .word_bytes = 4,                                                              \
-    .machine = {[REG_SP] = ARM_SP,                                                \
-                [REG_FP] = ARM_FP,                                                \
-                [REG_LR] = ARM_LR,                                                \
-                [REG_ALT] = ARM_R7,                                               \
-                [REG_TRAP_PC] = MACHINE_UNKNOWN,                                  \
-                [REG_TRAP_STATUS] = MACHINE_TRAP_STATUS,                          \
-                [REG_TRAP_SP] = MACHINE_TRAP_SP},                                 \
-    .kept_by_calls = 0x0ff0 | 1U << ARM_SP, .record_link = 0, .record_return = 4, \
-    .record_caller_sp = -1, .clean_return = clean_return, .leave_trap = leave_trap
+#define BOTH_ENCODINGS                                                                         \
+    .word_bytes = 4, .general_count = 16,                                                      \
+    .machine = {[REG_SP] = ARM_SP,                                                             \
+                [REG_FP] = ARM_FP,                                                             \
+                [REG_LR] = ARM_LR,                                                             \
+                [REG_ALT] = ARM_R7,                                                            \
+                [REG_TRAP_PC] = MACHINE_UNKNOWN,                                               \
+                [REG_TRAP_STATUS] = MACHINE_TRAP_STATUS,                                       \
+                [REG_TRAP_SP] = MACHINE_TRAP_SP},                                              \
+    .kept_by_calls = KEPT_BY_CALLS, .banking = &banking, .interworks = true, .record_link = 0, \
+    .record_return = 4, .record_caller_sp = -1, .clean_return = clean_return,                  \
+    .leave_trap = leave_trap
 
 const IsaInfo isa_arm = {
-    BOTH_ENCODINGS,
-    .alignment = 4,
-    .record_register = REG_FP,
-    .decode = arm_decode,
-    .skip_conditional = arm_skip_conditional,
+    BOTH_ENCODINGS,       .other_isa = ISA_THUMB,
+    .alignment = 4,       .record_register = REG_FP,
+    .decode = arm_decode, .skip_conditional = arm_skip_conditional,
 };
 
 const IsaInfo isa_thumb = {
-    BOTH_ENCODINGS,
-    .alignment = 2,
-    .record_register = REG_ALT,
-    .decode = thumb_decode,
-    .skip_conditional = thumb_skip_conditional,
+    BOTH_ENCODINGS,         .other_isa = ISA_ARM,
+    .alignment = 2,         .record_register = REG_ALT,
+    .decode = thumb_decode, .skip_conditional = thumb_skip_conditional,
 };

@@ -72,10 +72,14 @@ void arm_coprocessor(Instruction *out, uint32_t code);
 void arm_vector_transfer(Instruction *out, uint32_t code);
 
 void arm_hint(Instruction *out, unsigned number);
-void arm_change_state(Instruction *out, bool enables, bool changes_mode);
+// `mode` is 0 if that stays.
+void arm_change_state(Instruction *out, bool enables, unsigned mode);
+void arm_load_literal(Instruction *out, unsigned value, uint64_t address);
+void arm_move_top(Instruction *out, unsigned value, unsigned half);
 void arm_write_status(Instruction *out, bool saved, unsigned source);
 
-// Makes a write to the pc a return from a trap. Unless `keeps_bank`, sp and lr are lost: the
-// interrupted mode has its own.
-void arm_return_from_trap(Instruction *out, bool keeps_bank);
+// Makes a write to the pc a return from a trap.
+void arm_return_from_trap(Instruction *out);
+// srs, which saves lr and the status on the stack of `mode`, and rfe.
+void arm_save_to_stack(Instruction *out, unsigned mode, int offset, int write_back);
 void arm_return_from_stack(Instruction *out, unsigned base, int offset, int write_back);

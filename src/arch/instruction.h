@@ -4,7 +4,7 @@
 #include "base/sample.h"
 
 #define INSTRUCTION_MAX_BYTES 16
-#define INSTRUCTION_MAX_EFFECTS 20
+#define INSTRUCTION_MAX_EFFECTS 22
 
 // Machine registers 0 to 31 are the encoding's own general registers.
 enum {
@@ -25,6 +25,10 @@ typedef enum {
     EFFECT_STORE,    // memory[base + offset] = value
     EFFECT_ADD,      // value = base + the register numbered `offset`
     EFFECT_SUBTRACT, // value = base - the register numbered `offset`
+    EFFECT_LITERAL,  // value = the constant that lies among the code, at the address `offset`
+    EFFECT_SHIFT,    // value = base << offset
+    EFFECT_INSERT,   // `offset` replaces 16 bits of value, from bit number `bytes` up
+    EFFECT_MODE,     // the CPU enters the mode `offset`, which has registers of its own
 } EffectKind;
 
 typedef struct {
@@ -50,9 +54,14 @@ typedef enum {
 typedef struct {
     uint8_t length;
     Flow flow;
-    bool conditional; // it may do nothing and go on to the next instruction
-    bool unmasks;     // it may let interrupts in
+    bool conditional;    // it may do nothing and go on to the next instruction
+    bool unmasks;        // it may let interrupts in
+    bool switches_space; // it loads another page table
+    bool compares;       // two registers, for the branch that follows
+    uint8_t compared[2];
+    bool loads_high_floats; // s16 to s31, which a Cortex-M leaves to its kernel to switch
     bool has_target;
+    bool switches_isa; // the target is in another encoding
     uint64_t target;
     unsigned effect_count; // a call has none: the callee undoes them
     Effect effects[INSTRUCTION_MAX_EFFECTS];
@@ -85,6 +94,13 @@ static inline void instruction_store(Instruction *instruction, unsigned value, u
                                      int64_t offset, unsigned bytes)
 {
     instruction_add(instruction, (Effect){EFFECT_STORE, value, base, bytes, offset});
+}
+
+static inline void instruction_compare(Instruction *instruction, unsigned left, unsigned right)
+{
+    instruction->compares = true;
+    instruction->compared[0] = left;
+    instruction->compared[1] = right;
 }
 
 static inline void instruction_go(Instruction *instruction, Flow flow, uint64_t target)

@@ -52,19 +52,28 @@ bool isa_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address,
     return isa_info(isa)->decode(isa, code, size, address, instruction);
 }
 
-bool isa_preceded_by(Isa isa, Memory *code, uint64_t address, Flow flow)
+bool isa_decode_at(Isa isa, Memory *code, uint64_t address, Instruction *instruction)
+{
+    uint8_t bytes[INSTRUCTION_MAX_BYTES];
+    size_t size = memory_read(code, address, bytes, sizeof bytes);
+    return isa_decode(isa, bytes, size, address, instruction);
+}
+
+bool isa_decode_before(Isa isa, Memory *code, uint64_t address, Flow flow, Instruction *instruction)
 {
     unsigned step = isa_info(isa)->alignment;
-    if (address % step)
-        return false;
-    for (unsigned length = step; length <= LOOK_BEHIND; length += step) {
+    for (unsigned length = LOOK_BEHIND; length >= step && address % step == 0; length -= step) {
         uint8_t bytes[LOOK_BEHIND];
-        Instruction instruction;
-        if (memory_read(code, address - length, bytes, length) != length)
-            return false;
-        if (isa_decode(isa, bytes, length, address - length, &instruction) &&
-            instruction.length == length && instruction.flow == flow)
+        if (memory_read(code, address - length, bytes, length) == length &&
+            isa_decode(isa, bytes, length, address - length, instruction) &&
+            instruction->length == length && instruction->flow == flow)
             return true;
     }
     return false;
+}
+
+bool isa_preceded_by(Isa isa, Memory *code, uint64_t address, Flow flow)
+{
+    Instruction instruction;
+    return isa_decode_before(isa, code, address, flow, &instruction);
 }

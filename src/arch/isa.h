@@ -14,12 +14,29 @@ typedef struct {
     uint64_t callee;   // the pc that it is returned to from
 } Resumption;
 
+// For a CPU whose modes each have a stack pointer and a link register of their own. A bank is two
+// consecutive machine registers that hold those while another mode runs.
+typedef struct {
+    uint8_t mode;                       // the machine register that holds the current mode
+    uint8_t left_bank;                  // stands for the bank of the mode in which some code began
+    uint32_t mode_bits;                 // of a trap's saved status
+    unsigned (*bank_of)(uint64_t mode); // MACHINE_UNKNOWN if it is not followed
+} Banking;
+
+// Where traps enter, given CpuState.vector.
+typedef struct {
+    uint64_t first;
+    unsigned count;
+    unsigned stride;
+} TrapEntries;
+
 typedef struct {
     unsigned word_bytes;
     unsigned alignment; // of instructions
     bool calls_push;    // the return address, rather than leave it in REG_LR
     // The machine register of each Register that has a role, or MACHINE_UNKNOWN.
     uint8_t machine[REG_GENERAL];
+    unsigned general_count; // of the registers that instructions name
     uint32_t kept_by_calls; // a bit per general register
 
     // The usual frame record, relative to the register that points at it.
@@ -36,8 +53,13 @@ typedef struct {
     uint64_t (*skip_conditional)(Memory *code, uint64_t address);
     // Turns a saved return address into an address and an encoding. May be NULL.
     void (*clean_return)(Resumption *resumption);
-    // Applies the status that a trap saved.
-    void (*leave_trap)(uint64_t status, Resumption *resumption);
+    // Applies the status that a trap saved. False if no trap saves such a status.
+    bool (*leave_trap)(uint64_t status, Resumption *resumption);
+    // NULL unless a trap leaves the pc and status in registers, and the others as they were.
+    TrapEntries (*trap_entries)(uint64_t vector);
+    const Banking *banking; // may be NULL
+    bool interworks;        // it calls, and is called by, code in the encoding `other_isa`
+    Isa other_isa;
 } IsaInfo;
 
 const IsaInfo *isa_info(Isa isa);
@@ -51,6 +73,13 @@ unsigned isa_machine_register(const IsaInfo *info, Register reg);
 // Clears `instruction` first.
 bool isa_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address,
                 Instruction *instruction);
+
+// Decodes the instruction at `address` in `code`.
+bool isa_decode_at(Isa isa, Memory *code, uint64_t address, Instruction *instruction);
+
+// Finds an instruction with this flow that ends just before `address`, the longest if several do.
+bool isa_decode_before(Isa isa, Memory *code, uint64_t address, Flow flow,
+                       Instruction *instruction);
 
 // Whether an instruction with this flow ends just before `address`.
 bool isa_preceded_by(Isa isa, Memory *code, uint64_t address, Flow flow);

@@ -77,6 +77,8 @@ enum {
 #define PRIVILEGE_VIRTUAL 4U
 #define STATUS_SIE (1U << 1)
 #define STATUS_MIE (1U << 3)
+// A reserved bit, set here for a rule that reaches no mret or sret to tell which field counts.
+#define STATUS_OF_MACHINE_MODE (1U << 4)
 #define STATUS_SPP (1U << 8)
 #define STATUS_MPP (3U << 11)
 #define SATP_MODE_SV39 8
@@ -126,6 +128,7 @@ static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, C
     cpu_state_take_general(state, raw, RAW_GENERAL, GENERAL_REGISTERS);
     cpu_state_take(state, REG_TRAP_PC, raw, machine ? RAW_MEPC : RAW_SEPC);
     cpu_state_take(state, REG_TRAP_STATUS, raw, RAW_MSTATUS);
+    state->registers[REG_TRAP_STATUS] |= machine ? STATUS_OF_MACHINE_MODE : 0;
     cpu_state_take(state, REG_TRAP_SP, raw, machine ? RAW_MSCRATCH : RAW_SSCRATCH);
     return raw_registers_has(raw, RAW_PC);
 }
@@ -168,20 +171,29 @@ static void infer_privilege(const RawRegisters *raw, Memory *physical, CpuState 
         interpret_in_mode(raw, state->isa, MODE_USER, state);
 }
 
-#define RISCV_ARCH(bits)                                                                  \
-    {                                                                                     \
-        .name = "riscv" #bits, .gdb_name = "riscv:rv" #bits, .elf_machines = {EM_RISCV},  \
-        .word_bytes = (bits) / 8, .registers = registers, .register_count = RAW_COUNT,    \
-        .halt_codes = {WFI}, .interpret = interpret_##bits, .translate = riscv_translate, \
-        .infer_privilege = infer_privilege,                                               \
+#define RISCV_ARCH(bits)                                                                 \
+    {                                                                                    \
+        .name = "riscv" #bits, .gdb_name = "riscv:rv" #bits, .elf_machines = {EM_RISCV}, \
+        .word_bytes = (bits) / 8, .isa = ISA_RV##bits, .registers = registers,           \
+        .register_count = RAW_COUNT, .halt_codes = {WFI}, .interpret = interpret_##bits, \
+        .translate = riscv_translate, .infer_privilege = infer_privilege,                \
     }
 
 const Arch arch_riscv32 = RISCV_ARCH(32);
 const Arch arch_riscv64 = RISCV_ARCH(64);
 
-static void leave_trap(uint64_t status, Resumption *resumption)
+static bool leave_trap(uint64_t status, Resumption *resumption)
 {
-    resumption->user = !(status & (status & RISCV_STATUS_FOR_MRET ? STATUS_MPP : STATUS_SPP));
+    resumption->user =
+        !(status &
+          (status & (RISCV_STATUS_FOR_MRET | STATUS_OF_MACHINE_MODE) ? STATUS_MPP : STATUS_SPP));
+    return true;
+}
+
+// In the vectored mode each interrupt has an entry of one instruction.
+static TrapEntries trap_entries(uint64_t vector)
+{
+    return (TrapEntries){vector & ~UINT64_C(3), vector & 1 ? 32 : 1, 4};
 }
 
 // sp, gp, tp, and s0 to s11.
@@ -190,13 +202,13 @@ static void leave_trap(uint64_t status, Resumption *resumption)
 // The frame pointer holds the caller's stack pointer, and the record lies just below it.
 #define RISCV_ISA(word)                                                                        \
     {                                                                                          \
-        .word_bytes = (word), .alignment = 2,                                                  \
+        .word_bytes = (word), .alignment = 2, .general_count = 32,                             \
         .machine = {RISCV_SP,       RISCV_FP,        RISCV_RA,                                 \
                     RISCV_T0,       MACHINE_TRAP_PC, MACHINE_TRAP_STATUS,                      \
                     MACHINE_TRAP_SP},                                                          \
         .kept_by_calls = KEPT_BY_CALLS, .record_register = REG_FP, .record_link = -2 * (word), \
         .record_return = -(word), .record_caller_sp = 0, .decode = riscv_decode,               \
-        .leave_trap = leave_trap,                                                              \
+        .leave_trap = leave_trap, .trap_entries = trap_entries,                                \
     }
 
 const IsaInfo isa_rv32 = RISCV_ISA(4);

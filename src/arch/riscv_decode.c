@@ -41,6 +41,7 @@ enum {
     CSR_SIE = 0x104,
     CSR_SSCRATCH = 0x140,
     CSR_SEPC = 0x141,
+    CSR_SATP = 0x180,
     CSR_MSTATUS = 0x300,
     CSR_MIE = 0x304,
     CSR_MSCRATCH = 0x340,
@@ -191,6 +192,7 @@ static void decode_csr(const Decoder *decoder)
     else if (operation == WRITE || (has_operand && csr != MACHINE_TRAP_STATUS))
         instruction_clobber(out, csr);
     instruction_set(out, register_at(decoder, 7), MACHINE_SCRATCH, 0);
+    out->switches_space = number == CSR_SATP && operation == WRITE;
     out->unmasks = has_operand && operation != CLEAR &&
                    (csr == MACHINE_TRAP_STATUS || number == CSR_SIE || number == CSR_MIE);
 }
@@ -245,6 +247,8 @@ static void decode_arithmetic(const Decoder *decoder)
     // addiw completes the constant that sizes a large frame.
     if (adds && (opcode == OP_IMMEDIATE || opcode == OP_IMMEDIATE_32))
         instruction_set(out, result, left, instruction_sign_extend(bits(decoder, 31, 20), 12));
+    else if (opcode == OP_IMMEDIATE && bits(decoder, 14, 12) == 1 && bits(decoder, 31, 26) == 0)
+        instruction_add(out, (Effect){EFFECT_SHIFT, result, left, 0, bits(decoder, 25, 20)});
     else if (adds && opcode == OP_REGISTER && bits(decoder, 31, 25) == 0)
         add(out, result, left, right);
     else if (adds && opcode == OP_REGISTER && bits(decoder, 31, 25) == 0x20)
@@ -274,6 +278,7 @@ static void decode_full(const Decoder *d)
         decode_auipc(d);
         break;
     case OP_BRANCH:
+        instruction_compare(d->out, base, register_at(d, 20));
         branch(d, instruction_sign_extend(part(d, 31, 31, 12) | part(d, 30, 25, 5) |
                                               part(d, 11, 8, 1) | part(d, 7, 7, 11),
                                           13));
@@ -408,7 +413,8 @@ static void decode_quadrant_2(const Decoder *d)
     unsigned result = register_at(d, 7);
     switch (bits(d, 15, 13)) {
     case 0: // c.slli
-        instruction_clobber(d->out, result);
+        instruction_add(
+            d->out, (Effect){EFFECT_SHIFT, result, result, 0, part(d, 12, 12, 5) | bits(d, 6, 2)});
         break;
     case 2: // c.lwsp
         load(d, result, RISCV_SP, part(d, 12, 12, 5) | part(d, 6, 4, 2) | part(d, 3, 2, 6), 4);

@@ -13,6 +13,12 @@ enum {
     OP_SUB = 13
 };
 
+// The M profile's two stack pointers, as mrs and msr name them.
+enum {
+    SPECIAL_MSP = 8,
+    SPECIAL_PSP
+};
+
 static bool starts_wide(uint16_t half)
 {
     return half >= 0xe800;
@@ -21,6 +27,11 @@ static bool starts_wide(uint16_t half)
 static bool is_it(uint16_t half)
 {
     return half >> 8 == 0xbf && (half & 15);
+}
+
+static uint64_t literal_base(uint64_t address)
+{
+    return (address + 4) & ~UINT64_C(3);
 }
 
 static void narrow_arithmetic(Instruction *out, uint32_t code)
@@ -34,6 +45,8 @@ static void narrow_arithmetic(Instruction *out, uint32_t code)
     unsigned op = code >> 11;
     if (code >> 6 == 0)
         arm_set(out, low, base, 0);
+    else if (op == 0)
+        instruction_add(out, (Effect){EFFECT_SHIFT, low, base, 0, arm_field(code, 6, 5)});
     else if (op < 3)
         arm_clobber(out, low);
     else if (op == 3 && arm_bit(code, 10))
@@ -100,7 +113,7 @@ static void narrow_miscellaneous(Instruction *out, uint32_t code, uint64_t addre
     } else if (op == 12 || op == 13) {
         narrow_multiple(out, true, false, ARM_SP, list | (op & 1) << ARM_PC);
     } else if (op == 6) {
-        arm_change_state(out, list >> 4 == 6, false);
+        arm_change_state(out, list >> 4 == 6, 0);
     } else if (op == 14) { // bkpt
         out->flow = FLOW_STOP;
     } else if (is_it(code)) {
@@ -134,7 +147,7 @@ static void narrow(Instruction *out, uint32_t code, uint64_t address)
     else if (code < 0x4800)
         narrow_registers(out, code);
     else if (code < 0x5000)
-        arm_clobber(out, high);
+        arm_load_literal(out, high, literal_base(address) + UINT64_C(4) * byte);
     else if (code < 0xa000)
         narrow_transfer(out, code);
     else if (code < 0xb000)
@@ -156,8 +169,8 @@ static void multiple(Instruction *out, uint32_t code)
     else if (arm_bit(code, 20))
         arm_return_from_stack(out, arm_field(code, 16, 4), adds ? 0 : -8,
                               arm_bit(code, 21) ? step : 0);
-    else // srs, perhaps to this mode's stack
-        arm_clobber(out, ARM_SP);
+    else
+        arm_save_to_stack(out, arm_field(code, 0, 5), adds ? 0 : -8, arm_bit(code, 21) ? step : 0);
 }
 
 static void pair_or_exclusive(Instruction *out, uint32_t code)
@@ -184,7 +197,7 @@ static void pair_or_exclusive(Instruction *out, uint32_t code)
     }
 }
 
-static void single(Instruction *out, uint32_t code)
+static void single(Instruction *out, uint32_t code, uint64_t address)
 {
     unsigned base = arm_field(code, 16, 4);
     bool long_offset = arm_bit(code, 23) || base == ARM_PC;
@@ -200,7 +213,12 @@ static void single(Instruction *out, uint32_t code)
         .before = !indexed || arm_bit(code, 10),
         .writes_back = indexed && arm_bit(code, 8),
     };
-    arm_transfer(out, transfer);
+    if (base == ARM_PC && transfer.loads && transfer.bytes == 4)
+        arm_load_literal(out, transfer.value,
+                         literal_base(address) +
+                             (arm_bit(code, 23) ? transfer.offset : -transfer.offset));
+    else
+        arm_transfer(out, transfer);
 }
 
 static unsigned twelve_bits(uint32_t code)
@@ -250,6 +268,8 @@ static void plain_immediate(Instruction *out, uint32_t code)
         arm_set(out, value, base, op == 0 ? amount : -amount);
     else if (op == 4)
         arm_set(out, value, MACHINE_ZERO, base << 12 | amount);
+    else if (op == 12)
+        arm_move_top(out, value, base << 12 | amount);
     else
         arm_clobber(out, value);
 }
@@ -259,17 +279,24 @@ static void control(Instruction *out, uint32_t code)
     unsigned op = arm_field(code, 20, 7);
     unsigned base = arm_field(code, 16, 4);
     bool banked = arm_bit(code, 5);
-    if ((op == 0x38 || op == 0x39) && !banked) {
+    bool names_psp = arm_field(code, 0, 8) == SPECIAL_PSP;
+    if (op == 0x38 && names_psp) {
+        arm_set(out, MACHINE_TRAP_SP, base, 0);
+    } else if (op == 0x38 && arm_field(code, 0, 8) == SPECIAL_MSP) {
+        arm_set(out, ARM_SP, base, 0);
+    } else if (op == 0x3e && names_psp) {
+        instruction_set(out, arm_field(code, 8, 4), MACHINE_TRAP_SP, 0);
+    } else if ((op == 0x38 || op == 0x39) && !banked) {
         arm_write_status(out, op & 1, base);
     } else if (op == 0x3a && arm_field(code, 8, 3) == 0) {
         arm_hint(out, arm_field(code, 0, 8));
     } else if (op == 0x3a) {
-        arm_change_state(out, arm_field(code, 9, 2) == 2, arm_bit(code, 8));
+        arm_change_state(out, arm_field(code, 9, 2) == 2, arm_field(code, 0, 5));
     } else if (op == 0x3c) { // bxj
         arm_set(out, ARM_PC, base, 0);
     } else if (op == 0x3d) { // subs pc, lr
         arm_set(out, ARM_PC, ARM_LR, -(int64_t)arm_field(code, 0, 8));
-        arm_return_from_trap(out, false);
+        arm_return_from_trap(out);
     } else if (op == 0x3e || op == 0x3f) {
         instruction_set(out, arm_field(code, 8, 4),
                         op == 0x3f && !banked ? MACHINE_TRAP_STATUS : MACHINE_UNKNOWN, 0);
@@ -287,7 +314,8 @@ static void branch_or_control(Instruction *out, uint32_t code, uint64_t address)
     if (code & 0x5000) {
         unsigned bits = sign << 24 | (unsigned)(j1 == sign) << 23 | (unsigned)(j2 == sign) << 22 |
                         arm_field(code, 16, 10) << 12 | low;
-        uint64_t from = arm_bit(code, 12) ? address + 4 : (address + 4) & ~UINT64_C(3);
+        uint64_t from = arm_bit(code, 12) ? address + 4 : literal_base(address);
+        out->switches_isa = !arm_bit(code, 12);
         arm_branch(out, arm_bit(code, 14) ? FLOW_CALL : FLOW_JUMP,
                    from + (uint64_t)instruction_sign_extend(bits, 25));
     } else if (arm_field(code, 22, 4) < ARM_ALWAYS) {
@@ -319,7 +347,7 @@ static void wide(Instruction *out, uint32_t code, uint64_t address)
     } else if (top == 0xf9 && !arm_bit(code, 20)) {
         arm_vector_transfer(out, code);
     } else if (top <= 0xf9) {
-        single(out, code);
+        single(out, code, address);
     } else {
         instruction_clobber(out, arm_field(code, 8, 4));
         if (top == 0xfb && arm_bit(code, 23)) // a long multiply

@@ -62,6 +62,7 @@ static const RegisterName registers[RAW_COUNT] = {
 #define FLAGS_VM86 (1U << 17)
 #define SEGMENT_64_BIT (1U << 21)
 #define SEGMENT_32_BIT (1U << 22)
+#define MAX_CODE_SELECTOR 0x1000
 #define CR3_ADDRESS UINT64_C(0x000fffffffffffe0)
 
 static bool has_real_segments(const uint64_t *raw)
@@ -132,6 +133,7 @@ const Arch arch_x86_64 = {
     .gdb_name = "i386:x86-64",
     .elf_machines = {EM_X86_64, EM_386},
     .word_bytes = 8,
+    .isa = ISA_X86_64,
     .registers = registers,
     .register_count = RAW_COUNT,
     .halt_codes = {0xf4, 0xc9010f},
@@ -144,6 +146,7 @@ const Arch arch_i386 = {
     .gdb_name = "i386",
     .elf_machines = {EM_386},
     .word_bytes = 4,
+    .isa = ISA_X86_32,
     .registers = registers,
     .register_count = RAW_COUNT,
     .halt_codes = {0xf4, 0xc9010f},
@@ -151,22 +154,24 @@ const Arch arch_i386 = {
     .translate = x86_translate,
 };
 
-static void leave_real_mode_trap(uint64_t selector, Resumption *resumption)
+static bool leave_real_mode_trap(uint64_t selector, Resumption *resumption)
 {
     resumption->code_base = selector << 4;
+    return true;
 }
 
-static void leave_trap(uint64_t selector, Resumption *resumption)
+static bool leave_trap(uint64_t selector, Resumption *resumption)
 {
     resumption->user = (selector & 3) == 3;
     resumption->uses_trap_sp = resumption->user && resumption->isa == ISA_X86_32;
+    return selector != 0 && selector < MAX_CODE_SELECTOR;
 }
 
 #define X86_ISA(word, alt, trap_pc, kept, leave)                                            \
     {                                                                                       \
-        .word_bytes = (word), .alignment = 1, .calls_push = true,                           \
-        .machine = {X86_SP,  X86_BP,          MACHINE_UNKNOWN, alt,                         \
-                    trap_pc, MACHINE_UNKNOWN, MACHINE_UNKNOWN},                             \
+        .word_bytes = (word), .alignment = 1, .general_count = (word) == 8 ? 16 : 8,        \
+        .calls_push = true, .machine = {X86_SP,  X86_BP,          MACHINE_UNKNOWN, alt,     \
+                                        trap_pc, MACHINE_UNKNOWN, MACHINE_UNKNOWN},         \
         .kept_by_calls = 1U << X86_SP | 1U << X86_BP | 1U << X86_BX | (kept),               \
         .record_register = REG_FP, .record_return = (word), .record_caller_sp = 2 * (word), \
         .decode = x86_decode, .leave_trap = (leave),                                        \

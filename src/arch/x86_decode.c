@@ -144,9 +144,18 @@ static bool decode_word_arithmetic(Decoding *d)
 {
     const X86Encoding *at = &d->at;
     unsigned operation = at->reg & 7;
+    if ((at->opcode & 0xfd) == 0x31 && !at->in_memory && at->reg == at->rm &&
+        at->operand_bytes >= 4) { // xor with itself
+        instruction_set(d->out, at->reg, MACHINE_ZERO, 0);
+        return true;
+    }
     if (at->operand_bytes < d->word)
         return false;
-    if (at->opcode == 0x89 && at->in_memory)
+    if ((at->opcode & 0xfd) == 0x39 && !at->in_memory)
+        instruction_compare(d->out, at->reg, at->rm);
+    else if (at->opcode == 0xc7 && operation == 0 && !at->in_memory)
+        instruction_set(d->out, at->rm, MACHINE_ZERO, at->immediate);
+    else if (at->opcode == 0x89 && at->in_memory)
         instruction_store(d->out, at->reg, at->rm, at->displacement, at->operand_bytes);
     else if (at->opcode == 0x89)
         instruction_set(d->out, at->rm, at->reg, 0);
@@ -196,6 +205,10 @@ static bool decode_row(Decoding *d)
         pop(d, reg);
     } else if ((opcode & 0xf0) == 0x70 || (opcode & 0xfc) == 0xe0) {
         jump(d, true);
+    } else if ((opcode & 0xf8) == 0xb8 && d->at.operand_bytes >= (d->word < 4 ? d->word : 4)) {
+        int64_t value = d->at.immediate;
+        instruction_set(d->out, reg, MACHINE_ZERO,
+                        d->at.operand_bytes < d->word ? (uint32_t)value : value);
     } else if ((opcode & 0xf0) == 0x40 || (opcode & 0xf8) == 0xb8) {
         instruction_clobber(d->out, reg);
     } else if ((opcode & 0xf8) == 0xb0) {

@@ -14,7 +14,8 @@ enum {
     X86_BP,
     X86_SI,
     X86_DI,
-    X86_R10 = 10
+    X86_R10 = 10,
+    X86_R13 = 13
 };
 
 typedef struct {

@@ -353,6 +353,14 @@ const uint8_t *image_code(Image *image, uint64_t address, size_t *size)
     return range->bytes + (address - range->address);
 }
 
+const uint8_t *image_next_code(Image *image, uint64_t *address, size_t *size)
+{
+    const CodeRange *range = code_map_next(&image->code, *address);
+    if (range)
+        *address = MAX(*address, range->address);
+    return image_code(image, *address, size);
+}
+
 const uint8_t *image_section(Image *image, const char *name, uint64_t *address, size_t *size)
 {
     ElfFile *files[] = {image->file, image->partner, image->mini};

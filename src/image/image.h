@@ -31,6 +31,9 @@ void image_prepare_names(Image *image, const uint64_t *addresses, size_t count);
 // They live as long as the image.
 const uint8_t *image_code(Image *image, uint64_t address, size_t *size);
 
+// Likewise, for the first such bytes at or above *address, which is moved up to them.
+const uint8_t *image_next_code(Image *image, uint64_t *address, size_t *size);
+
 // A section's contents, decompressed, from the file or its debug partner; NULL if there is none.
 // They live as long as the image.
 const uint8_t *image_section(Image *image, const char *name, uint64_t *address, size_t *size);

@@ -28,7 +28,7 @@ static bool is_arm(Isa isa)
 static bool decode_at(const Sighting *sighting, uint64_t address, Instruction *instruction)
 {
     const ScanRequest request = {sighting->frames[0].isa, &sighting->code->memory};
-    return scan_decode(&request, address, instruction);
+    return isa_decode_at(request.isa, request.code, address, instruction);
 }
 
 static bool follows(const Sighting *sighting, Flow flow)

@@ -27,25 +27,35 @@ static bool read_copy(Memory *memory, uint64_t address, void *buffer, size_t siz
 }
 
 static bool finish_walk(const Capture *capture, const uint8_t *rest, size_t size,
-                        Collector *collector, Stack *stack)
+                        const PagedMemory *now, Collector *collector, Stack *stack)
 {
-    Walk walk;
-    if (size < sizeof walk)
+    PendingWalk pending;
+    if (size < sizeof pending)
         return false;
-    memcpy(&walk, rest, sizeof walk);
-    if (walk.depth != stack->depth || walk.stack_count - 1 >= WALK_MAX_STACKS)
+    memcpy(&pending, rest, sizeof pending);
+    Walk *walk = &pending.walk;
+    if (walk->depth != capture->depth || walk->stack_count - 1 >= WALK_MAX_STACKS ||
+        (walk->depth == 0 && (walk->failed || (walk->point.flags & FRAME_RETURN))))
         return false;
-    walk.max_depth = MIN(walk.max_depth, WALK_MAX_DEPTH);
-    CopiedStack copy = {{read_copy}, rest + sizeof walk, size - sizeof walk};
+    walk->max_depth = MIN(walk->max_depth, WALK_MAX_DEPTH);
+    CopiedStack copy = {{read_copy}, rest + sizeof pending, size - sizeof pending};
+    PagedMemory interrupted;
+    stack->trap = pending.trap.stack ? &pending.trap : NULL;
+    if (stack->trap && now)
+        stack->trap_code = paged_memory_init(&interrupted, now->arch, &pending.trap.interrupted.mmu,
+                                             now->physical);
     // A vCPU that halted long ago has left its stack alone.
     bool live = capture->kind == CAPTURE_EARLIER_HALT && stack->code;
-    collector_finish_walk(collector, stack, &walk, live ? stack->code : &copy.memory);
+    collector_finish_walk(collector, stack, walk, live ? stack->code : &copy.memory);
+    stack->trap = NULL;
+    stack->trap_code = NULL;
     Atlas *atlas = collector_atlas(collector)->data;
-    stack_links_learn(&atlas->links, &walk);
+    stack_links_learn(&atlas->links, walk);
     return true;
 }
 
-bool capture_to_stack(const Capture *capture, size_t size, Collector *collector, Stack *stack)
+bool capture_to_stack(const Capture *capture, size_t size, PagedMemory *now, Collector *collector,
+                      Stack *stack)
 {
     size_t frame_bytes = capture->depth * sizeof(Frame);
     if (capture->depth > WALK_MAX_DEPTH || size - sizeof *capture < frame_bytes ||
@@ -53,11 +63,13 @@ bool capture_to_stack(const Capture *capture, size_t size, Collector *collector,
         return false;
     const uint8_t *frames = (const uint8_t *)(capture + 1);
     stack->state = capture->state;
+    stack->code = now ? &now->memory : NULL;
     stack->depth = capture->depth;
     stack->end = capture->end;
     memcpy(stack->frames, frames, frame_bytes);
-    if (!capture->finished && !finish_walk(capture, frames + frame_bytes,
-                                           size - sizeof *capture - frame_bytes, collector, stack))
+    bool ended = collector_check_calls(collector, stack) || capture->finished;
+    if (!ended && !finish_walk(capture, frames + frame_bytes, size - sizeof *capture - frame_bytes,
+                               now, collector, stack))
         return false;
     collector_rewind(collector, stack, &capture->previous, capture->shift);
     return stack->depth > 0;

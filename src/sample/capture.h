@@ -1,9 +1,11 @@
 // Turns what the plugin wrote at one moment into a stack.
 #pragma once
 
+#include "memory/paged.h"
 #include "sample/channel.h"
 #include "sample/collector.h"
 
-// `size` is that of the whole record. `stack->code` must be set, and
-// `stack->frames` is filled. False if the record makes no sense.
-bool capture_to_stack(const Capture *capture, size_t size, Collector *collector, Stack *stack);
+// `size` is that of the whole record. `now` is the vCPU's memory as it is by now, or NULL.
+// `stack->frames` must be set, and is filled. False if the record makes no sense.
+bool capture_to_stack(const Capture *capture, size_t size, PagedMemory *now, Collector *collector,
+                      Stack *stack);

@@ -59,8 +59,8 @@ typedef enum {
     CAPTURE_EARLIER_HALT, // from before qprof came; it has a Walk to run, and no pieces
 } CaptureKind;
 
-// Followed by `depth` Frames. If the walk met an address without a rule, the Walk follows, and then
-// pieces of the stack, each a StackPiece and its bytes.
+// Followed by `depth` Frames. If the walk met an address without a rule, a PendingWalk follows, and
+// then pieces of the stack, each a StackPiece and its bytes.
 typedef struct {
     int64_t time_ns;
     int64_t lost_until_ns; // the captures for ticks up to then did not fit
@@ -74,15 +74,19 @@ typedef struct {
 } Capture;
 
 typedef struct {
+    Walk walk;
+    TrapRecord
+        trap; // the one that it has crossed or may come to; its `stack` is 0 if there is none
+} PendingWalk;
+
+typedef struct {
     uint64_t address;
     uint64_t size;
 } StackPiece;
 
-#define CAPTURE_MAX_PIECES 4
-#define CAPTURE_PIECE_BYTES (UINT64_C(24) * 1024)
-#define CAPTURE_MAX_BYTES                                              \
-    (sizeof(Capture) + WALK_MAX_DEPTH * sizeof(Frame) + sizeof(Walk) + \
-     CAPTURE_MAX_PIECES * (sizeof(StackPiece) + CAPTURE_PIECE_BYTES))
+#define CAPTURE_STACK_BYTES (UINT64_C(128) * 1024) // of all pieces
+#define CAPTURE_MAX_BYTES \
+    (sizeof(Capture) + WALK_MAX_DEPTH * sizeof(Frame) + sizeof(PendingWalk) + CAPTURE_STACK_BYTES)
 
 typedef struct {
     // Set by qprof.

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "sample/accounting.h"
 #include "unwind/code_view.h"
+#include "unwind/cortex_m_trap.h"
+#include "unwind/freed_page.h"
 #include "unwind/page_cache.h"
 
 // Each check of a page may cost a round trip to QEMU.
@@ -25,6 +27,7 @@ struct Collector {
     Atlas *atlas;
     ImageSet *images;
     Rulebook *rules;
+    CallCheck *calls;
     uint32_t max_depth;
     SampleSink sink;
     int64_t start_ns;
@@ -47,6 +50,8 @@ typedef struct {
     const Stack *stack;
     int64_t now_ns;
     const uint32_t *depth; // of the walk, if there is one
+    bool crossed;          // it is in the context that stack->trap interrupted
+    uint32_t ruled_out;    // the depth at which it last ruled out a caller
 } Lookup;
 
 Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth, GError **error)
@@ -59,6 +64,7 @@ Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth,
     collector->atlas = collector->pages.atlas = shared.data;
     collector->images = images;
     collector->rules = rulebook_new(collector->atlas, images, method);
+    collector->calls = call_check_new(images, collector->atlas);
     collector->max_depth = method == CALL_GRAPH_NONE ? 0 : MIN(max_depth, WALK_MAX_DEPTH);
     collector->cpus = g_array_new(false, true, sizeof(CpuHistory));
     collector->pages.kernel_trust_ns = KERNEL_TRUST_NS;
@@ -74,6 +80,7 @@ bool collector_check_method(Collector *collector, GPtrArray *notes, GError **err
 void collector_free(Collector *collector)
 {
     rulebook_free(collector->rules);
+    call_check_free(collector->calls);
     g_array_unref(collector->cpus);
     shared_memory_clear(&collector->shared);
     g_free(collector);
@@ -83,11 +90,18 @@ void collector_start(Collector *collector, const SampleSink *sink, int64_t start
 {
     collector->sink = *sink;
     collector->start_ns = start_ns;
+    for (guint cpu = 0; cpu < collector->cpus->len; cpu++)
+        g_array_index(collector->cpus, CpuHistory, cpu).latest_ns = 0;
 }
 
 ImageSet *collector_images(const Collector *collector)
 {
     return collector->images;
+}
+
+CallCheck *collector_call_check(const Collector *collector)
+{
+    return collector->calls;
 }
 
 const SharedMemory *collector_atlas(const Collector *collector)
@@ -124,6 +138,12 @@ static CpuHistory *history_of(Collector *collector, uint32_t cpu)
     return &g_array_index(collector->cpus, CpuHistory, cpu);
 }
 
+static void refresh(Collector *collector)
+{
+    rulebook_refresh(collector->rules);
+    call_check_refresh(collector->calls);
+}
+
 // The page, once the images have had their chance to place it.
 static const CodePage *offered_page(Collector *collector, uint32_t id)
 {
@@ -131,7 +151,7 @@ static const CodePage *offered_page(Collector *collector, uint32_t id)
     if (page && !(collector->page_marks[id] & PAGE_OFFERED)) {
         collector->page_marks[id] |= PAGE_OFFERED;
         image_set_add_page(collector->images, page);
-        rulebook_refresh(collector->rules);
+        refresh(collector);
     }
     return page;
 }
@@ -142,6 +162,11 @@ static void view_code(Collector *collector, const Stack *stack, const Frame *fra
                    stack->code);
 }
 
+static Memory *code_of(const Lookup *lookup)
+{
+    return lookup->crossed ? lookup->stack->trap_code : lookup->stack->code;
+}
+
 static uint32_t find_page(WalkSource *source, const Frame *frame)
 {
     const Lookup *lookup = (const Lookup *)source;
@@ -149,28 +174,74 @@ static uint32_t find_page(WalkSource *source, const Frame *frame)
     const Stack *stack = lookup->stack;
     bool doubted = lookup->depth && *lookup->depth == 1 &&
                    (frame->flags & FRAME_RETURN ? stack->doubt_caller : stack->doubt_interrupted);
-    uint32_t id = page_cache_find(&collector->pages, &stack->state, doubted ? NULL : stack->code,
-                                  frame, lookup->now_ns);
+    uint32_t id = page_cache_find(&collector->pages,
+                                  lookup->crossed ? &stack->trap->interrupted : &stack->state,
+                                  doubted ? NULL : code_of(lookup), frame, lookup->now_ns);
     return !doubted || (collector->page_marks[id] & PAGE_DELIVERED) ? id : 0;
 }
 
-static const Rule *find_rule(WalkSource *source, const Frame *frame)
+static const Rule *find_rule(WalkSource *source, const Frame *frame, RuleRank rank)
 {
     const Lookup *lookup = (const Lookup *)source;
     offered_page(lookup->collector, frame->page);
-    return rulebook_find(lookup->collector->rules, frame, lookup->stack->code);
+    return rulebook_find(lookup->collector->rules, frame, rank, code_of(lookup),
+                         lookup->stack->state.vector);
+}
+
+static uint32_t find_freed_page(WalkSource *source, const Frame *caller, const Frame *callee)
+{
+    Collector *collector = ((const Lookup *)source)->collector;
+    return freed_page_find(collector->atlas, collector->images, caller, callee);
+}
+
+static CallVerdict check_call(WalkSource *source, const Frame *caller, const Frame *callee)
+{
+    Lookup *lookup = (Lookup *)source;
+    Collector *collector = lookup->collector;
+    offered_page(collector, callee->page);
+    offered_page(collector, caller->page);
+    CallVerdict verdict = call_check(collector->calls, code_of(lookup), caller, callee);
+    if (verdict == CALL_LEADS_ELSEWHERE && lookup->depth)
+        lookup->ruled_out = *lookup->depth;
+    return verdict;
+}
+
+static const TrapRecord *find_trap(WalkSource *source, uint64_t stack)
+{
+    const TrapRecord *trap = ((const Lookup *)source)->stack->trap;
+    return trap && trap->stack == stack ? trap : NULL;
+}
+
+static void enter_trap(WalkSource *source, const TrapRecord *trap)
+{
+    ((Lookup *)source)->crossed = true;
+}
+
+static Lookup walk_lookup(Collector *collector, const Stack *stack, Memory *stack_memory)
+{
+    return (Lookup){{.walk = {stack_memory, find_page, find_rule, find_freed_page, check_call,
+                              find_trap, enter_trap}},
+                    collector,
+                    stack,
+                    clock_now_ns()};
 }
 
 void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory)
 {
-    Lookup lookup = {{.walk = {stack_memory, find_page, find_rule}},
-                     collector,
-                     stack,
-                     clock_now_ns(),
-                     &walk->depth};
+    Lookup lookup = walk_lookup(collector, stack, stack_memory);
+    lookup.depth = &walk->depth;
+    lookup.crossed = walk->crossed_record && stack->trap;
     walk_run(walk, &lookup.walk, stack->frames);
     stack->depth = walk->depth;
     stack->end = walk->end;
+    if (stack->may_be_torn && walk->end == STACK_CUT_BAD_CALLER && lookup.ruled_out == walk->depth)
+        stack->end = STACK_CUT_TORN;
+}
+
+bool collector_check_calls(Collector *collector, Stack *stack)
+{
+    Lookup lookup = walk_lookup(collector, stack, NULL);
+    return walk_check_calls(&lookup.walk, stack->frames, &stack->depth, &stack->end);
 }
 
 // The stack's own frames are the better witness: the guest has moved on since.
@@ -190,14 +261,20 @@ static const CodePage *find_page_again(RewindSource *source, Frame *frame)
     return atlas_page(lookup->collector->atlas, frame->page);
 }
 
-static bool follows_call(RewindSource *source, const Frame *frame)
+static bool may_call(RewindSource *source, const Frame *caller, const Frame *callee)
 {
-    return find_rule(&((Lookup *)source)->walk, frame)->flags & RULE_AFTER_CALL;
+    WalkSource *lookup = &((Lookup *)source)->walk;
+    return (find_rule(lookup, caller, RANK_FIRST)->flags & RULE_AFTER_CALL) &&
+           check_call(lookup, caller, callee) <= CALL_UNDECIDED;
 }
 
 void collector_rewind(Collector *collector, Stack *stack, const Block *block, uint64_t shift)
 {
-    Lookup lookup = {{.rewind = {find_page_again, follows_call}}, collector, stack, clock_now_ns()};
+    WalkPoint point = walk_point_of(&stack->state);
+    Lookup lookup = {{.rewind = {find_page_again, may_call, cortex_m_is_running(&point)}},
+                     collector,
+                     stack,
+                     clock_now_ns()};
     stack->depth = rewind_stack(&lookup.rewind, block, shift, stack->frames, stack->depth);
     if (stack->depth > collector->max_depth) {
         stack->depth = MAX(collector->max_depth, 1);
@@ -227,7 +304,7 @@ static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleK
                     const Stack *stack, uint64_t weight)
 {
     // A search of --symbol-dir may have placed a file since the last sample.
-    rulebook_refresh(collector->rules);
+    refresh(collector);
     for (uint32_t i = 0; i < stack->depth; i++) {
         uint32_t id = stack->frames[i].page;
         if (id < ATLAS_MAX_PAGES && (collector->page_marks[id] & PAGE_DELIVERED))
@@ -261,7 +338,9 @@ static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleK
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
                        const Stack *stack)
 {
-    deliver(collector, time_ns, cpu, kind, stack, 1);
+    // A start mark moves the start, while the plugin may still have earlier samples to hand over.
+    if (time_ns >= collector->start_ns)
+        deliver(collector, time_ns, cpu, kind, stack, 1);
 }
 
 void collector_deliver_count(Collector *collector, int64_t time_ns, uint32_t cpu, Frame frame,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/shared_memory.h"
+#include "unwind/call_check.h"
 #include "unwind/rewind.h"
 #include "unwind/rulebook.h"
 #include "unwind/walk.h"
@@ -41,6 +42,7 @@ uint32_t collector_cpu_count(const Collector *collector);
 // The rest is for samplers that begin their walks themselves.
 
 ImageSet *collector_images(const Collector *collector);
+CallCheck *collector_call_check(const Collector *collector);
 
 // The Atlas, and the depth to walk to: 0 for the pc alone.
 const SharedMemory *collector_atlas(const Collector *collector);
@@ -56,9 +58,14 @@ typedef struct {
     // must then lie in code that earlier samples have shown.
     bool doubt_caller;
     bool doubt_interrupted; // likewise, if the first frame is a trap's stub
+    bool may_be_torn;       // a caller that is ruled out then makes it STACK_CUT_TORN
+    const TrapRecord *trap; // one that the walk may come to, or has crossed; may be NULL
+    Memory *trap_code;      // as `code`, for the context that it interrupted
 } Stack;
 
 void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory);
+// For the frames of a walk that ran in the plugin. True if one of them ended the stack.
+bool collector_check_calls(Collector *collector, Stack *stack);
 void collector_rewind(Collector *collector, Stack *stack, const Block *block, uint64_t shift);
 SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *stack);
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,

@@ -31,7 +31,7 @@ Mender *mender_new(Collector *collector)
 {
     Mender *mender = g_new0(Mender, 1);
     mender->collector = collector;
-    mender->check = call_check_new(collector_images(collector));
+    mender->check = collector_call_check(collector);
     mender->precedents = precedents_new(mender->check);
     mender->best.stack.frames = mender->frames[0];
     mender->trial.stack.frames = mender->frames[1];
@@ -41,7 +41,6 @@ Mender *mender_new(Collector *collector)
 void mender_free(Mender *mender)
 {
     precedents_free(mender->precedents);
-    call_check_free(mender->check);
     g_free(mender);
 }
 
@@ -69,10 +68,7 @@ static void check_calls(Mender *mender, Reading *reading)
         CallVerdict verdict =
             enters_user ? CALL_LEADS_ELSEWHERE
                         : call_check(mender->check, stack->code, &frames[i], &frames[i - 1]);
-        // Start-up code may jump to its last function, with the link of an earlier call in place.
-        bool is_root = !enters_user && i + 1 == stack->depth && stack->end == STACK_WHOLE &&
-                       reading->proven_calls >= CONVINCING_CALLS;
-        if (verdict == CALL_LEADS_ELSEWHERE && !is_root) {
+        if (verdict == CALL_LEADS_ELSEWHERE) {
             stack->depth = i;
             stack->end = STACK_CUT_TORN;
         }
@@ -88,7 +84,7 @@ static void read_at(Mender *mender, Reading *reading, const Glimpse *glimpse, ui
     Stack *stack = &reading->stack;
     *stack = (Stack){glimpse->state, glimpse->after, .frames = stack->frames};
     stack->doubt_caller = reading == &mender->trial;
-    stack->doubt_interrupted = true;
+    stack->doubt_interrupted = stack->may_be_torn = true;
     Walk walk;
     walk_begin(&walk, &glimpse->state, collector_max_depth(mender->collector));
     walk.point.pc = point;

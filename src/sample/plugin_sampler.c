@@ -147,9 +147,9 @@ static void take_capture(PluginSampler *plugin, uint32_t index, size_t size)
     PagedMemory paged;
     Stack stack = {.frames = plugin->frames};
     if (plugin->ram)
-        stack.code = paged_memory_init(&paged, plugin->guest->arch, &capture->state.mmu,
-                                       host_ram_fresh(plugin->ram, index));
-    if (!capture_to_stack(capture, size, plugin->collector, &stack))
+        paged_memory_init(&paged, plugin->guest->arch, &capture->state.mmu,
+                          host_ram_fresh(plugin->ram, index));
+    if (!capture_to_stack(capture, size, plugin->ram ? &paged : NULL, plugin->collector, &stack))
         stack.depth = 0;
     SampleKind kind =
         stack.depth ? collector_classify(plugin->collector, index, &stack) : SAMPLE_IDLE;

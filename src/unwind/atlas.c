@@ -54,9 +54,25 @@ uint32_t atlas_add_page(Atlas *atlas, const CodePage *page)
     return append_page(atlas, page);
 }
 
-static uint64_t rule_key(const Frame *frame)
+uint32_t atlas_freed_page(const Atlas *atlas, uint64_t address)
 {
-    return (uint64_t)frame->page << 17 | (uint64_t)frame->isa << 13 |
+    for (unsigned i = 0; i < ATLAS_FREED_PAGES && i < atomic_load(&atlas->freed_count); i++) {
+        const CodePage *page = atlas_page(atlas, atomic_load(&atlas->freed[i]));
+        if (page && page->address == PAGE_START(address))
+            return page->id;
+    }
+    return 0;
+}
+
+// The oldest gives way, and is made again when a walk needs it.
+void atlas_add_freed_page(Atlas *atlas, uint32_t id)
+{
+    atomic_store(&atlas->freed[atomic_fetch_add(&atlas->freed_count, 1) % ATLAS_FREED_PAGES], id);
+}
+
+static uint64_t rule_key(const Frame *frame, RuleRank rank)
+{
+    return (uint64_t)frame->page << 18 | (uint64_t)rank << 17 | (uint64_t)frame->isa << 13 |
            (uint64_t)((frame->flags & FRAME_RETURN) != 0) << 12 | PAGE_OFFSET(frame->address);
 }
 
@@ -65,9 +81,9 @@ static uint32_t rule_slot(uint64_t key, unsigned probe)
     return ((key * MIXER >> 40) + probe) % ATLAS_RULE_SLOTS;
 }
 
-const Rule *atlas_rule(const Atlas *atlas, const Frame *frame)
+const Rule *atlas_rule(const Atlas *atlas, const Frame *frame, RuleRank rank)
 {
-    uint64_t key = rule_key(frame);
+    uint64_t key = rule_key(frame, rank);
     for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
         uint64_t entry = atomic_load(&atlas->rule_slots[rule_slot(key, probe)]);
         if (entry == 0)
@@ -78,9 +94,9 @@ const Rule *atlas_rule(const Atlas *atlas, const Frame *frame)
     return NULL;
 }
 
-void atlas_set_rule(Atlas *atlas, const Frame *frame, uint32_t index)
+void atlas_set_rule(Atlas *atlas, const Frame *frame, RuleRank rank, uint32_t index)
 {
-    uint64_t key = rule_key(frame);
+    uint64_t key = rule_key(frame, rank);
     unsigned probe = 0;
     while (probe < MAX_PROBES && atomic_load(&atlas->rule_slots[rule_slot(key, probe)]) != 0)
         probe++;

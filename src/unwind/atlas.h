@@ -12,10 +12,13 @@
 #define ATLAS_PAGE_SLOTS (2 * ATLAS_MAX_PAGES)
 #define ATLAS_MAX_RULES (1U << 16)
 #define ATLAS_RULE_SLOTS (1U << 18)
+#define ATLAS_FREED_PAGES 64
 
 typedef struct {
     StackLinks links;
     _Atomic uint32_t page_count;
+    _Atomic uint32_t freed_count;
+    _Atomic uint32_t freed[ATLAS_FREED_PAGES]; // the ids of pages that were made up from a file
     _Atomic uint32_t page_slots[ATLAS_PAGE_SLOTS];
     _Atomic uint64_t rule_slots[ATLAS_RULE_SLOTS]; // an address's key, then its rule's index
     Rule rules[ATLAS_MAX_RULES];
@@ -30,8 +33,12 @@ const CodePage *atlas_page(const Atlas *atlas, uint32_t id);
 uint32_t atlas_add_page(Atlas *atlas, const CodePage *page);
 
 // NULL if the frame has no rule yet.
-const Rule *atlas_rule(const Atlas *atlas, const Frame *frame);
+const Rule *atlas_rule(const Atlas *atlas, const Frame *frame, RuleRank rank);
+
+// The id of the page that held this address before the guest freed it, or 0.
+uint32_t atlas_freed_page(const Atlas *atlas, uint64_t address);
 
 // These are for one thread of qprof's. Write atlas->rules[index] first, and never change it.
-void atlas_set_rule(Atlas *atlas, const Frame *frame, uint32_t index);
+void atlas_set_rule(Atlas *atlas, const Frame *frame, RuleRank rank, uint32_t index);
+void atlas_add_freed_page(Atlas *atlas, uint32_t id);
 void atlas_forget_rules(Atlas *atlas);

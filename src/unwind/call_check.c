@@ -1,5 +1,7 @@
 #include "unwind/call_check.h"
 
+#include "unwind/callee.h"
+#include "unwind/code_view.h"
 #include "unwind/retpoline.h"
 
 #define REMEMBERED_BITS 15
@@ -10,11 +12,15 @@
 typedef struct {
     uint64_t caller, callee;
     uint32_t caller_page, callee_page;
+    uint32_t generation; // of the images: a file that is placed later may change the verdict
     CallVerdict verdict;
 } Remembered;
 
 struct CallCheck {
     ImageSet *images;
+    const Atlas *atlas;
+    uint32_t generation;
+    CalleeCache callees;
     Remembered remembered[1U << REMEMBERED_BITS];
 };
 
@@ -28,16 +34,22 @@ typedef struct {
     uint64_t branches[MAX_BRANCHES];
 } Search;
 
-CallCheck *call_check_new(ImageSet *images)
+CallCheck *call_check_new(ImageSet *images, const Atlas *atlas)
 {
     CallCheck *check = g_new0(CallCheck, 1);
     check->images = images;
+    check->atlas = atlas;
     return check;
 }
 
 void call_check_free(CallCheck *check)
 {
     g_free(check);
+}
+
+void call_check_refresh(CallCheck *check)
+{
+    check->generation = image_set_generation(check->images);
 }
 
 // The frame's function, or else its one address.
@@ -75,28 +87,9 @@ bool call_check_same_function(CallCheck *check, const Frame *a, const Frame *b)
     return frame_code_address(b) >= start && frame_code_address(b) < end;
 }
 
-// RISC-V reaches a far target with auipc and jalr.
-static void resolve_pair(const ScanRequest *request, uint64_t address, Instruction *jump)
-{
-    uint32_t pair[2];
-    if ((request->isa != ISA_RV32 && request->isa != ISA_RV64) || jump->has_target ||
-        memory_read(request->code, address - 4, pair, sizeof pair) != sizeof pair ||
-        (pair[0] & 0x7f) != 0x17 || (pair[1] & 0x707f) != 0x67 ||
-        (pair[0] >> 7 & 31) != (pair[1] >> 15 & 31))
-        return;
-    uint64_t target = address - 4 + (uint64_t)instruction_sign_extend(pair[0] & ~0xfffU, 32) +
-                      (uint64_t)instruction_sign_extend(pair[1] >> 20, 12);
-    instruction_go(jump, jump->flow == FLOW_CALL ? FLOW_CALL : FLOW_JUMP,
-                   request->isa == ISA_RV32 ? (uint32_t)target : target);
-}
-
 static bool decode(const Search *search, uint64_t address, Instruction *instruction)
 {
-    if (!scan_decode(&search->request, address, instruction))
-        return false;
-    if (instruction->flow == FLOW_CALL || instruction->flow == FLOW_JUMP_INDIRECT)
-        resolve_pair(&search->request, address, instruction);
-    return true;
+    return isa_decode_at(search->request.isa, search->request.code, address, instruction);
 }
 
 static void add_branch(Search *search, uint64_t target)
@@ -111,11 +104,12 @@ static void add_branch(Search *search, uint64_t target)
         search->branches[search->branch_count++] = target;
 }
 
-// Code cannot be decoded backward, so every length that gives a call counts.
+// Code cannot be decoded backward, so every length that gives a call counts. Where instructions are
+// aligned, a shorter one can only be the second half of a far call.
 static void add_call_targets(Search *search, uint64_t return_address)
 {
     unsigned step = isa_info(search->request.isa)->alignment;
-    for (unsigned length = step; length <= LONGEST_CALL; length += step) {
+    for (unsigned length = LONGEST_CALL; length >= step; length -= step) {
         Instruction call;
         if (!decode(search, return_address - length, &call) || call.length != length ||
             call.flow != FLOW_CALL)
@@ -124,6 +118,8 @@ static void add_call_targets(Search *search, uint64_t return_address)
             add_branch(search, call.target);
         else
             search->undecided = true;
+        if (step > 1)
+            break;
     }
     search->undecided |= search->branch_count == 0;
 }
@@ -136,6 +132,14 @@ static bool is_retpoline(const Search *search, uint64_t address)
     return retpoline_rule(&request).kind != RULE_NONE;
 }
 
+static bool is_conditional(const Search *search, uint64_t address, const Instruction *instruction)
+{
+    const IsaInfo *info = isa_info(search->request.isa);
+    return instruction->conditional ||
+           (instruction->flow != FLOW_NEXT && info->skip_conditional &&
+            info->skip_conditional(search->request.code, address) != address);
+}
+
 static bool runs_into_goal(Search *search, uint64_t address)
 {
     for (Instruction next; search->budget > 0 && decode(search, address, &next); search->budget--) {
@@ -143,10 +147,13 @@ static bool runs_into_goal(Search *search, uint64_t address)
             return true;
         if (next.flow == FLOW_JUMP)
             add_branch(search, next.target);
-        search->undecided |= next.flow == FLOW_JUMP_INDIRECT ||
+        search->undecided |= next.flow == FLOW_JUMP_INDIRECT || next.flow == FLOW_TRAP_RETURN ||
                              (next.flow == FLOW_CALL && is_retpoline(search, address));
-        bool goes_on = next.conditional || next.flow == FLOW_NEXT || next.flow == FLOW_CALL ||
-                       next.flow == FLOW_SYSTEM_CALL || next.flow == FLOW_HALT;
+        bool goes_on =
+            is_conditional(search, address, &next) || next.flow == FLOW_NEXT ||
+            next.flow == FLOW_SYSTEM_CALL || next.flow == FLOW_HALT ||
+            (next.flow == FLOW_CALL && callee_fate(search->request.isa, search->request.code, &next,
+                                                   search->request.callees) == CALLEE_MAY_RETURN);
         if (!goes_on)
             return false;
         address += next.length;
@@ -155,33 +162,93 @@ static bool runs_into_goal(Search *search, uint64_t address)
     return false;
 }
 
+static bool writes_link(const IsaInfo *info, const Instruction *instruction)
+{
+    for (unsigned i = 0; i < instruction->effect_count; i++) {
+        const Effect *effect = &instruction->effects[i];
+        if (effect->kind != EFFECT_STORE && effect->value == info->machine[REG_LR])
+            return true;
+    }
+    return false;
+}
+
+// Start-up code may go on to its last function by a jump, or by a return from a trap that lowers
+// the privilege. The link register then still shows its last call.
+static CallVerdict judge_what_follows(Search *search, const Frame *caller)
+{
+    const IsaInfo *info = isa_info(caller->isa);
+    search->request.isa = caller->isa;
+    search->branch_count = 0;
+    add_branch(search, caller->address);
+    bool leaves = false;
+    for (unsigned i = 0; i < search->branch_count && !info->calls_push; i++) {
+        uint64_t address = search->branches[i];
+        for (Instruction next; search->budget > 0 && decode(search, address, &next);
+             search->budget--) {
+            if (next.flow == FLOW_RETURN || writes_link(info, &next))
+                return CALL_LEADS_ELSEWHERE;
+            if (next.flow == FLOW_JUMP && next.target == search->goal_start)
+                return CALL_LEADS_THERE;
+            leaves |= next.flow == FLOW_TRAP_RETURN || next.flow == FLOW_JUMP_INDIRECT;
+            if (next.flow == FLOW_JUMP)
+                add_branch(search, next.target);
+            if (next.flow != FLOW_NEXT && !next.conditional)
+                break;
+            address += next.length;
+        }
+    }
+    return leaves ? CALL_THEN_JUMPS : CALL_LEADS_ELSEWHERE;
+}
+
 static CallVerdict judge(CallCheck *check, Memory *code, const Frame *caller, const Frame *callee)
 {
-    // Its targets depend on the segment.
-    if (caller->isa == ISA_X86_16)
-        return CALL_UNDECIDED;
-    Search search = {.request = {caller->isa, code}, .budget = MAX_INSTRUCTIONS};
+    Search search = {.request = {caller->isa, code, .callees = &check->callees},
+                     .budget = MAX_INSTRUCTIONS};
     find_extent(check, callee, &search.goal_start, &search.goal_end);
     add_call_targets(&search, caller->address);
+    // What cannot be fetched has not run, so the call must have led straight there.
+    if (!callee->page)
+        return search.undecided || search.branches[0] == callee->address ? CALL_UNDECIDED
+                                                                         : CALL_LEADS_ELSEWHERE;
     search.request.isa = callee->isa;
     for (unsigned i = 0; i < search.branch_count; i++) {
         if (runs_into_goal(&search, search.branches[i]))
             return CALL_LEADS_THERE;
     }
-    return search.undecided ? CALL_UNDECIDED : CALL_LEADS_ELSEWHERE;
+    if (search.undecided)
+        return CALL_UNDECIDED;
+    return judge_what_follows(&search, caller);
 }
 
-CallVerdict call_check(CallCheck *check, Memory *code, const Frame *caller, const Frame *callee)
+static CallVerdict judge_by_both(CallCheck *check, Memory *guest, const Frame *caller,
+                                 const Frame *callee)
 {
-    // A trap comes from anywhere.
-    if (!(caller->flags & FRAME_RETURN))
+    CodeView view;
+    code_view_init(&view, check->images, atlas_page(check->atlas, caller->page), caller, guest);
+    check->callees.program = code_view_program(&view);
+    CallVerdict verdict = judge(check, &view.memory, caller, callee);
+    // A program may have ended by now, and a kernel may have patched a jump on the way.
+    if (verdict != CALL_LEADS_ELSEWHERE || !guest || (caller->flags & FRAME_USER))
+        return verdict;
+    view.placement.image = NULL;
+    check->callees.program = code_view_program(&view);
+    return judge(check, &view.memory, caller, callee);
+}
+
+CallVerdict call_check(CallCheck *check, Memory *guest, const Frame *caller, const Frame *callee)
+{
+    // A trap comes from anywhere, and the targets of 16-bit code depend on the segment.
+    if (!(caller->flags & FRAME_RETURN) || caller->isa == ISA_X86_16)
         return CALL_UNDECIDED;
     uint64_t hash = (caller->address * 8191 + callee->address) * UINT64_C(0x9e3779b97f4a7c15);
     Remembered *known = &check->remembered[hash >> (64 - REMEMBERED_BITS)];
     uint64_t callee_address = frame_code_address(callee);
+    uint32_t generation = check->generation;
     if (known->caller != caller->address || known->callee != callee_address ||
-        known->caller_page != caller->page || known->callee_page != callee->page)
-        *known = (Remembered){caller->address, callee_address, caller->page, callee->page,
-                              judge(check, code, caller, callee)};
+        known->caller_page != caller->page || known->callee_page != callee->page ||
+        known->generation != generation)
+        *known = (Remembered){caller->address, callee_address,
+                              caller->page,    callee->page,
+                              generation,      judge_by_both(check, guest, caller, callee)};
     return known->verdict;
 }

@@ -1,22 +1,21 @@
-// Whether the call before a return address can have led to the frame above it. A stack that was
-// read while the guest ran may hold the return addresses of two different moments.
+// Whether the call before a return address can have led to the frame above it. A link register may
+// be left over from an earlier call, and a stack that was read while the guest ran may hold the
+// return addresses of two different moments.
 #pragma once
 
 #include "image/image_set.h"
-
-typedef enum {
-    CALL_LEADS_THERE, // directly, or by tail calls
-    CALL_UNDECIDED,   // the way passes through a pointer, or cannot be followed
-    CALL_LEADS_ELSEWHERE,
-} CallVerdict;
+#include "unwind/atlas.h"
 
 typedef struct CallCheck CallCheck;
 
-CallCheck *call_check_new(ImageSet *images);
+CallCheck *call_check_new(ImageSet *images, const Atlas *atlas);
 void call_check_free(CallCheck *check);
 
-// `code` is the guest's memory, since a kernel patches its calls.
-CallVerdict call_check(CallCheck *check, Memory *code, const Frame *caller, const Frame *callee);
+// Drops the verdicts, if code has been placed since they were made.
+void call_check_refresh(CallCheck *check);
+
+// `guest` is the guest's memory, since a kernel patches its code. It may be NULL.
+CallVerdict call_check(CallCheck *check, Memory *guest, const Frame *caller, const Frame *callee);
 
 // Whether the frames are at one address, or known to be in one function.
 bool call_check_same_function(CallCheck *check, const Frame *a, const Frame *b);

@@ -39,24 +39,42 @@ static Rule with_flags(Rule rule, uint32_t flags)
     return rule;
 }
 
+// Tables leave out the scratch registers, in which a caller of its own helper may keep its link.
+static Rule with_spare_registers(Rule rule, const ScanExit *exit)
+{
+    for (Register reg = 0; reg < REG_COUNT && exit->certain; reg++) {
+        if (rule.registers[reg].base == BASE_NONE &&
+            same_place(exit->rule.registers[reg], place_value(reg, 0)))
+            rule.registers[reg] = place_value(reg, 0);
+    }
+    return rule;
+}
+
 Rule cfi_check(const Rule *stated, const ScanRequest *request, const ScanExit *exit)
 {
     const IsaInfo *info = isa_info(request->isa);
     if (stated->kind != RULE_CALL)
         return *stated;
     Rule standing = with_flags(*stated, exit->rule.flags & RULE_HAS_RECORD);
-    bool frameless = claims_no_frame(stated, info);
-    if ((!exit->certain && !frameless) ||
-        (exit->rule.kind == RULE_CALL && agree(stated, &exit->rule, info)))
+    if (exit->rule.kind == RULE_CALL && agree(stated, &exit->rule, info))
+        return with_spare_registers(standing, exit);
+    if (!exit->certain && !claims_no_frame(stated, info))
         return standing;
+    // The way in takes the usual link register for granted, as the table does.
+    if (exit->certain && !exit->rule.pc.bytes && exit->rule.pc.base != REG_LR)
+        return with_flags(exit->rule, RULE_FROM_TABLE);
 
     // The way in decides between the two: even a way out without calls may be one that never runs.
-    Rule from_entry;
-    bool built_frame = false;
-    bool entered = scan_from_entry(request, &from_entry, &built_frame);
-    if (entered && agree(stated, &from_entry, info))
-        return standing;
+    ScanEntry entry = scan_from_entry(request);
+    if (entry.rule.kind == RULE_CALL && agree(stated, &entry.rule, info))
+        return exit->switches ? with_flags(entry.rule, RULE_FROM_TABLE) : standing;
     if (exit->certain)
         return with_flags(exit->rule, RULE_FROM_TABLE);
-    return entered && built_frame ? with_flags(from_entry, RULE_FROM_TABLE) : standing;
+    if (entry.built_frame)
+        return with_flags(entry.rule, RULE_FROM_TABLE);
+    // The code has changed stacks or overwritten its link register, and the table does not say so.
+    bool lost_link =
+        request->is_return && stated->pc.base == REG_LR && entry.rule.kind == RULE_NONE;
+    return entry.lost_stack || exit->switches || lost_link ? with_flags(exit->rule, RULE_FROM_TABLE)
+                                                           : standing;
 }

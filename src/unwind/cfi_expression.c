@@ -6,19 +6,17 @@
 #define NO_COLUMN (-1)
 
 typedef struct {
-    int registers[REG_ALT + 1]; // in the order of Register
-    int pc;                     // where the return address is no register of its own
+    const uint8_t *order; // the machine register of each column; NULL if they are numbered alike
+    int pc;               // where the return address is no register of its own
 } Numbering;
 
+static const uint8_t x86_64_order[] = {0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15};
+
 static const Numbering numberings[ISA_COUNT] = {
-    [ISA_X86_16] = {{NO_COLUMN, NO_COLUMN, NO_COLUMN, NO_COLUMN}, NO_COLUMN},
-    [ISA_X86_32] = {{4, 5, NO_COLUMN, 1}, 8},
-    [ISA_X86_64] = {{7, 6, NO_COLUMN, 10}, 16},
-    [ISA_A64] = {{31, 29, 30, NO_COLUMN}, NO_COLUMN},
-    [ISA_ARM] = {{13, 11, 14, 7}, NO_COLUMN},
-    [ISA_THUMB] = {{13, 11, 14, 7}, NO_COLUMN},
-    [ISA_RV32] = {{2, 8, 1, 5}, NO_COLUMN},
-    [ISA_RV64] = {{2, 8, 1, 5}, NO_COLUMN},
+    [ISA_X86_16] = {NULL, NO_COLUMN},  [ISA_X86_32] = {NULL, 8},
+    [ISA_X86_64] = {x86_64_order, 16}, [ISA_A64] = {NULL, NO_COLUMN},
+    [ISA_ARM] = {NULL, NO_COLUMN},     [ISA_THUMB] = {NULL, NO_COLUMN},
+    [ISA_RV32] = {NULL, NO_COLUMN},    [ISA_RV64] = {NULL, NO_COLUMN},
 };
 
 static bool is_column(int number, uint64_t column)
@@ -28,11 +26,10 @@ static bool is_column(int number, uint64_t column)
 
 unsigned cfi_register(Isa isa, uint64_t column)
 {
-    for (unsigned reg = 0; reg <= REG_ALT; reg++) {
-        if (is_column(numberings[isa].registers[reg], column))
-            return reg;
-    }
-    return BASE_NONE;
+    const IsaInfo *info = isa_info(isa);
+    if (column >= info->general_count)
+        return BASE_NONE;
+    return isa_register(info, numberings[isa].order ? numberings[isa].order[column] : column);
 }
 
 bool cfi_may_return_by(Isa isa, uint64_t column)

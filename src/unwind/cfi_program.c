@@ -8,9 +8,9 @@
 #define OPERAND_MASK 0x3fU
 #define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
 
-// Cells are kept for the Registers up to REG_ALT, and for the return address.
+// Cells are kept for each Register, and for the return address.
 enum {
-    CELL_RETURN = REG_ALT + 1,
+    CELL_RETURN = REG_COUNT,
     CELL_COUNT
 };
 
@@ -45,8 +45,10 @@ typedef struct {
 
 static unsigned cell_index(const Program *program, uint64_t column)
 {
+    unsigned reg = cfi_register(program->isa, column);
     return column == program->entry->return_column ? CELL_RETURN
-                                                   : cfi_register(program->isa, column);
+           : reg < REG_COUNT                       ? reg
+                                                   : CELL_COUNT;
 }
 
 static void set_cell(Program *program, uint64_t column, CellState state, Place place)
@@ -225,7 +227,7 @@ static Rule rule_of_row(const Program *program)
                                              : cfi_register(program->isa, return_column) == REG_ALT;
     if (keeps_link && !isa_info(program->isa)->calls_push)
         rule.registers[REG_LR] = place_value(REG_LR, 0);
-    for (unsigned reg = 0; reg <= REG_ALT; reg++) {
+    for (unsigned reg = 0; reg < REG_COUNT; reg++) {
         const Cell *cell = &row->cells[reg];
         // Some compilers declare the stack pointer unchanged or undefined, and mean the CFA.
         bool says_nothing = reg == REG_SP && !cell->place.bytes && cell->place.offset == 0 &&

@@ -34,3 +34,10 @@ void code_view_init(CodeView *view, ImageSet *images, const CodePage *page, cons
     else
         view->placement.image = NULL;
 }
+
+uint64_t code_view_program(const CodeView *view)
+{
+    if (view->placement.image)
+        return (view->offset * 8191 + view->placement.index) << 1 | 1;
+    return view->page ? (uint64_t)view->page->id << 1 : 0;
+}

@@ -14,3 +14,6 @@ typedef struct {
 
 void code_view_init(CodeView *view, ImageSet *images, const CodePage *page, const Frame *frame,
                     Memory *guest);
+
+// A number that is the same for two views only if they show the same code, as for CalleeCache.
+uint64_t code_view_program(const CodeView *view);

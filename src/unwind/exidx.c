@@ -192,12 +192,11 @@ bool exidx_rule(const Exidx *exidx, uint64_t address, Isa isa, Rule *rule)
     Opcodes opcodes;
     if (!find_opcodes(exidx, address, &opcodes))
         return false;
-    const uint8_t *numbers = isa_info(isa)->machine;
+    const IsaInfo *info = isa_info(isa);
     Unwinding state = {.anchor = PLACE_NONE};
-    for (unsigned reg = 0; reg <= ARM_PC; reg++)
-        state.registers[reg] = PLACE_NONE;
-    for (unsigned reg = REG_SP; reg <= REG_ALT; reg++)
-        state.registers[numbers[reg]] = place_value(reg, 0);
+    for (unsigned reg = 0; reg < ARM_PC; reg++)
+        state.registers[reg] = place_value(isa_register(info, reg), 0);
+    state.registers[ARM_PC] = PLACE_NONE;
     while (opcodes.next < opcodes.end) {
         unsigned op = next_byte(&opcodes);
         if (op == FINISH)
@@ -212,9 +211,9 @@ bool exidx_rule(const Exidx *exidx, uint64_t address, Isa isa, Rule *rule)
     rule->flags = RULE_FROM_TABLE;
     rule->anchor = state.anchor;
     rule->pc = state.registers[ARM_LR];
-    for (unsigned reg = REG_SP; reg <= REG_ALT; reg++) {
-        if (reg != REG_LR)
-            rule->registers[reg] = state.registers[numbers[reg]];
+    for (unsigned reg = 0; reg < ARM_PC; reg++) {
+        if (info->kept_by_calls >> reg & 1)
+            rule->registers[isa_register(info, reg)] = state.registers[reg];
     }
     return true;
 }

@@ -4,14 +4,41 @@
 
 #define UNKNOWN place_value(MACHINE_UNKNOWN, 0)
 
-void machine_init(Machine *machine, const IsaInfo *info)
+// Pointers to other things than stacks may not use up the table.
+#define POINTERS_KEPT_FOR_STACKS 16
+#define MAX_NEW_STACKS 1000
+
+void machine_init(Machine *machine, MachineWorld *world)
 {
+    memset(machine, 0, offsetof(Machine, stores));
+    machine->world = world;
     for (unsigned reg = 0; reg < MACHINE_COUNT; reg++)
         machine->registers[reg] = place_value(reg, 0);
-    machine->anchor = UNKNOWN;
-    machine->store_count = 0;
     machine->addend = MACHINE_UNKNOWN;
-    machine->stack_register = info->machine[REG_SP];
+    machine->stack_register = world->info->machine[REG_SP];
+}
+
+bool machine_knows(Value value)
+{
+    return value.base != MACHINE_UNKNOWN && value.base != MACHINE_SUM &&
+           value.base < MACHINE_NEW_STACK;
+}
+
+static bool is_pointer(unsigned base)
+{
+    return base >= MACHINE_POINTER && base < MACHINE_NEW_STACK;
+}
+
+static bool is_constant(Value value)
+{
+    return value.base == MACHINE_ZERO && !value.bytes;
+}
+
+unsigned machine_origin(const Machine *machine, Value value)
+{
+    while (is_pointer(value.base))
+        value = machine->world->pointers[value.base - MACHINE_POINTER];
+    return value.base;
 }
 
 bool machine_is_initial(Value value, unsigned reg)
@@ -30,18 +57,58 @@ static Value plus(Value value, int64_t amount)
     return __builtin_add_overflow(value.then_add, amount, &value.then_add) ? UNKNOWN : value;
 }
 
-// An address that needs no load of its own. Only a stack pointer earns the anchor.
-static Value as_address(Machine *machine, Value value, bool may_anchor)
+static Value as_address(MachineWorld *world, Value value, bool on_stack)
 {
     if (!value.bytes)
         return value;
     Value pointer = value;
     pointer.then_add = 0;
-    if (may_anchor && machine->anchor.base == MACHINE_UNKNOWN && pointer.base != MACHINE_ANCHOR)
-        machine->anchor = pointer;
-    if (memcmp(&machine->anchor, &pointer, sizeof pointer) != 0)
-        return UNKNOWN;
-    return place_value(MACHINE_ANCHOR, value.then_add);
+    unsigned index = 0;
+    while (index < world->pointer_count &&
+           memcmp(&world->pointers[index], &pointer, sizeof pointer) != 0)
+        index++;
+    if (index == world->pointer_count) {
+        if (index >= MACHINE_MAX_POINTERS - (on_stack ? 0 : POINTERS_KEPT_FOR_STACKS))
+            return UNKNOWN;
+        world->pointers[world->pointer_count++] = pointer;
+    }
+    return place_value(MACHINE_POINTER + index, value.then_add);
+}
+
+Value machine_address(const Machine *machine, Value value)
+{
+    return as_address(machine->world, value, true);
+}
+
+// Returns BASE_NONE if the rule has no room for it.
+static unsigned add_pointer(Rule *rule, Place pointer)
+{
+    for (unsigned i = 0; i < RULE_MAX_POINTERS && pointer.base != BASE_NONE; i++) {
+        if (!rule->pointers[i].bytes)
+            rule->pointers[i] = pointer;
+        if (memcmp(&rule->pointers[i], &pointer, sizeof pointer) == 0)
+            return BASE_POINTER + i;
+    }
+    return BASE_NONE;
+}
+
+Place machine_place(const Machine *machine, Value value, Rule *rule)
+{
+    // The value, the pointer that it is relative to, the one that that is relative to, and so on.
+    Value chain[RULE_MAX_POINTERS + 1] = {value};
+    unsigned last = 0;
+    for (; is_pointer(chain[last].base); last++) {
+        if (last == RULE_MAX_POINTERS)
+            return PLACE_NONE;
+        chain[last + 1] = machine->world->pointers[chain[last].base - MACHINE_POINTER];
+    }
+    Register origin = isa_register(machine->world->info, chain[last].base);
+    chain[last].base = chain[last].base == MACHINE_ZERO ? BASE_ZERO
+                       : origin == REG_COUNT            ? BASE_NONE
+                                                        : origin;
+    for (; last > 0; last--)
+        chain[last - 1].base = add_pointer(rule, chain[last]);
+    return chain[0].base == BASE_NONE ? PLACE_NONE : chain[0];
 }
 
 static MachineStore *find_store(Machine *machine, Value address)
@@ -59,11 +126,17 @@ static Value load(Machine *machine, Value address, unsigned bytes)
     if (address.base == MACHINE_UNKNOWN)
         return UNKNOWN;
     const MachineStore *store = find_store(machine, address);
-    return store ? store->value : place_saved(address.base, address.offset, bytes);
+    if (store)
+        return store->value;
+    // Under another page table, only the stack in use is sure to be the same memory.
+    if (machine->switched_space && address.base != machine->stack_register)
+        return UNKNOWN;
+    return machine_knows(address) ? place_saved(address.base, address.offset, bytes) : UNKNOWN;
 }
 
 static void store(Machine *machine, Value address, Value value)
 {
+    machine->stored_stack |= value.base == machine->stack_register && !value.bytes;
     if (address.base == MACHINE_UNKNOWN)
         return;
     MachineStore *slot = find_store(machine, address);
@@ -98,25 +171,95 @@ static Value combine_registers(Machine *machine, const Effect *effect)
 static Value combine(Machine *machine, const Effect *effect)
 {
     Value other = machine->registers[effect->offset];
-    if (other.base != MACHINE_ZERO || other.bytes)
+    if (effect->kind == EFFECT_ADD && is_constant(machine->registers[effect->base]))
+        return plus(other, machine->registers[effect->base].offset);
+    if (!is_constant(other))
         return combine_registers(machine, effect);
     uint64_t amount = (uint64_t)other.offset;
     return plus(machine->registers[effect->base],
                 (int64_t)(effect->kind == EFFECT_ADD ? amount : -amount));
 }
 
+static Value make_constant(const Machine *machine, const Effect *effect)
+{
+    const MachineWorld *world = machine->world;
+    Value base = machine->registers[effect->base];
+    uint64_t value = (uint64_t)base.offset;
+    uint64_t operand = (uint64_t)effect->offset;
+    if (!is_constant(base))
+        return UNKNOWN;
+    if (effect->kind == EFFECT_SHIFT)
+        value <<= operand;
+    else if (effect->kind == EFFECT_INSERT)
+        value = (value & ~(UINT64_C(0xffff) << effect->bytes)) | operand << effect->bytes;
+    else if (!world->code || !memory_read_word(world->code, operand, effect->bytes, &value))
+        return UNKNOWN;
+    return place_value(MACHINE_ZERO, instruction_sign_extend(value, 8 * world->info->word_bytes));
+}
+
+// The mode in which the code began is not known here. Its registers go to Banking.left_bank, and
+// the walk, which knows the mode, puts them where they belong.
+static void enter_mode(Machine *machine, uint64_t mode)
+{
+    const IsaInfo *info = machine->world->info;
+    const Banking *banking = info->banking;
+    Value *registers = machine->registers;
+    Value current = registers[banking->mode];
+    unsigned from = is_constant(current) ? banking->bank_of(current.offset) : banking->left_bank;
+    unsigned to = banking->bank_of(mode);
+    if (from == to)
+        return;
+    const uint8_t banked[] = {info->machine[REG_SP], info->machine[REG_LR]};
+    for (unsigned i = 0; i < sizeof banked; i++) {
+        if (from != MACHINE_UNKNOWN)
+            registers[from + i] = registers[banked[i]];
+        registers[banked[i]] = to == MACHINE_UNKNOWN ? UNKNOWN : registers[to + i];
+    }
+    registers[banking->mode] = place_value(MACHINE_ZERO, (int64_t)mode);
+    if (is_constant(current))
+        registers[MACHINE_TRAP_STATUS] = UNKNOWN;
+}
+
+static Value result_of(Machine *machine, const Effect *effect)
+{
+    Value sum = plus(machine->registers[effect->base], effect->offset);
+    switch (effect->kind) {
+    case EFFECT_SET:
+        return sum;
+    case EFFECT_LOAD:
+        return load(machine,
+                    as_address(machine->world, sum, effect->base == machine->stack_register),
+                    effect->bytes);
+    case EFFECT_ADD:
+    case EFFECT_SUBTRACT:
+        return combine(machine, effect);
+    default:
+        return make_constant(machine, effect);
+    }
+}
+
 static void apply(Machine *machine, const Effect *effect)
 {
-    Value result = plus(machine->registers[effect->base], effect->offset);
-    bool on_stack = effect->base == machine->stack_register;
-    if (effect->kind == EFFECT_STORE) {
-        store(machine, as_address(machine, result, on_stack), machine->registers[effect->value]);
+    unsigned stack = machine->stack_register;
+    machine->read_trap_pc |= effect->base == MACHINE_TRAP_PC;
+    if (effect->kind == EFFECT_MODE) {
+        enter_mode(machine, (uint64_t)effect->offset);
         return;
     }
-    if (effect->kind == EFFECT_LOAD)
-        result = load(machine, as_address(machine, result, on_stack), effect->bytes);
-    else if (effect->kind != EFFECT_SET)
-        result = combine(machine, effect);
+    if (effect->kind == EFFECT_STORE) {
+        Value address = plus(machine->registers[effect->base], effect->offset);
+        store(machine, as_address(machine->world, address, effect->base == stack),
+              machine->registers[effect->value]);
+        return;
+    }
+    Value result = result_of(machine, effect);
+    if (effect->value == stack) {
+        bool adjusts = effect->kind != EFFECT_LOAD &&
+                       (effect->base == stack || effect->base == MACHINE_UNKNOWN);
+        machine->replaced_stack |= !adjusts && (result.base != stack || result.bytes);
+        if (result.base == MACHINE_UNKNOWN && machine->new_stacks < MAX_NEW_STACKS)
+            result = place_value(MACHINE_NEW_STACK + machine->new_stacks++, 0);
+    }
     if (effect->value != MACHINE_ZERO && effect->value != MACHINE_UNKNOWN)
         machine->registers[effect->value] = result;
 }
@@ -125,12 +268,16 @@ void machine_execute(Machine *machine, const Instruction *instruction)
 {
     for (unsigned i = 0; i < instruction->effect_count; i++)
         apply(machine, &instruction->effects[i]);
+    machine->switched_space |= instruction->switches_space;
 }
 
-void machine_after_call(Machine *machine, const IsaInfo *info)
+void machine_forget(Machine *machine, uint32_t kept)
 {
+    const Banking *banking = machine->world->info->banking;
+    if (banking)
+        kept |= 3U << banking->left_bank;
     for (unsigned reg = 0; reg < MACHINE_ZERO; reg++) {
-        if (!(info->kept_by_calls >> reg & 1))
+        if (!(kept >> reg & 1))
             machine->registers[reg] = UNKNOWN;
     }
 }

@@ -1,14 +1,15 @@
 #include "unwind/orc.h"
 
+#include "arch/x86_encoding.h"
 #include "unwind/address_index.h"
 
 #define ADDRESS_BYTES 4
 #define ENTRY_BYTES 6
 #define WORD 8
 
-// Offsets into the registers that an entry stub saves. They end with the CPU's own frame.
-#define SAVED_BP 32
-#define SAVED_R10 56
+// The registers in the order in which an entry stub saves them. The CPU's own frame follows.
+static const uint8_t saved_order[] = {15, 14, 13,     12,     X86_BP, X86_BX, 11,    10,
+                                      9,  8,  X86_AX, X86_CX, X86_DX, X86_SI, X86_DI};
 #define SAVED_CPU_FRAME 128
 #define CPU_FRAME_CS 8
 #define CPU_FRAME_SP 24
@@ -19,7 +20,10 @@ typedef enum {
     FROM_SP,
     FROM_BP,
     FROM_R10,
-    FROM_UNTRACKED, // a register that samples do not hold
+    FROM_R13,
+    FROM_AX,
+    FROM_DX,
+    FROM_DI,
     FROM_CALLER_SP,
     FROM_SP_INDIRECT,
     FROM_BP_INDIRECT,
@@ -48,12 +52,12 @@ struct OrcTable {
     GArray *entries; // ascending
 };
 
-static const uint8_t first_bases[16] = {
-    FROM_NOTHING, FROM_CALLER_SP, FROM_UNTRACKED, FROM_UNTRACKED,   FROM_BP,
-    FROM_SP,      FROM_R10,       FROM_UNTRACKED, FROM_BP_INDIRECT, FROM_SP_INDIRECT};
+static const uint8_t first_bases[16] = {FROM_NOTHING,     FROM_CALLER_SP,  FROM_DX,  FROM_DI,
+                                        FROM_BP,          FROM_SP,         FROM_R10, FROM_R13,
+                                        FROM_BP_INDIRECT, FROM_SP_INDIRECT};
 static const uint8_t reordered_bases[16] = {
-    FROM_NOTHING, FROM_UNTRACKED, FROM_UNTRACKED, FROM_SP,          FROM_BP,         FROM_UNTRACKED,
-    FROM_R10,     FROM_UNTRACKED, FROM_CALLER_SP, FROM_SP_INDIRECT, FROM_BP_INDIRECT};
+    FROM_NOTHING, FROM_AX,  FROM_DX,        FROM_SP,          FROM_BP,         FROM_DI,
+    FROM_R10,     FROM_R13, FROM_CALLER_SP, FROM_SP_INDIRECT, FROM_BP_INDIRECT};
 
 // An entry's last byte holds its type, then flags.
 typedef struct {
@@ -170,6 +174,14 @@ static Place anchor_of(const Entry *entry)
         return place_value(REG_FP, entry->sp_offset);
     case FROM_R10:
         return place_value(REG_ALT, 0);
+    case FROM_R13:
+        return place_value(REG_GENERAL + X86_R13, 0);
+    case FROM_AX:
+        return place_value(REG_GENERAL + X86_AX, entry->sp_offset);
+    case FROM_DX:
+        return place_value(REG_GENERAL + X86_DX, 0);
+    case FROM_DI:
+        return place_value(REG_GENERAL + X86_DI, 0);
     case FROM_BP_INDIRECT:
         return place_saved(REG_FP, entry->sp_offset, WORD);
     case FROM_SP_INDIRECT: // after a switch of stacks, the old stack pointer is on top
@@ -182,6 +194,7 @@ static Place anchor_of(const Entry *entry)
 static Rule call_rule(void)
 {
     Rule rule = rule_new(RULE_CALL, ISA_X86_64);
+    rule_lose_saved_registers(&rule, ISA_X86_64);
     rule.pc = place_saved(BASE_ANCHOR, -WORD, WORD);
     rule.registers[REG_SP] = place_value(BASE_ANCHOR, 0);
     return rule;
@@ -195,10 +208,9 @@ static Rule trap_rule(bool saves_registers)
     rule.status = place_saved(BASE_ANCHOR, cpu_frame + CPU_FRAME_CS, 2);
     rule.registers[REG_SP] = place_saved(BASE_ANCHOR, cpu_frame + CPU_FRAME_SP, WORD);
     rule.registers[REG_TRAP_SP] = rule.registers[REG_SP];
-    if (saves_registers) {
-        rule.registers[REG_FP] = place_saved(BASE_ANCHOR, SAVED_BP, WORD);
-        rule.registers[REG_ALT] = place_saved(BASE_ANCHOR, SAVED_R10, WORD);
-    }
+    for (size_t i = 0; saves_registers && i < sizeof saved_order; i++)
+        rule.registers[isa_register(isa_info(ISA_X86_64), saved_order[i])] =
+            place_saved(BASE_ANCHOR, (int64_t)i * WORD, WORD);
     return rule;
 }
 

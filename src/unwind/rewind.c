@@ -50,10 +50,13 @@ static bool replace(Rewind *rewind, uint32_t dropped, uint64_t start, const Fram
 static bool undo_return(Rewind *rewind, uint32_t at, uint64_t start)
 {
     Frame caller = rewind->frames[at];
+    Frame callee;
+    bool user = caller.flags & FRAME_USER;
     caller.flags |= FRAME_RETURN;
     if (!rewind->source->find_page(rewind->source, &caller) ||
-        !rewind->source->follows_call(rewind->source, &caller) ||
-        !replace(rewind, at, start, &caller, caller.flags & FRAME_USER))
+        !block_frame(rewind, start, &caller, user, &callee) ||
+        !rewind->source->may_call(rewind->source, &caller, &callee) ||
+        !replace(rewind, at, start, &caller, user))
         return false;
     rewind->frames[1] = caller;
     return true;
@@ -76,6 +79,11 @@ static bool undo(Rewind *rewind, uint32_t at, uint64_t start)
     if (inside || ran_on || (last.flow == FLOW_JUMP && next.address == last.target))
         return replace(rewind, at + 1, start, &next, user);
 
+    // The stub of a recorded trap stands under the handler that it has jumped to.
+    if (last.flow != FLOW_CALL && at + 1 < rewind->depth && rewind->frames[at + 1].address == end &&
+        !was_interrupted(rewind, at + 1))
+        return replace(rewind, at + 2, start, &next, user);
+
     // An interrupt may come between any two blocks. These cases cannot tell, so they assume one
     // wherever the stack shows it.
     bool before_trap = at == 0 && was_interrupted(rewind, 1);
@@ -87,7 +95,10 @@ static bool undo(Rewind *rewind, uint32_t at, uint64_t start)
                replace(rewind, at + 2, caller->address - block->size, caller, user);
     }
     case FLOW_RETURN:
-        return undo_return(rewind, at, start);
+        if (undo_return(rewind, at, start))
+            return true;
+        return rewind->source->plain_trap_returns && !before_trap &&
+               replace(rewind, at, start, &next, false);
     case FLOW_JUMP_INDIRECT:
         return !before_trap && replace(rewind, at + 1, start, &next, user);
     case FLOW_TRAP_RETURN:

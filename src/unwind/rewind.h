@@ -19,8 +19,9 @@ typedef struct RewindSource RewindSource;
 struct RewindSource {
     // Fills in frame->page, and returns that page or NULL.
     const CodePage *(*find_page)(RewindSource *source, Frame *frame);
-    // Whether the frame's address follows a call.
-    bool (*follows_call)(RewindSource *source, const Frame *frame);
+    // Whether the caller's address follows a call that can lead to the callee.
+    bool (*may_call)(RewindSource *source, const Frame *caller, const Frame *callee);
+    bool plain_trap_returns; // a handler ends with an ordinary return, as on a Cortex-M
 };
 
 // `frames` has room for one more. `shift` is how far the block about to run lies from where it was

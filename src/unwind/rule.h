@@ -4,10 +4,13 @@
 
 #include "arch/isa.h"
 
+#define RULE_MAX_POINTERS 4
+
 // Place.base is a Register of the frame, or one of these.
 enum {
     BASE_ANCHOR = REG_COUNT, // Rule.anchor, such as DWARF's CFA
-    BASE_ZERO,
+    BASE_POINTER,            // the first of Rule.pointers
+    BASE_ZERO = BASE_POINTER + RULE_MAX_POINTERS,
     BASE_NONE, // the value is lost
 };
 
@@ -39,26 +42,48 @@ typedef enum {
 } RuleKind;
 
 enum {
-    RULE_AFTER_CALL = 1,     // the address follows a call, as a return address must
-    RULE_FUNCTION_START = 2, // it starts a function, as one planted under a new thread does
-    RULE_FROM_TABLE = 4,     // the compiler said so
-    RULE_HAS_RECORD = 8,     // the frame record serves where the stack pointer is unknown
-    RULE_MAYBE_STUB = 16,    // if the rule fails, a trap's frame may lie above
-    RULE_OWN_STACK = 32,     // its function began a new stack and never leaves it
+    RULE_AFTER_CALL = 1,        // the address follows a call, as a return address must
+    RULE_FUNCTION_START = 2,    // it starts a function, as one planted under a new thread does
+    RULE_FROM_TABLE = 4,        // the compiler said so
+    RULE_HAS_RECORD = 8,        // the frame record serves where the stack pointer is unknown
+    RULE_MAYBE_STUB = 16,       // if the rule fails, a trap's frame may lie above
+    RULE_ASSUMED = 32,          // nothing shows it: it is the usual one, taken on trust
+    RULE_ENDLESS_RECORD = 64,   // its function has made a frame record, and never returns
+    RULE_CLEARED_RECORD = 128,  // the code has just set the frame pointer to zero
+    RULE_HAS_FALLBACK = 256,    // there is a RANK_FALLBACK rule for the address
+    RULE_RESTORES_FLOATS = 512, // see cortex_m_unstack()
 };
+
+typedef enum {
+    RANK_FIRST,
+    // For a function that no call has entered, as shown by the failure of its first rule. It leads
+    // to the context that the function will resume.
+    RANK_FALLBACK,
+} RuleRank;
 
 // It has no padding, so that rules can be compared as bytes.
 typedef struct {
     uint32_t kind;
     uint32_t flags;
+    Place
+        pointers[RULE_MAX_POINTERS]; // words that others are relative to; each may use earlier ones
     Place anchor;
     Place pc;
     Place status;               // for a trap; without one the privilege stays
     Place registers[REG_COUNT]; // the caller's
 } Rule;
 
-// A rule of that kind which keeps the frame pointers and loses all else.
+// A rule of that kind which keeps what calls preserve, and loses all else.
 Rule rule_new(RuleKind kind, Isa isa);
+
+// For a source that tells of the frame pointers alone, and not where the other registers are saved.
+void rule_lose_saved_registers(Rule *rule, Isa isa);
+
+// The rule at the first instruction of any function.
+Rule rule_just_called(Isa isa);
 
 // The rule of a function that has made the usual frame record.
 Rule rule_frame_record(Isa isa);
+
+// Whether the rule finds the return address and the frame pointer side by side, as in that record.
+bool rule_saves_record(const Rule *rule, const IsaInfo *info);

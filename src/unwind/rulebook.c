@@ -19,7 +19,9 @@ struct Rulebook {
     uint32_t generation;
     GHashTable *distinct; // the rules in the atlas
     GArray *tables;       // of each image
+    LostLinks *lost_links;
     Rule latest;
+    CalleeCache callees;
 };
 
 static guint hash_rule(gconstpointer rule)
@@ -63,7 +65,8 @@ Rulebook *rulebook_new(Atlas *atlas, ImageSet *images, CallGraph method)
                        method,
                        image_set_generation(images),
                        g_hash_table_new(hash_rule, rules_equal),
-                       g_array_new(false, false, sizeof(Tables))};
+                       g_array_new(false, false, sizeof(Tables)),
+                       lost_links_new()};
     // Now, so that no sample has to wait for an index.
     for (uint32_t i = 0; i < image_set_count(images); i++)
         tables_of(book, i);
@@ -75,6 +78,7 @@ void rulebook_free(Rulebook *book)
     for (guint i = 0; i < book->tables->len; i++)
         tables_clear(&g_array_index(book->tables, Tables, i));
     g_array_unref(book->tables);
+    lost_links_free(book->lost_links);
     g_hash_table_unref(book->distinct);
     g_free(book);
 }
@@ -120,18 +124,22 @@ void rulebook_refresh(Rulebook *book)
 // in by a label that is not called, such as a function's cold part.
 static Rule rule_from_code(const ScanRequest *request, const ScanExit *exit)
 {
-    if (exit->certain)
+    if (exit->certain && !exit->switches)
         return exit->rule;
-    Rule from_entry;
-    bool built_frame = false;
-    bool entered = scan_from_entry(request, &from_entry, &built_frame);
-    if (entered && (built_frame || exit->rule.kind == RULE_NONE))
-        return from_entry;
-    if (exit->rule.kind != RULE_NONE)
+    ScanEntry entry = scan_from_entry(request);
+    // A context switch belongs to the thread that called it, for as long as that can be found.
+    bool preferred = exit->certain
+                         ? entry.intact
+                         : entry.built_frame || exit->switches || exit->rule.kind == RULE_NONE;
+    if (entry.rule.kind != RULE_NONE && preferred)
+        return entry.rule;
+    // On a stack of its own, the frame pointer is still that of some other function.
+    if (exit->rule.kind != RULE_NONE || entry.lost_stack)
         return exit->rule;
     Rule rule = rule_frame_record(request->isa);
-    if (!exit->returns && scan_began_stack(request))
-        rule.flags |= RULE_OWN_STACK;
+    rule.flags = RULE_ASSUMED;
+    if (!exit->returns && request->is_return && scan_cleared_record(request))
+        rule.flags |= RULE_CLEARED_RECORD;
     return rule;
 }
 
@@ -147,8 +155,6 @@ static Rule rule_from_exidx(const CodeView *code, const ScanRequest *request, co
 {
     Exidx exidx;
     Rule rule;
-    Rule from_entry;
-    bool built_frame;
     if ((request->isa != ISA_ARM && request->isa != ISA_THUMB) || !code->placement.image ||
         !exidx_open(code->placement.image, &exidx) ||
         !exidx_rule(&exidx, code->placement.address, request->isa, &rule))
@@ -158,45 +164,72 @@ static Rule rule_from_exidx(const CodeView *code, const ScanRequest *request, co
         return exit->rule;
     if (request->is_return)
         return rule.pc.bytes ? rule : rule_new(RULE_NONE, request->isa);
-    return scan_from_entry(request, &from_entry, &built_frame) ? from_entry : rule;
+    ScanEntry entry = scan_from_entry(request);
+    return entry.rule.kind != RULE_NONE ? entry.rule : rule;
+}
+
+static Rule rule_as_called(const Rulebook *book, const CodeView *code, const ScanRequest *request,
+                           const ScanExit *exit, const OrcTable *orc)
+{
+    if (!exit->returns && scan_from_entry(request).own_stack)
+        return rule_new(RULE_END, request->isa);
+    if (lost_link(request, exit))
+        return lost_links_rule(book->lost_links, code, request);
+    Rule rule = rule_from_cfi(book, code, request->isa);
+    if (rule.kind != RULE_NONE)
+        rule = cfi_check(&rule, request, exit);
+    if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_DWARF))
+        rule = rule_from_exidx(code, request, exit);
+    // What ORC leaves open and never returns is entry code, which nothing has called.
+    if (rule.kind == RULE_NONE && orc && !exit->returns)
+        return orc_table_rule(orc, code->placement.address, true);
+    if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_FP))
+        rule = rule_from_code(request, exit);
+    if (rule.kind != RULE_TRAP && !request->is_return && vector_table_holds(request))
+        return rule_new(RULE_NONE, request->isa);
+    return rule;
 }
 
 static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const ScanRequest *request,
                              const OrcTable *orc)
 {
     ScanExit exit = scan_to_exit(request);
-    if (exit.rule.kind == RULE_TRAP)
-        return exit.rule;
-    Rule rule = rule_from_cfi(book, code, request->isa);
-    if (rule.kind != RULE_NONE)
-        rule = cfi_check(&rule, request, &exit);
-    if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_DWARF))
-        rule = rule_from_exidx(code, request, &exit);
-    // What ORC leaves open and never returns is entry code, which nothing has called.
-    if (rule.kind == RULE_NONE && orc && !exit.returns)
-        return orc_table_rule(orc, code->placement.address, true);
-    if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_FP))
-        rule = rule_from_code(request, &exit);
-    if (rule.kind != RULE_TRAP && !request->is_return && vector_table_holds(request))
-        return rule_new(RULE_NONE, request->isa);
-    if ((rule.flags & RULE_FROM_TABLE) && lost_link(&rule, request, &exit))
-        return rule_new(RULE_NONE, request->isa);
+    Rule rule =
+        exit.rule.kind == RULE_TRAP ? exit.rule : rule_as_called(book, code, request, &exit, orc);
+    if (exit.fallback.kind != RULE_NONE)
+        rule.flags |= RULE_HAS_FALLBACK;
+    if (exit.returns || rule.kind == RULE_TRAP)
+        return rule;
     const IsaInfo *info = isa_info(request->isa);
-    // What a compiler made to save its link register has a caller, even if it never returns.
-    bool was_called = !info->calls_push && (rule.flags & RULE_FROM_TABLE) && rule.pc.bytes;
-    if (!exit.returns && !was_called && rule.anchor.base != info->record_register)
+    if (rule.anchor.base == info->record_register && rule_saves_record(&rule, info))
+        rule.flags |= RULE_ENDLESS_RECORD;
+    else if (info->calls_push)
         rule.flags |= RULE_MAYBE_STUB;
     return rule;
+}
+
+static const OrcTable *orc_of(const Rulebook *book, const CodeView *code, Isa isa)
+{
+    const Placement *at = &code->placement;
+    return at->image && isa == ISA_X86_64 ? tables_of(book, at->index)->orc : NULL;
+}
+
+// A file may begin with its trap vectors.
+static Rule entry_function_rule(const ScanRequest *request)
+{
+    ScanExit exit = scan_to_exit(request);
+    bool is_stub = exit.rule.kind == RULE_TRAP && exit.rule.pc.base != BASE_NONE &&
+                   (!exit.certain || exit.rule.pc.bytes);
+    return is_stub ? exit.rule : rule_new(RULE_END, request->isa);
 }
 
 static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRequest *request)
 {
     if (code->placement.image &&
         image_is_entry_function(code->placement.image, code->placement.address))
-        return rule_new(RULE_END, request->isa);
+        return entry_function_rule(request);
     const Placement *at = &code->placement;
-    const OrcTable *orc =
-        at->image && request->isa == ISA_X86_64 ? tables_of(book, at->index)->orc : NULL;
+    const OrcTable *orc = orc_of(book, code, request->isa);
     // Even ORC is wrong in a retpoline's last instruction.
     Rule rule = retpoline_rule(request);
     if (rule.kind == RULE_NONE && orc)
@@ -206,11 +239,33 @@ static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRe
     return rule_without_orc(book, code, request, orc);
 }
 
-static Rule make_rule(const Rulebook *book, const Frame *frame, Memory *guest)
+// Some return addresses are put on the stack by other means than a call, and the tables say so: a
+// signal handler's, and the one that marks the end of the stack.
+static bool may_be_returned_to(const Rulebook *book, const CodeView *code,
+                               const ScanRequest *request)
+{
+    if (isa_preceded_by(request->isa, request->code, request->address, FLOW_CALL))
+        return true;
+    const OrcTable *orc = orc_of(book, code, request->isa);
+    RuleKind kind = orc ? orc_table_rule(orc, code->placement.address, true).kind : RULE_NONE;
+    if (kind == RULE_END)
+        return true;
+    kind = rule_from_cfi(book, code, request->isa).kind;
+    return kind == RULE_TRAP || kind == RULE_END;
+}
+
+static Rule make_rule(Rulebook *book, const Frame *frame, RuleRank rank, Memory *guest,
+                      uint64_t vector)
 {
     CodeView code;
     code_view_init(&code, book->images, atlas_page(book->atlas, frame->page), frame, guest);
-    ScanRequest request = {frame->isa, &code.memory, frame->address, frame->flags & FRAME_RETURN};
+    ScanRequest request = {frame->isa,
+                           &code.memory,
+                           frame->address,
+                           frame->flags & FRAME_RETURN,
+                           .vector = frame->flags & FRAME_USER ? 0 : vector,
+                           .callees = &book->callees};
+    book->callees.program = code_view_program(&code);
     Image *image = code.placement.image;
     uint64_t start;
     uint64_t end;
@@ -218,28 +273,28 @@ static Rule make_rule(const Rulebook *book, const Frame *frame, Memory *guest)
         request.function_start = start + code.offset;
         request.function_end = end + code.offset;
     }
-    if (request.is_return &&
-        !isa_preceded_by(frame->isa, &code.memory, frame->address, FLOW_CALL) &&
-        // A signal handler returns to a trampoline that never called it.
-        rule_from_cfi(book, &code, frame->isa).kind != RULE_TRAP) {
-        Rule rule = rule_new(RULE_NONE, frame->isa);
-        uint64_t address = frame->address - code.offset;
-        if (image && image_function_range(image, address, &start, &end) && start == address)
-            rule.flags = RULE_FUNCTION_START;
-        return rule;
-    }
-    Rule rule = choose_rule(book, &code, &request);
-    if (request.is_return)
+    if (rank == RANK_FALLBACK)
+        return scan_to_exit(&request).fallback;
+    if (!request.is_return)
+        return choose_rule(book, &code, &request);
+    Rule rule = rule_new(RULE_NONE, frame->isa);
+    if (may_be_returned_to(book, &code, &request)) {
+        rule = choose_rule(book, &code, &request);
         rule.flags |= RULE_AFTER_CALL;
+    }
+    uint64_t address = frame->address - code.offset;
+    if (image && image_function_range(image, address, &start, &end) && start == address)
+        rule.flags |= RULE_FUNCTION_START;
     return rule;
 }
 
-const Rule *rulebook_find(Rulebook *book, const Frame *frame, Memory *guest)
+const Rule *rulebook_find(Rulebook *book, const Frame *frame, RuleRank rank, Memory *guest,
+                          uint64_t vector)
 {
-    const Rule *rule = atlas_rule(book->atlas, frame);
+    const Rule *rule = atlas_rule(book->atlas, frame, rank);
     if (rule)
         return rule;
-    book->latest = make_rule(book, frame, guest);
+    book->latest = make_rule(book, frame, rank, guest, vector);
     rule = g_hash_table_lookup(book->distinct, &book->latest);
     if (!rule) {
         guint count = g_hash_table_size(book->distinct);
@@ -249,6 +304,6 @@ const Rule *rulebook_find(Rulebook *book, const Frame *frame, Memory *guest)
         rule = &book->atlas->rules[count];
         g_hash_table_add(book->distinct, &book->atlas->rules[count]);
     }
-    atlas_set_rule(book->atlas, frame, rule - book->atlas->rules);
+    atlas_set_rule(book->atlas, frame, rank, rule - book->atlas->rules);
     return rule;
 }

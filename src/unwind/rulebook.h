@@ -27,8 +27,9 @@ void rulebook_free(Rulebook *book);
 bool rulebook_check(Rulebook *book, GPtrArray *notes, GError **error);
 
 // The frame's page must be known to the images. `guest` supplies code that no file holds, and may
-// be NULL. The result lasts until the next call.
-const Rule *rulebook_find(Rulebook *book, const Frame *frame, Memory *guest);
+// be NULL. `vector` is as in CpuState. The result lasts until the next call.
+const Rule *rulebook_find(Rulebook *book, const Frame *frame, RuleRank rank, Memory *guest,
+                          uint64_t vector);
 
 // Drops the rules, if code has been placed since they were made.
 void rulebook_refresh(Rulebook *book);

@@ -1,31 +1,55 @@
 #include "unwind/step.h"
 
+#include <string.h>
+
+#include "unwind/cortex_m_trap.h"
+
+#define DERIVED_BASES (BASE_ZERO - BASE_ANCHOR)
+
 typedef struct {
     const WalkPoint *point;
+    const IsaInfo *info;
     Memory *stack;
     uint64_t mask;
-    uint64_t anchor;
-    StepResult anchor_result;
+    // The anchor, then the pointers.
+    uint64_t bases[DERIVED_BASES];
+    StepResult base_results[DERIVED_BASES];
     uint64_t last_read;
 } Step;
 
-static StepResult evaluate(Step *step, const Place *place, uint64_t *value)
+static StepResult find_base(Step *step, unsigned base, uint64_t *value)
 {
     const WalkPoint *point = step->point;
-    uint64_t base = 0;
-    if (place->base == BASE_ANCHOR) {
-        if (step->anchor_result != STEP_DONE)
-            return step->anchor_result;
-        base = step->anchor;
-    } else if (place->base < REG_COUNT && (point->known >> place->base & 1)) {
-        base = point->registers[place->base];
-    } else if (place->base != BASE_ZERO) {
-        return STEP_UNKNOWN_REGISTER;
+    *value = 0;
+    if (base >= BASE_ZERO)
+        return base == BASE_ZERO ? STEP_DONE : STEP_UNKNOWN_REGISTER;
+    if (base >= BASE_ANCHOR) {
+        *value = step->bases[base - BASE_ANCHOR];
+        return step->base_results[base - BASE_ANCHOR];
     }
-    *value = (base + (uint64_t)place->offset) & step->mask;
-    if (place->bytes == 0)
+    if (!step_knows(point, base))
+        return STEP_UNKNOWN_REGISTER;
+    *value = point->registers[base];
+    if (!(point->unread & REG_BIT(base)))
         return STEP_DONE;
-    step->last_read = point->stack_base + *value;
+    step->last_read = *value;
+    return memory_read_word(step->stack, *value, step->info->word_bytes, value) ? STEP_DONE
+                                                                                : STEP_UNREADABLE;
+}
+
+static StepResult add_offset(Step *step, const Place *place, uint64_t *value)
+{
+    StepResult result = find_base(step, place->base, value);
+    *value = (*value + (uint64_t)place->offset) & step->mask;
+    return result;
+}
+
+static StepResult evaluate(Step *step, const Place *place, uint64_t *value)
+{
+    StepResult result = add_offset(step, place, value);
+    if (result != STEP_DONE || place->bytes == 0)
+        return result;
+    step->last_read = step->point->stack_base + *value;
     if (place->bytes > sizeof *value ||
         !memory_read_word(step->stack, step->last_read, place->bytes, value))
         return STEP_UNREADABLE;
@@ -33,11 +57,22 @@ static StepResult evaluate(Step *step, const Place *place, uint64_t *value)
     return STEP_DONE;
 }
 
+static void derive_base(Step *step, unsigned base, const Place *place)
+{
+    uint64_t value;
+    step->base_results[base - BASE_ANCHOR] = evaluate(step, place, &value);
+    step->bases[base - BASE_ANCHOR] = value;
+}
+
 static Step step_begin(const Rule *rule, const WalkPoint *point, Memory *stack)
 {
     const IsaInfo *info = isa_info(point->isa);
-    Step step = {point, stack, UINT64_MAX >> (64 - 8 * info->word_bytes), 0, STEP_UNKNOWN_REGISTER};
-    step.anchor_result = evaluate(&step, &rule->anchor, &step.anchor);
+    Step step = {point, info, stack, UINT64_MAX >> (64 - 8 * info->word_bytes)};
+    for (unsigned i = 0; i < DERIVED_BASES; i++)
+        step.base_results[i] = STEP_UNKNOWN_REGISTER;
+    for (unsigned i = 0; i < RULE_MAX_POINTERS && rule->pointers[i].bytes; i++)
+        derive_base(&step, BASE_POINTER + i, &rule->pointers[i]);
+    derive_base(&step, BASE_ANCHOR, &rule->anchor);
     return step;
 }
 
@@ -48,70 +83,182 @@ bool step_locate(const Rule *rule, const Place *place, const WalkPoint *point, M
     return evaluate(&step, place, value) == STEP_DONE;
 }
 
+static void read_register(WalkPoint *point, Register reg, Memory *stack)
+{
+    if (!(point->unread & REG_BIT(reg)))
+        return;
+    point->unread &= ~REG_BIT(reg);
+    if (!memory_read_word(stack, point->registers[reg], isa_info(point->isa)->word_bytes,
+                          &point->registers[reg]))
+        point->known &= ~REG_BIT(reg);
+}
+
+void step_read_saved(WalkPoint *point, Memory *stack)
+{
+    for (Register reg = REG_GENERAL; reg < REG_COUNT; reg++)
+        read_register(point, reg, stack);
+}
+
+static void copy_register(WalkPoint *to, Register reg, const WalkPoint *from, Register source)
+{
+    uint64_t known = from->known >> source & 1;
+    uint64_t unread = from->unread >> source & 1;
+    to->registers[reg] = from->registers[source];
+    to->known = (to->known & ~REG_BIT(reg)) | known << reg;
+    to->unread = (to->unread & ~REG_BIT(reg)) | unread << reg;
+}
+
 static void restore_registers(Step *step, const Rule *rule, WalkPoint *caller, uint64_t *links)
 {
-    for (unsigned reg = 0; reg < REG_GENERAL; reg++) {
+    for (Register reg = 0; reg < REG_GENERAL; reg++) {
         const Place *place = &rule->registers[reg];
-        if (place->base == BASE_NONE || evaluate(step, place, &caller->registers[reg]) != STEP_DONE)
+        uint64_t value;
+        step->last_read = 0;
+        if (evaluate(step, place, &value) != STEP_DONE)
             continue;
-        caller->known |= 1U << reg;
-        links[reg] = place->bytes ? step->last_read : 0;
+        step_set(caller, reg, value);
+        links[reg] = step->last_read;
+    }
+    for (Register reg = REG_GENERAL; reg < REG_COUNT; reg++) {
+        const Place *place = &rule->registers[reg];
+        uint64_t value;
+        if (place->base == BASE_NONE)
+            continue;
+        if (place->base < REG_COUNT && !place->bytes && !place->offset) {
+            copy_register(caller, reg, step->point, place->base);
+        } else if (place->bytes == step->info->word_bytes && !place->then_add) {
+            if (add_offset(step, place, &value) == STEP_DONE) {
+                step_set(caller, reg, step->point->stack_base + value);
+                caller->unread |= REG_BIT(reg);
+            }
+        } else if (evaluate(step, place, &value) == STEP_DONE) {
+            step_set(caller, reg, value);
+        }
     }
 }
 
-static void enter_interrupted(WalkPoint *caller, const Resumption *resumption, uint64_t *links)
+// The Register that starts the bank of the point's mode, or REG_COUNT.
+static Register current_bank(const WalkPoint *point, const IsaInfo *info)
 {
-    if (resumption->uses_trap_sp) {
-        caller->registers[REG_SP] = caller->registers[REG_TRAP_SP];
-        caller->known &= ~(1U << REG_SP);
-        caller->known |= (caller->known >> REG_TRAP_SP & 1) << REG_SP;
-        links[REG_SP] = links[REG_TRAP_SP];
-    }
-    // The trap overwrote those of any earlier one.
-    caller->known &= ~(1U << REG_TRAP_PC | 1U << REG_TRAP_STATUS | 1U << REG_TRAP_SP);
+    Register mode = REG_GENERAL + info->banking->mode;
+    return step_knows(point, mode)
+               ? isa_register(info, info->banking->bank_of(point->registers[mode]))
+               : REG_COUNT;
 }
 
-StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, WalkPoint *caller,
-                      uint64_t *link)
+// Code that changes modes first leaves its stack pointer and link register in its mode's bank.
+static void leave_first_mode(const Rule *rule, WalkPoint *point, Memory *stack)
 {
     const IsaInfo *info = isa_info(point->isa);
-    Register record = info->record_register;
-    if (rule->pc.base == record && rule->pc.bytes && (point->known >> record & 1) &&
-        point->registers[record] == 0)
-        return STEP_OUTERMOST;
+    Register bank = current_bank(point, info);
+    WalkPoint before = *point;
+    for (unsigned i = 0; i < 2 && bank != REG_COUNT; i++) {
+        const Place *place = &rule->registers[REG_GENERAL + info->banking->left_bank + i];
+        uint64_t value;
+        point->known &= ~REG_BIT(bank + i);
+        if (step_locate(rule, place, &before, stack, &value))
+            step_set(point, bank + i, value);
+    }
+}
 
+static void enter_interrupted_mode(WalkPoint *point, const IsaInfo *info, uint64_t status,
+                                   Memory *stack)
+{
+    Register from = current_bank(point, info);
+    step_set(point, REG_GENERAL + info->banking->mode, status & info->banking->mode_bits);
+    Register to = current_bank(point, info);
+    static const Register banked[] = {REG_SP, REG_LR};
+    for (unsigned i = 0; i < 2 && from != to; i++) {
+        if (from != REG_COUNT)
+            copy_register(point, from + i, point, banked[i]);
+        point->known &= ~REG_BIT(banked[i]);
+        if (to != REG_COUNT)
+            copy_register(point, banked[i], point, to + i);
+        read_register(point, banked[i], stack);
+    }
+}
+
+// 32-bit code has the first of its 64-bit kernel's registers, in other roles.
+static void renumber(WalkPoint *point, Isa from, Memory *stack)
+{
+    step_read_saved(point, stack);
+    WalkPoint wide = *point;
+    const IsaInfo *info = isa_info(point->isa);
+    point->known = 0;
+    for (unsigned number = 0; number < info->general_count; number++)
+        copy_register(point, isa_register(info, number), &wide,
+                      isa_register(isa_info(from), number));
+}
+
+static void enter_interrupted(const Step *step, WalkPoint *caller, const Resumption *resumption,
+                              uint64_t *links)
+{
+    if (resumption->uses_trap_sp) {
+        copy_register(caller, REG_SP, caller, REG_TRAP_SP);
+        links[REG_SP] = links[REG_TRAP_SP];
+    }
+    // The trap overwrote those of any earlier one, unless they are general registers too.
+    for (Register reg = REG_TRAP_PC; reg <= REG_TRAP_SP; reg++) {
+        if (step->info->machine[reg] >= GENERAL_REGISTERS)
+            caller->known &= ~REG_BIT(reg);
+    }
+    if (isa_info(caller->isa)->word_bytes != step->info->word_bytes)
+        renumber(caller, step->point->isa, step->stack);
+}
+
+static StepResult apply(const Rule *rule, const WalkPoint *point, Memory *stack, WalkPoint *caller,
+                        uint64_t *link)
+{
     Step step = step_begin(rule, point, stack);
-    *link = step.anchor_result == STEP_DONE ? step.last_read : 0;
+    const IsaInfo *info = step.info;
+    *link = step.last_read;
     Resumption next = {0, point->code_base, point->isa, point->flags & FRAME_USER, false};
     StepResult result = evaluate(&step, &rule->pc, &next.pc);
     if (result != STEP_DONE)
         return result;
-    if (next.pc == 0)
-        return STEP_OUTERMOST;
+    uint64_t returns_to = next.pc;
 
     bool trap = rule->kind == RULE_TRAP;
-    if (trap && rule->status.base != BASE_NONE) {
-        uint64_t status;
+    bool has_status = trap && rule->status.base != BASE_NONE;
+    uint64_t status = 0;
+    if (has_status) {
         if ((result = evaluate(&step, &rule->status, &status)) != STEP_DONE)
             return result;
-        info->leave_trap(status, &next);
+        if (!info->leave_trap(status, &next))
+            return STEP_FALSE_TRAP;
     } else if (!trap && info->clean_return) {
         next.callee = point->pc;
         info->clean_return(&next);
     }
     *caller = (WalkPoint){
-        .pc = next.code_base + next.pc,
+        .pc = returns_to ? next.code_base + next.pc : 0,
         .code_base = next.code_base,
         .stack_base = point->stack_base,
-        .isa = next.isa,
+        .isa = returns_to ? next.isa : point->isa,
         .flags = (next.user ? FRAME_USER : 0) | (trap ? 0 : FRAME_RETURN),
     };
-    uint64_t links[REG_COUNT] = {0};
+    uint64_t links[REG_GENERAL] = {0};
     restore_registers(&step, rule, caller, links);
+    if (has_status && info->banking)
+        enter_interrupted_mode(caller, info, status, stack);
     if (trap)
-        enter_interrupted(caller, &next, links);
+        enter_interrupted(&step, caller, &next, links);
+    Register record = info->record_register;
     caller->record_source = links[record] ? links[record] : point->record_source;
     // Code that changes stacks may leave the old one in its frame pointer.
     *link = links[REG_SP] ? links[REG_SP] : *link ? *link : point->record_source;
-    return STEP_DONE;
+    return cortex_m_returns_from_trap(caller, returns_to)
+               ? cortex_m_unstack(caller, returns_to, rule->flags, stack)
+               : STEP_DONE;
+}
+
+StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, WalkPoint *caller,
+                      uint64_t *link)
+{
+    const Banking *banking = isa_info(point->isa)->banking;
+    if (!banking || rule->registers[REG_GENERAL + banking->left_bank].base == BASE_NONE)
+        return apply(rule, point, stack, caller, link);
+    WalkPoint banked = *point;
+    leave_first_mode(rule, &banked, stack);
+    return apply(rule, &banked, stack, caller, link);
 }

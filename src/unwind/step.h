@@ -5,9 +5,9 @@
 
 typedef enum {
     STEP_DONE,
-    STEP_OUTERMOST,
     STEP_UNREADABLE,
     STEP_UNKNOWN_REGISTER,
+    STEP_FALSE_TRAP, // what should be a trap's frame holds no status that a trap saves
 } StepResult;
 
 // `link` is set to the address from which the caller's stack pointer was read, or 0. That
@@ -18,3 +18,18 @@ StepResult step_apply(const Rule *rule, const WalkPoint *point, Memory *stack, W
 // The value of one of the rule's places. False if it cannot be had.
 bool step_locate(const Rule *rule, const Place *place, const WalkPoint *point, Memory *stack,
                  uint64_t *value);
+
+// Reads the registers that are still unread, before the stack that holds them goes out of reach.
+void step_read_saved(WalkPoint *point, Memory *stack);
+
+static inline bool step_knows(const WalkPoint *point, Register reg)
+{
+    return point->known & REG_BIT(reg);
+}
+
+static inline void step_set(WalkPoint *point, Register reg, uint64_t value)
+{
+    point->registers[reg] = value;
+    point->known |= REG_BIT(reg);
+    point->unread &= ~REG_BIT(reg);
+}

@@ -2,62 +2,83 @@
 
 #include <string.h>
 
-#include "unwind/step.h"
+#include "unwind/cortex_m_trap.h"
 #include "unwind/x86_trap.h"
 
 // A caller further up than this is on another stack.
 #define MAX_FRAME_BYTES (UINT64_C(64) * 1024)
 
-static bool knows(const WalkPoint *point, Register reg)
-{
-    return point->known >> reg & 1;
-}
+// A stub's way from its switch of stacks to its handler, and back.
+#define MAX_STUB_BYTES 512
+
+typedef enum {
+    WALK_GOES_ON,
+    WALK_ENDED,
+    WALK_SUSPENDED
+} Progress;
 
 uint64_t walk_point_stack(const WalkPoint *point)
 {
     const IsaInfo *info = isa_info(point->isa);
-    if (knows(point, REG_SP))
+    if (step_knows(point, REG_SP))
         return point->stack_base + point->registers[REG_SP];
     uint64_t record =
-        knows(point, info->record_register) ? point->registers[info->record_register] : 0;
+        step_knows(point, info->record_register) ? point->registers[info->record_register] : 0;
     return record ? point->stack_base + record + (uint64_t)(int64_t)info->record_link : 0;
+}
+
+WalkPoint walk_point_of(const CpuState *state)
+{
+    WalkPoint point = {.pc = state->pc,
+                       .code_base = state->code_base,
+                       .stack_base = state->stack_base,
+                       .known = state->known,
+                       .isa = state->isa,
+                       .flags = state->user ? FRAME_USER : 0};
+    memcpy(point.registers, state->registers, sizeof state->registers);
+    return point;
 }
 
 void walk_begin(Walk *walk, const CpuState *state, uint32_t max_depth)
 {
-    *walk = (Walk){
-        .point = {.pc = state->pc,
-                  .code_base = state->code_base,
-                  .stack_base = state->stack_base,
-                  .known = state->known,
-                  .isa = state->isa,
-                  .flags = state->user ? FRAME_USER : 0},
-        .max_depth = max_depth,
-        .stack_count = 1,
-    };
-    memcpy(walk->point.registers, state->registers, sizeof state->registers);
+    *walk = (Walk){.point = walk_point_of(state), .max_depth = max_depth, .stack_count = 1};
     walk->stacks[0].low = walk->stacks[0].high = walk_point_stack(&walk->point);
 }
 
 // The kernel's part is complete once it reaches the way in from user mode.
-static bool finish(Walk *walk, StackEnd end)
+static StackEnd end_at(StackEnd end, bool left_kernel, uint8_t last_flags)
 {
-    walk->end = end;
-    if (walk->left_kernel && end != STACK_WHOLE && end != STACK_CUT_DEPTH)
-        walk->end = walk->callee.flags & FRAME_USER ? STACK_CUT_IN_USER : STACK_WHOLE;
-    return true;
+    if (!left_kernel || end == STACK_WHOLE || end == STACK_CUT_DEPTH)
+        return end;
+    return last_flags & FRAME_USER ? STACK_CUT_IN_USER : STACK_WHOLE;
+}
+
+static Progress finish(Walk *walk, StackEnd end)
+{
+    walk->end = end_at(end, walk->left_kernel, walk->callee.flags);
+    return WALK_ENDED;
+}
+
+// The current attempt led nowhere. STACK_WHOLE means that it found the mark of a thread's start.
+static Progress fail(Walk *walk, StackEnd reason)
+{
+    if (walk->attempt == ATTEMPT_RULE)
+        walk->end = reason;
+    walk->failed = true;
+    return WALK_GOES_ON;
 }
 
 // False if the walk has been at the new frame's height before.
-static bool note_progress(Walk *walk, uint64_t link)
+static bool note_progress(Walk *walk, const Rule *rule, uint64_t link)
 {
     uint64_t height = walk_point_stack(&walk->point);
     if (height == 0)
         return true;
     uint64_t *high = &walk->stacks[walk->stack_count - 1].high;
-    // Only a function that is not in a call can do without any stack of its own.
-    bool may_stay = !(walk->callee.flags & FRAME_RETURN) || !knows(&walk->point, REG_SP) ||
-                    !knows(&walk->callee, REG_SP) || !(walk->point.flags & FRAME_RETURN);
+    // A function that is in a call needs stack of its own, unless a register holds its way back.
+    bool may_stay = !(walk->callee.flags & FRAME_RETURN) || !step_knows(&walk->point, REG_SP) ||
+                    !step_knows(&walk->callee, REG_SP) || !(walk->point.flags & FRAME_RETURN) ||
+                    (!rule->pc.bytes && walk->point.pc != walk->callee.pc);
     if (height - *high < MAX_FRAME_BYTES && (height > *high || may_stay)) {
         *high = height;
         return true;
@@ -73,43 +94,24 @@ static bool note_progress(Walk *walk, uint64_t link)
     return true;
 }
 
-// The rule of `callee` led nowhere. Returns false if the walk goes on by another way.
-static bool recover(Walk *walk, WalkSource *source, const Rule *failed, StackEnd reason)
+static bool is_zero(const WalkPoint *point, Register reg)
 {
-    const WalkPoint *callee = &walk->callee;
-    Rule rule;
-    uint64_t link;
-    if (!walk->searched && failed && x86_trap_search(callee, source->stack, failed, &rule) &&
-        step_apply(&rule, callee, source->stack, &walk->point, &link) == STEP_DONE) {
-        walk->searched = true;
-        return note_progress(walk, link) ? false : finish(walk, STACK_CUT_LOOP);
-    }
-    Register record = isa_info(callee->isa)->record_register;
-    bool zero_record = knows(callee, record) && callee->registers[record] == 0;
-    // Start-up code clears the frame pointer, makes its call, and has no way out.
-    bool outermost =
-        zero_record && (callee->flags & FRAME_RETURN) && (walk->rule_flags & RULE_MAYBE_STUB);
-    // Or it sets up a stack, and leaves in the frame pointer whatever was there.
-    outermost |= (walk->rule_flags & RULE_OWN_STACK) != 0;
-    return finish(walk, outermost ? STACK_WHOLE : reason);
+    return step_knows(point, reg) && point->registers[reg] == 0;
 }
 
-// Moves to the caller of the frame that was just added. Returns true if the walk has ended.
-static bool advance(Walk *walk, WalkSource *source, const Rule *rule)
+static bool record_is_zero(const WalkPoint *point)
 {
-    walk->callee = walk->point;
-    walk->rule_flags = rule->flags;
-    walk->searched = false;
-    if (rule->kind == RULE_END)
-        return finish(walk, STACK_WHOLE);
-    if (rule->kind == RULE_NONE)
-        return recover(walk, source, rule, STACK_CUT_NO_RULE);
+    return is_zero(point, isa_info(point->isa)->record_register);
+}
 
-    Rule trap;
-    if (x86_trap_overrules(&walk->callee, source->stack, rule, &trap)) {
-        rule = &trap;
-        walk->searched = true;
-    }
+// Moves from `callee` to its caller.
+static Progress apply_rule(Walk *walk, WalkSource *source, const Rule *rule)
+{
+    walk->failed = false;
+    if ((rule->flags & RULE_CLEARED_RECORD) && record_is_zero(&walk->callee))
+        return fail(walk, STACK_WHOLE);
+    if (rule->kind == RULE_NONE || ((rule->flags & RULE_ASSUMED) && record_is_zero(&walk->callee)))
+        return fail(walk, STACK_CUT_NO_RULE);
     uint64_t link = 0;
     StepResult result = step_apply(rule, &walk->callee, source->stack, &walk->point, &link);
     if (result == STEP_UNKNOWN_REGISTER && (rule->flags & RULE_HAS_RECORD)) {
@@ -118,47 +120,217 @@ static bool advance(Walk *walk, WalkSource *source, const Rule *rule)
     }
     switch (result) {
     case STEP_DONE:
-        return note_progress(walk, link) ? false : recover(walk, source, rule, STACK_CUT_LOOP);
-    case STEP_OUTERMOST:
-        // A stub's saved registers hold zeros too.
-        return recover(walk, source, rule, STACK_WHOLE);
+        return note_progress(walk, rule, link) ? WALK_GOES_ON : fail(walk, STACK_CUT_LOOP);
     case STEP_UNREADABLE:
         walk->broken_link = link;
-        return recover(walk, source, rule, STACK_CUT_UNREADABLE);
+        return fail(walk, STACK_CUT_UNREADABLE);
+    case STEP_FALSE_TRAP:
+        return fail(walk, STACK_CUT_BAD_CALLER);
     default:
-        return recover(walk, source, rule, STACK_CUT_NO_RULE);
+        return fail(walk, STACK_CUT_NO_RULE);
     }
+}
+
+static Progress recover(Walk *walk, WalkSource *source, const Frame *frames)
+{
+    const Frame *callee = &frames[walk->depth - 1];
+    if (!callee->page) {
+        // Only its caller could have shown that an interrupted pc outside all code is real.
+        walk->depth -= walk->depth > 1;
+        return finish(walk, STACK_CUT_UNREADABLE);
+    }
+    if (walk->attempt == ATTEMPT_RULE) {
+        const Rule *failed = source->find_rule(source, callee, RANK_FIRST);
+        if (!failed)
+            return WALK_SUSPENDED;
+        walk->attempt = ATTEMPT_TRAP_SEARCH;
+        Rule trap;
+        if (x86_trap_search(&walk->callee, source->stack, failed, &trap))
+            return apply_rule(walk, source, &trap);
+    }
+    if (walk->attempt == ATTEMPT_FALLBACK || walk->end == STACK_WHOLE ||
+        !(walk->rule_flags & RULE_HAS_FALLBACK))
+        return finish(walk, walk->end);
+    const Rule *fallback = source->find_rule(source, callee, RANK_FALLBACK);
+    if (!fallback)
+        return WALK_SUSPENDED;
+    walk->attempt = ATTEMPT_FALLBACK;
+    return apply_rule(walk, source, fallback);
+}
+
+static void push_frame(Walk *walk, Frame *frames, Frame frame, uint32_t rule_flags)
+{
+    frames[walk->depth++] = frame;
+    walk->callee = walk->point;
+    walk->rule_flags = rule_flags;
+    walk->attempt = ATTEMPT_RULE;
+}
+
+static Progress add_frame(Walk *walk, WalkSource *source, Frame *frames, Frame frame,
+                          const Rule *rule)
+{
+    if (walk->depth >= walk->max_depth)
+        return finish(walk, STACK_CUT_DEPTH);
+    push_frame(walk, frames, frame, rule->flags);
+    if (rule->kind == RULE_END)
+        return finish(walk, STACK_WHOLE);
+    Rule trap;
+    if (!x86_trap_overrules(&walk->callee, source->stack, rule, &trap))
+        return apply_rule(walk, source, rule);
+    walk->attempt = ATTEMPT_TRAP_SEARCH;
+    walk->end = STACK_CUT_BAD_CALLER;
+    return apply_rule(walk, source, &trap);
+}
+
+// A pc that cannot be fetched is where a call through a bad pointer has just arrived.
+static Progress add_unfetchable(Walk *walk, WalkSource *source, Frame *frames, Frame frame)
+{
+    Rule rule = rule_just_called(frame.isa);
+    // Or a Cortex-M has just jumped to the code that ends a trap.
+    uint64_t code = cortex_m_code_in_pc(frame.address);
+    if (cortex_m_returns_from_trap(&walk->point, code))
+        rule.pc = place_value(BASE_ZERO, (int64_t)code);
+    return add_frame(walk, source, frames, frame, &rule);
+}
+
+// Whoever makes a thread's stack puts a return address under its first function: zero, or the start
+// of a function. Or else the ABI's mark, a zero frame pointer. Each counts only where the code or
+// a table has shown that it is the return address. `caller_flags` are those of its rule.
+static bool starts_thread(uint32_t callee_flags, const WalkPoint *caller, uint32_t caller_flags)
+{
+    if (!(caller->flags & FRAME_RETURN) || (callee_flags & RULE_ASSUMED))
+        return false;
+    return caller->pc == 0 || (caller_flags & RULE_FUNCTION_START) ||
+           ((callee_flags & RULE_ENDLESS_RECORD) && record_is_zero(caller));
+}
+
+static Progress reject(Walk *walk, uint32_t caller_flags)
+{
+    return fail(walk, starts_thread(walk->rule_flags, &walk->point, caller_flags)
+                          ? STACK_WHOLE
+                          : STACK_CUT_BAD_CALLER);
+}
+
+static Progress add_caller(Walk *walk, WalkSource *source, Frame *frames, Frame frame)
+{
+    const Frame *callee = &frames[walk->depth - 1];
+    if (frame.address == 0)
+        return reject(walk, 0);
+    frame.page = source->find_page(source, &frame);
+    const Rule *rule = frame.page ? source->find_rule(source, &frame, RANK_FIRST) : NULL;
+    if (frame.page && !rule)
+        return WALK_SUSPENDED;
+    if (!rule || !(rule->flags & RULE_AFTER_CALL)) {
+        uint32_t flags = rule ? rule->flags : 0;
+        frame.page = frame.flags & FRAME_USER ? 0 : source->find_freed_page(source, &frame, callee);
+        if (frame.page == WALK_PAGE_PENDING ||
+            (frame.page && !(rule = source->find_rule(source, &frame, RANK_FIRST))))
+            return WALK_SUSPENDED;
+        if (!frame.page || !(rule->flags & RULE_AFTER_CALL))
+            return reject(walk, flags);
+    }
+    switch (source->check_call ? source->check_call(source, &frame, callee) : CALL_UNDECIDED) {
+    case CALL_LEADS_ELSEWHERE:
+        return reject(walk, rule->flags);
+    case CALL_THEN_JUMPS:
+        return finish(walk, STACK_WHOLE);
+    default:
+        return add_frame(walk, source, frames, frame, rule);
+    }
+}
+
+static Progress add_running(Walk *walk, WalkSource *source, Frame *frames, Frame frame)
+{
+    frame.page = source->find_page(source, &frame);
+    if (frame.page) {
+        const Rule *rule = source->find_rule(source, &frame, RANK_FIRST);
+        return rule ? add_frame(walk, source, frames, frame, rule) : WALK_SUSPENDED;
+    }
+    // A kernel's own thread has a trap frame of zeros where a program's registers would be.
+    Register way_back = isa_info(frame.isa)->calls_push ? REG_SP : REG_LR;
+    if (walk->depth > 0 && frame.address == 0 && is_zero(&walk->point, way_back))
+        return fail(walk, STACK_WHOLE);
+    if (walk->depth == 0 || (!(frame.flags & FRAME_USER) && frame.address < PAGE_BYTES))
+        return add_unfetchable(walk, source, frames, frame);
+    return fail(walk, STACK_CUT_BAD_CALLER);
+}
+
+// If the point is the stub of a recorded trap, or what that stub's handler takes for its caller,
+// adds the stub and moves to the interrupted context.
+static bool cross_recorded_trap(Walk *walk, WalkSource *source, Frame *frames, Frame frame)
+{
+    const WalkPoint *point = &walk->point;
+    if (!source->find_trap || walk->crossed_record || (frame.flags & FRAME_USER) ||
+        !step_knows(point, REG_SP) || walk->depth >= walk->max_depth)
+        return false;
+    const TrapRecord *trap = source->find_trap(source, point->registers[REG_SP]);
+    if (!trap)
+        return false;
+    if ((frame.flags & FRAME_RETURN) && frame.address == trap->link)
+        frame = trap->stub;
+    else if (frame.address - trap->site >= MAX_STUB_BYTES ||
+             !(frame.page = source->find_page(source, &frame)))
+        return false;
+    push_frame(walk, frames, frame, RULE_ASSUMED);
+    walk->attempt = ATTEMPT_FALLBACK;
+    walk->end = STACK_CUT_UNREADABLE;
+    walk->crossed_record = true;
+    walk->point = walk_point_of(&trap->interrupted);
+    // Its addresses may be those of the kernel's stacks, under another page table.
+    walk->stack_count = 1;
+    walk->stacks[0].low = walk->stacks[0].high = walk_point_stack(&walk->point);
+    source->enter_trap(source, trap);
+    return true;
+}
+
+static Progress advance(Walk *walk, WalkSource *source, Frame *frames)
+{
+    if (walk->failed)
+        return recover(walk, source, frames);
+    const WalkPoint *point = &walk->point;
+    Frame frame = {.address = point->pc, .flags = point->flags, .isa = point->isa};
+    if (cross_recorded_trap(walk, source, frames, frame))
+        return WALK_GOES_ON;
+    if (walk->depth > 0 && (frame.flags & ~walk->callee.flags & FRAME_USER))
+        walk->left_kernel = true;
+    return frame.flags & FRAME_RETURN ? add_caller(walk, source, frames, frame)
+                                      : add_running(walk, source, frames, frame);
 }
 
 bool walk_run(Walk *walk, WalkSource *source, Frame *frames)
 {
-    for (;;) {
-        WalkPoint *point = &walk->point;
-        Frame frame = {.address = point->pc, .flags = point->flags, .isa = point->isa};
-        if (walk->depth > 0 && (frame.flags & ~walk->callee.flags & FRAME_USER))
-            walk->left_kernel = true;
-        frame.page = source->find_page(source, &frame);
-        if (frame.page == 0 && walk->depth == 0) {
-            frames[walk->depth++] = frame;
-            return finish(walk, STACK_CUT_UNREADABLE);
-        }
-        const Rule *rule = frame.page ? source->find_rule(source, &frame) : NULL;
-        if (frame.page && !rule)
-            return false;
-        if (!rule || ((frame.flags & FRAME_RETURN) && !(rule->flags & RULE_AFTER_CALL))) {
-            if (rule && (rule->flags & RULE_FUNCTION_START) &&
-                (walk->rule_flags & RULE_FROM_TABLE) && !(walk->rule_flags & RULE_MAYBE_STUB))
-                return finish(walk, STACK_WHOLE);
-            const Rule *failed =
-                walk->depth ? source->find_rule(source, &frames[walk->depth - 1]) : NULL;
-            if (recover(walk, source, failed, STACK_CUT_BAD_CALLER))
-                return true;
-            continue;
-        }
-        if (walk->depth >= walk->max_depth)
-            return finish(walk, STACK_CUT_DEPTH);
-        frames[walk->depth++] = frame;
-        if (advance(walk, source, rule))
+    Progress progress = WALK_GOES_ON;
+    while (progress == WALK_GOES_ON)
+        progress = advance(walk, source, frames);
+    if (progress == WALK_ENDED)
+        return true;
+    step_read_saved(&walk->point, source->stack);
+    step_read_saved(&walk->callee, source->stack);
+    return false;
+}
+
+bool walk_check_calls(WalkSource *source, const Frame *frames, uint32_t *depth, StackEnd *end)
+{
+    for (uint32_t i = 1; i < *depth; i++) {
+        const Frame *caller = &frames[i];
+        const Frame *callee = &frames[i - 1];
+        CallVerdict verdict = source->check_call(source, caller, callee);
+        if (verdict == CALL_THEN_JUMPS) {
+            *depth = i;
+            *end = STACK_WHOLE;
             return true;
+        }
+        if (verdict != CALL_LEADS_ELSEWHERE)
+            continue;
+        uint32_t callee_flags =
+            callee->page ? source->find_rule(source, callee, RANK_FIRST)->flags : RULE_ASSUMED;
+        bool root =
+            starts_thread(callee_flags, &(WalkPoint){caller->address, .flags = caller->flags},
+                          source->find_rule(source, caller, RANK_FIRST)->flags);
+        *depth = i - (i > 1 && !callee->page);
+        *end = end_at(root ? STACK_WHOLE : STACK_CUT_BAD_CALLER,
+                      callee->flags & ~frames[0].flags & FRAME_USER, callee->flags);
+        return true;
     }
+    return false;
 }

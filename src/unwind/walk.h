@@ -1,4 +1,12 @@
 // The walk from a vCPU's registers to its stack. Pure: it runs in qprof and in the plugin alike.
+//
+// For each frame the walk finds the code page, then the rule, and applies that to get the caller.
+// A caller is kept only if its address follows a call that can lead to the frame above it. Where a
+// rule leads to no such caller, the walk tries in turn:
+//   1. a frame that an x86 CPU pushed for a trap,
+//   2. the marks that are put under a thread's first function, which make the stack whole,
+//   3. the function's fallback rule.
+// Otherwise the stack is cut.
 #pragma once
 
 #include "unwind/rule.h"
@@ -13,20 +21,31 @@ typedef struct {
     uint64_t code_base;
     uint64_t stack_base;
     uint64_t record_source; // where the frame pointer was read from, or 0
-    uint64_t known;
+    uint64_t known;         // a bit per Register
+    // Few rules need a register without a role, so one that was saved is read only then. Until then
+    // its bit is set here, and `registers` holds its address.
+    uint64_t unread;
     uint8_t isa;
     uint8_t flags; // as in Frame
 } WalkPoint;
+
+typedef enum {
+    ATTEMPT_RULE,
+    ATTEMPT_TRAP_SEARCH,
+    ATTEMPT_FALLBACK,
+} WalkAttempt;
 
 // Plain data, so that a walk which the plugin began can be finished by qprof.
 typedef struct {
     WalkPoint point;     // the frame to add next
     WalkPoint callee;    // the frame added last
-    uint32_t rule_flags; // of the rule that led from `callee` to `point`
+    uint32_t rule_flags; // of the callee's first rule
     uint32_t depth;
     uint32_t max_depth;
+    uint8_t attempt; // the WalkAttempt that led from `callee` to `point`
+    bool failed;     // it led nowhere; `end` says how the first attempt failed
     bool left_kernel;
-    bool searched; // `point` came from a search for a trap's frame
+    bool crossed_record; // it has gone on from a TrapRecord
     uint32_t stack_count;
     struct {
         uint64_t low, high;
@@ -36,20 +55,57 @@ typedef struct {
     StackEnd end;
 } Walk;
 
+// A trap that was seen to happen, and whose stub kept the interrupted registers off the handler's
+// stack, perhaps under another page table. Nothing on that stack leads back to them.
+typedef struct {
+    uint64_t stack; // the stack pointer with which the stub entered its handler
+    uint64_t link;  // and the link register
+    uint64_t site;  // the stub's instruction that replaced the stack pointer
+    Frame stub;     // as if it had called the handler
+    CpuState interrupted;
+} TrapRecord;
+
+// What is known of a call and the frame above it.
+typedef enum {
+    CALL_LEADS_THERE, // directly, or by tail calls
+    CALL_UNDECIDED,   // the way passes through a pointer, or cannot be followed
+    CALL_LEADS_ELSEWHERE,
+    // That call is over. The code after it left for good, by an indirect jump that kept the link
+    // register, so the frame is the outermost.
+    CALL_THEN_JUMPS,
+} CallVerdict;
+
+// As a page's id: the source cannot tell yet, which suspends the walk.
+#define WALK_PAGE_PENDING UINT32_MAX
+
 typedef struct WalkSource WalkSource;
 struct WalkSource {
     Memory *stack;
     // The id of the code page that holds the frame, or 0 if it cannot be read.
     uint32_t (*find_page)(WalkSource *source, const Frame *frame);
     // NULL suspends the walk.
-    const Rule *(*find_rule)(WalkSource *source, const Frame *frame);
+    const Rule *(*find_rule)(WalkSource *source, const Frame *frame, RuleRank rank);
+    // The page that held a caller's code before the guest freed it, or 0.
+    uint32_t (*find_freed_page)(WalkSource *source, const Frame *caller, const Frame *callee);
+    // The rest may be NULL.
+    CallVerdict (*check_call)(WalkSource *source, const Frame *caller, const Frame *callee);
+    // The latest trap that entered its handler with this stack pointer, or NULL.
+    const TrapRecord *(*find_trap)(WalkSource *source, uint64_t stack);
+    // From now on, stacks and code are those of the context that this trap interrupted.
+    void (*enter_trap)(WalkSource *source, const TrapRecord *trap);
 };
+
+WalkPoint walk_point_of(const CpuState *state);
 
 void walk_begin(Walk *walk, const CpuState *state, uint32_t max_depth);
 
 // Adds to `frames`, which has room for max_depth. True when the walk has ended, as walk->end
 // says; false if it stopped for want of a rule, and can be run again.
 bool walk_run(Walk *walk, WalkSource *source, Frame *frames);
+
+// Holds the frames of a walk that had no check_call against this source's, and ends it at the
+// first that fails. Returns whether one did.
+bool walk_check_calls(WalkSource *source, const Frame *frames, uint32_t *depth, StackEnd *end);
 
 // The address above which the rest of the stack lies, or 0 if that is not known.
 uint64_t walk_point_stack(const WalkPoint *point);

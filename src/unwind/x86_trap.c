@@ -75,12 +75,13 @@ static bool return_offset(const WalkPoint *stub, Memory *stack, const Rule *rule
     return true;
 }
 
-// A stub may use the frame pointer for itself, once it has saved it.
-static void restore_frame_pointer(const Rule *ordinary, Rule *rule)
+// A stub may use the frame pointer and the other registers for itself, once it has saved them.
+static void restore_saved(const Rule *ordinary, Rule *rule)
 {
-    if (ordinary->kind == RULE_CALL && ordinary->registers[REG_FP].base == BASE_ANCHOR) {
-        rule->anchor = ordinary->anchor;
-        rule->registers[REG_FP] = ordinary->registers[REG_FP];
+    rule->anchor = ordinary->anchor;
+    for (Register reg = REG_FP; reg < REG_COUNT && ordinary->kind == RULE_CALL; reg++) {
+        if (ordinary->registers[reg].base == BASE_ANCHOR)
+            rule->registers[reg] = ordinary->registers[reg];
     }
 }
 
@@ -90,10 +91,10 @@ bool x86_trap_overrules(const WalkPoint *stub, Memory *stack, const Rule *ordina
     if (!(ordinary->flags & RULE_MAYBE_STUB) || !return_offset(stub, stack, ordinary, &offset))
         return false;
     // A record that was merely assumed may be the interrupted function's.
-    bool assumed = ordinary->pc.base == REG_FP && !(ordinary->flags & RULE_FROM_TABLE);
+    bool assumed = ordinary->flags & RULE_ASSUMED;
     if (!search(stub, stack, assumed ? 0 : offset, offset, rule))
         return false;
-    restore_frame_pointer(ordinary, rule);
+    restore_saved(ordinary, rule);
     return true;
 }
 
@@ -106,6 +107,6 @@ bool x86_trap_search(const WalkPoint *stub, Memory *stack, const Rule *ordinary,
     if (!found && (ordinary->flags & RULE_MAYBE_STUB))
         found = search(stub, stack, 0, SEARCH_BYTES, rule);
     if (found)
-        restore_frame_pointer(ordinary, rule);
+        restore_saved(ordinary, rule);
     return found;
 }

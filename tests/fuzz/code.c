@@ -46,12 +46,12 @@ static void scan(Isa isa, Code *code, uint64_t address, bool bounded)
                            .address = address,
                            .is_return = isa_preceded_by(isa, &code->memory, address, FLOW_CALL),
                            .function_start = bounded ? CODE_AT : 0,
-                           .function_end = bounded ? CODE_AT + code->size : 0};
+                           .function_end = bounded ? CODE_AT + code->size : 0,
+                           .vector = CODE_AT};
     scan_to_exit(&request);
-    Rule rule;
-    bool built_frame;
-    if (bounded)
-        scan_from_entry(&request, &rule, &built_frame);
+    scan_from_entry(&request);
+    ScanHandover handover;
+    scan_handover(&request, &handover);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

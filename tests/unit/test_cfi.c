@@ -122,7 +122,7 @@ static void test_an_undefined_return_address_ends_the_stack(void **state)
 
 static void test_what_cannot_be_followed_gives_no_rule(void **state)
 {
-    assert_int_equal(RULE(ISA_X86_64, X86_64_CIE, "\x0d\x03", 0).kind, RULE_NONE); // from rbx
+    assert_int_equal(RULE(ISA_X86_64, X86_64_CIE, "\x0d\x11", 0).kind, RULE_NONE); // from xmm0
     assert_int_equal(RULE(ISA_X86_64, X86_64_CIE, "\x0b", 0).kind, RULE_NONE);
     assert_int_equal(RULE(ISA_X86_64, X86_64_CIE, "\x3f\x00", 0).kind, RULE_NONE);
     assert_int_equal(RULE(ISA_X86_64, X86_64_CIE, "\x0f\x01\x22", 0).kind, RULE_NONE);

@@ -188,9 +188,8 @@ static void a_loop_round_a_call_does_not_trust_the_link_register(void **state)
 {
     g_autoptr(FakeGuest) guest = assemble("str x30, [sp, #-16]!; 1: bl handler; b 1b" HANDLER);
     ScanRequest request = {ISA_A64, &guest->memory, CODE + 4, false, CODE, CODE + 12};
-    Rule rule;
-    bool built_frame;
-    assert_true(scan_from_entry(&request, &rule, &built_frame));
+    Rule rule = scan_from_entry(&request).rule;
+    assert_int_equal(rule.kind, RULE_CALL);
     assert_int_equal(rule.pc.base, BASE_ANCHOR);
     assert_int_equal(rule.pc.offset, -16);
 }
@@ -199,7 +198,7 @@ static void a_stub_whose_stack_is_lost_names_no_false_caller(void **state)
 {
     g_autoptr(FakeGuest) guest =
         assemble("add sp, sp, x0; mrs x1, elr_el1; str x1, [sp];"
-                 "bl handler; ldr x1, [x19]; msr elr_el1, x1; eret" HANDLER);
+                 "bl handler; ldp x1, x30, [x0]; msr elr_el1, x1; eret" HANDLER);
     ScanRequest request = {ISA_A64, &guest->memory, CODE, false, CODE, CODE + 28};
     assert_int_equal(scan_to_exit(&request).rule.pc.base, REG_TRAP_PC);
     request.address = CODE + 16;

@@ -94,17 +94,18 @@ static const Case cases[] = {
     {"svc #0", FLOW_SYSTEM_CALL},
     {"udf #0", FLOW_STOP},
     {"rfeia sp!", FLOW_TRAP_RETURN, 8},
-    {"subs pc, lr, #4", FLOW_TRAP_RETURN, UNKNOWN},
+    {"subs pc, lr, #4", FLOW_TRAP_RETURN},
 };
 
 static void check_case(Isa isa, const Case *expected, const Instruction *instruction)
 {
     Machine machine;
-    machine_init(&machine, isa_info(isa));
+    MachineWorld world = {isa_info(isa)};
+    machine_init(&machine, &world);
     machine_execute(&machine, instruction);
     Value sp = machine.registers[machine.stack_register];
     if (instruction->flow != expected->flow ||
-        (sp.base == MACHINE_UNKNOWN ? UNKNOWN : sp.offset) != expected->sp ||
+        (sp.base != machine.stack_register ? UNKNOWN : sp.offset) != expected->sp ||
         machine_is_initial(machine.registers[7], 7) == expected->changes_r7 ||
         (instruction->has_target && instruction->target != CODE))
         fail_msg("%s: %s", mode(isa), expected->text);
@@ -148,9 +149,8 @@ static void expect_from_entry(Isa isa, const char *text, Register base, int64_t 
 {
     g_autoptr(FakeGuest) guest = assemble(isa, text);
     ScanRequest request = {isa, &guest->memory, label("here"), true, CODE, CODE + 0x100};
-    Rule rule;
-    bool built_frame;
-    assert_true(scan_from_entry(&request, &rule, &built_frame));
+    Rule rule = scan_from_entry(&request).rule;
+    assert_int_equal(rule.kind, RULE_CALL);
     assert_int_equal(rule.anchor.base, base);
     assert_int_equal(rule.anchor.offset, offset);
     assert_int_equal(rule.pc.offset, -4);

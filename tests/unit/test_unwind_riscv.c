@@ -2,7 +2,7 @@
 
 #include "arch/riscv.h"
 
-// The start-up code at 0 calls from 0x8, and returns to 0.
+// The start-up code at 0 calls through a0 from 0xc, and returns to 0.
 #define TOP (STACK + 0x800)
 #define IN_MAIN 0x10
 
@@ -10,7 +10,7 @@ static FakeGuest *guest_with_main(void)
 {
     FakeGuest *guest = fake_guest_new(ISA_RV64);
     PUT_CODE(guest, 0,
-             "\x41\x11\x06\xe4\x22\xe0\x00\x08\x97\x00\x00\x00\xe7\x80\x80\x0f"
+             "\x41\x11\x06\xe4\x22\xe0\x00\x08\x13\x00\x00\x00\xe7\x00\x05\x00"
              "\xa2\x60\x02\x64\x41\x01\x82\x80");
     // A leaf: addi a0,a0,-1; bnez back; ret
     PUT_CODE(guest, 0x200, "\x7d\x15\x7d\xfd\x82\x80");

@@ -61,7 +61,7 @@ static void bad_chains_end_with_their_reason(void **state)
 {
     g_autoptr(FakeGuest) guest = guest_with_main();
     PUT_STACK(guest, 0x7f0, STACK + 0x7f0, CODE + 0x205);
-    PUT_CODE(guest, 0x200, "\xe8\x10\x00\x00\x00\xeb\xf9");
+    PUT_CODE(guest, 0x200, "\xe8\xfb\xff\xff\xff\xeb\xf9");
     fake_walk(guest, CODE + 0x200, STACK + 0x7e0, STACK + 0x7f0, 0);
     EXPECT_STACK(guest, STACK_CUT_LOOP, 0x200, 0x205);
     fake_walk(guest, CODE + 0x200, STACK + 0x7e0, 0x999000, 0);

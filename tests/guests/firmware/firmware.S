@@ -145,7 +145,7 @@ end_function damaged
 begin_function recursive
     pushq %rbp
     movq %rsp, %rbp
-    call recursive
+    call *%rax /* which may lead to any function */
 in_recursive:
     leave
     ret

@@ -1,0 +1,47 @@
+#include "unwind/freed_page.h"
+
+#include <string.h>
+
+#include "unwind/code_view.h"
+
+static void fill_from_file(CodePage *page, Image *image, uint64_t start)
+{
+    size_t size;
+    const uint8_t *bytes;
+    for (uint64_t address = start;
+         (bytes = image_next_code(image, &address, &size)) && address - start < PAGE_BYTES;
+         address += size) {
+        size = MIN(size, PAGE_BYTES - (address - start));
+        memcpy(page->bytes + (address - start), bytes, size);
+    }
+}
+
+uint32_t freed_page_find(Atlas *atlas, ImageSet *images, const Frame *caller, const Frame *callee)
+{
+    uint64_t address = frame_code_address(caller);
+    uint32_t id = atlas_freed_page(atlas, address);
+    const CodePage *above = atlas_page(atlas, callee->page);
+    if (id || !above)
+        return id;
+    CodeView file;
+    code_view_init(&file, images, above, callee, NULL);
+    Image *image = file.placement.image;
+    uint64_t start;
+    uint64_t end;
+    Instruction call;
+    if (!image || image_is_object(image) || PAGE_START(address) == above->address ||
+        !image_function_range(image, file.placement.address, &start, &end) ||
+        !isa_decode_before(caller->isa, &file.memory, caller->address, FLOW_CALL, &call) ||
+        !call.has_target || call.target != start + file.offset)
+        return 0;
+    g_autofree CodePage *page = g_new0(CodePage, 1);
+    page->first_pc = PAGE_OFFSET(address);
+    page->isa = caller->isa;
+    page->paged = above->paged;
+    page->address = PAGE_START(address);
+    fill_from_file(page, image, page->address - file.offset);
+    id = atlas_add_page(atlas, page);
+    if (id)
+        atlas_add_freed_page(atlas, id);
+    return id;
+}

@@ -1,0 +1,10 @@
+// A kernel may free its start-up code while return addresses into it still lie under its idle task.
+// The file still has that code.
+#pragma once
+
+#include "image/image_set.h"
+#include "unwind/atlas.h"
+
+// The id of a page with the file's code for `caller`, if that has a call of `callee` there;
+// else 0.
+uint32_t freed_page_find(Atlas *atlas, ImageSet *images, const Frame *caller, const Frame *callee);
