@@ -27,6 +27,7 @@ struct CallCheck {
 // Follows the code from a call's target, over further calls rather than into them.
 typedef struct {
     ScanRequest request;
+    const CodeView *view;
     uint64_t goal_start, goal_end;
     unsigned budget;
     bool undecided;
@@ -140,8 +141,21 @@ static bool is_conditional(const Search *search, uint64_t address, const Instruc
             info->skip_conditional(search->request.code, address) != address);
 }
 
+// Where the function ends that holds a call, or 0. What follows is not reached by way of that call.
+static uint64_t end_of_function(const Search *search, uint64_t address)
+{
+    const CodeView *view = search->view;
+    uint64_t start;
+    uint64_t end;
+    return view->placement.image &&
+                   image_function_range(view->placement.image, address - view->offset, &start, &end)
+               ? end + view->offset
+               : 0;
+}
+
 static bool runs_into_goal(Search *search, uint64_t address)
 {
+    uint64_t end = 0;
     for (Instruction next; search->budget > 0 && decode(search, address, &next); search->budget--) {
         if (address < search->goal_end && address + next.length > search->goal_start)
             return true;
@@ -156,7 +170,11 @@ static bool runs_into_goal(Search *search, uint64_t address)
                                                    search->request.callees) == CALLEE_MAY_RETURN);
         if (!goes_on)
             return false;
+        if (next.flow == FLOW_CALL && !end)
+            end = end_of_function(search, address);
         address += next.length;
+        if (address == end)
+            return false;
     }
     search->undecided = true;
     return false;
@@ -200,9 +218,11 @@ static CallVerdict judge_what_follows(Search *search, const Frame *caller)
     return leaves ? CALL_THEN_JUMPS : CALL_LEADS_ELSEWHERE;
 }
 
-static CallVerdict judge(CallCheck *check, Memory *code, const Frame *caller, const Frame *callee)
+static CallVerdict judge(CallCheck *check, const CodeView *view, Memory *code, const Frame *caller,
+                         const Frame *callee)
 {
     Search search = {.request = {caller->isa, code, .callees = &check->callees},
+                     .view = view,
                      .budget = MAX_INSTRUCTIONS};
     find_extent(check, callee, &search.goal_start, &search.goal_end);
     add_call_targets(&search, caller->address);
@@ -226,13 +246,14 @@ static CallVerdict judge_by_both(CallCheck *check, Memory *guest, const Frame *c
     CodeView view;
     code_view_init(&view, check->images, atlas_page(check->atlas, caller->page), caller, guest);
     check->callees.program = code_view_program(&view);
-    CallVerdict verdict = judge(check, &view.memory, caller, callee);
+    CallVerdict verdict = judge(check, &view, &view.memory, caller, callee);
     // A program may have ended by now, and a kernel may have patched a jump on the way.
     if (verdict != CALL_LEADS_ELSEWHERE || !guest || (caller->flags & FRAME_USER))
         return verdict;
-    view.placement.image = NULL;
-    check->callees.program = code_view_program(&view);
-    return judge(check, &view.memory, caller, callee);
+    CodeView live = view;
+    live.placement.image = NULL;
+    check->callees.program = code_view_program(&live);
+    return judge(check, &view, &live.memory, caller, callee);
 }
 
 CallVerdict call_check(CallCheck *check, Memory *guest, const Frame *caller, const Frame *callee)

@@ -2,16 +2,6 @@
 
 #include <string.h>
 
-// In terms of a register, unless the anchor is loaded from memory.
-static Place resolve(const Rule *rule, Place place)
-{
-    if (place.base == BASE_ANCHOR && !rule->anchor.bytes) {
-        place.base = rule->anchor.base;
-        place.offset = (int64_t)((uint64_t)place.offset + (uint64_t)rule->anchor.offset);
-    }
-    return place;
-}
-
 static bool same_place(Place a, Place b)
 {
     return memcmp(&a, &b, sizeof a) == 0;
@@ -19,24 +9,18 @@ static bool same_place(Place a, Place b)
 
 static bool agree_on(const Rule *a, const Rule *b, Register reg)
 {
-    return same_place(resolve(a, a->registers[reg]), resolve(b, b->registers[reg]));
+    return same_place(rule_resolve(a, a->registers[reg]), rule_resolve(b, b->registers[reg]));
 }
 
 static bool agree(const Rule *a, const Rule *b, const IsaInfo *info)
 {
-    return same_place(resolve(a, a->pc), resolve(b, b->pc)) && agree_on(a, b, REG_SP) &&
+    return same_place(rule_resolve(a, a->pc), rule_resolve(b, b->pc)) && agree_on(a, b, REG_SP) &&
            agree_on(a, b, info->record_register);
 }
 
 static bool claims_no_frame(const Rule *rule, const IsaInfo *info)
 {
     return same_place(rule->anchor, place_value(REG_SP, info->calls_push ? info->word_bytes : 0));
-}
-
-static Rule with_flags(Rule rule, uint32_t flags)
-{
-    rule.flags |= flags;
-    return rule;
 }
 
 // Tables leave out the scratch registers, in which a caller of its own helper may keep its link.
@@ -55,26 +39,24 @@ Rule cfi_check(const Rule *stated, const ScanRequest *request, const ScanExit *e
     const IsaInfo *info = isa_info(request->isa);
     if (stated->kind != RULE_CALL)
         return *stated;
-    Rule standing = with_flags(*stated, exit->rule.flags & RULE_HAS_RECORD);
     if (exit->rule.kind == RULE_CALL && agree(stated, &exit->rule, info))
-        return with_spare_registers(standing, exit);
+        return with_spare_registers(*stated, exit);
     if (!exit->certain && !claims_no_frame(stated, info))
-        return standing;
+        return *stated;
     // The way in takes the usual link register for granted, as the table does.
     if (exit->certain && !exit->rule.pc.bytes && exit->rule.pc.base != REG_LR)
-        return with_flags(exit->rule, RULE_FROM_TABLE);
+        return exit->rule;
 
     // The way in decides between the two: even a way out without calls may be one that never runs.
     ScanEntry entry = scan_from_entry(request);
     if (entry.rule.kind == RULE_CALL && agree(stated, &entry.rule, info))
-        return exit->switches ? with_flags(entry.rule, RULE_FROM_TABLE) : standing;
+        return exit->switches ? entry.rule : *stated;
     if (exit->certain)
-        return with_flags(exit->rule, RULE_FROM_TABLE);
+        return exit->rule;
     if (entry.built_frame)
-        return with_flags(entry.rule, RULE_FROM_TABLE);
+        return entry.rule;
     // The code has changed stacks or overwritten its link register, and the table does not say so.
     bool lost_link =
         request->is_return && stated->pc.base == REG_LR && entry.rule.kind == RULE_NONE;
-    return entry.lost_stack || exit->switches || lost_link ? with_flags(exit->rule, RULE_FROM_TABLE)
-                                                           : standing;
+    return entry.lost_stack || exit->switches || lost_link ? exit->rule : *stated;
 }

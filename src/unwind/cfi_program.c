@@ -217,7 +217,6 @@ static Rule rule_of_row(const Program *program)
 
     uint64_t return_column = program->entry->return_column;
     Rule rule = rule_new(program->entry->is_signal_frame ? RULE_TRAP : RULE_CALL, program->isa);
-    rule.flags = RULE_FROM_TABLE;
     rule.anchor = row->cfa;
     rule.pc =
         returns->state == CELL_PLACED ? returns->place : register_value(program, return_column);

@@ -208,7 +208,6 @@ bool exidx_rule(const Exidx *exidx, uint64_t address, Isa isa, Rule *rule)
     if (state.registers[ARM_PC].base != BASE_NONE)
         return false;
     *rule = rule_new(RULE_CALL, isa);
-    rule->flags = RULE_FROM_TABLE;
     rule->anchor = state.anchor;
     rule->pc = state.registers[ARM_LR];
     for (unsigned reg = 0; reg < ARM_PC; reg++) {

@@ -222,7 +222,6 @@ static Rule rule_of(const Entry *entry, bool is_no_thunk)
     if (entry->type < FRAME_CALL || anchor.base == BASE_NONE)
         return rule_new(RULE_NONE, ISA_X86_64);
     Rule rule = entry->type == FRAME_CALL ? call_rule() : trap_rule(entry->type == FRAME_REGISTERS);
-    rule.flags = RULE_FROM_TABLE;
     rule.anchor = anchor;
     if (entry->bp_base == FROM_CALLER_SP)
         rule.registers[REG_FP] = place_saved(BASE_ANCHOR, entry->bp_offset, WORD);

@@ -50,3 +50,12 @@ bool rule_saves_record(const Rule *rule, const IsaInfo *info)
            (uint64_t)link.offset - (uint64_t)info->record_link ==
                (uint64_t)rule->pc.offset - (uint64_t)info->record_return;
 }
+
+Place rule_resolve(const Rule *rule, Place place)
+{
+    if (place.base == BASE_ANCHOR && !rule->anchor.bytes) {
+        place.base = rule->anchor.base;
+        place.offset = (int64_t)((uint64_t)place.offset + (uint64_t)rule->anchor.offset);
+    }
+    return place;
+}

@@ -42,16 +42,14 @@ typedef enum {
 } RuleKind;
 
 enum {
-    RULE_AFTER_CALL = 1,        // the address follows a call, as a return address must
-    RULE_FUNCTION_START = 2,    // it starts a function, as one planted under a new thread does
-    RULE_FROM_TABLE = 4,        // the compiler said so
-    RULE_HAS_RECORD = 8,        // the frame record serves where the stack pointer is unknown
-    RULE_MAYBE_STUB = 16,       // if the rule fails, a trap's frame may lie above
-    RULE_ASSUMED = 32,          // nothing shows it: it is the usual one, taken on trust
-    RULE_ENDLESS_RECORD = 64,   // its function has made a frame record, and never returns
-    RULE_CLEARED_RECORD = 128,  // the code has just set the frame pointer to zero
-    RULE_HAS_FALLBACK = 256,    // there is a RANK_FALLBACK rule for the address
-    RULE_RESTORES_FLOATS = 512, // see cortex_m_unstack()
+    RULE_AFTER_CALL = 1 << 0,      // the address follows a call, as a return address must
+    RULE_FUNCTION_START = 1 << 1,  // it starts a function, as one planted under a new thread does
+    RULE_MAYBE_STUB = 1 << 2,      // if the rule fails, a trap's frame may lie above
+    RULE_ASSUMED = 1 << 3,         // nothing shows it: it is the usual one, taken on trust
+    RULE_ENDLESS_RECORD = 1 << 4,  // its function has made a frame record, and never returns
+    RULE_CLEARED_RECORD = 1 << 5,  // the code has just set the frame pointer to zero
+    RULE_HAS_FALLBACK = 1 << 6,    // there is a RANK_FALLBACK rule for the address
+    RULE_RESTORES_FLOATS = 1 << 7, // see cortex_m_unstack()
 };
 
 typedef enum {
@@ -87,3 +85,6 @@ Rule rule_frame_record(Isa isa);
 
 // Whether the rule finds the return address and the frame pointer side by side, as in that record.
 bool rule_saves_record(const Rule *rule, const IsaInfo *info);
+
+// The place in terms of a register, unless the anchor is loaded from memory.
+Place rule_resolve(const Rule *rule, Place place);

@@ -52,8 +52,6 @@ static bool exit_rule(Isa isa, const Path *path, bool trap, Rule *rule)
     if (path->restored_floats &&
         !machine_is_initial(machine->registers[MACHINE_TRAP_SP], MACHINE_TRAP_SP))
         rule->flags |= RULE_RESTORES_FLOATS;
-    if (rule_saves_record(rule, info))
-        rule->flags |= RULE_HAS_RECORD;
     return rule->registers[REG_SP].base != BASE_NONE &&
            (rule->pc.bytes || (!info->calls_push && rule->pc.offset == 0));
 }

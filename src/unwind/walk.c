@@ -104,6 +104,22 @@ static bool record_is_zero(const WalkPoint *point)
     return is_zero(point, isa_info(point->isa)->record_register);
 }
 
+// Arm's frame record does not tell the caller's stack pointer. But if the caller has a record too,
+// its rule says how far up its frame that lies.
+static void find_stack_pointer(WalkPoint *point, const Rule *rule)
+{
+    const IsaInfo *info = isa_info(point->isa);
+    Register record = info->record_register;
+    if (step_knows(point, REG_SP) || !step_knows(point, record) || rule->kind != RULE_CALL ||
+        !rule_saves_record(rule, info))
+        return;
+    Place link = rule_resolve(rule, rule->registers[record]);
+    if (link.base == REG_SP)
+        step_set(point, REG_SP,
+                 point->registers[record] + (uint64_t)(int64_t)info->record_link -
+                     (uint64_t)link.offset);
+}
+
 // Moves from `callee` to its caller.
 static Progress apply_rule(Walk *walk, WalkSource *source, const Rule *rule)
 {
@@ -113,11 +129,8 @@ static Progress apply_rule(Walk *walk, WalkSource *source, const Rule *rule)
     if (rule->kind == RULE_NONE || ((rule->flags & RULE_ASSUMED) && record_is_zero(&walk->callee)))
         return fail(walk, STACK_CUT_NO_RULE);
     uint64_t link = 0;
+    find_stack_pointer(&walk->callee, rule);
     StepResult result = step_apply(rule, &walk->callee, source->stack, &walk->point, &link);
-    if (result == STEP_UNKNOWN_REGISTER && (rule->flags & RULE_HAS_RECORD)) {
-        Rule record = rule_frame_record(walk->callee.isa);
-        result = step_apply(&record, &walk->callee, source->stack, &walk->point, &link);
-    }
     switch (result) {
     case STEP_DONE:
         return note_progress(walk, rule, link) ? WALK_GOES_ON : fail(walk, STACK_CUT_LOOP);
