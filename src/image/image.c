@@ -465,9 +465,9 @@ GArray *image_encoding_marks(Image *image)
     g_autoptr(GArray) symbols = read_full_table(image);
     for (guint i = 0; i < symbols->len; i++) {
         const ElfSymbol *symbol = &g_array_index(symbols, ElfSymbol, i);
-        if (!symbol_is_mapping(symbol->name) || !code_map_find(&image->code, symbol->address))
+        if (!symbol_mapping_kind(symbol->name) || !code_map_find(&image->code, symbol->address))
             continue;
-        EncodingMark mark = {symbol->address, symbol->name[1]};
+        EncodingMark mark = {symbol->address, symbol_mapping_kind(symbol->name)};
         g_array_append_val(marks, mark);
     }
     g_array_sort(marks, compare_marks);

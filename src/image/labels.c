@@ -43,11 +43,15 @@ typedef struct {
     GArray *jumps;
 } Listing;
 
-bool symbol_is_mapping(const char *name)
+char symbol_mapping_kind(const char *name)
 {
-    if (name[0] != '$' || name[1] == '\0' || !strchr("adtx", name[1]))
-        return false;
-    return name[2] == '\0' || name[2] == '.' || g_str_has_prefix(name + 2, "rv");
+    // `objcopy --prefix-symbols` renames these too, as in Linux's __kvm_nvhe_$x.
+    const char *mark = strchr(name, '$');
+    if (!mark || (mark != name && mark[-1] != '_') || mark[1] == '\0' || !strchr("adtx", mark[1]))
+        return '\0';
+    if (mark[2] == '\0' || mark[2] == '.' || g_str_has_prefix(mark + 2, "rv"))
+        return mark[1];
+    return '\0';
 }
 
 bool label_is_dotted(const char *name)
@@ -178,7 +182,7 @@ static Isa encoding_at(const Listing *listing, uint64_t address, guint *next)
     const ElfSymbol *mappings = (const ElfSymbol *)listing->mappings->data;
     while (*next < listing->mappings->len && mappings[*next].address <= address)
         ++*next;
-    int kind = *next > 0 ? mappings[*next - 1].name[1] : 0;
+    int kind = *next > 0 ? symbol_mapping_kind(mappings[*next - 1].name) : 0;
     switch (listing->code->machine) {
     case EM_X86_64:
         return ISA_X86_64;
@@ -336,7 +340,7 @@ static GArray *take_mappings(GArray *symbols)
     ElfSymbol *all = (ElfSymbol *)symbols->data;
     guint kept = 0;
     for (guint i = 0; i < symbols->len; i++) {
-        if (symbol_is_mapping(all[i].name))
+        if (symbol_mapping_kind(all[i].name))
             g_array_append_val(mappings, all[i]);
         else
             all[kept++] = all[i];

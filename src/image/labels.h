@@ -4,8 +4,9 @@
 
 #include "image/code_map.h"
 
-// $a, $d, $t and $x mark where ARM and RISC-V code changes its encoding.
-bool symbol_is_mapping(const char *name);
+// $a, $d, $t and $x mark where ARM and RISC-V code changes its encoding. Returns the letter, or 0
+// for another symbol.
+char symbol_mapping_kind(const char *name);
 
 // Whether the name is spelt as a label's that belongs to another: f.loop, .loop or ..@3.loop.
 bool label_is_dotted(const char *name);

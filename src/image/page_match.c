@@ -109,7 +109,8 @@ static bool has_moved(const Overlap *overlap, size_t at)
     return memmem(range->bytes + from, to - from, running, MIN(MOVED_BYTES, overlap->size - at));
 }
 
-static bool has_moved_or_rewritten_code(const Overlap *overlap)
+// Returns whether code has moved, and sets *rewritten if a long stretch has changed.
+static bool has_moved_code(const Overlap *overlap, bool *rewritten)
 {
     unsigned run = 0;
     for (size_t at = 0; at + WORD_BYTES <= overlap->size; at += WORD_BYTES) {
@@ -117,7 +118,8 @@ static bool has_moved_or_rewritten_code(const Overlap *overlap)
         uint64_t changes = expected ^ load_word(overlap->running + at);
         bool changed = !is_padding(expected) && count_nonzero_bytes(changes) >= CHANGED_WORD_BYTES;
         run = changed ? run + 1 : 0;
-        if (run >= REWRITTEN_WORDS || (run >= 2 && has_moved(overlap, at - WORD_BYTES)))
+        *rewritten |= run >= REWRITTEN_WORDS;
+        if (run >= 2 && has_moved(overlap, at - WORD_BYTES))
             return true;
     }
     return false;
@@ -197,14 +199,16 @@ static PageMatch compare(const CodeMap *code, const SymbolTable *symbols, const 
     if (compared == 0 || match.equal * 100 < compared * MIN_LIKENESS_PERCENT)
         return match;
 
-    bool rebuilt = match.different * 100 > compared * MAX_PATCHED_PERCENT;
+    bool rewritten = match.different * 100 > compared * MAX_PATCHED_PERCENT;
     bool small_file = code->total_bytes < SMALL_FILE_BYTES;
-    for (size_t i = 0; i < code->count && match.different > 0 && !rebuilt; i++) {
+    bool moved = false;
+    for (size_t i = 0; i < code->count && match.different > 0 && !moved; i++) {
         if (find_overlap(&code->ranges[i], page, offset, &overlap))
-            rebuilt = has_moved_or_rewritten_code(&overlap) ||
-                      has_replaced_function(&overlap, symbols, small_file);
+            moved = has_moved_code(&overlap, &rewritten) ||
+                    has_replaced_function(&overlap, symbols, small_file);
     }
-    match.verdict = rebuilt ? MATCH_OTHER_BUILD : MATCH_SAME;
+    match.verdict = moved || rewritten ? MATCH_OTHER_BUILD : MATCH_SAME;
+    match.may_be_patched = rewritten && !moved && !small_file;
     return match;
 }
 
@@ -223,10 +227,13 @@ static bool x86_may_replace_branch(uint8_t opcode)
     return memchr(opcodes, opcode, sizeof opcodes);
 }
 
-static void x86_restore_branches(const Overlap *overlap, uint8_t *running)
+// A branch may also be given a new target, as a return is with another thunk. Its function then
+// can come out equal to a neighbour of the same shape, as if the two had traded places.
+static void x86_restore_branches(const Overlap *overlap, uint8_t *running, bool targets_too)
 {
     for (size_t at = 0; at < overlap->size; at++) {
-        if (running[at] != overlap->expected[at] && x86_may_replace_branch(running[at]))
+        if ((targets_too || running[at] != overlap->expected[at]) &&
+            x86_may_replace_branch(running[at]))
             memcpy(running + at, overlap->expected + at,
                    x86_branch_length(overlap->expected + at, overlap->size - at));
     }
@@ -267,9 +274,12 @@ PageMatch page_match(const CodeMap *code, const SymbolTable *symbols, const Code
     Overlap overlap;
     for (size_t i = 0; i < code->count; i++) {
         if (find_overlap(&code->ranges[i], &restored, offset, &overlap))
-            x86_restore_branches(&overlap, restored.bytes + (overlap.running - restored.bytes));
+            x86_restore_branches(&overlap, restored.bytes + (overlap.running - restored.bytes),
+                                 code->total_bytes >= SMALL_FILE_BYTES);
     }
-    if (compare(code, symbols, &restored, offset).verdict == MATCH_SAME)
+    PageMatch again = compare(code, symbols, &restored, offset);
+    match.may_be_patched |= again.may_be_patched;
+    if (again.verdict == MATCH_SAME)
         match.verdict = MATCH_SAME;
     return match;
 }

@@ -16,6 +16,8 @@ typedef struct {
     // Bytes of the file's code in the page. Padding and wildcards are in neither count.
     uint32_t equal;
     uint32_t different;
+    // With MATCH_OTHER_BUILD: no code was seen to have moved, so long patches would look the same.
+    bool may_be_patched;
 } PageMatch;
 
 // `offset` is the running address minus the file's.

@@ -153,6 +153,11 @@ static Fit find_best_fit(const Placer *placer, const CodePage *page)
 
 static void count_page(Placer *placer, Load *load, const CodePage *page, const PageMatch *match)
 {
+    if (match->verdict == MATCH_OTHER_BUILD && match->may_be_patched &&
+        !is_program(placer, load->offset, load->space)) {
+        load->rewritten_pages++;
+        return;
+    }
     if (match->verdict == MATCH_OTHER_BUILD ||
         (match->different > 0 && is_program(placer, load->offset, load->space))) {
         load->other_build_pages++;
@@ -197,7 +202,7 @@ static uint32_t count_doubts(const Placer *placer, const Load *load)
     for (unsigned i = 0; i < placer->loads->len; i++) {
         const Load *other = placer->loads->pdata[i];
         if (are_rivals(placer, load, other))
-            doubts += other->matching_pages + other->other_build_pages;
+            doubts += other->matching_pages + other->other_build_pages + other->rewritten_pages;
     }
     return doubts;
 }
@@ -211,7 +216,8 @@ static bool judge(const Placer *placer, Load *load)
     load->stale =
         is_program(placer, load->offset, load->space)
             ? load->matching_pages == 0
-            : load->matching_pages < (uint64_t)count_doubts(placer, load) * MATCHES_PER_DOUBT;
+            : load->matching_pages < (uint64_t)count_doubts(placer, load) * MATCHES_PER_DOUBT ||
+                  load->matching_pages < load->rewritten_pages;
     load->trusted =
         !load->stale && (!placer->offset_given || load->offset == placer->expected_offset);
     return load->trusted != was_trusted;
@@ -280,6 +286,20 @@ bool placer_saw_its_code(const Placer *placer)
     return placer->loads->len > 0;
 }
 
+// Whether code has moved, in a program that is otherwise this one. Another program may share a
+// library with it, as a kernel's decompressor does, but then most of its pages are unlike the file.
+static bool shows_another_build(const Placer *placer, const Load *load)
+{
+    uint32_t doubts = count_doubts(placer, load);
+    uint32_t unlike = 0;
+    for (unsigned i = 0; i < placer->unclaimed->len; i++) {
+        const CodePage *page = placer->unclaimed->pdata[i];
+        unlike += page->space == load->space &&
+                  code_map_find(placer->code, page->address + page->first_pc - load->offset);
+    }
+    return doubts > 0 && doubts + load->matching_pages + load->rewritten_pages >= unlike;
+}
+
 char *placer_warning(const Placer *placer)
 {
     if (placer->by_symbols)
@@ -291,8 +311,13 @@ char *placer_warning(const Placer *placer)
         uint32_t doubts = count_doubts(placer, trusted);
         if (refused && refused->stale && refused->matching_pages > trusted->matching_pages)
             doubts += refused->matching_pages;
-        if (doubts == 0)
+        if (doubts == 0 && trusted->rewritten_pages == 0)
             return NULL;
+        if (doubts == 0)
+            return g_strdup_printf("%s differs too much from %" PRIu32 " of the code pages seen "
+                                   "to name them; no code has moved, so the guest may have "
+                                   "rewritten them itself",
+                                   path, trusted->rewritten_pages);
         return g_strdup_printf("%s may be another build than the one that ran: %" PRIu32
                                " of the code pages seen did not fit it, and have no names",
                                path, doubts);
@@ -308,6 +333,11 @@ char *placer_warning(const Placer *placer)
     if (!refused)
         return g_strdup_printf("%s matches none of the code that ran, so it gives no names; check "
                                "that it is the file, and the build, that the guest runs",
+                               path);
+    if (refused->stale && !shows_another_build(placer, refused))
+        return g_strdup_printf("%s is only partly like the code that ran, so it gives no names; "
+                               "check that it is the file that was booted, and that the guest "
+                               "ran it during the recording",
                                path);
     if (refused->stale)
         return g_strdup_printf("%s does not match the code that ran, so it gives no names: it "

@@ -12,8 +12,9 @@ typedef struct {
     uint64_t space;
     uint32_t matching_pages;
     uint32_t other_build_pages;
-    bool stale;   // too many pages say that another build runs here
-    bool trusted; // its pages get names
+    uint32_t rewritten_pages; // that differ too much to be named, though nothing in them has moved
+    bool stale;               // too many pages say that another build runs here
+    bool trusted;             // its pages get names
 } Load;
 
 // A page that matches the file.

@@ -24,7 +24,7 @@ static const char labelled_source[] =
     ".macro func name, size\n.type \\name,@function\n.size \\name,\\size\n\\name:\n.endm\n"
     ".globl _start, text_marker, public, __public, unsized_alias\n.weak a_weak\n"
     "_start: code\n"
-    "\"$d\": \"$x.1\": \"$xrv64i2p0\": .Llocal: code\n"
+    "\"$d\": \"hyp_$x\": \"$x.1\": \"$xrv64i2p0\": .Llocal: code\n"
     "text_marker:\nfunc unsized_alias,0\nfunc outer,64\ncode\n"
     "inner_label: code\n"
     "func nested,16\ncode\n"

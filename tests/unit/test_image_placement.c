@@ -162,6 +162,68 @@ static void test_a_row_of_patched_branches_is_tolerated(void **state)
     fixture_assert_warning(NULL);
 }
 
+// Enough code after the kernel's own that it is not judged as a small file.
+static void write_ballast(void)
+{
+    fixture_write("ballast.s", ".set n,0\n.rept 16384\nmov $n*77777,%eax\n.set n,n+1\n.endr\n");
+}
+
+// Linux does this to every return on AMD's CPUs.
+static void test_a_retargeted_jump_is_not_a_moved_function(void **state)
+{
+    fixture_write("twins.s", ".globl _start\n.macro twin name\n.p2align 5\n.type \\name,@function\n"
+                             "\\name: movabs $0x123456789abcdef,%rax\nadd $0x7654321,%rax\n"
+                             "{disp32} jmp thunk\n.size \\name,.-\\name\n.endm\n"
+                             "twin _start\ntwin second\n.p2align 5\nsafe_thunk: ret\n"
+                             ".p2align 5\nthunk: ret\n");
+    write_ballast();
+    fixture_build("twins", "twins.s ballast.s");
+    fixture_open("twins");
+    Loaded *loaded = fixture_load("twins", HIGH_OFFSET, 0);
+    uint64_t start = fixture_symbol("twins", "_start");
+    *fixture_byte(loaded, start + 17) -= 32;
+    *fixture_byte(loaded, start + 32 + 17) -= 32;
+    image_set_add_page(fixture_set, &loaded->pages[0]);
+    fixture_assert_warning(NULL);
+    assert_names(loaded, "twins", "second", "second");
+}
+
+static void test_a_long_patch_costs_only_its_page(void **state)
+{
+    write_ballast();
+    build_kernel("kernel", 1, NO_FUNCTION, "ballast.s");
+    fixture_open("kernel");
+    Loaded *loaded = fixture_load("kernel", HIGH_OFFSET, 0);
+    for (size_t at = 0; at < 200; at++)
+        loaded->pages[3].bytes[at] ^= 0x55;
+    image_set_add_page(fixture_set, &loaded->pages[3]);
+    fixture_assert_warning("only partly like");
+    image_set_add_page(fixture_set, &loaded->pages[0]);
+    fixture_assert_warning("the guest may have rewritten");
+    assert_names(loaded, "kernel", "f1", "f1");
+    assert_string_equal(fixture_function(loaded, loaded->pages[3].address - HIGH_OFFSET), "");
+}
+
+static void test_a_large_stale_build_is_refused(void **state)
+{
+    write_ballast();
+    build_kernel("old", 1, NO_FUNCTION, "ballast.s");
+    build_kernel("new", 1, 200, "ballast.s");
+    assert_refused_as_another_build("old", "new");
+}
+
+static void test_a_program_that_shares_some_code_is_not_another_build(void **state)
+{
+    build_kernel("kernel", 1, NO_FUNCTION, "");
+    build_kernel("unpacker", 2, NO_FUNCTION, "");
+    fixture_open("kernel");
+    Loaded *loaded = fixture_load("unpacker", 0, 0);
+    fixture_run("rm unpacker");
+    memcpy(loaded->pages[2].bytes, fixture_load("kernel", 0, 0)->pages[2].bytes, PAGE_BYTES / 2);
+    fixture_add_pages(loaded);
+    fixture_assert_warning("only partly like");
+}
+
 static void test_a_stale_build_is_refused(void **state)
 {
     build_kernel("old", 1, NO_FUNCTION, "");
@@ -281,6 +343,10 @@ int main(void)
         FIXTURE_TEST(test_programs_that_differ_in_one_name),
         FIXTURE_TEST(test_scattered_patches_are_tolerated),
         FIXTURE_TEST(test_a_row_of_patched_branches_is_tolerated),
+        FIXTURE_TEST(test_a_retargeted_jump_is_not_a_moved_function),
+        FIXTURE_TEST(test_a_long_patch_costs_only_its_page),
+        FIXTURE_TEST(test_a_large_stale_build_is_refused),
+        FIXTURE_TEST(test_a_program_that_shares_some_code_is_not_another_build),
         FIXTURE_TEST(test_a_stale_build_is_refused),
         FIXTURE_TEST(test_names_are_withdrawn_when_the_rest_has_moved),
         FIXTURE_TEST(test_a_tiny_guest_is_placed),
