@@ -173,6 +173,12 @@ def test_a_pipe_gets_plain_tables(qprof, machine):
         qprof.report()["samples"]["total"])
 
 
+def test_a_pattern_that_never_matched_is_warned_of(qprof, machine):
+    stderr = qprof.run("top", "--qmp", machine.qmp, "-k", machine.guest.elf, "-d", 0.3,
+                       "--focus", ".", "--hide", "sys$read").stderr
+    assert "--hide: no function" in stderr and "--focus" not in stderr
+
+
 def test_tables_share_out_the_samples_or_keep_a_window(qprof, machine):
     def tables(*flags):
         result = qprof.run("top", "--qmp", machine.qmp, "--json", "-d", 2, "--interval", 0.4,

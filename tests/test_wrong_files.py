@@ -116,6 +116,17 @@ def test_a_file_that_does_not_match_is_not_suggested(qprof, nameless, tmp_path):
     assert "nearby" not in qprof.run("report", "-i", nameless, "-k", "bzImage", status=1).stderr
 
 
+def test_a_file_that_was_given_is_not_suggested(qprof, machine, nameless, tmp_path):
+    put(machine.guest.elf, tmp_path / "vmlinux")
+    put(stale_build(), tmp_path / "old")
+    (tmp_path / "bzImage").write_bytes(head_of_linux("x86_64"))
+    for command in ("report", "-i", nameless), ("record", "--qmp", machine.qmp):
+        error = qprof.run(*command, "-k", "bzImage", "-k", "./vmlinux", status=1).stderr
+        assert "bzImage is" in error and "nearby" not in error
+    warnings = qprof.run("report", "-i", nameless, "-k", "old", "-k", "vmlinux@0x1000").stderr
+    assert "it ran at offset" in warnings and "nearby" not in warnings
+
+
 def test_a_wrapper_with_the_kernel_inside(qprof, machine, tmp_path):
     put(machine.guest.elf, tmp_path / "Kernel_shared_object")
     link_loader(tmp_path / "Kernel", f'.section .kernel,"a"\n.incbin "{machine.guest.elf}"\n')

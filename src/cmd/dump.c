@@ -165,7 +165,7 @@ static int run_dump(int argc, char **argv)
          "CPUS"},
         {"inline", 0, 0, G_OPTION_ARG_NONE, &plan.view.inlines, "Show inlined functions too", NULL},
         {"full-names", 0, 0, G_OPTION_ARG_NONE, &plan.view.full_names,
-         "Do not shorten C++ and Rust names", NULL},
+         "Do not shorten C++, Rust and D names", NULL},
         {"json", 0, 0, G_OPTION_ARG_NONE, &plan.view.json, "Print JSON", NULL},
         {"delay", 'D', 0, G_OPTION_ARG_FILENAME, &delay,
          "Wait this long first (default 0; 2 for a guest that COMMAND starts)", "TIME"},

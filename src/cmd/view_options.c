@@ -48,7 +48,7 @@ static GOptionGroup *group_without(ViewOptions *options, const char *const *left
         {"inline", 0, 0, G_OPTION_ARG_NONE, &options->inlines,
          "Give inlined functions frames of their own", NULL},
         {"full-names", 0, 0, G_OPTION_ARG_NONE, &options->full_names,
-         "Do not shorten C++ and Rust names", NULL},
+         "Do not shorten C++, Rust and D names", NULL},
         {"json", 0, 0, G_OPTION_ARG_NONE, &options->json, "Print JSON", NULL},
         {NULL},
     };

@@ -25,8 +25,11 @@ static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
             g_ptr_array_add(warnings, warning);
     }
     bool any_placed = false;
-    for (uint32_t i = 0; i < set->members->len; i++)
+    g_autofree const char **given = g_new0(const char *, set->members->len + 1);
+    for (uint32_t i = 0; i < set->members->len; i++) {
         any_placed |= placer_main_load(member_at(set, i)->placer) != NULL;
+        given[i] = member_at(set, i)->absolute_path;
+    }
 
     for (uint32_t i = 0; i < set->members->len; i++) {
         const Member *member = member_at(set, i);
@@ -34,7 +37,8 @@ static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
             continue;
         if (member->optional && any_placed && !placer_main_load(member->placer))
             continue;
-        char *warning = wrong_file_warning(member->image, member->placer, unnamed, named_count);
+        char *warning =
+            wrong_file_warning(member->image, member->placer, unnamed, named_count, given);
         if (warning)
             g_ptr_array_add(warnings, warning);
     }

@@ -1,5 +1,7 @@
 #include "image/wrong_file.h"
 
+#include <sys/stat.h>
+
 #include "image/file_kind.h"
 #include "image/image_spec.h"
 #include "image/right_file.h"
@@ -16,6 +18,31 @@ static char *shown_path(const char *path)
     return g_strdup(below ? path + length + 1 : path);
 }
 
+static bool is_given(const char *path, const char *const *specs)
+{
+    struct stat file;
+    for (; path && specs && *specs && stat(path, &file) == 0; specs++) {
+        ImageSpec spec;
+        if (!image_spec_parse(*specs, &spec, NULL))
+            continue;
+        g_autofree char *given = spec.path;
+        struct stat other;
+        if (stat(given, &other) == 0 && other.st_dev == file.st_dev && other.st_ino == file.st_ino)
+            return true;
+    }
+    return false;
+}
+
+// The file nearby that would name the most of these pages. One that was given is no remedy.
+static RightFile prove_new_file(const char *path, const Image *image, const GPtrArray *pages,
+                                const char *const *given)
+{
+    RightFile right = right_file_prove(path, image, pages);
+    if (is_given(right.path, given))
+        g_clear_pointer(&right.path, g_free);
+    return right;
+}
+
 static char *with_proven_file(const char *message, const RightFile *right)
 {
     if (!right->path)
@@ -26,22 +53,23 @@ static char *with_proven_file(const char *message, const RightFile *right)
 }
 
 static char *with_suggestion(const char *message, const char *path, const Arch *arch,
-                             const GPtrArray *pages)
+                             const GPtrArray *pages, const char *const *given)
 {
     if (pages) {
-        RightFile right = right_file_prove(path, NULL, pages);
+        RightFile right = prove_new_file(path, NULL, pages, given);
         char *text = with_proven_file(message, &right);
         g_free(right.path);
         return text;
     }
     g_autofree char *guess = right_file_guess(path, arch);
-    if (!guess)
+    if (!guess || is_given(guess, given))
         return g_strdup(message);
     g_autofree char *shown = shown_path(guess);
     return g_strdup_printf("%s. A file nearby may be the right one: try -k %s", message, shown);
 }
 
-bool wrong_file_suggest(const char *spec, const Arch *arch, const GPtrArray *pages, GError **error)
+bool wrong_file_suggest(const char *spec, const char *const *given, const Arch *arch,
+                        const GPtrArray *pages, GError **error)
 {
     ImageSpec parsed;
     if (!error || !*error || !image_spec_parse(spec, &parsed, NULL))
@@ -49,7 +77,7 @@ bool wrong_file_suggest(const char *spec, const Arch *arch, const GPtrArray *pag
     g_autofree char *path = parsed.path;
     if (g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
         g_autofree char *message = (*error)->message;
-        (*error)->message = with_suggestion(message, path, arch, pages);
+        (*error)->message = with_suggestion(message, path, arch, pages, given);
     }
     return false;
 }
@@ -95,7 +123,7 @@ static char *describe_relation(const Image *image, bool placed, const GPtrArray 
 }
 
 char *wrong_file_warning(const Image *image, const Placer *placer, const GPtrArray *unnamed,
-                         unsigned named_count)
+                         unsigned named_count, const char *const *given)
 {
     g_autofree char *warning = placer_warning(placer);
     g_autoptr(GPtrArray) kernel = kernel_pages(unnamed);
@@ -104,7 +132,7 @@ char *wrong_file_warning(const Image *image, const Placer *placer, const GPtrArr
         return NULL;
 
     const GPtrArray *pages = warning ? unnamed : kernel;
-    RightFile right = right_file_prove(image_path(image), image, pages);
+    RightFile right = prove_new_file(image_path(image), image, pages, given);
     bool refused_match = warning && placer_saw_its_code(placer);
     g_autofree char *relation =
         refused_match ? NULL : describe_relation(image, placed, pages, &right);

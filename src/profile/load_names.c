@@ -70,7 +70,8 @@ static void prepare_names(const ProfileStore *store, ImageSet *set)
     }
 }
 
-static bool add_file(const Profile *profile, ImageSet *set, const char *spec, GError **error)
+static bool add_file(const Profile *profile, ImageSet *set, const char *spec,
+                     const char *const *specs, GError **error)
 {
     const Arch *arch = arch_by_name(profile->setup.arch);
     if (image_set_add_file(set, spec, false, error) &&
@@ -79,7 +80,7 @@ static bool add_file(const Profile *profile, ImageSet *set, const char *spec, GE
     g_autoptr(GPtrArray) pages = g_ptr_array_new();
     for (uint32_t i = 0; i < profile->page_count; i++)
         g_ptr_array_add(pages, (void *)profile->pages[i]);
-    return wrong_file_suggest(spec, arch, pages, error);
+    return wrong_file_suggest(spec, specs, arch, pages, error);
 }
 
 bool profile_add_names(Profile *profile, const char *const *specs, GError **error)
@@ -96,8 +97,8 @@ bool profile_add_names_from(Profile *profile, const char *const *specs, const ch
     const Arch *arch = arch_by_name(profile->setup.arch);
     if (!image_set_add_folders(set, folders, arch, error))
         return false;
-    for (; specs && *specs; specs++) {
-        if (!add_file(profile, set, *specs, error))
+    for (const char *const *spec = specs; spec && *spec; spec++) {
+        if (!add_file(profile, set, *spec, specs, error))
             return false;
     }
 

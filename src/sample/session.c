@@ -23,14 +23,15 @@ static bool add_images(Session *session, const SessionOptions *options, GError *
     for (char **spec = specs; spec && *spec; spec++) {
         if (!image_set_add_file(session->images, *spec, false, error) ||
             !image_set_check_arch(session->images, session->guest->arch, error))
-            return wrong_file_suggest(*spec, session->guest->arch, NULL, error);
+            return wrong_file_suggest(*spec, (const char *const *)specs, session->guest->arch, NULL,
+                                      error);
     }
     g_auto(GStrv) guessed = specs ? NULL : guest_default_images(session->guest);
     for (char **path = guessed; path && *path; path++) {
         g_autoptr(GError) failure = NULL;
         if (image_set_add_file(session->images, *path, true, &failure))
             continue;
-        wrong_file_suggest(*path, session->guest->arch, NULL, &failure);
+        wrong_file_suggest(*path, NULL, session->guest->arch, NULL, &failure);
         g_ptr_array_add(session->notes, g_strdup(failure->message));
     }
     if (image_set_count(session->images) == 0 && !options->symbol_dirs)
