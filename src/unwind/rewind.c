@@ -74,8 +74,9 @@ static bool undo(Rewind *rewind, uint32_t at, uint64_t start)
         return false;
     // It was left half way, by a fault or to repeat a device access; or it loops; or it ran on.
     bool inside = next.address < end && (next.address > start || (at > 0 && next.address == start));
-    bool ran_on = next.address == end &&
-                  (last.conditional || last.flow == FLOW_NEXT || last.flow == FLOW_SYSTEM_CALL);
+    // In Thumb code an earlier instruction can make any of them conditional.
+    bool ran_on = next.address == end && (last.conditional || next.isa == ISA_THUMB ||
+                                          last.flow == FLOW_NEXT || last.flow == FLOW_SYSTEM_CALL);
     if (inside || ran_on || (last.flow == FLOW_JUMP && next.address == last.target))
         return replace(rewind, at + 1, start, &next, user);
 
