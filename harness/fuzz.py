@@ -33,7 +33,9 @@ SOURCES = {
     ],
     "mtree": ["qemu/mtree.c", "qemu/ram_[bs]*.c", "memory/ram_map.c"],
     "line_table": ["image/line_table.c", "image/line_files.c"],
-    "symbol_map": ["image/symbol_map.c", "image/map_text.c", "image/symbol_table.c", "image/labels.c"],
+    "symbol_map": [
+        "image/symbol_map.c", "image/map_text.c", "image/symbol_table.c", "image/labels.c",
+    ],
 }
 PACKAGES = ["glib-2.0", "json-c", "libdw", "libelf", "liblzma", "libzstd", "zlib"]
 FLAGS = [

@@ -106,12 +106,13 @@ stack_top:
 
 
 def assemble_nasm(folder):
-    (folder / "guest.asm").write_text(NASM_GUEST)
-    run(folder, "nasm -f elf32 -g guest.asm -o guest.o")
+    (folder / "src").mkdir()
+    (folder / "src/guest.asm").write_text(NASM_GUEST)
+    run(folder, "nasm -f elf32 -g src/guest.asm -o guest.o")
     run(folder, "ld -m elf_i386 -z noseparate-code -Ttext=0x101000 guest.o -o kernel")
 
 
-def test_a_nasm_guest_has_whole_functions_in_any_section(qprof, tmp_path):
+def test_a_nasm_guest_has_whole_functions_in_any_section(qprof, browser, tmp_path):
     assemble_nasm(tmp_path)
     guest = qemu.Guest("i386", tmp_path / "kernel", ("-kernel", "kernel"), "")
     qprof.run("record", "-k", "kernel", "--start-at", "in_boot", "-d", 0.5, "--",
@@ -139,11 +140,18 @@ def test_a_nasm_guest_has_whole_functions_in_any_section(qprof, tmp_path):
         stderr = qprof.run(*command, "--hide", "sys$read", "--hide", "sys$write").stderr
         assert re.findall(r"--hide: no function .* matches '(.*)'", stderr) == ["sys$write"]
 
+    qprof.run("html", "-o", "page.html")
+    with browser.open(tmp_path / "page.html", "search=sys%24read") as page:
+        matched = page.call("innerText", "#matched").replace(",", "")
+    assert str(peek["total"]) in re.findall(r"[\d.]+", matched)
+
 
 def test_nasm_labels_without_a_recording(qprof, tmp_path):
     assemble_nasm(tmp_path)
     assert_names(qprof, {"_start.forever": "_start", "plain_loop": "clear", "clear_end": "mix",
                          "plain_loop.done": "clear", "in_boot": "in_boot", "in_data": None})
+    frame = real_frames(qprof, {"mix": addresses(tmp_path)["mix"]})["mix"]
+    assert frame["file"] == str(tmp_path / "src/guest.asm")
     (tmp_path / "kernel.map").write_text(run(tmp_path, "nm kernel"))
     macro_label = min(addresses(tmp_path).items(), key=lambda row: (row[0][:3] != "..@", row[1]))[0]
     assert_names(qprof, {"_start.forever": "_start", "clear_end": "mix", macro_label: "mix"},

@@ -23,6 +23,17 @@ static char *normalise(const char *path)
     return g_strconcat(absolute ? "/" : "", joined, NULL);
 }
 
+// NASM gives its source's own folder, with a slash at the end, as the build folder. A source named
+// src/boot.asm then has src twice. Returns NULL unless the file is found without the second.
+static char *undo_doubled_folder(const char *build_folder, const char *path)
+{
+    if (!g_str_has_suffix(build_folder, "/") || g_file_test(path, G_FILE_TEST_EXISTS))
+        return NULL;
+    g_autofree char *name = g_path_get_basename(path);
+    g_autofree char *other = g_strconcat(build_folder, name, NULL);
+    return g_file_test(other, G_FILE_TEST_EXISTS) ? normalise(other) : NULL;
+}
+
 char *source_path_join(const char *build_folder, const char *folder, const char *name)
 {
     bool has_folder = folder && !g_path_is_absolute(name);
@@ -33,6 +44,9 @@ char *source_path_join(const char *build_folder, const char *folder, const char 
     bool complete =
         g_path_is_absolute(tail) || (g_str_has_prefix(tail, head) && tail[strlen(head)] == '/');
     g_autofree char *path = g_build_filename(complete ? "" : head, tail, NULL);
+    char *undoubled = complete ? NULL : undo_doubled_folder(head, path);
+    if (undoubled)
+        return undoubled;
     g_autofree char *normal = normalise(path);
     if (!g_path_is_absolute(path) || !strstr(path, "/../") ||
         g_file_test(normal, G_FILE_TEST_EXISTS))

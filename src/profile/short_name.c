@@ -184,11 +184,11 @@ static const char *take_group(Shortener *state, const char *open)
     if (!end)
         return NULL;
     // D writes a template's arguments as name!(...).
-    if (*open == '(' && state->detail.template_depth == 0 && drop_ending(state->out, "!"))
-        return end;
-    if (*open == '(' && open > state->name && open[-1] == '!')
-        g_string_append_len(state->out, open, end - open);
-    else if (*open == '(')
+    bool is_d_template = *open == '(' && open > state->name && open[-1] == '!' &&
+                         !g_str_has_suffix(state->out->str, "operator!");
+    if (is_d_template && state->detail.template_depth == 0)
+        drop_ending(state->out, "!");
+    else if (*open == '(' && !is_d_template)
         return take_parameters(state, open, end);
     else if (*open == '{')
         append_braces(state->out, open, end);

@@ -33,6 +33,7 @@ static const char *const shortenings[][2] = {
     {"kernel[3f2a9c]::main::{closure#0}", "kernel::main::{closure#0}"},
     {"kernel::main::{{closure}}::h0123456789abcdef", "kernel::main::{{closure}}"},
     {"mm.Pool!(ulong, 4).Pool.take!(int).take(uint)", "mm.Pool.Pool.take.take"},
+    {"Ptr::operator!() const", "Ptr::operator!"},
     {"never<closed(", "never<closed("},
 };
 
