@@ -271,6 +271,15 @@ def test_a_folded_function_has_its_own_lines(qprof, tmp_path, compiler, linker):
     assert len(lines) > 1 and lines <= set(range(first_line, first_line + 5))
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_declared_alias_is_not_taken_for_a_folded_function(qprof, tmp_path, compiler):
+    (tmp_path / "a.c").write_text("static void own_name(void) {}\n"
+                                  'void exported(void) __attribute__((alias("own_name")));\n')
+    run(tmp_path, f"{compiler} -g -nostdlib -static -Wl,-e,exported a.c -o kernel")
+    frame = real_frames(qprof, {0: addresses(tmp_path)["exported"]})[0]
+    assert (frame["name"], frame["line"]) == ("exported", 1)
+
+
 def build_with_mini_debug_info(folder):
     (folder / "a.c").write_text("volatile int sink;\nstatic void hidden(void) { sink++; }\n"
                                 "void exported(void) { hidden(); }\n")

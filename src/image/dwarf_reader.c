@@ -64,7 +64,8 @@ DwarfReader *dwarf_reader_new(ElfFile *file, const CodeMap *code, const SymbolTa
 {
     DwarfReader *reader = g_new0(DwarfReader, 1);
     reader->file = file;
-    reader->context = (DwarfContext){.code = code, .symbols = symbols};
+    reader->context =
+        (DwarfContext){.code = code, .symbols = symbols, .is_linked = file->type != ET_REL};
     reader->units = g_hash_table_new_full(NULL, NULL, NULL, unit_free);
     return reader;
 }

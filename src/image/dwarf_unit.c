@@ -16,6 +16,8 @@ struct DwarfUnit {
     size_t file_count;
     const char **paths; // by file index, made on first use
     const char *build_folder;
+    GHashTable *declared_aliases; // a symbol's name to is_declared_alias()
+    bool is_split;
     bool is_assembly;
     bool names_from_dwarf; // the symbols are mangled, in a scheme that has no demangler
 };
@@ -162,6 +164,8 @@ DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context)
     read_lines(unit, entry);
 
     Dwarf_Die body = dwarf_unit_body(entry);
+    unit->declared_aliases = g_hash_table_new(NULL, NULL);
+    unit->is_split = body.cu != entry->cu;
     unit->is_assembly = is_written_in_assembly(&body);
     unit->names_from_dwarf = !has_readable_symbols(&body);
     index_functions(unit, &body, !is_written_in_c(&body), 0);
@@ -172,6 +176,7 @@ DwarfUnit *dwarf_unit_new(Dwarf_Die *entry, const DwarfContext *context)
 void dwarf_unit_free(DwarfUnit *unit)
 {
     g_array_unref(unit->functions);
+    g_hash_table_unref(unit->declared_aliases);
     line_table_free(unit->lines);
     g_free(unit->paths);
     g_free(unit);
@@ -230,6 +235,46 @@ static bool is_symbol_of(const char *symbol, Dwarf_Die *entry)
     return strstr(symbol, mangled) != NULL;
 }
 
+static bool unit_defines(Dwarf_Die *member, const char *symbol)
+{
+    Dwarf_Die entry;
+    if (!dwarf_diecu(member, &entry, NULL, NULL) || dwarf_child(&entry, &entry) != 0)
+        return false;
+    do {
+        if (dwarf_tag(&entry) == DW_TAG_subprogram && !dwarf_hasattr(&entry, DW_AT_declaration) &&
+            is_symbol_of(symbol, &entry))
+            return true;
+    } while (dwarf_siblingof(&entry, &entry) == 0);
+    return false;
+}
+
+// Whether the symbol may be that of a function with source of its own, which was folded into the
+// entry's. Otherwise it was only declared as an alias, as a module's init_module is.
+static bool may_have_source(const DwarfUnit *unit, Dwarf_Die *entry, const char *symbol)
+{
+    if (g_str_has_prefix(symbol, "_Z") || symbol[clone_base_length(symbol)] != '\0')
+        return true;
+    // A compiler folds within one unit.
+    if (!unit->context->is_linked)
+        return unit_defines(entry, symbol);
+    // A linker folds across them, and reading them all is slow. The name would be among the
+    // strings, unless those are in other files or it is so short that GCC keeps it in its entry.
+    Cursor strings = unit->context->line_sections.strings;
+    size_t length = strlen(symbol);
+    return unit->is_split || cursor_left(&strings) == 0 || length < sizeof(uint32_t) ||
+           memmem(strings.at, cursor_left(&strings), symbol, length + 1);
+}
+
+static bool is_declared_alias(DwarfUnit *unit, Dwarf_Die *entry, const char *symbol)
+{
+    void *answer = NULL;
+    if (!g_hash_table_lookup_extended(unit->declared_aliases, symbol, NULL, &answer)) {
+        answer = GINT_TO_POINTER(!may_have_source(unit, entry, symbol));
+        g_hash_table_insert(unit->declared_aliases, (void *)symbol, answer);
+    }
+    return answer != NULL;
+}
+
 // NULL if the symbol table's choice is to stand, since DWARF's name may lack its scope. Where
 // symbols share the code, the lines are those of one function, so the name must be that one's.
 static const char *real_function_name(DwarfUnit *unit, Dwarf_Die *entry, const Symbol *symbol)
@@ -239,7 +284,8 @@ static const char *real_function_name(DwarfUnit *unit, Dwarf_Die *entry, const S
     size_t count = 0;
     const SymbolAlias *aliases =
         symbol ? symbol_table_aliases(unit->context->symbols, symbol->origin, &count) : NULL;
-    if (count == 0 || is_symbol_of(symbol->name, entry))
+    if (count == 0 || is_symbol_of(symbol->name, entry) ||
+        is_declared_alias(unit, entry, symbol->name))
         return NULL;
     for (size_t i = 0; i < count; i++) {
         if (is_symbol_of(aliases[i].name, entry))

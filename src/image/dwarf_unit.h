@@ -10,6 +10,7 @@
 typedef struct {
     const CodeMap *code;
     const SymbolTable *symbols;
+    bool is_linked;
     LineSections line_sections;
     GStringChunk *strings; // holds every string handed out
 } DwarfContext;
