@@ -32,9 +32,9 @@ taskset 2 dd if=/dev/zero of=/dev/null bs=1M & busy="$busy $!"
 """
 
 
-def folder(arch: str = "x86_64") -> Path:
-    """Holds vmlinuz, vmlinux, busybox, modules/ and debug-modules/."""
-    return fetched("fetch-linux", PLATFORMS[arch][0])
+def folder(arch: str = "x86_64", newest: bool = False) -> Path:
+    """Holds vmlinuz, vmlinux, busybox and, for Debian 12's kernel, modules/ and debug-modules/."""
+    return fetched("fetch-linux", PLATFORMS[arch][0], *(["newest"] if newest else []))
 
 
 def link_address(elf: Path, symbol: str) -> int:
@@ -65,13 +65,15 @@ def guest(
     files: Mapping[str, Path] | None = None,
     arch: str = "x86_64",
     kernel_options: str = "",
+    newest: bool = False,
 ) -> Guest:
     """Runs `script` as init, with `files` at the paths that are their keys.
 
     The script prints the line "ready" when its workload begins. QEMU ends when the script does.
+    The kernel is Debian 12's, or the `newest` of Debian's backports.
     """
     _, console, machine = PLATFORMS[arch]
-    home = folder(arch)
+    home = folder(arch, newest)
     init = f"{INIT_PROLOGUE}{script}\npoweroff -f\n"
     contents = {"bin/busybox": home / "busybox", **(files or {})}
     initramfs = built(
