@@ -97,6 +97,11 @@ void arm_apply_banks(const ArmBanks *banks, CpuState *state)
         cpu_state_set(state, REG_GENERAL + ARM_BANKED + 2 * bank, banks->sp[bank]);
         cpu_state_set(state, REG_GENERAL + ARM_BANKED + 2 * bank + 1, banks->lr[bank]);
     }
+    uint32_t statuses = 0;
+    for (unsigned bank = ARM_FOLLOWED_BANKS - 1; bank > 0; bank--)
+        statuses = statuses << ARM_SAVED_STATUS_BITS |
+                   arm_field(banks->banked_spsr[bank], 0, ARM_SAVED_STATUS_BITS);
+    cpu_state_set(state, REG_GENERAL + ARM_SAVED_STATUSES, statuses);
 }
 
 static unsigned current_bank(const RawRegisters *raw)

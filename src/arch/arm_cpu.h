@@ -31,6 +31,7 @@ typedef struct {
     // out of date, and are not used.
     uint32_t sp[8];
     uint32_t lr[8];
+    uint32_t banked_spsr[8];
 } ArmBanks;
 
 void arm_apply_banks(const ArmBanks *banks, CpuState *state);

@@ -217,11 +217,20 @@ static bool leave_trap(uint64_t status, Resumption *resumption)
     return status & MODE_USER;
 }
 
-static const Banking banking = {ARM_MODE, ARM_LEFT, STATUS_MODE, bank_of};
+static uint64_t status_of(uint64_t statuses, unsigned bank)
+{
+    unsigned index = (bank - ARM_BANKED) / 2;
+    return index ? arm_field(statuses, (index - 1) * ARM_SAVED_STATUS_BITS, ARM_SAVED_STATUS_BITS)
+                 : 0;
+}
 
-// r4 to r11, sp, the banks and the mode.
-#define KEPT_BY_CALLS \
-    (0x0ff0U | 1U << ARM_SP | ((1U << ARM_LEFT) - (1U << ARM_BANKED)) | 1U << ARM_MODE)
+static const Banking banking = {ARM_MODE, ARM_LEFT,           STATUS_MODE,
+                                bank_of,  ARM_SAVED_STATUSES, status_of};
+
+// r4 to r11, sp, and the state of the modes.
+#define KEPT_BY_CALLS                                                                    \
+    (0x0ff0U | 1U << ARM_SP | ((1U << ARM_LEFT) - (1U << ARM_BANKED)) | 1U << ARM_MODE | \
+     1U << ARM_SAVED_STATUSES)
 
 // The record is the one that the AAPCS and clang lay out. gcc's are read from the code.
 #define BOTH_ENCODINGS                                                                         \

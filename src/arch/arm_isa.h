@@ -10,13 +10,15 @@ enum {
     ARM_LR = 14,
     ARM_PC = 15,
     // The numbers that the encodings leave free stand for the state of the CPU's modes.
-    ARM_BANKED = 16, // sp and lr of each followed bank
-    ARM_LEFT = 28,   // sp and lr as code left its first mode, whichever that was
-    ARM_MODE = 30,   // the status register's mode bits, or one of ARM_MODE_M_*
+    ARM_BANKED = 16,         // sp and lr of each followed bank
+    ARM_LEFT = 28,           // sp and lr as code left its first mode, whichever that was
+    ARM_MODE = 30,           // the status register's mode bits, or one of ARM_MODE_M_*
+    ARM_SAVED_STATUSES = 31, // the mode and Thumb bits of each followed bank's SPSR but the first
 };
 
 // User and system, supervisor, abort, undefined, IRQ, FIQ.
 #define ARM_FOLLOWED_BANKS 6
+#define ARM_SAVED_STATUS_BITS 6
 
 // The M profile has no such modes. These tell the privilege of its threads.
 enum {

@@ -21,6 +21,8 @@ typedef struct {
     uint8_t left_bank;                  // stands for the bank of the mode in which some code began
     uint32_t mode_bits;                 // of a trap's saved status
     unsigned (*bank_of)(uint64_t mode); // MACHINE_UNKNOWN if it is not followed
+    uint8_t statuses; // the machine register that holds what each mode's latest trap saved
+    uint64_t (*status_of)(uint64_t statuses, unsigned bank); // 0 if that bank has none
 } Banking;
 
 // Where traps enter, given CpuState.vector.

@@ -237,6 +237,8 @@ void arm_env_add_banks(const ArmEnv *env, const uint8_t *bytes, CpuState *state)
     ArmBanks banks = {.spsr = block.spsr};
     memcpy(banks.sp, block.banked_sp, sizeof banks.sp);
     memcpy(banks.lr, block.banked_lr, sizeof banks.lr);
+    for (size_t bank = 0; bank < sizeof banks.banked_spsr / sizeof *banks.banked_spsr; bank++)
+        banks.banked_spsr[bank] = (uint32_t)block.banked_spsr[bank];
     arm_apply_banks(&banks, state);
 }
 

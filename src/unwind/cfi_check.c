@@ -15,7 +15,7 @@ static bool agree_on(const Rule *a, const Rule *b, Register reg)
 static bool agree(const Rule *a, const Rule *b, const IsaInfo *info)
 {
     return same_place(rule_resolve(a, a->pc), rule_resolve(b, b->pc)) && agree_on(a, b, REG_SP) &&
-           agree_on(a, b, info->record_register);
+           agree_on(a, b, info->record_register) && agree_on(a, b, REG_TRAP_SP);
 }
 
 static bool claims_no_frame(const Rule *rule, const IsaInfo *info)
@@ -39,13 +39,14 @@ Rule cfi_check(const Rule *stated, const ScanRequest *request, const ScanExit *e
     const IsaInfo *info = isa_info(request->isa);
     if (stated->kind != RULE_CALL)
         return *stated;
+    // A helper that returns by another register may build its caller's frame. That caller is
+    // unwound as if the helper had finished, which no table describes.
+    if (exit->certain && !exit->rule.pc.bytes && exit->rule.pc.base != REG_LR)
+        return exit->rule;
     if (exit->rule.kind == RULE_CALL && agree(stated, &exit->rule, info))
         return with_spare_registers(*stated, exit);
     if (!exit->certain && !claims_no_frame(stated, info))
         return *stated;
-    // The way in takes the usual link register for granted, as the table does.
-    if (exit->certain && !exit->rule.pc.bytes && exit->rule.pc.base != REG_LR)
-        return exit->rule;
 
     // The way in decides between the two: even a way out without calls may be one that never runs.
     ScanEntry entry = scan_from_entry(request);

@@ -238,6 +238,18 @@ static Value result_of(Machine *machine, const Effect *effect)
     }
 }
 
+static void note_sum(Machine *machine, const Effect *effect)
+{
+    if ((effect->kind != EFFECT_ADD && effect->kind != EFFECT_SUBTRACT) || machine->new_stacks > 0)
+        return;
+    Value first = machine->registers[effect->base];
+    unsigned addend = (unsigned)effect->offset;
+    if (first.base == machine->stack_register && !first.bytes && addend < GENERAL_REGISTERS &&
+        machine_is_initial(machine->registers[addend], addend))
+        machine->sum =
+            (typeof(machine->sum)){first.offset, addend, effect->kind == EFFECT_ADD ? 1 : -1};
+}
+
 static void apply(Machine *machine, const Effect *effect)
 {
     unsigned stack = machine->stack_register;
@@ -257,6 +269,7 @@ static void apply(Machine *machine, const Effect *effect)
         bool adjusts = effect->kind != EFFECT_LOAD &&
                        (effect->base == stack || effect->base == MACHINE_UNKNOWN);
         machine->replaced_stack |= !adjusts && (result.base != stack || result.bytes);
+        note_sum(machine, effect);
         if (result.base == MACHINE_UNKNOWN && machine->new_stacks < MAX_NEW_STACKS)
             result = place_value(MACHINE_NEW_STACK + machine->new_stacks++, 0);
     }

@@ -151,6 +151,10 @@ PathEnd paths_follow(Paths *paths, Path *path, const uint64_t *goal)
 {
     const ScanRequest *request = paths->request;
     bool jumped = false;
+    bool called = path->in_call;
+    // A branch may lead to the same address as a call that never returns, with another frame.
+    bool needs_call = goal && request->is_return &&
+                      isa_preceded_by(request->isa, request->code, *goal, FLOW_CALL);
     if (path->in_call) {
         uint64_t after_call = path->address;
         if (!pass_call(paths, path, goal))
@@ -159,7 +163,7 @@ PathEnd paths_follow(Paths *paths, Path *path, const uint64_t *goal)
     }
     for (uint64_t decided_until = 0;;) {
         Instruction instruction;
-        if (goal && path->address == *goal)
+        if (goal && path->address == *goal && (called || !needs_call))
             return PATH_ARRIVED;
         path->overran |= !jumped && path->calls > 0 && path->address == request->function_end;
         if (!may_visit(paths, path) ||
@@ -175,6 +179,7 @@ PathEnd paths_follow(Paths *paths, Path *path, const uint64_t *goal)
             fork_past_branch(paths, path, &instruction);
         machine_execute(&path->machine, &instruction);
         jumped = instruction.flow == FLOW_JUMP;
+        called = instruction.flow == FLOW_CALL;
         switch (instruction.flow) {
         case FLOW_JUMP:
             path->address = instruction.target;

@@ -62,6 +62,40 @@ static bool undo_return(Rewind *rewind, uint32_t at, uint64_t start)
     return true;
 }
 
+typedef struct {
+    Memory memory;
+    const CodePage *page;
+} PageMemory;
+
+static bool read_page(Memory *memory, uint64_t address, void *buffer, size_t size)
+{
+    const CodePage *page = ((PageMemory *)memory)->page;
+    if (!page || PAGE_START(address) != page->address)
+        return false;
+    memcpy(buffer, page->bytes + PAGE_OFFSET(address), size);
+    return true;
+}
+
+// In Thumb code an earlier instruction can make any of them conditional.
+static bool is_in_conditional_run(const Rewind *rewind, const Frame *like, uint64_t address)
+{
+    const IsaInfo *info = isa_info(like->isa);
+    if (!info->skip_conditional)
+        return false;
+    Frame frame = {address, 0, like->flags, like->isa};
+    PageMemory code = {{read_page}, rewind->source->find_page(rewind->source, &frame)};
+    return info->skip_conditional(&code.memory, address) != address;
+}
+
+// Whether the frame under number `at` is the stub of a recorded trap, which the block is part of.
+static bool is_under_handler(const Rewind *rewind, uint32_t at, uint64_t end)
+{
+    const Frame *frames = rewind->frames;
+    return at + 1 < rewind->depth && !was_interrupted(rewind, at + 1) &&
+           end - frames[at + 1].address < TRAP_STUB_BYTES &&
+           !rewind->source->may_call(rewind->source, &frames[at + 1], &frames[at]);
+}
+
 // Tries the idea that the block, at `start`, led to frame number `at`.
 static bool undo(Rewind *rewind, uint32_t at, uint64_t start)
 {
@@ -74,15 +108,15 @@ static bool undo(Rewind *rewind, uint32_t at, uint64_t start)
         return false;
     // It was left half way, by a fault or to repeat a device access; or it loops; or it ran on.
     bool inside = next.address < end && (next.address > start || (at > 0 && next.address == start));
-    // In Thumb code an earlier instruction can make any of them conditional.
-    bool ran_on = next.address == end && (last.conditional || next.isa == ISA_THUMB ||
-                                          last.flow == FLOW_NEXT || last.flow == FLOW_SYSTEM_CALL);
+    bool ran_on =
+        next.address == end &&
+        (last.conditional || is_in_conditional_run(rewind, &next, end - block->last_size) ||
+         last.flow == FLOW_NEXT || last.flow == FLOW_SYSTEM_CALL);
     if (inside || ran_on || (last.flow == FLOW_JUMP && next.address == last.target))
         return replace(rewind, at + 1, start, &next, user);
 
     // The stub of a recorded trap stands under the handler that it has jumped to.
-    if (last.flow != FLOW_CALL && at + 1 < rewind->depth && rewind->frames[at + 1].address == end &&
-        !was_interrupted(rewind, at + 1))
+    if (last.flow != FLOW_CALL && is_under_handler(rewind, at, end))
         return replace(rewind, at + 2, start, &next, user);
 
     // An interrupt may come between any two blocks. These cases cannot tell, so they assume one

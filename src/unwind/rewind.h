@@ -2,7 +2,7 @@
 // This takes a stack back to that block, across a call, a return or a trap.
 #pragma once
 
-#include "arch/isa.h"
+#include "unwind/walk.h"
 
 // The most frames that a rewind looks at: a trap's entry, a callee and its caller.
 #define REWIND_FRAMES 3

@@ -50,6 +50,9 @@ enum {
     RULE_CLEARED_RECORD = 1 << 5,  // the code has just set the frame pointer to zero
     RULE_HAS_FALLBACK = 1 << 6,    // there is a RANK_FALLBACK rule for the address
     RULE_RESTORES_FLOATS = 1 << 7, // see cortex_m_unstack()
+    // The code switches threads or page tables, so a caller that cannot be found is no sign of a
+    // root.
+    RULE_SWITCHES = 1 << 8,
 };
 
 typedef enum {
@@ -63,6 +66,10 @@ typedef enum {
 typedef struct {
     uint32_t kind;
     uint32_t flags;
+    // The caller's stack pointer also has this Register added, times a sign that is mostly 0.
+    // Shared millicode is told the size of the frame that way.
+    uint32_t stack_addend;
+    int32_t stack_addend_sign;
     Place
         pointers[RULE_MAX_POINTERS]; // words that others are relative to; each may use earlier ones
     Place anchor;

@@ -10,6 +10,9 @@
 #include "unwind/tables.h"
 #include "unwind/vector_table.h"
 
+// A context switch is a short function.
+#define MAX_SWITCH_BYTES 1024
+
 const char *const call_graph_names[CALL_GRAPH_COUNT] = {"auto", "fp", "dwarf", "orc", "none"};
 
 struct Rulebook {
@@ -190,6 +193,13 @@ static Rule rule_as_called(const Rulebook *book, const CodeView *code, const Sca
     return rule;
 }
 
+static bool is_context_switch(const ScanRequest *request, const ScanExit *exit)
+{
+    return exit->switches ||
+           (exit->certain && request->function_end - request->function_start <= MAX_SWITCH_BYTES &&
+            scan_from_entry(request).other_stack);
+}
+
 static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const ScanRequest *request,
                              const OrcTable *orc)
 {
@@ -198,6 +208,8 @@ static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const S
         exit.rule.kind == RULE_TRAP ? exit.rule : rule_as_called(book, code, request, &exit, orc);
     if (exit.fallback.kind != RULE_NONE)
         rule.flags |= RULE_HAS_FALLBACK;
+    if (rule.kind == RULE_CALL && !request->is_return && is_context_switch(request, &exit))
+        rule.flags |= RULE_SWITCHES;
     if (exit.returns || rule.kind == RULE_TRAP)
         return rule;
     const IsaInfo *info = isa_info(request->isa);

@@ -1,5 +1,7 @@
 #include "unwind/saved.h"
 
+#include <string.h>
+
 static int64_t difference(int64_t from, int64_t amount)
 {
     return (int64_t)((uint64_t)from - (uint64_t)amount);
@@ -36,6 +38,21 @@ static Place stored_word(const Machine *machine, const MachineStore *store)
     return PLACE_NONE;
 }
 
+static Place find_stored(const Machine *machine, unsigned number, bool on_present_stack)
+{
+    Value sp = machine_address(machine, machine->registers[machine->stack_register]);
+    Value fp = machine->registers[machine->world->info->machine[REG_FP]];
+    Place found = PLACE_NONE;
+    for (unsigned i = 0; i < machine->store_count && found.base == BASE_NONE; i++) {
+        const MachineStore *store = &machine->stores[i];
+        if (machine_is_initial(store->value, number) &&
+            (!on_present_stack || store->address.base == sp.base ||
+             (store->address.base == fp.base && fp.base >= MACHINE_NEW_STACK)))
+            found = stored_word(machine, store);
+    }
+    return found;
+}
+
 // A saved copy that has not been popped comes first: another way to the same place, such as a loop,
 // may change the register.
 Place saved_in_frame(const Machine *machine, unsigned number)
@@ -53,17 +70,32 @@ Place saved_in_frame(const Machine *machine, unsigned number)
         if (machine_is_initial(machine->registers[isa_machine_register(info, reg)], number))
             return place_value(reg, 0);
     }
-    return saved;
+    // The function may have aligned its stack, or moved to another.
+    return saved.base != BASE_NONE ? saved : find_stored(machine, number, true);
 }
 
 Place saved_anywhere(const Machine *machine, unsigned number)
 {
     Place saved = saved_in_frame(machine, number);
-    for (unsigned i = 0; i < machine->store_count && saved.base == BASE_NONE; i++) {
-        if (machine_is_initial(machine->stores[i].value, number))
-            saved = stored_word(machine, &machine->stores[i]);
+    return saved.base != BASE_NONE ? saved : find_stored(machine, number, false);
+}
+
+Place saved_pushed_return(const Machine *machine)
+{
+    const IsaInfo *info = machine->world->info;
+    Value pushed = place_saved(machine->stack_register, 0, info->word_bytes);
+    bool overwritten = false;
+    for (unsigned i = 0; i < machine->store_count; i++) {
+        const MachineStore *store = &machine->stores[i];
+        if (is_first_stack(machine, store->address) && store->address.offset == 0)
+            overwritten = memcmp(&store->value, &pushed, sizeof pushed) != 0;
     }
-    return saved;
+    for (Register reg = 0; reg < REG_COUNT && overwritten; reg++) {
+        if (memcmp(&machine->registers[isa_machine_register(info, reg)], &pushed, sizeof pushed) ==
+            0)
+            return place_value(reg, 0);
+    }
+    return overwritten ? PLACE_NONE : place_saved(BASE_ANCHOR, 0, info->word_bytes);
 }
 
 // Without frame pointers that register may point at a local, and move in a loop.

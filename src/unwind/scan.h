@@ -32,6 +32,8 @@ typedef struct {
     Rule rule;        // RULE_NONE unless both the caller's stack and the return address are found
     bool built_frame; // the function has used the stack, or moved its return address
     bool intact;      // every register that the caller relies on is found too
+    bool link_spent;  // a call has taken its link register, and it has not loaded that again
+    bool other_stack; // it has moved to another stack
     bool lost_stack;  // its first stack pointer is nowhere to be found
     bool own_stack;   // because it has set up a new stack, and kept no trace of a trap or a caller
 } ScanEntry;

@@ -41,7 +41,7 @@ static Rule entry_rule(const ScanRequest *request, const Machine *machine, bool 
         *intact &= rule.registers[reg].base != BASE_NONE;
     }
     rule.registers[REG_SP] = place_value(BASE_ANCHOR, info->calls_push ? info->word_bytes : 0);
-    rule.pc = info->calls_push ? place_saved(BASE_ANCHOR, 0, info->word_bytes)
+    rule.pc = info->calls_push ? saved_pushed_return(machine)
                                : find_first(machine, info->machine[REG_LR], in_helper);
     return rule;
 }
@@ -88,6 +88,7 @@ static void find_ways_in(WaysIn *ways, const ScanRequest *request)
 
 static void judge_stack(const Machine *machine, ScanEntry *entry)
 {
+    entry->other_stack = machine->replaced_stack;
     entry->lost_stack = saved_stack_pointer(machine, MACHINE_UNKNOWN).base == BASE_NONE;
     entry->own_stack = entry->lost_stack && machine->replaced_stack && !machine->stored_stack &&
                        !machine->read_trap_pc &&
@@ -105,6 +106,7 @@ ScanEntry scan_from_entry(const ScanRequest *request)
     const Path *path = ways.arrived ? ways.arrived : request->is_return ? ways.at_switch : NULL;
     if (!path)
         return entry;
+    entry.link_spent = path->calls > 0 && !path->loaded_link;
     Rule rule = entry_rule(request, &path->machine, &entry.intact);
     // Code pushes arguments, so only a frame pointer holds throughout a switch.
     if (rule.anchor.base == BASE_NONE || rule.pc.base == BASE_NONE ||

@@ -13,6 +13,12 @@ static bool is_constant(Place place)
     return place.base == BASE_ZERO && !place.bytes;
 }
 
+static bool is_kept_by_calls(const IsaInfo *info, unsigned base)
+{
+    unsigned number = base < REG_COUNT ? isa_machine_register(info, base) : MACHINE_UNKNOWN;
+    return number < GENERAL_REGISTERS && (info->kept_by_calls >> number & 1);
+}
+
 static void fill_registers(const Machine *machine, Rule *rule)
 {
     const IsaInfo *info = machine->world->info;
@@ -26,12 +32,26 @@ static void fill_registers(const Machine *machine, Rule *rule)
             rule->kind == RULE_TRAP || reg == REG_SP || rule->registers[reg].base != BASE_NONE;
         // The link register that a return goes by is used up.
         bool spare = unchanged && !machine_is_initial(machine->registers[MACHINE_TARGET], number);
+        // A helper that returns by another register may reload this one for its caller.
+        spare |= reg == REG_LR && value.bytes && rule->pc.base == REG_ALT && !rule->pc.bytes;
         if (is_left_bank ? !unchanged : wanted || spare)
             rule->registers[reg] = machine_place(machine, value, rule);
     }
     if (rule->kind == RULE_TRAP)
         rule->registers[REG_TRAP_SP] =
             machine_place(machine, machine->registers[MACHINE_TRAP_SP], rule);
+}
+
+static void fill_summed_stack(const Machine *machine, Rule *rule)
+{
+    Value sp = machine->registers[machine->stack_register];
+    if (!machine->sum.sign || (sp.base != MACHINE_NEW_STACK && sp.base != MACHINE_SUM))
+        return;
+    int64_t before = sp.base == MACHINE_SUM ? 0 : machine->sum.offset;
+    rule->registers[REG_SP] =
+        place_value(REG_SP, (int64_t)((uint64_t)before + (uint64_t)sp.offset));
+    rule->stack_addend = isa_register(machine->world->info, machine->sum.addend);
+    rule->stack_addend_sign = machine->sum.sign;
 }
 
 // The rule that a way out amounts to. False if it goes somewhere other than back.
@@ -44,6 +64,9 @@ static bool exit_rule(Isa isa, const Path *path, bool trap, Rule *rule)
     if (trap)
         rule->status = machine_place(machine, machine->registers[MACHINE_STATUS], rule);
     fill_registers(machine, rule);
+    if (!trap && path->calls == 0 && rule->pc.base == REG_ALT)
+        fill_summed_stack(machine, rule);
+    rule->flags = machine->switched_space && trap ? RULE_SWITCHES : 0;
     if (rule->pc.base == BASE_NONE || is_constant(rule->pc))
         return false;
     if (trap)
@@ -53,7 +76,8 @@ static bool exit_rule(Isa isa, const Path *path, bool trap, Rule *rule)
         !machine_is_initial(machine->registers[MACHINE_TRAP_SP], MACHINE_TRAP_SP))
         rule->flags |= RULE_RESTORES_FLOATS;
     return rule->registers[REG_SP].base != BASE_NONE &&
-           (rule->pc.bytes || (!info->calls_push && rule->pc.offset == 0));
+           (rule->pc.bytes ||
+            (rule->pc.offset == 0 && (!info->calls_push || is_kept_by_calls(info, rule->pc.base))));
 }
 
 static bool goes_off_stack(const Machine *machine, bool trap)
@@ -73,9 +97,11 @@ static bool fell_into_next_function(const Paths *paths, const Path *path, const 
 
 // A return from a trap also serves to drop privilege, and the trap registers then hold whatever was
 // put there last. What shows a stub is that it gives back the link register which its call took.
-static bool only_drops_privilege(const IsaInfo *info, const Path *path)
+static bool only_drops_privilege(const Paths *paths, const Path *path)
 {
-    return path->calls > 0 && !path->loaded_link && !info->calls_push && !info->banking;
+    if (path->loaded_link || paths->info->calls_push || paths->info->banking)
+        return false;
+    return path->calls > 0 || scan_from_entry(paths->request).link_spent;
 }
 
 // For a stub whose stack cannot be followed. Neither the link register nor the frame record leads
@@ -97,7 +123,7 @@ static Rule lost_stub_rule(Isa isa, const Path *path)
 static bool consider(const Paths *paths, const Path *path, bool trap, ScanExit *exit, Rule *if_stub)
 {
     Isa isa = paths->request->isa;
-    if (trap ? only_drops_privilege(paths->info, path) : path->overran || path->entered_callee)
+    if (trap ? only_drops_privilege(paths, path) : path->overran || path->entered_callee)
         return false;
     Rule rule;
     bool followed = exit_rule(isa, path, trap, &rule);
@@ -109,7 +135,7 @@ static bool consider(const Paths *paths, const Path *path, bool trap, ScanExit *
         *if_stub = lost_stub_rule(isa, path);
     if (!followed)
         return false;
-    bool switches = goes_off_stack(&path->machine, trap);
+    bool switches = !rule.stack_addend_sign && goes_off_stack(&path->machine, trap);
     // The calls on the way may yet change which context that is.
     if (trap && path->calls > 0 && (switches || path->entered_callee)) {
         if (exit->fallback.kind == RULE_NONE)

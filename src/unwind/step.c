@@ -176,6 +176,11 @@ static void enter_interrupted_mode(WalkPoint *point, const IsaInfo *info, uint64
             copy_register(point, banked[i], point, to + i);
         read_register(point, banked[i], stack);
     }
+    // A trap into another mode has left this one's saved status alone.
+    Register statuses = REG_GENERAL + info->banking->statuses;
+    if (from != to && to != REG_COUNT && step_knows(point, statuses))
+        step_set(point, REG_TRAP_STATUS,
+                 info->banking->status_of(point->registers[statuses], to - REG_GENERAL));
 }
 
 // 32-bit code has the first of its 64-bit kernel's registers, in other roles.
@@ -239,10 +244,17 @@ static StepResult apply(const Rule *rule, const WalkPoint *point, Memory *stack,
     };
     uint64_t links[REG_GENERAL] = {0};
     restore_registers(&step, rule, caller, links);
-    if (has_status && info->banking)
-        enter_interrupted_mode(caller, info, status, stack);
+    if (rule->stack_addend_sign) {
+        uint64_t addend;
+        if ((result = find_base(&step, rule->stack_addend, &addend)) != STEP_DONE)
+            return result;
+        addend *= (uint64_t)(int64_t)rule->stack_addend_sign;
+        caller->registers[REG_SP] = (caller->registers[REG_SP] + addend) & step.mask;
+    }
     if (trap)
         enter_interrupted(&step, caller, &next, links);
+    if (has_status && info->banking)
+        enter_interrupted_mode(caller, info, status, stack);
     Register record = info->record_register;
     caller->record_source = links[record] ? links[record] : point->record_source;
     // Code that changes stacks may leave the old one in its frame pointer.

@@ -8,9 +8,6 @@
 // A caller further up than this is on another stack.
 #define MAX_FRAME_BYTES (UINT64_C(64) * 1024)
 
-// A stub's way from its switch of stacks to its handler, and back.
-#define MAX_STUB_BYTES 512
-
 typedef enum {
     WALK_GOES_ON,
     WALK_ENDED,
@@ -184,6 +181,7 @@ static Progress add_frame(Walk *walk, WalkSource *source, Frame *frames, Frame f
 {
     if (walk->depth >= walk->max_depth)
         return finish(walk, STACK_CUT_DEPTH);
+    walk->left_kernel |= walk->depth > 0 && (frame.flags & ~walk->callee.flags & FRAME_USER);
     push_frame(walk, frames, frame, rule->flags);
     if (rule->kind == RULE_END)
         return finish(walk, STACK_WHOLE);
@@ -211,7 +209,7 @@ static Progress add_unfetchable(Walk *walk, WalkSource *source, Frame *frames, F
 // a table has shown that it is the return address. `caller_flags` are those of its rule.
 static bool starts_thread(uint32_t callee_flags, const WalkPoint *caller, uint32_t caller_flags)
 {
-    if (!(caller->flags & FRAME_RETURN) || (callee_flags & RULE_ASSUMED))
+    if (!(caller->flags & FRAME_RETURN) || (callee_flags & (RULE_ASSUMED | RULE_SWITCHES)))
         return false;
     return caller->pc == 0 || (caller_flags & RULE_FUNCTION_START) ||
            ((callee_flags & RULE_ENDLESS_RECORD) && record_is_zero(caller));
@@ -219,7 +217,11 @@ static bool starts_thread(uint32_t callee_flags, const WalkPoint *caller, uint32
 
 static Progress reject(Walk *walk, uint32_t caller_flags)
 {
-    return fail(walk, starts_thread(walk->rule_flags, &walk->point, caller_flags)
+    // A rule that has led to another stack may have found those marks in any memory.
+    bool same_stack =
+        walk_point_stack(&walk->point) - walk_point_stack(&walk->callee) < MAX_FRAME_BYTES ||
+        !step_knows(&walk->point, REG_SP);
+    return fail(walk, same_stack && starts_thread(walk->rule_flags, &walk->point, caller_flags)
                           ? STACK_WHOLE
                           : STACK_CUT_BAD_CALLER);
 }
@@ -281,7 +283,7 @@ static bool cross_recorded_trap(Walk *walk, WalkSource *source, Frame *frames, F
         return false;
     if ((frame.flags & FRAME_RETURN) && frame.address == trap->link)
         frame = trap->stub;
-    else if (frame.address - trap->site >= MAX_STUB_BYTES ||
+    else if (frame.address - trap->site >= TRAP_STUB_BYTES ||
              !(frame.page = source->find_page(source, &frame)))
         return false;
     push_frame(walk, frames, frame, RULE_ASSUMED);
@@ -304,7 +306,9 @@ static Progress advance(Walk *walk, WalkSource *source, Frame *frames)
     Frame frame = {.address = point->pc, .flags = point->flags, .isa = point->isa};
     if (cross_recorded_trap(walk, source, frames, frame))
         return WALK_GOES_ON;
-    if (walk->depth > 0 && (frame.flags & ~walk->callee.flags & FRAME_USER))
+    // After a switch of page tables, the program is not known until its code has been read.
+    if (walk->depth > 0 && (frame.flags & ~walk->callee.flags & FRAME_USER) &&
+        !(walk->rule_flags & RULE_SWITCHES))
         walk->left_kernel = true;
     return frame.flags & FRAME_RETURN ? add_caller(walk, source, frames, frame)
                                       : add_running(walk, source, frames, frame);

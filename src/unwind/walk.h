@@ -13,6 +13,8 @@
 
 #define WALK_MAX_DEPTH 4096
 #define WALK_MAX_STACKS 8
+// A stub's way from its switch of stacks to its handler, and back.
+#define TRAP_STUB_BYTES 512
 
 // The machine as one frame saw it.
 typedef struct {
