@@ -43,6 +43,9 @@ Rule cfi_check(const Rule *stated, const ScanRequest *request, const ScanExit *e
     // unwound as if the helper had finished, which no table describes.
     if (exit->certain && !exit->rule.pc.bytes && exit->rule.pc.base != REG_LR)
         return exit->rule;
+    if (stated->pc.base == REG_ALT && !stated->pc.bytes && !info->calls_push && !info->banking &&
+        exit->rule.kind == RULE_NONE && !request->is_return)
+        return exit->rule;
     if (exit->rule.kind == RULE_CALL && agree(stated, &exit->rule, info))
         return with_spare_registers(*stated, exit);
     if (!exit->certain && !claims_no_frame(stated, info))

@@ -238,16 +238,28 @@ static Value result_of(Machine *machine, const Effect *effect)
     }
 }
 
+// Follows a register that is scaled in place and then added to the stack pointer.
 static void note_sum(Machine *machine, const Effect *effect)
 {
-    if ((effect->kind != EFFECT_ADD && effect->kind != EFFECT_SUBTRACT) || machine->new_stacks > 0)
-        return;
+    typeof(machine->sum) *sum = &machine->sum;
+    unsigned stack = machine->stack_register;
     Value first = machine->registers[effect->base];
-    unsigned addend = (unsigned)effect->offset;
-    if (first.base == machine->stack_register && !first.bytes && addend < GENERAL_REGISTERS &&
-        machine_is_initial(machine->registers[addend], addend))
-        machine->sum =
-            (typeof(machine->sum)){first.offset, addend, effect->kind == EFFECT_ADD ? 1 : -1};
+    unsigned operand = (unsigned)effect->offset;
+    if (machine->new_stacks > 0 || sum->added)
+        return;
+    if (effect->kind == EFFECT_SHIFT && operand < 16 && machine_is_initial(first, effect->value)) {
+        *sum = (typeof(*sum)){.addend = effect->value, .factor = 1 << operand};
+    } else if ((effect->kind == EFFECT_ADD || effect->kind == EFFECT_SUBTRACT) &&
+               effect->value == stack && first.base == stack && !first.bytes &&
+               operand < GENERAL_REGISTERS) {
+        int factor = machine_is_initial(machine->registers[operand], operand) ? 1
+                     : operand == sum->addend                                 ? sum->factor
+                                                                              : 0;
+        *sum = (typeof(*sum)){factor != 0, first.offset, operand,
+                              effect->kind == EFFECT_ADD ? factor : -factor};
+    } else if (effect->value == sum->addend) {
+        sum->factor = 0;
+    }
 }
 
 static void apply(Machine *machine, const Effect *effect)
@@ -265,11 +277,11 @@ static void apply(Machine *machine, const Effect *effect)
         return;
     }
     Value result = result_of(machine, effect);
+    note_sum(machine, effect);
     if (effect->value == stack) {
         bool adjusts = effect->kind != EFFECT_LOAD &&
                        (effect->base == stack || effect->base == MACHINE_UNKNOWN);
         machine->replaced_stack |= !adjusts && (result.base != stack || result.bytes);
-        note_sum(machine, effect);
         if (result.base == MACHINE_UNKNOWN && machine->new_stacks < MAX_NEW_STACKS)
             result = place_value(MACHINE_NEW_STACK + machine->new_stacks++, 0);
     }

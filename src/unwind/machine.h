@@ -37,11 +37,12 @@ typedef struct {
     unsigned stack_register;
     unsigned addend;
     unsigned new_stacks;
-    // The first such stack, if it is the first stack pointer plus or minus another first register.
+    // If `added`, the first such stack is the first stack pointer + offset + factor * addend.
     struct {
+        bool added;
         int64_t offset;
         unsigned addend;
-        int sign; // 0 if it is not
+        int factor;
     } sum;
     bool replaced_stack; // the stack pointer took a value that was not made from the first one
     bool stored_stack;   // the first stack pointer was written to memory

@@ -66,10 +66,10 @@ typedef enum {
 typedef struct {
     uint32_t kind;
     uint32_t flags;
-    // The caller's stack pointer also has this Register added, times a sign that is mostly 0.
+    // The caller's stack pointer also has this Register added, times a factor that is mostly 0.
     // Shared millicode is told the size of the frame that way.
     uint32_t stack_addend;
-    int32_t stack_addend_sign;
+    int32_t stack_addend_factor;
     Place
         pointers[RULE_MAX_POINTERS]; // words that others are relative to; each may use earlier ones
     Place anchor;

@@ -45,13 +45,13 @@ static void fill_registers(const Machine *machine, Rule *rule)
 static void fill_summed_stack(const Machine *machine, Rule *rule)
 {
     Value sp = machine->registers[machine->stack_register];
-    if (!machine->sum.sign || (sp.base != MACHINE_NEW_STACK && sp.base != MACHINE_SUM))
+    if (!machine->sum.added || (sp.base != MACHINE_NEW_STACK && sp.base != MACHINE_SUM))
         return;
     int64_t before = sp.base == MACHINE_SUM ? 0 : machine->sum.offset;
     rule->registers[REG_SP] =
         place_value(REG_SP, (int64_t)((uint64_t)before + (uint64_t)sp.offset));
     rule->stack_addend = isa_register(machine->world->info, machine->sum.addend);
-    rule->stack_addend_sign = machine->sum.sign;
+    rule->stack_addend_factor = machine->sum.factor;
 }
 
 // The rule that a way out amounts to. False if it goes somewhere other than back.
@@ -135,7 +135,7 @@ static bool consider(const Paths *paths, const Path *path, bool trap, ScanExit *
         *if_stub = lost_stub_rule(isa, path);
     if (!followed)
         return false;
-    bool switches = !rule.stack_addend_sign && goes_off_stack(&path->machine, trap);
+    bool switches = !rule.stack_addend_factor && goes_off_stack(&path->machine, trap);
     // The calls on the way may yet change which context that is.
     if (trap && path->calls > 0 && (switches || path->entered_callee)) {
         if (exit->fallback.kind == RULE_NONE)

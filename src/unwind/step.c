@@ -244,11 +244,11 @@ static StepResult apply(const Rule *rule, const WalkPoint *point, Memory *stack,
     };
     uint64_t links[REG_GENERAL] = {0};
     restore_registers(&step, rule, caller, links);
-    if (rule->stack_addend_sign) {
+    if (rule->stack_addend_factor) {
         uint64_t addend;
         if ((result = find_base(&step, rule->stack_addend, &addend)) != STEP_DONE)
             return result;
-        addend *= (uint64_t)(int64_t)rule->stack_addend_sign;
+        addend *= (uint64_t)(int64_t)rule->stack_addend_factor;
         caller->registers[REG_SP] = (caller->registers[REG_SP] + addend) & step.mask;
     }
     if (trap)
