@@ -66,7 +66,7 @@ def assert_fell_back(qprof, machine, stderr, remedy):
     assert re.search(remedy, line)
     report = qprof.report()
     assert report["sampler"] == "gdb"
-    assert "--sampler direct" in report["drift"]["cure"]
+    assert "--sampler direct" not in report["drift"]["cure"]
     assert truth.true_share("recursion", qprof.folded()) > 0.9
     assert machine.owner.status() == "running"
 

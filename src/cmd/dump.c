@@ -61,7 +61,9 @@ static bool add_cpus(Dump *dump, const Session *session, const GArray *samples, 
                      GError **error)
 {
     if (samples->len == 0)
-        return error_set(error, ERROR_FAILED, "no vCPU could be read; try another --sampler");
+        return error_set(error, ERROR_FAILED, "the %s sampler could read no vCPU%s", dump->sampler,
+                         g_str_equal(dump->sampler, "gdb") ? "; try --sampler qmp, with --qmp"
+                                                           : "");
     uint32_t highest = g_array_index(samples, Sample, samples->len - 1).cpu;
     for (guint i = 0; i < samples->len; i++) {
         const Sample *sample = &g_array_index(samples, Sample, i);

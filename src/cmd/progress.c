@@ -91,6 +91,20 @@ void progress_clear(void)
     line_shown = title_shown = false;
 }
 
+// Only the plugin takes samples faster than qprof may fetch them.
+static void warn_of_loss(const Session *session)
+{
+    uint64_t lost = session->totals.lost_samples;
+    if (strcmp(session->setup.sampler, "plugin") != 0)
+        command_warn("%" PRIu64 " samples were lost because a vCPU could not be read", lost);
+    else
+        command_warn("%" PRIu64 " samples were lost; if qprof fell behind, a lower -F helps%s",
+                     lost,
+                     strcmp(session->setup.arch, "aarch64") == 0
+                         ? ". The plugin also loses all AArch32 code; for that use --sampler gdb"
+                         : "");
+}
+
 void progress_end(const Session *session)
 {
     uint32_t cpus = collector_cpu_count(session->collector);
@@ -106,11 +120,7 @@ void progress_end(const Session *session)
                  cpus > 1 ? "each of " : "", cpus, cpus == 1 ? "" : "s",
                  (double)session->totals.paused_ns / NS_PER_SECOND, paused_percent(session));
     if (session->totals.lost_samples)
-        command_warn("%" PRIu64 " samples were lost because qprof fell behind; lower -F%s",
-                     session->totals.lost_samples,
-                     strcmp(session->setup.arch, "aarch64") == 0
-                         ? ". The plugin also loses all AArch32 code; for that use --sampler gdb"
-                         : "");
+        warn_of_loss(session);
     if (session->pacer.put_off > session->pacer.taken / 10 &&
         rate_of(session) < LOW_RATE * session->setup.frequency)
         command_note(

@@ -71,6 +71,17 @@ static void warn(Recorder *recorder, const char *text)
     recorder_add_warning(recorder, text);
 }
 
+static const char *why_no_sample(const Session *session)
+{
+    if (session->totals.elapsed_ns == 0)
+        return "no sample was taken: the guest was paused throughout, or ended at once";
+    if (session->totals.lost_samples > 0)
+        return "no sample was kept: the guest ran, but all were lost";
+    if (session->discarded > 0)
+        return "no sample was kept: none fell between the start and the stop";
+    return "no sample was taken: the guest ran, but too briefly, or with every vCPU parked";
+}
+
 // What was sampled is kept, whatever ended the sampling.
 static bool record_into_file(Session *session, const Plan *plan, Window *window, GError **error)
 {
@@ -94,7 +105,7 @@ static bool record_into_file(Session *session, const Plan *plan, Window *window,
         warn(recorder, ram_left_out);
     g_auto(GStrv) warnings = image_set_finish(session->images);
     if (collector_sample_count(session->collector) == session->discarded)
-        warn(recorder, "no sample was taken: the guest was paused throughout, or ended at once");
+        warn(recorder, why_no_sample(session));
     else
         for (char **warning = warnings; *warning; warning++)
             warn(recorder, *warning);

@@ -6,6 +6,7 @@
 #include "direct/cpu_layout.h"
 #include "memory/host_ram.h"
 #include "qemu/gdb_stub.h"
+#include "qemu/version.h"
 
 #define SETUP_STOPS 4
 #define SETUP_MAX_STOPS 24
@@ -121,11 +122,8 @@ static bool prove_at_setup(CpuFinder *finder, GError **error)
 // A stale pc is right at every stop, and nothing shows it in a guest that is idle or yet to start.
 static bool check_fresh_pc(const Guest *guest, const FieldTable *table, GError **error)
 {
-    char *rest;
-    uint64_t major = g_ascii_strtoull(guest->version ? guest->version : "", &rest, 10);
-    uint64_t minor = *rest == '.' ? g_ascii_strtoull(rest + 1, NULL, 10) : 0;
     const unsigned *since = table->fresh_since;
-    return major > since[0] || (major == since[0] && minor >= since[1]) ||
+    return qemu_version_at_least(guest->version, since[0], since[1]) ||
            error_set(error, ERROR_UNAVAILABLE,
                      "QEMU before %u.%u does not keep the pc of a running %s vCPU fresh", since[0],
                      since[1], guest->arch->name);
@@ -146,6 +144,13 @@ static bool check_guest(const Guest *guest, GError **error)
     if (!table)
         return error_set(error, ERROR_UNAVAILABLE, "it does not know %s", guest->arch->name);
     return check_fresh_pc(guest, table, error);
+}
+
+bool cpu_finder_may_serve(const Guest *guest, GError **error)
+{
+    g_autoptr(HostRam) ram =
+        check_guest(guest, error) ? host_ram_open(guest->pid, &guest->ram, error) : NULL;
+    return ram != NULL;
 }
 
 static bool attach_gdb(CpuFinder *finder, GError **error)

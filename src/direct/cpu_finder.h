@@ -28,6 +28,9 @@ CpuFinder *cpu_finder_new(Guest *guest, GError **error);
 void cpu_finder_free(CpuFinder *finder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CpuFinder, cpu_finder_free)
 
+// The checks of cpu_finder_new() that need no pause.
+bool cpu_finder_may_serve(const Guest *guest, GError **error);
+
 // Call it before each round of samples, while the guest runs; it mostly just reads the clock.
 // Now and then it looks for added vCPUs, and pauses the guest to prove the match again and settle
 // what was ambiguous. Beyond the 0.1 s of the set-up, those pauses stay under the share

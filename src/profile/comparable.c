@@ -55,7 +55,7 @@ bool comparable_check(const Selection *first, const Selection *other, GPtrArray 
     if (drift_of(b) == DRIFT_PRESENT)
         warn_once(warnings, g_strdup_printf("the %s sampler sees some time at the next device "
                                             "access, so a change may show in the wrong function; "
-                                            "record with the plugin or direct sampler",
+                                            "`qprof report` says what can avoid that",
                                             b->setup.sampler));
     return true;
 }

@@ -52,14 +52,6 @@ const char *drift_warning(const Profile *profile)
     return warnings[drift_of(profile)];
 }
 
-const char *drift_cure(const Profile *profile)
-{
-    if (drift_of(profile) == DRIFT_NONE)
-        return NULL;
-    return "record with --sampler direct on QEMU's host, or start the guest with "
-           "`qprof record -- COMMAND`";
-}
-
 static bool decode(Code code, uint32_t offset, Instruction *instruction)
 {
     return offset < PAGE_BYTES && isa_decode(code.isa, code.page->bytes + offset,

@@ -14,9 +14,8 @@ typedef enum {
 
 Drift drift_of(const Profile *profile);
 
-// What to tell the reader, and how to avoid it. NULL without drift.
+// What to tell the reader. NULL without drift.
 const char *drift_warning(const Profile *profile);
-const char *drift_cure(const Profile *profile);
 
 // Judges places by the recording's code and stacks.
 typedef struct DriftFinder DriftFinder;

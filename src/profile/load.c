@@ -95,7 +95,7 @@ static bool load_string(Loader *loader, Cursor *in)
 
 static bool load_setup(Loader *loader, Cursor *in)
 {
-    RecordingSetup setup;
+    RecordingSetup setup = {0};
     setup.sampler = read_text(loader, in);
     setup.arch = read_text(loader, in);
     setup.qemu_version = read_optional_text(loader, in);
@@ -112,6 +112,13 @@ static bool load_setup(Loader *loader, Cursor *in)
     loader->profile->start_unix_us = start_unix_us;
     loader->has_setup = true;
     return true;
+}
+
+static bool load_obstacles(Loader *loader, Cursor *in)
+{
+    loader->profile->setup.plugin_obstacle = read_optional_text(loader, in);
+    loader->profile->setup.direct_obstacle = read_optional_text(loader, in);
+    return !in->failed;
 }
 
 static bool load_warning(Loader *loader, Cursor *in)
@@ -311,10 +318,13 @@ static bool load_totals(Loader *loader, Cursor *in)
 }
 
 static bool (*const record_loaders[PIECE_TYPE_COUNT])(Loader *loader, Cursor *in) = {
-    [PIECE_STRINGS] = load_string, [PIECE_SETUP] = load_setup,   [PIECE_WARNINGS] = load_warning,
-    [PIECE_IMAGES] = load_image,   [PIECE_PAGES] = load_page,    [PIECE_LOCATIONS] = load_location,
-    [PIECE_NAMES] = load_name,     [PIECE_STACKS] = load_stack,  [PIECE_SAMPLES] = load_sample,
-    [PIECE_MARKS] = load_mark,     [PIECE_TOTALS] = load_totals, [PIECE_ALIASES] = load_alias,
+    [PIECE_STRINGS] = load_string,      [PIECE_SETUP] = load_setup,
+    [PIECE_WARNINGS] = load_warning,    [PIECE_IMAGES] = load_image,
+    [PIECE_PAGES] = load_page,          [PIECE_LOCATIONS] = load_location,
+    [PIECE_NAMES] = load_name,          [PIECE_STACKS] = load_stack,
+    [PIECE_SAMPLES] = load_sample,      [PIECE_MARKS] = load_mark,
+    [PIECE_TOTALS] = load_totals,       [PIECE_ALIASES] = load_alias,
+    [PIECE_OBSTACLES] = load_obstacles,
 };
 
 static bool load_records(Loader *loader, PieceType type, Cursor *records)

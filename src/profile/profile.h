@@ -61,7 +61,7 @@ typedef struct ProfileStore ProfileStore;
 
 typedef struct {
     const char *path;     // that it was loaded from
-    RecordingSetup setup; // only qemu_version and accelerator may be NULL
+    RecordingSetup setup; // only qemu_version, accelerator and the obstacles may be NULL
     RecordingTotals totals;
     int64_t start_unix_us; // the wall clock when the recording was opened
     bool complete;         // false if it was cut short or damaged, which a warning then says

@@ -16,7 +16,6 @@ enum {
 typedef struct {
     uint32_t frame;  // the innermost that is not hidden
     uint8_t matches; // of all its functions
-    bool outermost_is_unnamed;
     StackEnd end;
     uint64_t selected; // the weight of its samples that pass
 } FilteredStack;
@@ -111,7 +110,6 @@ static FilteredStack *filter_stacks(Selection *selection)
             filtered[i] = (FilteredStack){
                 .frame = cut ? CUT_FRAME : SELECTION_ROOT,
                 .matches = cut ? matches[selection->cut_function] : 0,
-                .outermost_is_unnamed = unnamed,
                 .end = end,
             };
         } else {
@@ -165,8 +163,6 @@ static void weigh_frames(Selection *selection, const FilteredStack *filtered)
             selection->suspect += stack->selected;
         }
         selection->ends[end] += stack->selected;
-        if (stack_end_is_cut(end) && stack->outermost_is_unnamed)
-            selection->cut_in_unnamed_code += stack->selected;
     }
     for (uint32_t i = selection->frame_count - 1; i > SELECTION_ROOT; i--) {
         SelectionFrame *frame = &selection->frames[i];

@@ -48,8 +48,7 @@ typedef struct {
     SampleCounts *cpus; // profile->cpu_count of them
     // The selected weight, by how its stack ends; [idle] counts as not walked.
     uint64_t ends[STACK_END_COUNT];
-    uint64_t cut_in_unnamed_code; // the weight of cut stacks whose outermost frame has no name
-    uint64_t suspect;             // the sum over the frames
+    uint64_t suspect; // the sum over the frames
 } Selection;
 
 // The profile and the filter must outlive the selection.

@@ -104,6 +104,12 @@ static void add_setup(Encoder *encoder, const RecordingSetup *setup, int64_t sta
     memcpy(&frequency_bits, &setup->frequency, sizeof frequency_bits);
     put_uleb(out, frequency_bits);
     put_sleb(out, start_unix_us);
+    if (!setup->plugin_obstacle && !setup->direct_obstacle)
+        return;
+    out = begin_record(encoder, PIECE_OBSTACLES);
+    put_string(encoder, out, setup->plugin_obstacle);
+    put_string(encoder, out, setup->direct_obstacle);
+    seal_through(encoder, PIECE_OBSTACLES);
 }
 
 Encoder *encoder_new(const RecordingSetup *setup, int64_t start_unix_us)

@@ -22,7 +22,8 @@ typedef enum {
     PIECE_MARKS,
     PIECE_TOTALS,
     PIECE_END,
-    PIECE_ALIASES, // newer than the end, which is still the last piece of a file
+    PIECE_ALIASES,   // newer than the end, which is still the last piece of a file
+    PIECE_OBSTACLES, // newer than the rest, and written right after the setup
     PIECE_TYPE_COUNT,
 } PieceType;
 

@@ -15,6 +15,10 @@ typedef struct {
     const char *call_graph;
     const char *command_line; // qprof's own
     double frequency;         // as asked, on each vCPU
+    // Why these samplers could not have served, so that no view offers them. NULL if nothing is
+    // known against them.
+    const char *plugin_obstacle;
+    const char *direct_obstacle;
 } RecordingSetup;
 
 // Totals since the start of sampling.

@@ -38,7 +38,8 @@ static bool is_outdone(const SamplerKind *kind, const Guest *guest, const Sample
 }
 
 Sampler *sampler_choose(const SamplerKind *wanted, Guest *guest, SamplerOptions *options,
-                        Collector *collector, GPtrArray *passed_over, GError **error)
+                        Collector *collector, GPtrArray *passed_over, GError **direct_refusal,
+                        GError **error)
 {
     if (wanted == &sampler_counts) {
         Sampler *sampler = wanted->open(guest, options, collector, error);
@@ -64,6 +65,8 @@ Sampler *sampler_choose(const SamplerKind *wanted, Guest *guest, SamplerOptions 
         g_ptr_array_add(passed_over, g_strdup_printf("not using the %s sampler: %s", kind->name,
                                                      failure->message));
         g_string_append_printf(reasons, "\n  %s: %s", kind->name, failure->message);
+        if (kind == &sampler_direct)
+            *direct_refusal = g_steal_pointer(&failure);
     }
     error_set(error, ERROR_FAILED, "no sampler can profile this guest:%s", reasons->str);
     return NULL;

@@ -195,8 +195,8 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
 {
     if (options->max_pause <= 0) {
         error_set(error, ERROR_UNAVAILABLE,
-                  "the gdb sampler has to pause the guest; allow that with --max-pause, or use "
-                  "--sampler qmp");
+                  "the gdb sampler has to pause the guest; allow that with --max-pause%s",
+                  guest->qmp ? ", or use --sampler qmp" : "");
         return NULL;
     }
     bool private_stub;

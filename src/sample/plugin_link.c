@@ -6,6 +6,7 @@
 
 #include "qemu/pause.h"
 #include "qemu/qmp.h"
+#include "qemu/version.h"
 
 #define PLUGIN_NAME "qprof-plugin.so"
 #define ANSWER_SECONDS 5
@@ -60,24 +61,41 @@ static bool vcpus_share_a_thread(Qmp *qmp)
            thread_of(cpus, 0) == thread_of(cpus, 1);
 }
 
-static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *hello,
-                  GError **error)
+// What would stand in the way even if QEMU had the plugin loaded.
+static bool check_guest(const Guest *guest, Purpose purpose, GError **error)
 {
     if (g_strcmp0(guest->accelerator, "kvm") == 0)
         return error_set(error, ERROR_UNAVAILABLE, "plugins work only with -accel tcg");
     if (guest->plugin_absent)
         return error_set(error, ERROR_UNAVAILABLE, "%s", guest->plugin_absent);
+    if (purpose == TO_SAMPLE && guest->qmp && vcpus_share_a_thread(guest->qmp))
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "QEMU runs all vCPUs in one thread, where a plugin cannot tell them "
+                         "apart; use -smp 1, or -accel tcg,thread=multi without -icount");
+    return true;
+}
+
+bool plugin_link_may_sample(const Guest *guest, GError **error)
+{
+    return check_guest(guest, TO_SAMPLE, error);
+}
+
+static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *hello,
+                  GError **error)
+{
+    if (!check_guest(guest, purpose, error))
+        return false;
     if (!guest->qmp)
         return error_set(error, ERROR_UNAVAILABLE, "it needs a QMP socket; give --qmp");
-    if (purpose == TO_SAMPLE && vcpus_share_a_thread(guest->qmp))
-        return error_set(
-            error, ERROR_UNAVAILABLE,
-            "QEMU runs all vCPUs in one thread, as under -icount, where a plugin cannot "
-            "tell them apart; use -smp 1, or -accel tcg,thread=multi");
-    if (!reaches_qemu(link, guest->pid, purpose))
+    if (!reaches_qemu(link, guest->pid, purpose)) {
+        if (purpose == TO_SAMPLE && !qemu_version_at_least(guest->version, 9, 2))
+            return error_set(error, ERROR_UNAVAILABLE,
+                             "it needs QEMU 9.2 or later to read the guest's stack, and this is %s",
+                             guest->version);
         return error_set(error, ERROR_UNAVAILABLE,
                          "this QEMU was started without it; start the guest by `qprof record -- "
                          "COMMAND`, or add the flags that `qprof qemu-args` prints");
+    }
     if (recv(link, hello, sizeof *hello, 0) != sizeof *hello)
         return error_set(error, ERROR_UNAVAILABLE, "it does not answer; run qprof as QEMU's user");
     if (hello->version != CHANNEL_VERSION || hello->max_cpus > CHANNEL_MAX_CPUS ||

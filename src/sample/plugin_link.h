@@ -17,6 +17,9 @@ int plugin_link_open_to_count(const Guest *guest, ChannelHello *hello, GError **
 // Likewise for function marks. *in_use tells that another qprof has them.
 int plugin_link_open_for_marks(const Guest *guest, bool *in_use, GError **error);
 
+// Whether it could sample this guest, had QEMU been started with it.
+bool plugin_link_may_sample(const Guest *guest, GError **error);
+
 // Hands over the shared memory, and waits until the plugin has taken it. Rousing a dormant
 // plugin may pause the guest for a moment.
 bool plugin_link_share(Guest *guest, int link, int atlas_fd, int channel_fd, GError **error);

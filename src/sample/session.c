@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include "base/clock.h"
+#include "direct/cpu_finder.h"
 #include "image/wrong_file.h"
 #include "qemu/guard.h"
 #include "sample/choose.h"
@@ -76,6 +77,20 @@ static bool open_guest(Session *session, const SessionOptions *options, GError *
     return session->guest != NULL;
 }
 
+// The views offer another sampler only if nothing is known against it.
+static void note_obstacles(Session *session, const GError *direct_refusal)
+{
+    const SamplerKind *kind = session->sampler->kind;
+    if (kind == &sampler_plugin || kind == &sampler_counts)
+        return;
+    g_autoptr(GError) plugin = NULL;
+    if (!plugin_link_may_sample(session->guest, &plugin))
+        session->setup.plugin_obstacle = keep(session, plugin->message);
+    g_autoptr(GError) direct = direct_refusal ? g_error_copy(direct_refusal) : NULL;
+    if (direct || !cpu_finder_may_serve(session->guest, &direct))
+        session->setup.direct_obstacle = keep(session, direct->message);
+}
+
 Session *session_open(const SessionOptions *options, GError **error)
 {
     g_autoptr(Session) session = g_new0(Session, 1);
@@ -94,8 +109,9 @@ Session *session_open(const SessionOptions *options, GError **error)
     SamplerOptions sampling = {options->frequency, options->max_pause,
                                options->call_graph != CALL_GRAPH_NONE,
                                .snapshot = options->snapshot};
+    g_autoptr(GError) direct_refusal = NULL;
     session->sampler = sampler_choose(options->sampler, session->guest, &sampling,
-                                      session->collector, session->notes, error);
+                                      session->collector, session->notes, &direct_refusal, error);
     if (!session->sampler)
         return NULL;
     session->resets_before = session->guest->resets;
@@ -108,6 +124,8 @@ Session *session_open(const SessionOptions *options, GError **error)
         .call_graph = call_graph_names[options->call_graph],
         .frequency = sampling.frequency,
     };
+    if (!options->snapshot)
+        note_obstacles(session, direct_refusal);
     if (session->marks && !function_marks_prepare(session->marks, session_counts(session),
                                                   &session->marks_warning, error))
         return NULL;

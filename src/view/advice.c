@@ -1,106 +1,275 @@
 #include "view/advice.h"
 
+#include <string.h>
+
+#include "direct/field_table.h"
 #include "profile/short_name.h"
+#include "qemu/version.h"
+#include "unwind/walk.h"
 #include "view/labels.h"
+#include "view/rule_coverage.h"
 #include "view/summary.h"
 
 #define ENOUGH_WHOLE_PERCENT 90
 #define HINT_PERCENT 1
+// Leaving out the firmware's time must leave at least this much.
+#define MIN_REST_PERCENT 10
 
-#define BUILD_CURE "build the guest with -g, or with -fno-omit-frame-pointer"
-#define FIRMWARE "[firmware]"
+// Why a frame has no name, or that it has one.
+typedef enum {
+    SITE_NAMED,
+    SITE_STRIPPED,   // its file has no symbol there
+    SITE_DIFFERS,    // it lies where a file's code is loaded, but the bytes are others
+    SITE_UNREADABLE, // its code could not be read, so nothing can be matched with it
+    SITE_UNKNOWN,    // from here on: no file matches it
+    SITE_USER,
+    SITE_FIRMWARE,
+    SITE_KIND_COUNT,
+} SiteKind;
 
-// Weights, by where the frames that were added lie.
 typedef struct {
-    const Selection *selection;
-    uint64_t *functions; // of a bucket, only what lies in no file
-    uint64_t *stripped;  // by image: what lies in it and has no name
-} Places;
+    SiteKind kind;
+    uint32_t image; // for the first three kinds
+} Site;
 
-static Places places_new(const Selection *selection)
-{
-    return (Places){selection, g_new0(uint64_t, selection->function_count),
-                    g_new0(uint64_t, selection->profile->image_count)};
-}
+static const struct {
+    const char *bucket;
+    const char *meaning;
+} unmatched[SITE_KIND_COUNT] = {
+    [SITE_UNKNOWN] = {"[unknown]", "code"},
+    [SITE_USER] = {"[user]", "user-mode code"},
+    [SITE_FIRMWARE] = {"[firmware]", "unpaged code, such as firmware,"},
+};
 
-static void places_clear(Places *places)
+static Site site_of(const Profile *profile, const ProfileLocation *location)
 {
-    g_free(places->functions);
-    g_free(places->stripped);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Places, places_clear)
-
-static void places_add(Places *places, const SelectionFrame *frame, uint64_t weight)
-{
-    uint32_t image = frame->location ? frame->location->image : PROFILE_NO_IMAGE;
-    if (image != PROFILE_NO_IMAGE && selection_function(places->selection, frame->function)->bucket)
-        places->stripped[image] += weight;
-    else
-        places->functions[frame->function] += weight;
-}
-
-static uint64_t bucket_weight(const Places *places, const char *name)
-{
-    uint64_t weight = 0;
-    for (uint32_t id = 0; id < places->selection->function_count; id++) {
-        const ProfileFunction *function = selection_function(places->selection, id);
-        if (function->bucket && g_str_equal(function->name, name))
-            weight += places->functions[id];
+    const ProfileFunction *function = &profile->functions[profile_real_line(location)->function];
+    if (location->image != PROFILE_NO_IMAGE)
+        return (Site){function->bucket ? SITE_STRIPPED : SITE_NAMED, location->image};
+    const Frame *frame = &location->frame;
+    if (frame->page == 0)
+        return (Site){SITE_UNREADABLE};
+    // Programs share their addresses, so there an address proves nothing.
+    for (uint32_t i = 0; i < profile->image_count && !(frame->flags & FRAME_USER); i++) {
+        const ImageInfo *file = &profile->images[i];
+        if (file->placed && coverage_has_code(file, frame->address - file->offset))
+            return (Site){SITE_DIFFERS, i};
     }
-    return weight;
+    SiteKind kind = SITE_FIRMWARE;
+    while (kind > SITE_UNKNOWN && !g_str_equal(function->name, unmatched[kind].bucket))
+        kind--;
+    return (Site){kind};
 }
 
-// The recording does not say whether qprof started the guest, so its QEMU may be all that lacked.
-static const char *plugin_condition(const Profile *profile)
+// Weights are kept by place: SITE_KIND_COUNT of them for each image.
+static size_t weight_count(const Profile *profile)
 {
-    char *rest;
-    const char *version = profile->setup.qemu_version;
-    uint64_t major = g_ascii_strtoull(version ? version : "", &rest, 10);
-    uint64_t minor = *rest == '.' ? g_ascii_strtoull(rest + 1, NULL, 10) : 0;
-    return major > 9 || (major == 9 && minor >= 2) ? "" : " on QEMU 9.2 or later";
+    return (size_t)MAX(profile->image_count, 1) * SITE_KIND_COUNT;
+}
+
+static size_t index_of(Site site)
+{
+    return (size_t)site.image * SITE_KIND_COUNT + site.kind;
+}
+
+static Site site_at(size_t index)
+{
+    return (Site){index % SITE_KIND_COUNT, index / SITE_KIND_COUNT};
+}
+
+// A file that was given and never placed. A guessed one, which has no warning, does not count, and
+// neither does a module in which no sample fell.
+static const char *refused_file(const Profile *profile)
+{
+    for (uint32_t i = 0; i < profile->image_count; i++) {
+        const ImageInfo *file = &profile->images[i];
+        for (uint32_t j = 0; !file->placed && j < profile->warning_count; j++) {
+            if (g_str_has_prefix(profile->warnings[j], file->path))
+                return labels_base_name(file->path);
+        }
+    }
+    return NULL;
+}
+
+// The moment from which no firmware is selected, or -1 if little would be left.
+static int64_t end_of_firmware(const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    int64_t end_ns = -1;
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        const SelectionFrame *frame = &selection->frames[selection->sample_frames[i]];
+        if (frame->location && g_str_equal(selection_function(selection, frame->function)->name,
+                                           unmatched[SITE_FIRMWARE].bucket))
+            end_ns = MAX(end_ns, profile->samples[i].time_ns);
+    }
+    uint64_t rest = 0;
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        if (selection->sample_frames[i] != SELECTION_ROOT && profile->samples[i].time_ns > end_ns)
+            rest += profile_weight(profile, i);
+    }
+    return summary_percent(rest, selection->counts.selected) >= MIN_REST_PERCENT ? end_ns : -1;
+}
+
+// Sentences on code that no file matches.
+static char *advise_on_unmatched(const Selection *selection, SiteKind kind)
+{
+    const Profile *profile = selection->profile;
+    const char *refused = refused_file(profile);
+    GString *text = g_string_new(NULL);
+    if (refused)
+        g_string_printf(
+            text,
+            "%s was given, but not found running. If another file ran, name that one: -k FILE.",
+            refused);
+    else if (strstr(profile->setup.command_line, "--symbol-dir"))
+        g_string_assign(text, "No file in the --symbol-dir folders matches it either.");
+    else
+        g_string_assign(text, "Add it: -k FILE, or --symbol-dir DIR.");
+    int64_t end_ns = kind == SITE_FIRMWARE ? end_of_firmware(selection) : -1;
+    if (end_ns >= 0)
+        g_string_append_printf(text, " `--time %" G_GINT64_FORMAT "ms,` leaves it out.",
+                               end_ns / 1000000 + 1);
+    return g_string_free(text, false);
+}
+
+// To follow "ran" or "stop", for a site that has no name.
+static char *describe_unnamed(const Selection *selection, Site site)
+{
+    const Profile *profile = selection->profile;
+    if (site.kind == SITE_STRIPPED)
+        return g_strdup_printf("where %s has no symbols. Give that file as it was before `strip`, "
+                               "or its debug file; --by address shows the places.",
+                               labels_base_name(profile->images[site.image].path));
+    if (site.kind == SITE_DIFFERS)
+        return g_strdup_printf("where %s is loaded, in code that differs from that file: the guest "
+                               "has rewritten it, or it is another build.",
+                               labels_base_name(profile->images[site.image].path));
+    if (site.kind == SITE_UNREADABLE)
+        return g_strdup("at addresses where no code could be read, so no file can name them; --by "
+                        "address shows the places.");
+    g_autofree char *advice = advise_on_unmatched(selection, site.kind);
+    return g_strdup_printf("in %s that no given file matches. %s", unmatched[site.kind].meaning,
+                           advice);
+}
+
+// Older recordings hold no obstacles, but their QEMU's version shows the commonest.
+static char *advise_direct(const RecordingSetup *setup)
+{
+    const Arch *arch = arch_by_name(setup->arch);
+    const FieldTable *table = arch ? field_table_of(arch) : NULL;
+    bool too_old =
+        table && setup->qemu_version &&
+        !qemu_version_at_least(setup->qemu_version, table->fresh_since[0], table->fresh_since[1]);
+    if (!table || too_old || setup->direct_obstacle)
+        return NULL;
+    return g_strdup("record with --sampler direct on QEMU's host");
+}
+
+static char *advise_plugin(const RecordingSetup *setup)
+{
+    bool new_enough = qemu_version_at_least(setup->qemu_version, 9, 2);
+    if (new_enough && setup->plugin_obstacle)
+        return NULL;
+    return g_strconcat("start the guest with `qprof record -- COMMAND`",
+                       new_enough ? "" : " on QEMU 9.2 or later", NULL);
 }
 
 char *advice_on_drift(const Profile *profile)
 {
-    return g_strconcat(drift_cure(profile), plugin_condition(profile), NULL);
+    const RecordingSetup *setup = &profile->setup;
+    g_autofree char *direct = advise_direct(setup);
+    g_autofree char *plugin = advise_plugin(setup);
+    if (direct && plugin)
+        return g_strjoin(", or ", direct, plugin, NULL);
+    if (direct || plugin)
+        return g_strdup(direct ? direct : plugin);
+    return g_strdup_printf("none as this guest runs. The plugin: %s. The direct sampler: %s",
+                           setup->plugin_obstacle,
+                           setup->direct_obstacle ? setup->direct_obstacle : "it lacks this CPU");
+}
+
+static bool is_stop(const Selection *selection, const SelectionFrame *frame)
+{
+    return frame->location && selection->frames[frame->caller].function == selection->cut_function;
+}
+
+// For stacks that stop in a file's functions. `half` is half of all that were cut.
+static char *advise_on_rules(const Selection *selection, uint32_t image, uint64_t half)
+{
+    const Profile *profile = selection->profile;
+    const ImageInfo *file = &profile->images[image];
+    g_autofree uint64_t *functions = g_new0(uint64_t, selection->function_count);
+    uint64_t coverages[COVERAGE_NONE + 1] = {0};
+    const SelectionFrame *heaviest[COVERAGE_NONE + 1] = {0};
+    Coverage usual = COVERAGE_UNKNOWN;
+    for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++) {
+        const SelectionFrame *frame = &selection->frames[i];
+        if (!is_stop(selection, frame) || frame->location->image != image || frame->total == 0)
+            continue;
+        Coverage coverage = coverage_at(file, frame->location->file_address);
+        functions[frame->function] += frame->total;
+        coverages[coverage] += frame->total;
+        if (!heaviest[coverage] ||
+            functions[frame->function] > functions[heaviest[coverage]->function])
+            heaviest[coverage] = frame;
+        usual = coverages[coverage] > coverages[usual] ? coverage : usual;
+    }
+    if (coverages[usual] <= half)
+        return NULL;
+    const SelectionFrame *example = heaviest[usual];
+    g_autofree char *name =
+        short_name(selection_function(selection, example->function)->name, (NameDetail){0});
+    bool alone = functions[example->function] > half;
+    g_autofree char *advice =
+        usual == COVERAGE_HAS_RULES && g_str_equal(profile->setup.call_graph, "fp")
+            ? g_strdup("it has unwind rules, which --call-graph fp ignores; leave that flag out")
+            : coverage_advice(usual, file, example->file);
+    if (!advice)
+        return alone ? g_strdup_printf("most stop in %s", name) : NULL;
+    return g_strdup_printf("most stop in %s%s: %s", alone ? "" : "code such as ", name, advice);
 }
 
 // For stacks that the code is to blame for. `half` is half of all that were cut.
-static char *advise_by_place(const Selection *selection, StackEnd commonest, uint64_t half)
+static char *advise_by_site(const Selection *selection, uint64_t half)
 {
-    g_auto(Places) stops = places_new(selection);
+    const Profile *profile = selection->profile;
+    g_autofree uint64_t *weights = g_new0(uint64_t, weight_count(profile));
     for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++) {
         const SelectionFrame *frame = &selection->frames[i];
-        if (selection->frames[frame->caller].function == selection->cut_function)
-            places_add(&stops, frame, frame->total);
+        if (is_stop(selection, frame))
+            weights[index_of(site_of(profile, frame->location))] += frame->total;
     }
-    const Profile *profile = selection->profile;
-    for (uint32_t i = 0; i < profile->image_count; i++) {
-        if (stops.stripped[i] > half)
-            return g_strdup_printf("most stop where %s has no symbols; record with that file as it "
-                                   "was before `strip`",
-                                   labels_base_name(profile->images[i].path));
-    }
-    if (bucket_weight(&stops, FIRMWARE) > half)
-        return g_strdup("most stop in firmware; leave it out with --time, or record with its file");
-    if (selection->cut_in_unnamed_code > half)
-        return g_strdup("most stop in code that has no name; record with -k FILE for that code");
-    if (commonest == STACK_CUT_IN_USER)
-        return g_strdup("record with its file, by -k FILE or --symbol-dir DIR; build it with -g");
-    for (uint32_t id = 0; id < profile->function_count; id++) {
-        if (stops.functions[id] <= half || profile->functions[id].bucket)
+    for (size_t i = 0; i < weight_count(profile); i++) {
+        Site site = site_at(i);
+        if (weights[i] <= half)
             continue;
-        g_autofree char *name = short_name(profile->functions[id].name, (NameDetail){0});
-        return g_strdup_printf("most stop in %s; unless the stack begins there, " BUILD_CURE, name);
+        if (site.kind == SITE_NAMED)
+            return advise_on_rules(selection, site.image, half);
+        g_autofree char *where = describe_unnamed(selection, site);
+        return g_strconcat("most stop ", where, NULL);
     }
-    return g_strdup(BUILD_CURE);
+    return NULL;
+}
+
+static char *advise_on_depth(const Profile *profile)
+{
+    for (uint32_t i = 0; i < profile->stack_count; i++) {
+        if (profile->stacks[i].depth >= WALK_MAX_DEPTH)
+            return g_strdup_printf("no --max-stack goes beyond %d frames", WALK_MAX_DEPTH);
+    }
+    return g_strdup(ADVICE_CURE "record with a higher --max-stack");
+}
+
+bool advice_stacks_are_poor(const Selection *selection)
+{
+    uint64_t walked = summary_walked(selection);
+    return walked > 0 &&
+           summary_percent(selection->ends[STACK_WHOLE], walked) < ENOUGH_WHOLE_PERCENT;
 }
 
 char *advice_on_stacks(const Selection *selection)
 {
-    uint64_t walked = summary_walked(selection);
-    uint64_t whole = selection->ends[STACK_WHOLE];
-    if (walked == 0 || summary_percent(whole, walked) >= ENOUGH_WHOLE_PERCENT)
+    if (!advice_stacks_are_poor(selection))
         return NULL;
     StackEnd commonest = STACK_CUT_DEPTH;
     for (StackEnd end = commonest; end < STACK_END_COUNT; end++) {
@@ -108,46 +277,51 @@ char *advice_on_stacks(const Selection *selection)
             commonest = end;
     }
     if (commonest == STACK_CUT_DEPTH)
-        return g_strdup("record with a higher --max-stack");
-    if (commonest == STACK_CUT_TORN)
-        return g_strdup_printf("use the plugin: start the guest with `qprof record -- COMMAND`%s",
-                               plugin_condition(selection->profile));
-    return advise_by_place(selection, commonest, (walked - whole) / 2);
+        return advise_on_depth(selection->profile);
+    if (commonest == STACK_CUT_TORN) {
+        g_autofree char *plugin = advise_plugin(&selection->profile->setup);
+        return plugin ? g_strconcat(ADVICE_CURE "use the plugin: ", plugin, NULL)
+                      : g_strdup(ADVICE_CURE "--sampler gdb, which pauses the guest to read it");
+    }
+    return advise_by_site(selection,
+                          (summary_walked(selection) - selection->ends[STACK_WHOLE]) / 2);
+}
+
+// Telling the sites apart may open files, which a trace of unnamed code is not worth.
+static bool has_unnamed_share(const Selection *selection)
+{
+    uint64_t unnamed = 0;
+    for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++) {
+        const SelectionFrame *frame = &selection->frames[i];
+        if (frame->location && selection_function(selection, frame->function)->bucket)
+            unnamed += frame->self;
+    }
+    return summary_percent(unnamed, selection->counts.selected) >= HINT_PERCENT;
 }
 
 char **advice_on_names(const Selection *selection)
 {
-    static const struct {
-        const char *bucket;
-        const char *hint;
-    } buckets[] = {
-        {"[unknown]", "is code that no given file names. Add its ELF file, with symbols: -k FILE, "
-                      "or --symbol-dir DIR."},
-        {"[user]",
-         "is user-mode code that no given file names. Add it: -k FILE, or --symbol-dir DIR."},
-        {FIRMWARE, "is firmware or a boot loader. Leave it out with --time, or name it with "
-                   "-k FILE."},
-    };
-    g_auto(Places) self = places_new(selection);
-    for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++)
-        places_add(&self, &selection->frames[i], selection->frames[i].self);
-
-    g_autoptr(GStrvBuilder) hints = g_strv_builder_new();
-    for (uint32_t i = 0; i < selection->profile->image_count; i++) {
-        double percent = summary_percent(self.stripped[i], selection->counts.selected);
-        if (percent < HINT_PERCENT)
-            continue;
-        g_autofree char *hint = g_strdup_printf(
-            "%.1f%% ran where %s has no symbols. Give that file as it was before `strip`, or its "
-            "debug file; --by address shows the places.",
-            percent, labels_base_name(selection->profile->images[i].path));
-        g_strv_builder_add(hints, hint);
+    const Profile *profile = selection->profile;
+    if (!has_unnamed_share(selection))
+        return g_new0(char *, 1);
+    g_autofree uint64_t *weights = g_new0(uint64_t, weight_count(profile));
+    for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++) {
+        const SelectionFrame *frame = &selection->frames[i];
+        if (frame->location && frame->self > 0)
+            weights[index_of(site_of(profile, frame->location))] += frame->self;
     }
-    for (size_t i = 0; i < G_N_ELEMENTS(buckets); i++) {
-        uint64_t weight = bucket_weight(&self, buckets[i].bucket);
-        if (summary_percent(weight, selection->counts.selected) < HINT_PERCENT)
+    g_autoptr(GStrvBuilder) hints = g_strv_builder_new();
+    for (size_t i = 0; i < weight_count(profile); i++) {
+        Site site = site_at(i);
+        double percent = summary_percent(weights[i], selection->counts.selected);
+        if (site.kind == SITE_NAMED || percent < HINT_PERCENT)
             continue;
-        g_autofree char *hint = g_strjoin(" ", buckets[i].bucket, buckets[i].hint, NULL);
+        const char *bucket = unmatched[site.kind].bucket;
+        g_autofree char *rest =
+            bucket ? advise_on_unmatched(selection, site.kind) : describe_unnamed(selection, site);
+        g_autofree char *hint = bucket ? g_strdup_printf("%s is %s that no given file names. %s",
+                                                         bucket, unmatched[site.kind].meaning, rest)
+                                       : g_strdup_printf("%.1f%% ran %s", percent, rest);
         g_strv_builder_add(hints, hint);
     }
     return g_strv_builder_end(hints);

@@ -1,7 +1,10 @@
 #include "view/dump.h"
 
 #include "base/clock.h"
+#include "unwind/walk.h"
 #include "view/json_writer.h"
+#include "view/labels.h"
+#include "view/rule_coverage.h"
 #include "view/summary.h"
 
 void dump_clear(Dump *dump)
@@ -31,6 +34,7 @@ static void add_frame(GArray *lines, ImageSet *images, const Frame *frame, DumpF
         return;
     }
     line.image = image_set_describe(images, name.image_index).path;
+    line.image_index = name.image_index;
     line.file_address = name.file_address + (frame->address - frame_code_address(frame));
     line.bucket = "[unknown]";
     for (uint32_t i = 0; inlines && i + 1 < name.depth; i++) {
@@ -50,7 +54,7 @@ static void add_frame(GArray *lines, ImageSet *images, const Frame *frame, DumpF
 
 void dump_add_cpu(Dump *dump, const Sample *sample, const Atlas *pages, bool inlines)
 {
-    DumpCpu cpu = {sample->cpu, sample->kind, sample->end,
+    DumpCpu cpu = {sample->cpu, sample->kind, sample->end, sample->depth,
                    g_array_new(false, false, sizeof(DumpFrame))};
     // A vCPU that never ran has a place at most, and no callers to miss.
     bool parked = sample->kind == SAMPLE_PARKED;
@@ -61,6 +65,8 @@ void dump_add_cpu(Dump *dump, const Sample *sample, const Atlas *pages, bool inl
         DumpFrame line = {
             .address = frame->address,
             .bucket = frame_bucket_name(frame, atlas_page(pages, frame->page)),
+            .flags = frame->flags,
+            .unreadable = frame->page == 0,
             .interrupted = i > 0 && !(frame->flags & FRAME_RETURN),
         };
         add_frame(cpu.frames, dump->images, frame, line, inlines);
@@ -90,31 +96,50 @@ const char *dump_state_name(SampleKind kind)
     return names[kind];
 }
 
-const char *dump_cut_reason(const DumpCpu *cpu)
+// What is lacking at the last frame, or NULL.
+static char *advise_on_place(const Dump *dump, const DumpFrame *last)
+{
+    if (last->unreadable)
+        return g_strdup("no code can be read at this address");
+    if (last->image && !last->source.function)
+        return g_strdup("its file has no symbol here; give the file as it was before `strip`");
+    if (last->image) {
+        ImageInfo file = image_set_describe(dump->images, last->image_index);
+        uint64_t address = last->file_address - ((last->flags & FRAME_RETURN) != 0);
+        return coverage_advice(coverage_at(&file, address), &file, last->source.file);
+    }
+    for (uint32_t i = 0; i < image_set_count(dump->images); i++) {
+        ImageInfo file = image_set_describe(dump->images, i);
+        if (!file.placed)
+            return g_strdup_printf("no file matches this code, and %s was not found running",
+                                   labels_base_name(file.path));
+        if (!(last->flags & FRAME_USER) && coverage_has_code(&file, last->address - file.offset))
+            return g_strdup_printf("the code here differs from that of %s",
+                                   labels_base_name(file.path));
+    }
+    return g_strdup("this code is in no known file; give its file with -k");
+}
+
+char *dump_cut_reason(const Dump *dump, const DumpCpu *cpu)
 {
     static const char *const reasons[STACK_END_COUNT] = {
-        [STACK_CUT_UNREADABLE] = "the caller's frame is in unreadable memory; the stack may have "
-                                 "overflowed or been overwritten",
-        [STACK_CUT_LOOP] = "the frames form a loop; the stack may have been overwritten",
-        [STACK_CUT_NO_RULE] = "no unwind rule says who called this; build it with -g or with frame "
-                              "pointers",
-        [STACK_CUT_BAD_CALLER] = "the next return address follows no call; the stack may have "
-                                 "been overwritten, or this code lacks frame pointers",
+        [STACK_CUT_UNREADABLE] = "the caller's frame is in unreadable memory",
+        [STACK_CUT_LOOP] = "the frames form a loop",
+        [STACK_CUT_NO_RULE] = "nothing proves who called this",
+        [STACK_CUT_BAD_CALLER] = "the next return address follows no call that leads here",
         [STACK_CUT_TORN] = "the guest moved on while its stack was read",
-        [STACK_CUT_IN_USER] = "the program's callers are not known; give its file with -k",
+        [STACK_CUT_IN_USER] = "the program's callers are not known",
     };
     if (cpu->end == STACK_WHOLE || cpu->end == STACK_NOT_WALKED)
         return NULL;
     if (cpu->end == STACK_CUT_DEPTH)
-        return "the stack is deeper; raise --max-stack";
+        return g_strdup(cpu->depth < WALK_MAX_DEPTH ? "the stack is deeper; raise --max-stack"
+                                                    : "the stack is deeper than qprof can walk");
+    const char *reason = reasons[cpu->end] ? reasons[cpu->end] : summary_end_key(cpu->end);
     const DumpFrame *last =
         cpu->frames->len > 0 ? &g_array_index(cpu->frames, DumpFrame, cpu->frames->len - 1) : NULL;
-    if (last && !last->image)
-        return "this code is in no known file, and its caller was not found; give the file with -k";
-    if (last && !last->source.function)
-        return "its file has no symbol here, and its caller was not found; give the file as it was "
-               "before `strip`";
-    return reasons[cpu->end] ? reasons[cpu->end] : summary_end_key(cpu->end);
+    g_autofree char *advice = last ? advise_on_place(dump, last) : NULL;
+    return g_strjoin("; ", reason, advice, NULL);
 }
 
 static void add_frame_json(json_object *frames, const DumpFrame *frame)

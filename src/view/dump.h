@@ -11,7 +11,10 @@ typedef struct {
     SourceFrame source; // without a symbol, its function is NULL
     const char *bucket; // what to call it then
     const char *image;  // NULL if the code belongs to no file
+    uint32_t image_index;
     uint64_t file_address;
+    uint8_t flags;   // as a Frame's
+    bool unreadable; // its code
     bool has_offset;
     uint64_t offset; // in the function
     bool inlined;
@@ -22,6 +25,7 @@ typedef struct {
     uint32_t cpu;
     SampleKind kind;
     StackEnd end;
+    uint32_t depth; // without inlined functions
     GArray *frames; // of DumpFrame, innermost first
 } DumpCpu;
 
@@ -47,8 +51,9 @@ bool dump_has_unplaced_code(const Dump *dump);
 // "kernel", "user", "idle", "stuck" or "parked".
 const char *dump_state_name(SampleKind kind);
 
-// Why the stack ends short of its root, and what may help; NULL if it does not.
-const char *dump_cut_reason(const DumpCpu *cpu);
+// Why the stack ends short of its root, and what may help; NULL if it does not. The caller
+// frees it.
+char *dump_cut_reason(const Dump *dump, const DumpCpu *cpu);
 
 typedef struct {
     bool full_names;

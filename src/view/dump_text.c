@@ -212,7 +212,7 @@ static void put_stack(const Sheet *sheet, const DumpCpu *cpu, const char *title)
     g_string_append_printf(sheet->out, " (%s)\n", states[cpu->kind].meaning);
     for (guint next = 0; next < cpu->frames->len;)
         next += put_round(sheet, cpu, next);
-    const char *reason = dump_cut_reason(cpu);
+    g_autofree char *reason = dump_cut_reason(sheet->dump, cpu);
     if (reason) {
         g_autofree char *text = g_strconcat("[cut] ", reason, NULL);
         put_remark(sheet, CUT, text);

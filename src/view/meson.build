@@ -19,6 +19,7 @@ core_sources += files(
   'report_json.c',
   'report_text.c',
   'return_check.c',
+  'rule_coverage.c',
   'source_files.c',
   'summary.c',
 )

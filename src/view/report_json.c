@@ -60,7 +60,8 @@ static void add_samples(json_object *root, const Selection *selection)
         json_add_count(stack_end_is_cut(end) ? cut : stacks, summary_end_key(end),
                        selection->ends[end]);
     g_autofree char *cure = advice_on_stacks(selection);
-    json_add_text(stacks, "cure", cure);
+    bool labelled = cure && g_str_has_prefix(cure, ADVICE_CURE);
+    json_add_text(stacks, "cure", labelled ? cure + strlen(ADVICE_CURE) : cure);
 }
 
 static void add_images(json_object *root, const Profile *profile)

@@ -5,6 +5,7 @@
 
 #include "arch/arch.h"
 #include "profile/workload.h"
+#include "qemu/version.h"
 #include "view/advice.h"
 
 static const struct {
@@ -136,7 +137,7 @@ static void describe_counts(GArray *lines, const Selection *selection)
     uint64_t user = selection->counts.kinds[SAMPLE_USER];
     GString *text = g_string_new(NULL);
     g_string_printf(text, "%" PRIu64 " instructions", total);
-    if (version && g_ascii_strtoull(version, NULL, 10) < 9)
+    if (version && !qemu_version_at_least(version, 9, 0))
         g_string_append(text, "; this QEMU does not tell kernel from user");
     else
         g_string_append_printf(text, ": %" PRIu64 " kernel (%.1f%%), %" PRIu64 " user (%.1f%%)",
@@ -233,11 +234,9 @@ static void describe_stacks(GArray *lines, const Selection *selection)
         separator = ", ";
     }
     g_autofree char *cure = advice_on_stacks(selection);
-    add_line(lines, "Stacks", text, cure != NULL);
-    if (cure) {
-        text = g_string_new("likely cure: ");
-        add_line(lines, "", g_string_append(text, cure), true);
-    }
+    add_line(lines, "Stacks", text, advice_stacks_are_poor(selection));
+    if (cure)
+        add_line(lines, "", g_string_new(cure), true);
 }
 
 static void describe_selection(GArray *lines, const Selection *selection)

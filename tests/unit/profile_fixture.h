@@ -66,7 +66,7 @@ static inline uint32_t fixture_location(Fixture *fixture, const char *spec)
         fixture->lines[id][count++] = (ProfileLine){fixture_function(fixture, chain[1]), 7, "a.h"};
     fixture->lines[id][count++] = (ProfileLine){function_id, line, function->file};
     fixture->locations[id] = (ProfileLocation){
-        .frame = {.address = FIXTURE_OFFSET + function->start + line},
+        .frame = {.address = FIXTURE_OFFSET + function->start + line, .page = 1},
         .file_address = function->start + line,
         .image = function->image,
         .line_count = count,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "profile_fixture.h"
+#include "view/advice.h"
 #include "view/report.h"
 
 #define USER_HINT \
@@ -178,10 +179,10 @@ static void says_what_to_do_about_a_poor_recording(void **state)
         const char *advice;
     } cases[] = {
         {{"f", 9, .end = STACK_CUT_DEPTH}, "likely cure: record with a higher --max-stack"},
-        {{"f", 9, .end = STACK_CUT_BAD_CALLER}, "-fno-omit-frame-pointer"},
-        {{"[unknown]|f", 9, .end = STACK_CUT_LOOP}, "record with -k FILE for that code"},
-        {{"g|f", 9, .end = STACK_CUT_LOOP}, "most stop in g; unless the stack begins there"},
-        {{"[firmware]", 9, .end = STACK_CUT_LOOP}, "most stop in firmware"},
+        {{"f", 9, .end = STACK_CUT_BAD_CALLER}, "  most stop in f\n"},
+        {{"[unknown]|f", 9, .end = STACK_CUT_LOOP}, "in code that no given file matches. Add it"},
+        {{"g|f", 9, .end = STACK_CUT_LOOP}, "  most stop in g\n"},
+        {{"[firmware]", 9, .end = STACK_CUT_LOOP}, "most stop in unpaged code, such as firmware"},
         {{"[unknown]", 9}, "[unknown] is code that no given file names"},
         {{"f", 9, .end = STACK_NOT_WALKED}, "Stacks     not recorded"},
         {{"f", 9, SAMPLE_IDLE}, "--idle shows where it waited"},
@@ -208,6 +209,25 @@ static void names_the_qemu_that_the_plugin_needs_only_if_this_one_is_older(void 
     }
 }
 
+static void offers_no_sampler_that_would_refuse(void **state)
+{
+    static const struct {
+        RecordingSetup setup;
+        bool direct;
+        bool plugin;
+    } cases[] = {
+        {{.arch = "riscv64", .qemu_version = "7.2.22"}, false, true},
+        {{.arch = "riscv64", .qemu_version = "8.1.0"}, true, true},
+        {{.arch = "arm", .qemu_version = "10.0.2", .plugin_obstacle = "one thread"}, true, false},
+        {{.arch = "arm", .qemu_version = "10.0.2", .direct_obstacle = "no rights"}, false, true},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *cure = advice_on_drift(&(Profile){.setup = cases[i].setup});
+        assert_int_equal(strstr(cure, "--sampler direct") != NULL, cases[i].direct);
+        assert_int_equal(strstr(cure, "qprof record --") != NULL, cases[i].plugin);
+    }
+}
+
 static void a_32_bit_file_that_moved_down_has_a_negative_offset(void **state)
 {
     g_autofree Fixture *fixture = fixture_new(&(FixtureSample){"f", 9}, 1);
@@ -229,6 +249,7 @@ int main(void)
         cmocka_unit_test(json_has_a_key_for_each_layout),
         cmocka_unit_test(says_what_to_do_about_a_poor_recording),
         cmocka_unit_test(names_the_qemu_that_the_plugin_needs_only_if_this_one_is_older),
+        cmocka_unit_test(offers_no_sampler_that_would_refuse),
         cmocka_unit_test(a_32_bit_file_that_moved_down_has_a_negative_offset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
