@@ -331,6 +331,9 @@ static void tick_cpu(unsigned index)
     bool asleep = atomic_load(&cpu->asleep);
     if (tick.state != TICK_RUNNING && !asleep && dormancy_just_ended(tick_ns))
         return;
+    // The first vCPU is never parked. It ran bare code, and has since been unable to fetch any.
+    if (tick.state == TICK_NEVER_RAN && index == 0 && !asleep)
+        tick.state = TICK_RUNNING;
     // Asleep without a halt, it has been paused or switched off. Or it woke while a reset had the
     // hooks removed, which the flag will show.
     if (tick.state == TICK_RUNNING && asleep) {

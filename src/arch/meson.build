@@ -17,3 +17,9 @@ pure_sources += files(
   'x86_encoding.c',
   'x86_paging.c',
 )
+core_sources += files(
+  'fault_aarch32.c',
+  'fault_aarch64.c',
+  'fault_riscv.c',
+  'fault_x86.c',
+)

@@ -12,6 +12,7 @@
 #include "cmd/view_options.h"
 #include "qemu/qmp.h"
 #include "qemu/ram_survey.h"
+#include "sample/crash_watch.h"
 #include "sample/snapshot.h"
 
 #define STEP_NS (20 * NS_PER_MS)
@@ -64,12 +65,11 @@ static bool add_cpus(Dump *dump, const Session *session, const GArray *samples, 
         return error_set(error, ERROR_FAILED, "the %s sampler could read no vCPU%s", dump->sampler,
                          g_str_equal(dump->sampler, "gdb") ? "; try --sampler qmp, with --qmp"
                                                            : "");
-    uint32_t highest = g_array_index(samples, Sample, samples->len - 1).cpu;
+    uint32_t highest = g_array_index(samples, CpuSnapshot, samples->len - 1).sample.cpu;
     for (guint i = 0; i < samples->len; i++) {
-        const Sample *sample = &g_array_index(samples, Sample, i);
-        if (filter_has_cpu(&plan->filter, sample->cpu))
-            dump_add_cpu(dump, sample, collector_atlas(session->collector)->data,
-                         plan->view.inlines);
+        const CpuSnapshot *cpu = &g_array_index(samples, CpuSnapshot, i);
+        if (filter_has_cpu(&plan->filter, cpu->sample.cpu))
+            dump_add_cpu(dump, cpu, collector_atlas(session->collector)->data, plan->view.inlines);
     }
     return dump->cpus ||
            error_set(error, ERROR_USAGE, "-C: the guest has no vCPU %s; its highest is %" PRIu32,
@@ -98,13 +98,16 @@ static void print_dump(const Dump *dump, const ViewOptions *view)
 
 static bool dump_now(Session *session, const Plan *plan, GError **error)
 {
-    g_autoptr(GArray) samples = snapshot_take(session, error);
+    g_autoptr(GArray) samples = snapshot_take(session, session->sampler, error);
     if (!samples) {
         if (error_is(*error, ERROR_GUEST_ENDED))
             g_prefix_error(error, "nothing is left to dump (QEMU's -no-shutdown keeps it): ");
         return false;
     }
+    session->totals.paused_ns = session->sampler->paused_ns;
     g_autofree char *run_state = describe_run_state(session);
+    g_autofree char *resets =
+        crash_watch_reset_loop(session, (int64_t)(plan->delay * NS_PER_SECOND));
     g_autofree char *ram_left_out = ram_survey_warning(&session->guest->ram);
     // Names can be slow to find, and a guest that qprof started has the terminal until now.
     session_leave_guest(session);
@@ -122,6 +125,8 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
     }
     if (ram_left_out)
         command_warn("%s", ram_left_out);
+    if (resets)
+        command_warn("%s", resets);
     print_dump(&dump, &plan->view);
     return true;
 }

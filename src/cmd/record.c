@@ -5,6 +5,7 @@
 #include "cmd/session_options.h"
 #include "cmd/window.h"
 #include "qemu/ram_survey.h"
+#include "sample/crash_watch.h"
 
 #define PROGRESS_NS (250 * NS_PER_MS)
 
@@ -20,6 +21,7 @@ typedef struct {
     Session *session;
     Window *window;
     Recorder *recorder;
+    CrashWatch *crashes;
 } Destination;
 
 static void add_page(void *destination, const CodePage *page)
@@ -30,6 +32,8 @@ static void add_page(void *destination, const CodePage *page)
 static void add_sample(void *context, const Sample *sample)
 {
     Destination *destination = context;
+    if (!session_counts(destination->session))
+        crash_watch_add(destination->crashes, sample);
     // A count is dated when it is collected, which is after its instructions ran.
     if (session_counts(destination->session) || window_admits(destination->window, sample))
         recorder_add_sample(destination->recorder, sample);
@@ -91,14 +95,20 @@ static bool record_into_file(Session *session, const Plan *plan, Window *window,
     if (!recorder)
         return false;
     g_autoptr(GError) failure = NULL;
-    Destination destination = {session, window, recorder};
+    g_autoptr(CrashWatch) crashes = crash_watch_new();
+    Destination destination = {session, window, recorder, crashes};
     bool sampled = sample_to_the_end(&destination, &failure);
     g_autofree char *ram_left_out = ram_survey_warning(&session->guest->ram);
+    g_autoptr(GPtrArray) loops = g_ptr_array_new_with_free_func(g_free);
+    if (sampled)
+        crash_watch_finish(crashes, session, loops);
     session_leave_guest(session);
     g_autofree char *no_stop = window_close(window, recorder);
     recorder_set_totals(recorder, &session->totals);
     progress_end(session);
 
+    for (guint i = 0; i < loops->len; i++)
+        warn(recorder, loops->pdata[i]);
     if (no_stop && sampled)
         warn(recorder, no_stop);
     if (ram_left_out)

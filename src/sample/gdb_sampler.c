@@ -119,9 +119,12 @@ static TakeResult sample_while_paused(GdbSampler *self, GError **error)
     for (unsigned i = 0; i < gdb_cpus_count(self->cpus); i++) {
         uint32_t cpu;
         const CpuState *state = gdb_cpus_state(self->cpus, i, &cpu);
-        if (state)
-            collector_add(self->collector, time_ns, cpu, state,
-                          socket_memory_of(self->memory, cpu, state));
+        if (!state)
+            continue;
+        CpuProbe probe = {self->guest, gdb, cpu, state, socket_memory_of(self->memory, cpu, state)};
+        collector_add(self->collector, time_ns, cpu, state, probe.memory);
+        if (self->sampler.inspect)
+            self->sampler.inspect(self->sampler.inspector, &probe);
     }
     return socket_memory_end(self->memory, error) ? result : TAKE_FAILED;
 }

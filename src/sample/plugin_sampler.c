@@ -4,18 +4,22 @@
 #include "base/clock.h"
 #include "memory/host_ram.h"
 #include "memory/paged.h"
+#include "sample/blockless.h"
 #include "sample/capture.h"
 #include "sample/plugin_link.h"
 #include "sample/sampler.h"
 
 // A vCPU that runs no block for this long has been switched off, or is held by its host.
 #define TICK_PATIENCE_NS (5 * NS_PER_SECOND)
+// And one that runs none for this long may be in a fault loop.
+#define BLOCKLESS_NS (20 * NS_PER_MS)
 
 typedef struct {
     GArray *ticks; // oldest first
     guint settled; // the ticks from here on wait for a capture
     Stack halt;    // where it last halted; of depth 0 if unknown
     SampleKind halt_kind;
+    Blockless blockless;
 } PluginCpu;
 
 typedef struct {
@@ -172,6 +176,31 @@ static void read_ticks(PluginSampler *plugin)
     }
 }
 
+// Settles the ticks of a vCPU that is busy, but runs no block which could make a capture.
+static void settle_blockless(PluginSampler *plugin, uint32_t index, int64_t now_ns)
+{
+    PluginCpu *cpu = &plugin->cpus[index];
+    const Ring *ring = &plugin->channel->captures[index];
+    size_t room = ring_room(ring);
+    CpuState state;
+    if (cpu->settled == cpu->ticks->len ||
+        now_ns - g_array_index(cpu->ticks, Tick, cpu->settled).time_ns < BLOCKLESS_NS ||
+        !blockless_read(&cpu->blockless, plugin->guest, index, &state))
+        return;
+    // QEMU answers only after a long device access, whose capture then comes at once.
+    clock_sleep_until(clock_now_ns() + NS_PER_MS);
+    if (ring_room(ring) != room)
+        return;
+    PagedMemory paged;
+    Memory *memory = plugin->ram && state.mmu_known
+                         ? paged_memory_init(&paged, plugin->guest->arch, &state.mmu,
+                                             host_ram_fresh(plugin->ram, index))
+                         : NULL;
+    for (; cpu->settled < cpu->ticks->len; cpu->settled++)
+        collector_add(plugin->collector, g_array_index(cpu->ticks, Tick, cpu->settled).time_ns,
+                      index, &state, memory);
+}
+
 static void read_captures(PluginSampler *plugin, uint32_t index, int64_t now_ns)
 {
     Ring *ring = &plugin->channel->captures[index];
@@ -180,11 +209,13 @@ static void read_captures(PluginSampler *plugin, uint32_t index, int64_t now_ns)
         // A tick is written before its flag is raised, so this capture's are all there by now.
         read_ticks(plugin);
         take_capture(plugin, index, size);
+        plugin->cpus[index].blockless = (Blockless){0};
         // Leave the rest for the next round, however fast they come.
         if (plugin->capture->time_ns > now_ns)
             return;
     }
     settle_ticks(plugin, index, NULL, NULL, now_ns);
+    settle_blockless(plugin, index, now_ns);
 }
 
 static TakeResult take_gathered(Sampler *sampler, GError **error)

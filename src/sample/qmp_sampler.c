@@ -95,8 +95,11 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
         // The stack has moved on since the dump, so nothing may be unwound from these.
         if (!self->sampler.pauses)
             state.known = 0;
-        collector_add(self->collector, time_ns, cpu, &state,
-                      socket_memory_of(self->memory, cpu, &state));
+        CpuProbe probe = {self->guest, NULL, cpu, &state,
+                          socket_memory_of(self->memory, cpu, &state)};
+        collector_add(self->collector, time_ns, cpu, &state, probe.memory);
+        if (self->sampler.inspect)
+            self->sampler.inspect(self->sampler.inspector, &probe);
         any = true;
     }
     return socket_memory_end(self->memory, error) && (any || fail_on_dump(error));

@@ -3,6 +3,7 @@
 
 #include "qemu/guest.h"
 #include "sample/collector.h"
+#include "sample/cpu_probe.h"
 
 typedef struct {
     double frequency;
@@ -19,6 +20,9 @@ typedef struct {
     int64_t paused_ns;     // how long it has held the guest paused so far
     uint64_t lost_samples; // taken but dropped
     bool pauses;           // whether take() pauses the guest
+    // For a snapshot: called after each vCPU's sample, within the same pause. May be NULL.
+    void (*inspect)(void *inspector, CpuProbe *probe);
+    void *inspector;
 } Sampler;
 
 typedef enum {

@@ -271,9 +271,10 @@ SessionStatus session_run(Session *session, int64_t deadline_ns, GError **error)
     }
 }
 
-void session_leave_guest(Session *session)
+void session_stop_sampling(Session *session)
 {
     Sampler *sampler = session->sampler;
+    session->stopped = true;
     if (sampler && session->start_ns) {
         count_time(session, true);
         if (session_counts(session))
@@ -289,6 +290,12 @@ void session_leave_guest(Session *session)
     if (sampler)
         sampler->kind->close(sampler);
     session->sampler = NULL;
+}
+
+void session_leave_guest(Session *session)
+{
+    if (!session->stopped)
+        session_stop_sampling(session);
     g_clear_pointer(&session->guest, guest_close);
 }
 

@@ -35,10 +35,11 @@ typedef struct {
     uint32_t resets;    // since the session began
     uint64_t discarded; // samples that the command did not keep
     Pacer pacer;
+    double max_pause;
 
     // The rest is for session.c alone.
     GStringChunk *strings;
-    double max_pause;
+    bool stopped;
     int64_t counted_until_ns;
     int64_t paused_before_ns;
     uint32_t resets_before;
@@ -70,5 +71,8 @@ typedef enum {
 // Samples until the deadline; before session_start(), only watches the guest.
 SessionStatus session_run(Session *session, int64_t deadline_ns, GError **error);
 
-// Delivers the last samples, and lets go of the guest. The images and the collector stay.
+// Delivers the last samples, and closes the sampler.
+void session_stop_sampling(Session *session);
+
+// Does that if need be, and lets go of the guest. The images and the collector stay.
 void session_leave_guest(Session *session);

@@ -52,10 +52,15 @@ static void add_frame(GArray *lines, ImageSet *images, const Frame *frame, DumpF
     g_array_append_val(lines, line);
 }
 
-void dump_add_cpu(Dump *dump, const Sample *sample, const Atlas *pages, bool inlines)
+void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Atlas *pages, bool inlines)
 {
-    DumpCpu cpu = {sample->cpu, sample->kind, sample->end, sample->depth,
-                   g_array_new(false, false, sizeof(DumpFrame))};
+    const Sample *sample = &snapshot->sample;
+    DumpCpu cpu = {sample->cpu,
+                   sample->kind,
+                   sample->end,
+                   sample->depth,
+                   g_array_new(false, false, sizeof(DumpFrame)),
+                   snapshot->fault};
     // A vCPU that never ran has a place at most, and no callers to miss.
     bool parked = sample->kind == SAMPLE_PARKED;
     if (parked)
@@ -69,6 +74,8 @@ void dump_add_cpu(Dump *dump, const Sample *sample, const Atlas *pages, bool inl
             .unreadable = frame->page == 0,
             .interrupted = i > 0 && !(frame->flags & FRAME_RETURN),
         };
+        if ((int32_t)i == snapshot->fault.frame)
+            cpu.fault.frame = (int32_t)cpu.frames->len;
         add_frame(cpu.frames, dump->images, frame, line, inlines);
     }
     if (!dump->cpus)
@@ -142,6 +149,63 @@ char *dump_cut_reason(const Dump *dump, const DumpCpu *cpu)
     return g_strjoin("; ", reason, advice, NULL);
 }
 
+char **dump_fault_notes(const DumpCpu *cpu)
+{
+    const Fault *fault = &cpu->fault;
+    g_autoptr(GStrvBuilder) notes = g_strv_builder_new();
+    if (fault->no_handler)
+        g_strv_builder_add(notes, "The trap vector holds no code.");
+    if (fault->overwritten)
+        g_strv_builder_add(notes, "This is the handler's own fault. It has overwritten the cause, "
+                                  "address and pc of the trap that came first.");
+    if (fault->by_link)
+        g_strv_builder_add(notes, "The callers are from the link register: that trap came in the "
+                                  "first of them, or in a function that it called.");
+    if (fault->doubtful)
+        g_strv_builder_add(notes, "Another trap may have led to this handler; the registers would "
+                                  "then be an earlier or a later fault's.");
+    if (fault->trap.caveat)
+        g_strv_builder_add(notes, fault->trap.caveat);
+    if (fault->frame < 0)
+        g_strv_builder_add(notes, "The stack that faulted cannot be told from what QEMU shows.");
+    return g_strv_builder_end(notes);
+}
+
+static void add_fault_json(json_object *parent, const DumpCpu *cpu)
+{
+    static const char *const kinds[] = {
+        [FAULT_HANDLING] = "handling", [FAULT_LOOP] = "loop", [FAULT_SHUTDOWN] = "shutdown"};
+    const Fault *fault = &cpu->fault;
+    const Trap *trap = &fault->trap;
+    if (fault->kind == FAULT_NONE) {
+        json_add_text(parent, "fault", NULL);
+        return;
+    }
+    json_object *entry = json_add_object(parent, "fault");
+    json_add_text(entry, "kind", kinds[fault->kind]);
+    json_add_text(entry, "cause", trap->cause);
+    for (unsigned is_pc = 0; is_pc <= 1; is_pc++) {
+        const char *key = is_pc ? "pc" : "address";
+        if (is_pc ? trap->has_pc : trap->has_address)
+            json_add_address(entry, key, is_pc ? trap->pc : trap->address);
+        else
+            json_add_text(entry, key, NULL);
+    }
+    if (fault->frame >= 0)
+        json_add_count(entry, "frame", fault->frame);
+    else
+        json_add_text(entry, "frame", NULL);
+    json_add_flag(entry, "overwritten", fault->overwritten);
+    json_add_flag(entry, "certain", !fault->doubtful);
+    json_object *registers = json_add_object(entry, "registers");
+    for (unsigned i = 0; i < trap->register_count; i++)
+        json_add_address(registers, trap->registers[i].name, trap->registers[i].value);
+    json_object *notes = json_add_array(entry, "notes");
+    g_auto(GStrv) texts = dump_fault_notes(cpu);
+    for (char **text = texts; *text; text++)
+        json_add_text(notes, NULL, *text);
+}
+
 static void add_frame_json(json_object *frames, const DumpFrame *frame)
 {
     json_object *entry = json_add_object(frames, NULL);
@@ -164,6 +228,7 @@ static void add_cpu_json(json_object *cpus, const DumpCpu *cpu)
     json_add_count(entry, "cpu", cpu->cpu);
     json_add_text(entry, "state", dump_state_name(cpu->kind));
     json_add_text(entry, "end", summary_end_key(cpu->end));
+    add_fault_json(entry, cpu);
     json_object *frames = json_add_array(entry, "frames");
     for (guint i = 0; i < cpu->frames->len; i++)
         add_frame_json(frames, &g_array_index(cpu->frames, DumpFrame, i));

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "image/image_set.h"
+#include "sample/snapshot.h"
 #include "unwind/atlas.h"
 
 // A line of a stack. Its strings are not yet fit to print.
@@ -27,6 +28,7 @@ typedef struct {
     StackEnd end;
     uint32_t depth; // without inlined functions
     GArray *frames; // of DumpFrame, innermost first
+    Fault fault;    // its frame counts inlined functions too
 } DumpCpu;
 
 typedef struct {
@@ -43,13 +45,16 @@ void dump_clear(Dump *dump);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Dump, dump_clear)
 
 // Names a vCPU's frames. With `inlines`, inlined functions become frames of their own.
-void dump_add_cpu(Dump *dump, const Sample *sample, const Atlas *pages, bool inlines);
+void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Atlas *pages, bool inlines);
 
 // Whether a vCPU, other than a parked one, runs privileged code that belongs to no file.
 bool dump_has_unplaced_code(const Dump *dump);
 
 // "kernel", "user", "idle", "stuck" or "parked".
 const char *dump_state_name(SampleKind kind);
+
+// Sentences on what the fault's registers no longer show, or never did; NULL-ended.
+char **dump_fault_notes(const DumpCpu *cpu);
 
 // Why the stack ends short of its root, and what may help; NULL if it does not. The caller
 // frees it.

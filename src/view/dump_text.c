@@ -174,6 +174,9 @@ static guint put_round(const Sheet *sheet, const DumpCpu *cpu, guint first)
 
 static bool same_stack(const DumpCpu *a, const DumpCpu *b)
 {
+    // Equal stacks may have faulted on different addresses.
+    if (a != b && (a->fault.kind != FAULT_NONE || b->fault.kind != FAULT_NONE))
+        return false;
     bool same = a->kind == b->kind && a->end == b->end && a->frames->len == b->frames->len;
     for (guint i = 0; same && i < a->frames->len; i++)
         same = same_frame(frame_at(a, i), frame_at(b, i));
@@ -203,13 +206,35 @@ static char *gather_alike(const Sheet *sheet, guint first, bool *shown)
     return g_string_free(title, false);
 }
 
+static void put_fault(const Sheet *sheet, const DumpCpu *cpu)
+{
+    const Fault *fault = &cpu->fault;
+    g_autofree char *summary = fault_summary(fault);
+    g_string_append(sheet->out, fault->doubtful ? "  possible fault: " : "  fault: ");
+    paint(sheet, states[SAMPLE_STUCK].colour, summary);
+    if (fault->frame >= 0)
+        g_string_append_printf(sheet->out, " (#%" PRId32 ")", fault->frame);
+    for (unsigned i = 0; i < fault->trap.register_count; i++)
+        g_string_append_printf(sheet->out, "%s%s 0x%" PRIx64, i ? ", " : "\n    ",
+                               fault->trap.registers[i].name, fault->trap.registers[i].value);
+    g_string_append_c(sheet->out, '\n');
+    g_auto(GStrv) notes = dump_fault_notes(cpu);
+    for (char **note = notes; *note; note++)
+        g_string_append_printf(sheet->out, "    %s\n", *note);
+}
+
 static void put_stack(const Sheet *sheet, const DumpCpu *cpu, const char *title)
 {
     g_string_append_c(sheet->out, '\n');
     paint(sheet, BOLD, title);
     g_string_append(sheet->out, ": ");
-    paint(sheet, states[cpu->kind].colour, dump_state_name(cpu->kind));
-    g_string_append_printf(sheet->out, " (%s)\n", states[cpu->kind].meaning);
+    bool loops = cpu->fault.kind == FAULT_LOOP;
+    paint(sheet, states[loops ? SAMPLE_STUCK : cpu->kind].colour,
+          loops ? "fault loop" : dump_state_name(cpu->kind));
+    g_string_append_printf(sheet->out, " (%s)\n",
+                           loops ? "takes a fault again and again" : states[cpu->kind].meaning);
+    if (cpu->fault.kind != FAULT_NONE)
+        put_fault(sheet, cpu);
     for (guint next = 0; next < cpu->frames->len;)
         next += put_round(sheet, cpu, next);
     g_autofree char *reason = dump_cut_reason(sheet->dump, cpu);
