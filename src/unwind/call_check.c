@@ -247,13 +247,12 @@ static CallVerdict judge_by_both(CallCheck *check, Memory *guest, const Frame *c
     code_view_init(&view, check->images, atlas_page(check->atlas, caller->page), caller, guest);
     check->callees.program = code_view_program(&view);
     CallVerdict verdict = judge(check, &view, &view.memory, caller, callee);
-    // A program may have ended by now, and a kernel may have patched a jump on the way.
+    // A program may have ended by now, and a kernel may have patched the call, or a jump on the
+    // way.
     if (verdict != CALL_LEADS_ELSEWHERE || !guest || (caller->flags & FRAME_USER))
         return verdict;
-    CodeView live = view;
-    live.placement.image = NULL;
-    check->callees.program = code_view_program(&live);
-    return judge(check, &view, &live.memory, caller, callee);
+    check->callees.program = 0;
+    return judge(check, &view, guest, caller, callee);
 }
 
 CallVerdict call_check(CallCheck *check, Memory *guest, const Frame *caller, const Frame *callee)

@@ -48,3 +48,16 @@ Rule retpoline_rule(const ScanRequest *request)
     }
     return rule_new(RULE_NONE, request->isa);
 }
+
+bool retpoline_may_jump(const ScanRequest *request)
+{
+    Instruction next;
+    return request->isa == ISA_X86_64 && !request->is_return &&
+           isa_decode_at(request->isa, request->code, request->address, &next) &&
+           next.flow == FLOW_RETURN;
+}
+
+Rule retpoline_jump_rule(void)
+{
+    return thunk_rule(WORD);
+}

@@ -6,3 +6,10 @@
 
 // RULE_NONE unless the address is in such a thunk.
 Rule retpoline_rule(const ScanRequest *request);
+
+// Whether the address is that of a return. A thunk may share it with all other code, so only the
+// word on the stack can show that this time it is a jump.
+bool retpoline_may_jump(const ScanRequest *request);
+
+// The rule in that case.
+Rule retpoline_jump_rule(void);

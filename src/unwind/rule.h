@@ -50,8 +50,8 @@ enum {
     RULE_CLEARED_RECORD = 1 << 5,  // the code has just set the frame pointer to zero
     RULE_HAS_FALLBACK = 1 << 6,    // there is a RANK_FALLBACK rule for the address
     RULE_RESTORES_FLOATS = 1 << 7, // see cortex_m_unstack()
-    // The code switches threads or page tables, so a caller that cannot be found is no sign of a
-    // root.
+    // The code may switch threads, targets or page tables, so a caller that cannot be found is no
+    // sign of a root.
     RULE_SWITCHES = 1 << 8,
 };
 

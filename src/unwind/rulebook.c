@@ -285,10 +285,14 @@ static Rule make_rule(Rulebook *book, const Frame *frame, RuleRank rank, Memory 
         request.function_start = start + code.offset;
         request.function_end = end + code.offset;
     }
+    bool may_jump = retpoline_may_jump(&request);
     if (rank == RANK_FALLBACK)
-        return scan_to_exit(&request).fallback;
-    if (!request.is_return)
-        return choose_rule(book, &code, &request);
+        return may_jump ? retpoline_jump_rule() : scan_to_exit(&request).fallback;
+    if (!request.is_return) {
+        Rule rule = choose_rule(book, &code, &request);
+        rule.flags |= may_jump ? RULE_SWITCHES | RULE_HAS_FALLBACK : 0;
+        return rule;
+    }
     Rule rule = rule_new(RULE_NONE, frame->isa);
     if (may_be_returned_to(book, &code, &request)) {
         rule = choose_rule(book, &code, &request);
