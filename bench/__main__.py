@@ -1,7 +1,6 @@
 """Runs the benchmarks that are named, or all of them."""
 
 import argparse
-import sys
 import time
 import traceback
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from collections.abc import Callable
 from bench import (
     accuracy, attached, diff, instructions, linux, page, peers, plugin, scale, stacks, symbols,
 )
+from bench.goals import conclude, take_missed
 from bench.measure import Effort
 
 BENCHMARKS: dict[str, Callable[[Effort], None]] = {
@@ -26,19 +26,19 @@ BENCHMARKS: dict[str, Callable[[Effort], None]] = {
 }
 
 
-def run_one(name: str, effort: Effort) -> bool:
-    """False if it failed, which must not cost the other benchmarks their turn."""
+def run_one(name: str, effort: Effort) -> list[str]:
+    """Returns the goals that it missed. A failure must not cost the other benchmarks their turn."""
     print(f"## {name}\n", flush=True)
     started = time.monotonic()
-    succeeded = True
+    failures = []
     try:
         BENCHMARKS[name](effort)
-    except Exception:
+    except Exception as error:
         traceback.print_exc()
-        succeeded = False
-    outcome = "took" if succeeded else "failed after"
+        failures.append(f"did not finish ({type(error).__name__})")
+    outcome = "failed after" if failures else "took"
     print(f"\n`{name}` {outcome} {time.monotonic() - started:.0f} s.\n", flush=True)
-    return succeeded
+    return [f"{name}: {problem}" for problem in take_missed() + failures]
 
 
 def main() -> None:
@@ -55,10 +55,9 @@ def main() -> None:
         parser.error("--rounds and --seconds must be at least 1")
     effort = Effort(options.rounds, options.seconds)
     started = time.monotonic()
-    failed = [name for name in options.names or BENCHMARKS if not run_one(name, effort)]
-    print(f"In all, {(time.monotonic() - started) / 60:.1f} minutes.")
-    if failed:
-        sys.exit(f"failed: {', '.join(failed)}")
+    problems = [each for name in options.names or BENCHMARKS for each in run_one(name, effort)]
+    print(f"In all, {(time.monotonic() - started) / 60:.1f} minutes.", flush=True)
+    conclude(problems)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench import goals
 from bench.measure import Effort, alternate, print_table, spread
 from harness import bare, qemu, sampling, truth
 from harness.qprof import Qprof
@@ -69,7 +70,17 @@ def compare(
         results = alternate(
             samplers, lambda sampler: record(qprof, guest, sampler, effort), effort.rounds
         )
-    return [
+    direct, case = results.pop("direct"), f"direct, QEMU {version}, {arch}"
+    judged: tuple[str, ...] = (
+        version,
+        arch,
+        "direct",
+        goals.at_most(f"{case}, misplaced", (each.misplaced for each in direct), 0.02, ".1%"),
+        goals.at_least(f"{case}, true stacks", (each.true_stacks for each in direct), 0.98, ".1%"),
+        spread((each.rate for each in direct), ",.0f"),
+        goals.at_most(f"{case}, ms paused", (each.paused_ms for each in direct), 100, ".0f"),
+    )
+    return [judged] + [
         (
             version,
             arch,
@@ -77,7 +88,7 @@ def compare(
             spread((each.misplaced for each in runs), ".1%"),
             spread((each.true_stacks for each in runs), ".1%"),
             spread((each.rate for each in runs), ",.0f"),
-            "-" if sampler in PAUSING else spread((each.paused_ms for each in runs), ".0f"),
+            "-",
         )
         for sampler, runs in results.items()
     ]

@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from bench.measure import Effort, alternate, print_table, spread
+from bench import goals
+from bench.measure import Effort, alternate, print_table
 from harness import bare, linux, qemu, truth
 from harness.qprof import Qprof
 
@@ -52,8 +53,8 @@ def sampled(qprof: Qprof, machine: qemu.Machine, sampler: str, rate: int) -> Ite
 
 def speed_kept(
     qprof: Qprof, twins: Sequence[qemu.Machine], rate: int, speed: Gauge, effort: Effort
-) -> tuple[str, str]:
-    """The rate that direct reaches, and the speed that it leaves, on two equal, stopped guests.
+) -> tuple[list[float], list[float]]:
+    """The rates that direct reaches, and the speeds that it leaves, on two equal, stopped guests.
 
     They run in short turns, one of them sampled. Then they swap roles, since two runs of QEMU
     differ in speed; each figure is the mean of a pair of turns from either half.
@@ -70,8 +71,7 @@ def speed_kept(
             turns = alternate((subject, control), take_turn, round(effort.rounds * effort.seconds))
         halves.append([a / b for a, b in zip(turns[subject], turns[control])])
         rates.append(qprof.report()["rate"])
-    kept = (math.sqrt(first * second) for first, second in zip(*halves))
-    return spread(rates, ",.0f"), spread(kept, ".2f")
+    return rates, [math.sqrt(first * second) for first, second in zip(*halves)]
 
 
 def timing(machine: qemu.Machine, seconds: float) -> truth.Timing:
@@ -105,8 +105,12 @@ def linux_clock(machine: qemu.Machine, seconds: float) -> float:
     return (last[0] - first[0]) / (last[1] - first[1])
 
 
+def rate_cell(case: str, reached: goals.Figures, asked: int) -> str:
+    return goals.at_least(f"{case}, samples a second", reached, 0.98 * asked, ",.0f")
+
+
 def time_paused(
-    qprof: Qprof, machine: qemu.Machine, clock: Gauge, effort: Effort
+    qprof: Qprof, case: str, machine: qemu.Machine, clock: Gauge, goal: float, effort: Effort
 ) -> tuple[str, str]:
     """The rate that gdb reaches, and the share of time in which the guest's clock stands still."""
     seconds = effort.seconds / 2
@@ -114,7 +118,8 @@ def time_paused(
         free = clock(machine, effort.seconds)
         with sampled(qprof, machine, "gdb", GDB_RATE):
             paused = [1 - clock(machine, seconds) / free for _ in range(effort.rounds)]
-    return f"{qprof.report()['rate']:,.0f}", spread(paused, ".1%")
+    return (rate_cell(case, qprof.report()["rate"], GDB_RATE),
+            goals.at_most(f"{case}, time paused", paused, goal, ".1%"))
 
 
 @contextlib.contextmanager
@@ -130,10 +135,12 @@ def run(effort: Effort) -> None:
     with tempfile.TemporaryDirectory() as folder:
         qprof = Qprof(Path(folder))
         with stopped(phases, effort) as first, stopped(phases, effort) as second:
-            direct = speed_kept(qprof, (first, second), DIRECT_RATE, bare_speed, effort)
-            on_bare = time_paused(qprof, first, bare_clock, effort)
+            rates, kept = speed_kept(qprof, (first, second), DIRECT_RATE, bare_speed, effort)
+            direct = (rate_cell("direct", rates, DIRECT_RATE),
+                      goals.at_least("direct, speed", kept, 0.97, ".2f"))
+            on_bare = time_paused(qprof, "gdb on phases", first, bare_clock, 0.15, effort)
         with stopped(linux.guest(LINUX_SCRIPT), effort) as machine:
-            on_linux = time_paused(qprof, machine, linux_clock, effort)
+            on_linux = time_paused(qprof, "gdb on Linux", machine, linux_clock, 0.20, effort)
     print(f"QEMU {VERSION}, x86_64, one vCPU; median (range). Pauses are by the guest's clock.\n")
     print_table(
         ("Sampler", "Guest", "Measure", "Goal", "Rate asked", "Rate reached", "Result"),

@@ -4,7 +4,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.measure import Effort, alternate, print_table, ratios, spread
+from bench import goals
+from bench.measure import Effort, alternate, print_table, ratios
 from harness import bare, qemu, truth
 from harness.process import Output
 from harness.qprof import Qprof
@@ -35,7 +36,9 @@ def measure_row(guest: qemu.Guest, version: str, cpus: int, effort: Effort) -> l
         return last_stretch(record.stdout, effort.seconds).speed
 
     speeds = alternate((False, True), speed, effort.rounds)
-    return [version, str(cpus), spread(ratios(speeds[True], speeds[False]), ".2f")]
+    kept = ratios(speeds[True], speeds[False])
+    case = f"QEMU {version}, -smp {cpus}, speed"
+    return [version, str(cpus), goals.at_least(case, kept, 0.7, ".2f")]
 
 
 def run(effort: Effort) -> None:

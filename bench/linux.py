@@ -5,8 +5,9 @@ import time
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from bench import goals
 from bench.attached import SETTLE_SECONDS, VERSION, running, speed_kept, stopped
-from bench.measure import Effort, print_table
+from bench.measure import Effort, print_table, spread
 from harness import linux, qemu, sampling
 from harness.files import BUILD
 from harness.qprof import Qprof
@@ -74,8 +75,10 @@ def print_speed(qprof: Qprof, twins: tuple[qemu.Machine, qemu.Machine], effort: 
             write_speed(machine, SETTLE_SECONDS)
     reached, kept = speed_kept(qprof, twins, RATE, write_speed, effort)
     print("\nWriting to a cache=writeback virtio disk; median (range). The goal is 0.95.\n")
+    speed = goals.at_least("direct, speed of writing to a disk", kept, 0.95, ".2f")
     print_table(
-        ("Sampler", "Rate asked", "Rate reached", "Speed"), [("direct", f"{RATE:,}", reached, kept)]
+        ("Sampler", "Rate asked", "Rate reached", "Speed"),
+        [("direct", f"{RATE:,}", spread(reached, ",.0f"), speed)],
     )
 
 

@@ -5,7 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.measure import Effort, alternate, print_table, spread
+from bench import goals
+from bench.measure import Effort, alternate, print_table
 from harness import synthetic
 from harness.browser import Browser, Page
 from harness.qprof import Qprof
@@ -62,7 +63,8 @@ def run(effort: Effort) -> None:
 
     def cell(view: str, title: str) -> str:
         times = [each[title] for each in results[view] if title in each]
-        return spread(times, ",.0f") if times else ""
+        goal = 2000 if title == "Open" else 100
+        return goals.at_most(f"{view}, {title.lower()}, ms", times, goal, ",.0f") if times else ""
 
     print("Milliseconds until painted (targets: 2,000 to open, 100 to redraw).\n")
     titles = ("Open", "Zoom", *CHANGES)

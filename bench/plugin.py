@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.measure import Effort, alternate, print_table, ratios, spread
+from bench import goals
+from bench.measure import Effort, alternate, print_table, ratios
 from harness import bare, demo, linux, qemu, sampling, truth
 from harness.qprof import Qprof
 
@@ -17,6 +18,7 @@ ARCHITECTURES = ("x86_64", "aarch64", "riscv64")
 RATE = 10_000
 TRUTH_SAMPLES = 50_000
 RATES = (1_000, 10_000, 50_000, 100_000, 200_000)
+HIGHEST_PROMISED_RATE = 50_000
 SLICE_SECONDS = 0.1
 SETTLE_SECONDS = 1.0
 LINUX_SCRIPT = """
@@ -100,7 +102,12 @@ def cost_row(qprof: Qprof, workload: Workload, effort: Effort) -> tuple[str, ...
             plugged.take_turn(SETTLE_SECONDS)
             recording = relative_speeds(plain, plugged, effort)
     whole = sampling.whole_share(qprof.report())
-    return workload.name, spread(loaded, ".2f"), spread(recording, ".2f"), f"{whole:.1%}"
+    return (
+        workload.name,
+        goals.at_least(f"{workload.name}, speed when loaded", loaded, 0.98, ".2f"),
+        goals.at_least(f"{workload.name}, speed when recording", recording, 0.95, ".2f"),
+        f"{whole:.1%}",
+    )
 
 
 def workloads(folder: Path) -> Iterator[Workload]:
@@ -123,7 +130,7 @@ def truth_row(qprof: Qprof, arch: str, effort: Effort) -> tuple[str, ...]:
     return (
         arch,
         f"{sum(stacks.values()):,}",
-        f"{truth.misplaced(stacks, timing):.1%}",
+        goals.at_most(f"{arch}, misplaced", truth.misplaced(stacks, timing), 0.015, ".1%"),
         f"{timing.shares['device']:.1%}",
         f"{truth.share(stacks, lambda stack: stack[-1] == 'device_read'):.1%}",
         f"{truth.share(stacks, lambda stack: stack[-1] == 'phase_device'):.1%}",
@@ -134,10 +141,12 @@ def rate_row(qprof: Qprof, machine: qemu.Machine, rate: int, effort: Effort) -> 
     with sampling.recording(qprof, machine, "plugin", "-F", rate):
         time.sleep(effort.seconds)
     report = qprof.report()
+    off = report["rate"] / rate - 1
+    met = abs(off) <= 0.02 or rate > HIGHEST_PROMISED_RATE
     return (
         f"{rate:,}",
         f"{report['rate']:,.0f}",
-        f"{report['rate'] / rate - 1:+.1%}",
+        goals.require(f"rate reached against {rate:,}", met, f"{off:+.1%}", "within 2%"),
         f"{report['samples']['lost']:,}",
         f"{truth.true_share('recursion', qprof.folded()):.1%}",
     )
@@ -163,7 +172,7 @@ def print_costs(qprof: Qprof, effort: Effort) -> None:
 
 def print_rates(qprof: Qprof, effort: Effort) -> None:
     print(f"\nStacks of {len(truth.RECURSION_STACK)} frames. The goal is within 2% of the rate "
-          "asked, up to 50,000 at least.\n")
+          f"asked, up to {HIGHEST_PROMISED_RATE:,} at least.\n")
     with started(qprof, bare.guest("recursion", "fp"), "plugin", effort) as machine:
         print_table(
             ("Rate asked", "Rate reached", "Off by", "Lost", "True stacks"),

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bench import goals
 from bench.measure import (
     Effort, Usage, alternate, children_cpu_seconds, print_table, ratios, spread, usage_of,
 )
@@ -18,6 +19,8 @@ VERSION = "11.1"
 FILE_HEADER_BYTES = 12
 PIECE_HEADER = struct.Struct("<BBI")
 CHECKSUM_BYTES = 4
+# For ten times the input, with a margin for the noise of short runs.
+MAX_GROWTH = 12
 # Strings, images, pages, locations, names and stacks, which grow with the code that has run.
 CODE_PIECES = (0, 3, 4, 5, 6, 7)
 
@@ -56,13 +59,14 @@ def bytes_beyond_code(recording: Path) -> int:
     return total
 
 
-def growth(runs: list[Usage], smaller: list[Usage]) -> tuple[str, ...]:
+def growth(case: str, runs: list[Usage], smaller: list[Usage]) -> tuple[str, ...]:
     """CPU time and peak memory, each followed by its ratio."""
     cells = []
     for field, style in ("cpu_seconds", ".3f"), ("megabytes", ".1f"):
         values, bases = ([getattr(each, field) for each in side] for side in (runs, smaller))
-        ratio = "" if runs == smaller else spread(ratios(values, bases), ".1f")
-        cells += [spread(values, style), ratio]
+        what = f"{case}, growth in {field.replace('_', ' ')}"
+        ratio = goals.at_most(what, ratios(values, bases), MAX_GROWTH, ".1f")
+        cells += [spread(values, style), "" if runs == smaller else ratio]
     return tuple(cells)
 
 
@@ -84,6 +88,9 @@ def print_reports(qprof: Qprof, effort: Effort) -> None:
         list(files), lambda size: usage_of([qprof.program, "report", "-i", files[size]]),
         effort.rounds,
     )
+    usages, case = results[replace(million, stacks=50_000)], "report of a million samples"
+    goals.at_most(f"{case}, seconds", (each.seconds for each in usages), 0.5, ".3f")
+    goals.at_most(f"{case}, MiB", (each.megabytes for each in usages), 100, ".1f")
     print(f"`report` on made-up recordings; median (range) of {effort.rounds} runs.\n"
           "Goals: a million samples in 0.5 s and 100 MB; ratios of at most about 10.\n")
     print_table(
@@ -91,7 +98,7 @@ def print_reports(qprof: Qprof, effort: Effort) -> None:
         (
             (title, f"{size.samples:,}", f"{size.stacks:,}",
              spread((each.seconds for each in results[size]), ".3f"),
-             *growth(results[size], results[smaller]))
+             *growth(f"report, {title}", results[size], results[smaller]))
             for title, size, smaller in cases
         ),
     )
@@ -136,6 +143,8 @@ def print_recordings(qprof: Qprof, effort: Effort) -> None:
     results = alternate([load for _, load, _ in cases], lambda load: record(qprof, load),
                         effort.rounds)
     usages = {load: [each.usage for each in runs] for load, runs in results.items()}
+    short, long = ([each.megabytes for each in usages[load]] for _, load, _ in cases[-2:])
+    goals.at_most("record, own memory at 10 × duration", ratios(long, short), 1.5, ".1f")
     print(
         f"\n`record` itself, with the plugin on QEMU {VERSION}, from {base.rate:,} Hz for "
         f"{base.seconds:g} s; median (range) of {effort.rounds} runs.\nThe guest has few distinct "
@@ -148,8 +157,9 @@ def print_recordings(qprof: Qprof, effort: Effort) -> None:
          "Shared MiB"),
         (
             (title, spread((each.samples for each in results[load]), ",.0f"),
-             spread((each.bytes_a_sample for each in results[load]), ".2f"),
-             *growth(usages[load], usages[smaller]),
+             goals.at_most(f"record, {title}, bytes a sample",
+                           (each.bytes_a_sample for each in results[load]), 8, ".2f"),
+             *growth(f"record, {title}", usages[load], usages[smaller]),
              spread((each.shared_megabytes for each in results[load]), ".1f"))
             for title, load, smaller in cases
         ),

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from bench import goals
 from bench.measure import Effort, Usage, alternate, print_table, ratios, spread, usage_of
 from harness import linux, qemu, sampling, symbols
 from harness.qprof import Qprof
@@ -38,13 +39,15 @@ def compare_with_llvm(qprof: Qprof, effort: Effort) -> None:
     ours, theirs = (symbols.qprof_chains(measure("qprof").output),
                     symbols.llvm_chains(measure("llvm").output))  # These also fill the page cache.
     agreed = 1 - len(symbols.disagreements(ours, theirs, functions)) / ADDRESS_COUNT
+    agreement = goals.at_least("agreement with llvm-symbolizer", agreed, 0.99, ".2%")
     print(f"{ADDRESS_COUNT:,} random addresses, on {len(os.sched_getaffinity(0))} cores. "
-          f"Inline chains, files and lines agree for {agreed:.2%} (target: 99%).\n")
+          f"Inline chains, files and lines agree for {agreement} (target: 99%).\n")
     results = alternate(list(commands), measure, effort.rounds)
 
     def row(title: str, field: str, style: str) -> list[str]:
         our, their = ([getattr(run, field) for run in results[name]] for name in commands)
-        return [title, spread(our, style), spread(their, style), spread(ratios(our, their), ".2f")]
+        ratio = goals.at_most(f"{title} against llvm-symbolizer", ratios(our, their), 1, ".2f")
+        return [title, spread(our, style), spread(their, style), ratio]
 
     print_table(
         ("", "qprof symbolize", "llvm-symbolizer", "Ratio (target: 1)"),
@@ -79,7 +82,8 @@ def time_recordings(qprof: Qprof, effort: Effort) -> None:
 
     def row(title: str, runs: list[Waits]) -> list[str]:
         starts, ends, functions = zip(*runs)
-        return [title, spread(functions, ",.0f"), spread(starts, ".2f"), spread(ends, ".2f")]
+        to_end = goals.at_most(f"{title}, seconds to end", ends, 2, ".2f")
+        return [title, spread(functions, ",.0f"), spread(starts, ".2f"), to_end]
 
     print(f"\n`record` on QEMU {VERSION}, in seconds:\n")
     print_table(
