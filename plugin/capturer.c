@@ -210,11 +210,14 @@ bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch 
     Ring *ring = &attachment->channel->captures[cpu];
     Capture *capture = &capturer->capture;
     capture->lost_until_ns = capturer->lost_until_ns;
+    capture->loss = capturer->loss;
     uint8_t *end = (uint8_t *)(capture + 1);
     if (capture->kind != CAPTURE_HALT_AGAIN)
         end = walk_stack(capturer, attachment, arch, cpu, affordable_piece(ring));
     if (ring_write(ring, capture, end - capturer->bytes))
         return true;
     capturer->lost_until_ns = capture->time_ns;
+    capturer->loss = LOSS_BEHIND;
+    atomic_fetch_add(&attachment->channel->lost_ticks[LOSS_BEHIND], capture->guest_ticks.count);
     return false;
 }

@@ -23,6 +23,7 @@ typedef struct {
         int64_t since_ns;
     } questions[CAPTURER_QUESTIONS];
     int64_t lost_until_ns;
+    Loss loss;
     union {
         Capture capture;
         uint8_t bytes[CAPTURE_MAX_BYTES];

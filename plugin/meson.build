@@ -1,10 +1,12 @@
 plugin_sources = files(
   'api_version.c',
   'capturer.c',
+  'core_watch.c',
   'counters.c',
   'counting.c',
   'doorway.c',
   'dormancy.c',
+  'guest_clock.c',
   'guest_ram.c',
   'hidden_registers.c',
   'install.c',

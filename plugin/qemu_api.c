@@ -97,7 +97,19 @@ HOOK(translate, QemuBlock *)
 HOOK(add_cpu, unsigned)
 HOOK(sleep, unsigned)
 HOOK(wake, unsigned)
-HOOK(visit_cpu, unsigned)
+
+// Before API 7 QEMU passes no pointer along, but it calls back in the thread that asked.
+static _Thread_local void (*visitor)(unsigned cpu);
+
+static void visit_with_id(uint64_t plugin_id, unsigned cpu)
+{
+    visitor(cpu);
+}
+
+static void visit_with_data(unsigned cpu, void *data)
+{
+    visitor(cpu);
+}
 
 static void run_flush(void)
 {
@@ -135,7 +147,8 @@ void qemu_api_retranslate(void)
     calls.reset(id, register_hooks, NULL);
 }
 
-void qemu_api_visit_cpus(void)
+void qemu_api_visit_cpus(void (*visit)(unsigned cpu))
 {
-    calls.visit_cpus(id, FOR_THIS_API(visit_cpu), NULL);
+    visitor = visit;
+    calls.visit_cpus(id, FOR_THIS_API(visit), NULL);
 }

@@ -35,6 +35,7 @@ typedef struct {
 enum {
     QEMU_READS_REGISTERS = 1,
     QEMU_IF_NOT_EQUAL = 3,
+    QEMU_IF_GREATER = 6,
     QEMU_ADD = 0,
     QEMU_STORE = 1
 };
@@ -76,7 +77,6 @@ typedef struct {
     void (*add_cpu)(unsigned cpu);
     void (*sleep)(unsigned cpu); // the vCPU's thread waits; never with single-threaded TCG
     void (*wake)(unsigned cpu);
-    void (*visit_cpu)(unsigned cpu); // see qemu_api_visit_cpus()
     void (*exit)(void);
 } QemuHooks;
 
@@ -92,5 +92,5 @@ void qemu_api_hook(const QemuHooks *chosen);
 // Has QEMU drop all translated code soon. Call it in a vCPU's thread, from that API on.
 void qemu_api_retranslate(void);
 
-// Calls visit_cpu for each vCPU. QEMU holds its lock meanwhile, so no scoreboard moves.
-void qemu_api_visit_cpus(void);
+// From any thread. QEMU holds its lock meanwhile, so no scoreboard moves.
+void qemu_api_visit_cpus(void (*visit)(unsigned cpu));

@@ -2,9 +2,12 @@
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "core_watch.h"
 #include "dormancy.h"
+#include "guest_clock.h"
 #include "qemu_api.h"
 #include "registers.h"
 
@@ -26,7 +29,8 @@ enum {
 typedef struct {
     _Atomic uint64_t due;
     _Atomic uint64_t latest;
-    uint8_t apart[112]; // vCPUs that shared a cache line would slow each other on every block
+    int64_t countdown;  // of the guest's clock
+    uint8_t apart[104]; // vCPUs that shared a cache line would slow each other on every block
 } Words;
 
 typedef struct {
@@ -36,6 +40,9 @@ typedef struct {
     CpuState halt;        // at its latest halt
     int64_t halt_sent_ns; // 0 if qprof has not heard of that one
     Capturer *capturer;
+    GuestClock clock;
+    CoreWatch core;
+    bool core_watched; // since qprof attached; for the plugin's own thread
 } Cpu;
 
 static const Arch *arch;
@@ -49,10 +56,11 @@ static _Atomic(const Attachment *) attached;
 // miscompiles a scoreboard access for any but the first. The plugin must then leave the code alone.
 static _Atomic bool thread_is_shared;
 static _Atomic bool wants_retranslation;
+static _Atomic int64_t guest_gap; // as in the Channel
 
 // For the plugin's own thread.
-static bool only_interrupting;
 static int64_t tick_ns;
+static uint64_t ticks_missed;
 static int64_t first_tick_ns;
 static uint32_t resets_seen;
 static bool was_reset;
@@ -80,12 +88,26 @@ static Capturer *capturer_of(Cpu *cpu)
     return cpu->capturer;
 }
 
-static Capture *begin_capture(Cpu *cpu, CaptureKind kind)
+static Capture *begin_capture(Cpu *cpu, CaptureKind kind, GuestTicks ticks)
 {
     if (!capturer_of(cpu))
         return NULL;
-    cpu->capturer->capture = (Capture){.time_ns = clock_now_ns(), .kind = kind};
-    return &cpu->capturer->capture;
+    Capture *capture = &cpu->capturer->capture;
+    *capture = (Capture){.time_ns = clock_now_ns(), .guest_ticks = ticks, .kind = kind};
+    capture->times = core_watch_capture(&cpu->core, capture->time_ns);
+    return capture;
+}
+
+static GuestTicks take_guest_ticks(Cpu *cpu, Words *words)
+{
+    int64_t gap = atomic_load(&guest_gap);
+    const Attachment *attachment = atomic_load(&attached);
+    if (!gap || !attachment) {
+        words->countdown = INT64_MAX;
+        return (GuestTicks){0};
+    }
+    GuestTicks ticks = guest_clock_take(&cpu->clock, &words->countdown, gap);
+    return atomic_load(&attachment->channel->active) ? ticks : (GuestTicks){0};
 }
 
 // The pc register may lag behind the instruction, while the address at translation is wrong for
@@ -104,8 +126,10 @@ static bool read_state(Cpu *cpu, uint64_t translated, CpuState *state)
     if (!register_reader_read(&cpu->registers, arch, state))
         return false;
     if (state->maybe_stale && translated <= UINT32_MAX && state->pc != translated) {
-        if (cpu->capturer)
+        if (cpu->capturer) {
             cpu->capturer->lost_until_ns = clock_now_ns();
+            cpu->capturer->loss = LOSS_AARCH32;
+        }
         return false;
     }
     state->pc = true_address(state->pc, translated);
@@ -118,6 +142,26 @@ static void retranslate_if_wanted(void)
         qemu_api_retranslate();
 }
 
+static void send_block(Cpu *cpu, unsigned index, uint64_t address, uint64_t latest,
+                       GuestTicks ticks)
+{
+    const Attachment *attachment = atomic_load(&attached);
+    Capture *capture = attachment ? begin_capture(cpu, CAPTURE_BLOCK, ticks) : NULL;
+    if (!capture)
+        return;
+    if (!read_state(cpu, address, &capture->state)) {
+        Loss loss = capture->state.maybe_stale ? LOSS_AARCH32 : LOSS_UNREADABLE;
+        atomic_fetch_add(&attachment->channel->lost_ticks[loss], ticks.count);
+        return;
+    }
+    if (latest >= FIRST_BLOCK && latest < MAX_BLOCKS)
+        capture->previous = blocks[latest];
+    capture->state.halted = false;
+    capture->state.halted_known = true;
+    capture->shift = capture->state.pc - address;
+    capturer_send(cpu->capturer, attachment, arch, index);
+}
+
 static void on_due(unsigned index, void *address)
 {
     Words *words = qemu.scoreboard_find(scoreboard, index);
@@ -127,24 +171,26 @@ static void on_due(unsigned index, void *address)
     atomic_store(&words->due, 0);
     atomic_store_explicit(&cpu->asleep, false, memory_order_relaxed);
     retranslate_if_wanted();
-    const Attachment *attachment = atomic_load(&attached);
-    Capture *capture = attachment ? begin_capture(cpu, CAPTURE_BLOCK) : NULL;
-    if (capture && read_state(cpu, (uintptr_t)address, &capture->state)) {
-        uint64_t latest = atomic_load_explicit(&words->latest, memory_order_relaxed);
-        if (latest >= FIRST_BLOCK && latest < MAX_BLOCKS)
-            capture->previous = blocks[latest];
-        capture->state.halted = false;
-        capture->state.halted_known = true;
-        capture->shift = capture->state.pc - (uintptr_t)address;
-        capturer_send(cpu->capturer, attachment, arch, index);
-    }
+    send_block(cpu, index, (uintptr_t)address, atomic_load(&words->latest), (GuestTicks){0});
     release(cpu);
 }
 
-static void send_halt(Cpu *cpu, unsigned index, CaptureKind kind)
+static void on_guest_due(unsigned index, void *address)
+{
+    Words *words = qemu.scoreboard_find(scoreboard, index);
+    Cpu *cpu = find_cpu(index);
+    if (!claim(cpu))
+        return;
+    GuestTicks ticks = take_guest_ticks(cpu, words);
+    if (ticks.count)
+        send_block(cpu, index, (uintptr_t)address, atomic_load(&words->latest), ticks);
+    release(cpu);
+}
+
+static void send_halt(Cpu *cpu, unsigned index, CaptureKind kind, GuestTicks ticks)
 {
     const Attachment *attachment = atomic_load(&attached);
-    Capture *capture = attachment ? begin_capture(cpu, kind) : NULL;
+    Capture *capture = attachment ? begin_capture(cpu, kind, ticks) : NULL;
     if (!capture)
         return;
     if (capture->time_ns - cpu->halt_sent_ns < HALT_TRUST_NS)
@@ -172,7 +218,7 @@ static void on_halt(unsigned index, void *address)
             cpu->halt_sent_ns = 0;
         cpu->halt = state;
         atomic_store(&words->due, atomic_load(&wants_retranslation));
-        send_halt(cpu, index, CAPTURE_HALT);
+        send_halt(cpu, index, CAPTURE_HALT, take_guest_ticks(cpu, words));
     }
     release(cpu);
 }
@@ -229,6 +275,9 @@ static void watch_block(QemuBlock *block, size_t length)
     uint64_t address = qemu.instruction_address(qemu.block_instruction(block, 0));
     qemu.on_block_if(block, on_due, QEMU_READS_REGISTERS, QEMU_IF_NOT_EQUAL,
                      (QemuWord){scoreboard, offsetof(Words, due)}, 0, (void *)(uintptr_t)address);
+    if (atomic_load(&guest_gap))
+        guest_clock_watch(block, (QemuWord){scoreboard, offsetof(Words, countdown)}, on_guest_due,
+                          (void *)(uintptr_t)address);
     qemu.on_block_inline(block, QEMU_STORE, (QemuWord){scoreboard, offsetof(Words, latest)},
                          list_block(address, qemu.block_instruction(block, length - 1)));
     for (size_t i = 0; i < length && isa_info(arch->isa)->trap_entries; i++)
@@ -258,8 +307,13 @@ static void on_add_cpu(unsigned index)
     if (has_cpu)
         atomic_store(&thread_is_shared, true);
     has_cpu = true;
-    if (index < cpu_limit && !find_cpu(index))
-        atomic_store(&cpus[index], g_try_new0(Cpu, 1));
+    Cpu *cpu = find_cpu(index);
+    if (cpu) {
+        atomic_store(&cpu->core.thread, gettid());
+    } else if (index < cpu_limit && (cpu = g_try_new0(Cpu, 1))) {
+        core_watch_init(&cpu->core);
+        atomic_store(&cpus[index], cpu);
+    }
 }
 
 static void set_asleep(unsigned index, bool asleep)
@@ -277,6 +331,9 @@ static void forget_blocks(void)
         if (!find_cpu(index))
             continue;
         Words *words = qemu.scoreboard_find(scoreboard, index);
+        // The guest's clock starts with a flush, and a countdown may be left from an earlier one.
+        if (!find_cpu(index)->clock.due)
+            words->countdown = 0;
         uint64_t latest = atomic_load(&words->latest);
         if (latest >= FIRST_BLOCK)
             atomic_compare_exchange_strong(&words->latest, &latest, UNLISTED_BLOCK);
@@ -305,20 +362,46 @@ static void on_wake(unsigned index)
     retranslate_if_wanted();
 }
 
+static void interrupt_cpu(unsigned index)
+{
+    if (find_cpu(index))
+        atomic_store(&((Words *)qemu.scoreboard_find(scoreboard, index))->due, 1);
+}
+
+// A vCPU may be added at any time.
+static void watch_core(Cpu *cpu, Channel *channel)
+{
+    if (cpu->core_watched || atomic_load(&guest_gap) || !claim(cpu))
+        return;
+    cpu->core_watched = true;
+    if (core_watch_open(&cpu->core))
+        atomic_store(&channel->sees_stolen, true);
+    release(cpu);
+}
+
+static void send_tick(Cpu *cpu, Channel *channel, Tick *tick)
+{
+    bool running = tick->state == TICK_RUNNING;
+    if (running ? atomic_load(&guest_gap) > 0 : !channel->ticks_while_halted)
+        return;
+    watch_core(cpu, channel);
+    tick->times = core_watch_tick(&cpu->core, tick);
+    if (!ring_write(&channel->ticks, tick, sizeof *tick))
+        atomic_fetch_add(&channel->lost_ticks[LOSS_BEHIND], 1);
+    else if (running)
+        interrupt_cpu(tick->cpu);
+}
+
 static void tick_cpu(unsigned index)
 {
     Cpu *cpu = find_cpu(index);
     if (!cpu)
         return;
     Words *words = qemu.scoreboard_find(scoreboard, index);
-    if (only_interrupting) {
-        atomic_store(&words->due, 1);
-        return;
-    }
     Channel *channel = atomic_load(&attached)->channel;
     if (dormancy_has_bare_code()) {
         if (tick_ns - first_tick_ns > BARE_PATIENCE_NS)
-            atomic_fetch_add(&channel->lost_ticks, 1);
+            atomic_fetch_add(&channel->lost_ticks[LOSS_BARE_CODE], 1);
         return;
     }
     if (was_reset && index > 0)
@@ -327,7 +410,8 @@ static void tick_cpu(unsigned index)
     Tick tick = {tick_ns, index,
                  latest == HALTED     ? TICK_HALTED
                  : latest == NO_BLOCK ? TICK_NEVER_RAN
-                                      : TICK_RUNNING};
+                                      : TICK_RUNNING,
+                 ticks_missed};
     bool asleep = atomic_load(&cpu->asleep);
     if (tick.state != TICK_RUNNING && !asleep && dormancy_just_ended(tick_ns))
         return;
@@ -340,13 +424,13 @@ static void tick_cpu(unsigned index)
         atomic_store(&words->due, 1);
         return;
     }
-    if (atomic_load(&thread_is_shared) || !ring_write(&channel->ticks, &tick, sizeof tick))
-        atomic_fetch_add(&channel->lost_ticks, 1);
-    else if (tick.state == TICK_RUNNING)
-        atomic_store(&words->due, 1);
+    if (atomic_load(&thread_is_shared))
+        atomic_fetch_add(&channel->lost_ticks[LOSS_SHARED_THREAD], 1);
+    else
+        send_tick(cpu, channel, &tick);
 }
 
-void sampling_tick(void)
+void sampling_tick(uint64_t missed)
 {
     uint32_t resets = atomic_load(&atomic_load(&attached)->channel->resets);
     was_reset = resets != resets_seen;
@@ -354,7 +438,8 @@ void sampling_tick(void)
     tick_ns = clock_now_ns();
     if (!first_tick_ns)
         first_tick_ns = tick_ns;
-    qemu_api_visit_cpus();
+    ticks_missed = missed;
+    qemu_api_visit_cpus(tick_cpu);
 }
 
 bool sampling_can_retranslate(void)
@@ -367,9 +452,7 @@ void sampling_retranslate(void)
     if (!sampling_can_retranslate())
         return;
     atomic_store(&wants_retranslation, true);
-    only_interrupting = true;
-    qemu_api_visit_cpus();
-    only_interrupting = false;
+    qemu_api_visit_cpus(interrupt_cpu);
 }
 
 void sampling_set_watched(bool watched)
@@ -389,26 +472,36 @@ static void wait_for(Cpu *cpu)
         sched_yield();
 }
 
+// Blocks count their instructions only for the guest's clock.
+static void set_guest_gap(int64_t gap)
+{
+    if (atomic_exchange(&guest_gap, gap) != gap)
+        sampling_retranslate();
+}
+
 void sampling_attach(const Attachment *attachment)
 {
     resets_seen = atomic_load(&attachment->channel->resets);
     first_tick_ns = 0;
     trap_log_clear();
     atomic_store(&attached, attachment);
+    set_guest_gap(CLAMP(attachment->channel->guest_gap, 0, INT64_MAX / 4));
     for (unsigned index = 0; index < cpu_limit; index++) {
         Cpu *cpu = find_cpu(index);
         if (!cpu)
             continue;
         wait_for(cpu);
         if (cpu->halt.halted)
-            send_halt(cpu, index, CAPTURE_EARLIER_HALT);
+            send_halt(cpu, index, CAPTURE_EARLIER_HALT, (GuestTicks){0});
         release(cpu);
+        watch_core(cpu, attachment->channel);
     }
 }
 
 void sampling_detach(void)
 {
     atomic_store(&attached, NULL);
+    set_guest_gap(0);
     for (unsigned index = 0; index < cpu_limit; index++) {
         Cpu *cpu = find_cpu(index);
         if (!cpu)
@@ -416,6 +509,9 @@ void sampling_detach(void)
         wait_for(cpu);
         g_clear_pointer(&cpu->capturer, g_free);
         cpu->halt_sent_ns = 0;
+        cpu->clock = (GuestClock){0};
+        core_watch_close(&cpu->core);
+        cpu->core_watched = false;
         release(cpu);
     }
 }
@@ -428,6 +524,5 @@ void sampling_install(const Arch *guest_arch, unsigned max_cpus, void (*on_exit)
     void *room = mmap(NULL, MAX_BLOCKS * sizeof(Block), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     blocks = room == MAP_FAILED ? NULL : room;
-    qemu_api_hook(
-        &(QemuHooks){on_translate, on_flush, on_add_cpu, on_sleep, on_wake, tick_cpu, on_exit});
+    qemu_api_hook(&(QemuHooks){on_translate, on_flush, on_add_cpu, on_sleep, on_wake, on_exit});
 }

@@ -20,5 +20,5 @@ void sampling_set_watched(bool watched);
 // Whether code is to be dropped, but may not be until a vCPU wakes from a halt or a pause.
 bool sampling_awaits_waking(void);
 
-// Takes one sample of every vCPU.
-void sampling_tick(void);
+// Takes one sample of every vCPU. The timer has missed so many since the last.
+void sampling_tick(uint64_t missed);

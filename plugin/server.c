@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 
 #include "base/clock.h"
+#include "base/punctual.h"
 #include "counting.h"
 #include "doorway.h"
 #include "marks.h"
@@ -17,8 +18,6 @@
 
 #define MIN_PERIOD_NS (2 * NS_PER_US)
 #define LISTEN_EVERY_NS (2 * NS_PER_MS)
-// Ticks that the host made us miss are made up for, but not those of a long suspension.
-#define MAX_BACKLOG_NS (100 * NS_PER_MS)
 // A guest that idles at all wakes within this, and then need not be paused.
 #define WAKING_PATIENCE_NS (20 * NS_PER_MS)
 
@@ -37,13 +36,13 @@ static void *map_sealed(int fd, size_t size)
     return data;
 }
 
-static void tick(bool counts)
+static void tick(bool counts, uint64_t missed)
 {
     pthread_mutex_lock(&exit_lock);
     if (!exiting && counts)
         counting_tick();
     else if (!exiting && qemu.api >= CHANNEL_SAMPLING_API)
-        sampling_tick();
+        sampling_tick(missed);
     pthread_mutex_unlock(&exit_lock);
 }
 
@@ -53,12 +52,12 @@ static bool keep_time(const Client *client, const Channel *channel, bool counts)
     int64_t listened_ns = clock_now_ns();
     Schedule schedule =
         schedule_start(listened_ns, CLAMP(channel->period_ns, MIN_PERIOD_NS, INT64_MAX / 4));
-    int64_t due_ns = schedule_next(&schedule, 0);
+    int64_t due_ns = schedule_next(&schedule);
     while (atomic_load(&channel->active)) {
         int64_t now_ns = clock_now_ns();
         if (now_ns >= due_ns) {
-            tick(counts);
-            due_ns = schedule_next(&schedule, now_ns - MAX_BACKLOG_NS);
+            tick(counts, schedule_skip(&schedule, now_ns, schedule.period_ns));
+            due_ns = schedule_next(&schedule);
         }
         // A plain sleep is cheaper than a poll, and more exact.
         bool far_off = due_ns - now_ns > 2 * LISTEN_EVERY_NS;
@@ -139,7 +138,7 @@ static void *run(void *data)
 {
     const Service *service = data;
     prctl(PR_SET_NAME, service->thread_name);
-    prctl(PR_SET_TIMERSLACK, 1);
+    punctual_thread();
     for (;;) {
         Client client = doorway_admit(&service->doorway);
         service->serve(&client);

@@ -1,3 +1,6 @@
+pure_sources += files(
+  'thread_times.c',
+)
 core_sources += files(
   'error.c',
   'file_draft.c',

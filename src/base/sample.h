@@ -86,15 +86,22 @@ typedef enum {
     SAMPLE_IDLE,   // halted until an interrupt
     SAMPLE_STUCK,  // halted for good, as after a panic; counts as kernel time
     SAMPLE_PARKED, // never started, or left halted by firmware; not counted
+    SAMPLE_STOLEN, // the host kept the vCPU off its core; not counted
+    SAMPLE_MISSED, // qprof's timer was too late to take it; not counted
     SAMPLE_KIND_COUNT,
 } SampleKind;
 
+static inline bool sample_kind_counts(SampleKind kind)
+{
+    return kind < SAMPLE_PARKED;
+}
+
 typedef struct {
     int64_t time_ns; // since the start of sampling; never decreases on one vCPU
-    uint64_t weight; // 1 for a time sample
+    uint64_t weight; // 1 for a time sample that counts
     uint32_t cpu;
     SampleKind kind;
     StackEnd end;
-    uint32_t depth;      // 0 only for an idle or parked vCPU whose place is unknown
+    uint32_t depth;      // 0 for a waiting vCPU whose place is unknown, and if stolen or missed
     const Frame *frames; // innermost first
 } Sample;

@@ -3,6 +3,7 @@
 #include "cmd/commands.h"
 #include "profile/drift.h"
 #include "profile/splice.h"
+#include "profile/timing.h"
 #include "profile/workload.h"
 #include "recording/output.h"
 #include "view/summary.h"
@@ -41,6 +42,13 @@ static bool check_compatible(const Profile *first, const Profile *other, GError 
             error, ERROR_FAILED,
             "the guest of %s is %s, but that of %s is %s; merge recordings of one architecture",
             first->path, first->setup.arch, other->path, other->setup.arch);
+    const RecordingClock *clocks[] = {&first->setup.clock, &other->setup.clock};
+    if (clocks[0]->instruction_ns != clocks[1]->instruction_ns ||
+        clocks[0]->without_idle != clocks[1]->without_idle)
+        return error_set(error, ERROR_FAILED,
+                         "%s and %s were sampled by different clocks; merge recordings that were "
+                         "made with the same --clock and -icount",
+                         first->path, other->path);
     return strcmp(first->setup.event, other->setup.event) == 0 ||
            error_set(error, ERROR_FAILED,
                      "%s counts %s, but %s counts %s; merge recordings that were made with the "
@@ -69,12 +77,12 @@ static void join_setting(Merge *merge, const char **setting, const char *what)
 static bool has_a_rate(const Profile *part)
 {
     return strcmp(part->setup.event, "time") == 0 && part->sample_count >= SAMPLES_FOR_A_RATE &&
-           summary_rate(part) > 0;
+           timing_rate(part) > 0;
 }
 
 static double rate_of(const Profile *part)
 {
-    return has_a_rate(part) ? summary_rate(part) : part->setup.frequency;
+    return has_a_rate(part) ? timing_rate(part) : part->setup.frequency;
 }
 
 // A sample must stand for the same time throughout. Weights would do that too, but would claim
@@ -151,6 +159,10 @@ static void plan_merge(Merge *merge)
     join_setting(merge, &merge->setup.qemu_version, "QEMU's version");
     join_setting(merge, &merge->setup.accelerator, "accelerator");
     join_setting(merge, &merge->setup.call_graph, "--call-graph");
+    for (guint i = 0; i < merge->count; i++) {
+        merge->setup.clock.sees_stolen &= merge->parts[i]->setup.clock.sees_stolen;
+        merge->setup.clock.icount |= merge->parts[i]->setup.clock.icount;
+    }
     settle_rate(merge);
     settle_marks(merge);
     compare_builds(merge);

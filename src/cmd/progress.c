@@ -10,6 +10,7 @@
 #include "cmd/command.h"
 
 #define LOW_RATE 0.9
+#define NOTABLE_SHARE 0.1
 #define PUSH_TITLE "\033[22;2t"
 #define POP_TITLE "\033[23;2t"
 
@@ -44,8 +45,9 @@ void progress_begin(const Session *session)
     if (session_counts(session))
         command_note("counting instructions with the plugin");
     else
-        command_note("sampling with the %s sampler, %g times a second", session->setup.sampler,
-                     session->setup.frequency);
+        command_note("sampling with the %s sampler, %g times a second%s", session->setup.sampler,
+                     session->setup.frequency,
+                     session->setup.clock.instruction_ns ? " of the guest's own time" : "");
 }
 
 static bool owns_terminal(void)
@@ -91,18 +93,18 @@ void progress_clear(void)
     line_shown = title_shown = false;
 }
 
-// Only the plugin takes samples faster than qprof may fetch them.
-static void warn_of_loss(const Session *session)
+static void note_uncounted(const Session *session)
 {
-    uint64_t lost = session->totals.lost_samples;
-    if (strcmp(session->setup.sampler, "plugin") != 0)
-        command_warn("%" PRIu64 " samples were lost because a vCPU could not be read", lost);
-    else
-        command_warn("%" PRIu64 " samples were lost; if qprof fell behind, a lower -F helps%s",
-                     lost,
-                     strcmp(session->setup.arch, "aarch64") == 0
-                         ? ". The plugin also loses all AArch32 code; for that use --sampler gdb"
-                         : "");
+    uint64_t stolen = collector_weight(session->collector, SAMPLE_STOLEN);
+    uint64_t missed = collector_weight(session->collector, SAMPLE_MISSED);
+    double all = (double)(collector_sample_count(session->collector) + stolen + missed);
+    if ((double)stolen > NOTABLE_SHARE * all)
+        command_note("the host kept the guest off its cores for %.0f%% of the time, which is left "
+                     "out as stolen",
+                     100 * (double)stolen / all);
+    if ((double)missed > NOTABLE_SHARE * all)
+        command_note("%.0f%% of the samples were missed, as qprof was not in time for them",
+                     100 * (double)missed / all);
 }
 
 void progress_end(const Session *session)
@@ -119,8 +121,10 @@ void progress_end(const Session *session)
                  session->setup.sampler, samples_of(session), seconds_of(session), rate_of(session),
                  cpus > 1 ? "each of " : "", cpus, cpus == 1 ? "" : "s",
                  (double)session->totals.paused_ns / NS_PER_SECOND, paused_percent(session));
-    if (session->totals.lost_samples)
-        warn_of_loss(session);
+    note_uncounted(session);
+    g_autofree char *losses = loss_warning(session->lost);
+    if (losses)
+        command_warn("%s", losses);
     if (session->pacer.put_off > session->pacer.taken / 10 &&
         rate_of(session) < LOW_RATE * session->setup.frequency)
         command_note(

@@ -43,7 +43,7 @@ static void ignore_page(void *hits, const CodePage *page)
 
 static void count_sample(void *hits, const Sample *sample)
 {
-    if (sample->kind == SAMPLE_PARKED)
+    if (!sample_kind_counts(sample->kind))
         return;
     Hit key = {sample->depth ? sample->frames[0] : (Frame){0}, 0};
     Hit *hit = g_hash_table_lookup(hits, &key);
@@ -174,6 +174,7 @@ static int run_qprofiler(int argc, char **argv)
                               &error))
         return command_fail(error);
     options.frequency = 1 / period;
+    options.clock = CLOCK_WISH_HOST;
     options.call_graph = CALL_GRAPH_NONE;
     return profile(&options, duration, &error) ? EXIT_DONE : command_fail(error);
 }

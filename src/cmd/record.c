@@ -37,7 +37,7 @@ static void add_sample(void *context, const Sample *sample)
     // A count is dated when it is collected, which is after its instructions ran.
     if (session_counts(destination->session) || window_admits(destination->window, sample))
         recorder_add_sample(destination->recorder, sample);
-    else if (sample->kind != SAMPLE_PARKED)
+    else if (sample_kind_counts(sample->kind))
         destination->session->discarded++;
 }
 
@@ -83,6 +83,13 @@ static const char *why_no_sample(const Session *session)
         return "no sample was kept: the guest ran, but all were lost";
     if (session->discarded > 0)
         return "no sample was kept: none fell between the start and the stop";
+    if (collector_weight(session->collector, SAMPLE_STOLEN) +
+            collector_weight(session->collector, SAMPLE_MISSED) >
+        0)
+        return "no sample was taken: the host was too busy to run the guest and qprof's timer";
+    if (session->setup.clock.without_idle)
+        return "no sample was taken: the guest ran too few instructions, and by its own clock idle "
+               "time is not measured here; --clock host shows where it waits";
     return "no sample was taken: the guest ran, but too briefly, or with every vCPU parked";
 }
 
@@ -111,6 +118,9 @@ static bool record_into_file(Session *session, const Plan *plan, Window *window,
         warn(recorder, loops->pdata[i]);
     if (no_stop && sampled)
         warn(recorder, no_stop);
+    g_autofree char *losses = loss_warning(session->lost);
+    if (losses)
+        recorder_add_warning(recorder, losses);
     if (ram_left_out)
         warn(recorder, ram_left_out);
     g_auto(GStrv) warnings = image_set_finish(session->images);

@@ -11,9 +11,9 @@
 
 void session_flags_clear(SessionFlags *flags)
 {
-    char *texts[] = {flags->qmp,       flags->gdb,       flags->pid,
-                     flags->sampler,   flags->frequency, flags->call_graph,
-                     flags->max_stack, flags->max_pause, flags->event};
+    char *texts[] = {flags->qmp,       flags->gdb,        flags->pid,       flags->sampler,
+                     flags->frequency, flags->call_graph, flags->max_stack, flags->max_pause,
+                     flags->event,     flags->clock};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     g_strfreev(flags->kernels);
@@ -55,6 +55,8 @@ GOptionGroup *session_flags_sampling_group(SessionFlags *flags)
          "Samples a second on each vCPU (default 1000; plugin 4000)", "HZ"},
         {"sampler", 0, 0, G_OPTION_ARG_FILENAME, &flags->sampler,
          "auto, plugin, direct, gdb or qmp", "NAME"},
+        {"clock", 0, 0, G_OPTION_ARG_FILENAME, &flags->clock,
+         "Whose time to sample: host, or guest (default under -icount)", "CLOCK"},
         {"max-pause", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_pause,
          "The share of time that the guest may be paused (default 10)", "PERCENT"},
         {NULL},
@@ -127,6 +129,24 @@ static bool parse_event(const SessionFlags *flags, SessionOptions *options, GErr
     return true;
 }
 
+static bool parse_clock(const char *text, SessionOptions *options, GError **error)
+{
+    if (!text)
+        return true;
+    options->clock = strcmp(text, "guest") == 0 ? CLOCK_WISH_GUEST : CLOCK_WISH_HOST;
+    if (options->clock == CLOCK_WISH_HOST && strcmp(text, "host") != 0)
+        return error_set(error, ERROR_USAGE, "--clock: there is no '%s'; choose from host, guest",
+                         text);
+    if (options->sampler == &sampler_counts)
+        return error_set(error, ERROR_USAGE,
+                         "-e instructions counts every one, by no clock; leave out --clock");
+    if (options->clock == CLOCK_WISH_GUEST && options->sampler &&
+        !options->sampler->has_guest_clock)
+        return error_set(error, ERROR_USAGE,
+                         "only the plugin can follow the guest's clock; leave out --sampler");
+    return true;
+}
+
 static bool parse_command(int argc, char **argv, char ***command, GError **error)
 {
     *command = argc > 2 ? argv + 2 : NULL;
@@ -154,7 +174,7 @@ bool session_flags_resolve(const SessionFlags *flags, int argc, char **argv,
         !session_flags_number("--freq", flags->frequency, MIN_FREQUENCY, MAX_FREQUENCY, 0,
                               &options->frequency, error) ||
         !sampler_by_name(flags->sampler ? flags->sampler : "auto", &options->sampler, error) ||
-        !parse_event(flags, options, error))
+        !parse_event(flags, options, error) || !parse_clock(flags->clock, options, error))
         return false;
     bool attaching = flags->qmp || flags->gdb || pid;
     if (flags->keep_running && (attaching || !command))

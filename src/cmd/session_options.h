@@ -13,6 +13,7 @@ typedef struct {
     char **symbol_dirs;
     char *event;
     char *sampler;
+    char *clock;
     char *frequency;
     char *call_graph;
     char *max_stack;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "profile/timing.h"
 #include "view/json_writer.h"
 #include "view/labels.h"
 #include "view/summary.h"
@@ -28,7 +29,7 @@ int64_t export_period_ns(const Profile *profile)
 {
     if (profile_counts_instructions(profile))
         return 0;
-    double rate = summary_rate(profile);
+    double rate = timing_rate(profile);
     return rate > 0 ? MAX(llround((double)NS_PER_SECOND / rate), 1) : NS_PER_MS;
 }
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "page/packed.h"
+#include "profile/timing.h"
 #include "view/labels.h"
 #include "view/summary.h"
 
@@ -58,7 +59,7 @@ static void add_header(json_object *root, const Selection *selection)
     json_add_text(root, "whyEmpty",
                   selection->counts.selected ? NULL : summary_why_empty(selection));
     json_add_count(root, "selected", selection->counts.selected);
-    json_add_real(root, "rate", summary_rate(profile));
+    json_add_real(root, "rate", timing_rate(profile));
     json_add_flag(root, "inlines", selection->filter->inlines);
 }
 
@@ -167,7 +168,7 @@ static GPtrArray *samples_by_time(const Selection *selection)
     GPtrArray *samples = g_ptr_array_new();
     for (size_t i = 0; i < profile->sample_count; i++) {
         const ProfileSample *sample = &profile->samples[i];
-        if (sample->kind != SAMPLE_PARKED && profile_weight(profile, i) > 0 &&
+        if (sample_kind_counts(sample->kind) && profile_weight(profile, i) > 0 &&
             filter_has_time(selection->filter, sample->time_ns) &&
             filter_has_cpu(selection->filter, sample->cpu))
             g_ptr_array_add(samples, (void *)sample);

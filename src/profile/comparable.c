@@ -34,6 +34,7 @@ bool comparable_check(const Selection *first, const Selection *other, GPtrArray 
     const Profile *a = first->profile;
     const Profile *b = other->profile;
     if (!require_alike("events", a, a->setup.event, b, b->setup.event, error) ||
+        !require_alike("clocks", a, profile_clock_name(a), b, profile_clock_name(b), error) ||
         !require_alike("architectures", a, a->setup.arch, b, b->setup.arch, error))
         return false;
     if (other->counts.selected == 0)

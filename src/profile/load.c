@@ -121,6 +121,22 @@ static bool load_obstacles(Loader *loader, Cursor *in)
     return !in->failed;
 }
 
+static bool load_clock(Loader *loader, Cursor *in)
+{
+    uint32_t instruction_ns = (uint32_t)cursor_uleb_below(in, UINT32_LIMIT);
+    uint64_t flags = cursor_uleb(in);
+    if (in->failed || (instruction_ns && loader->profile->setup.frequency <= 0))
+        return false;
+    loader->profile->setup.clock = (RecordingClock){
+        .instruction_ns = instruction_ns,
+        .sees_stolen = flags & FORMAT_CLOCK_SEES_STOLEN,
+        .icount = flags & FORMAT_CLOCK_ICOUNT,
+        .nominal = flags & FORMAT_CLOCK_NOMINAL,
+        .without_idle = flags & FORMAT_CLOCK_WITHOUT_IDLE,
+    };
+    return true;
+}
+
 static bool load_warning(Loader *loader, Cursor *in)
 {
     LoadedString *text = read_string(loader, in);
@@ -324,7 +340,7 @@ static bool (*const record_loaders[PIECE_TYPE_COUNT])(Loader *loader, Cursor *in
     [PIECE_NAMES] = load_name,          [PIECE_STACKS] = load_stack,
     [PIECE_SAMPLES] = load_sample,      [PIECE_MARKS] = load_mark,
     [PIECE_TOTALS] = load_totals,       [PIECE_ALIASES] = load_alias,
-    [PIECE_OBSTACLES] = load_obstacles,
+    [PIECE_OBSTACLES] = load_obstacles, [PIECE_CLOCK] = load_clock,
 };
 
 static bool load_records(Loader *loader, PieceType type, Cursor *records)

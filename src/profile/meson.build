@@ -17,5 +17,6 @@ core_sources += files(
   'short_name.c',
   'splice.c',
   'tally.c',
+  'timing.c',
   'workload.c',
 )

@@ -114,6 +114,17 @@ static inline bool profile_counts_instructions(const Profile *profile)
     return g_str_equal(profile->setup.event, "instructions");
 }
 
+// Whether samples were taken by the guest's own clock rather than the host's.
+static inline bool profile_by_guest_clock(const Profile *profile)
+{
+    return profile->setup.clock.instruction_ns > 0;
+}
+
+static inline const char *profile_clock_name(const Profile *profile)
+{
+    return profile_by_guest_clock(profile) ? "guest" : "host";
+}
+
 static inline uint64_t profile_weight(const Profile *profile, size_t sample)
 {
     return profile->weights ? profile->weights[sample] : 1;

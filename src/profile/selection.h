@@ -68,10 +68,17 @@ static inline uint64_t counts_kernel(const SampleCounts *counts)
     return counts->kinds[SAMPLE_KERNEL] + counts->kinds[SAMPLE_STUCK];
 }
 
-// Kernel, user and idle. Parked time is not counted.
+// Kernel, user and idle. Parked, stolen and missed time are not counted.
 static inline uint64_t counts_total(const SampleCounts *counts)
 {
     return counts_kernel(counts) + counts->kinds[SAMPLE_USER] + counts->kinds[SAMPLE_IDLE];
+}
+
+// All the time that passed, counted or not.
+static inline uint64_t counts_ticks(const SampleCounts *counts)
+{
+    return counts_total(counts) + counts->kinds[SAMPLE_PARKED] + counts->kinds[SAMPLE_STOLEN] +
+           counts->kinds[SAMPLE_MISSED];
 }
 
 static inline bool counts_stayed_parked(const SampleCounts *counts)

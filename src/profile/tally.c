@@ -1,6 +1,7 @@
 #include "profile/tally.h"
 
 #include "base/clock.h"
+#include "profile/timing.h"
 #include "profile/workload.h"
 
 // Enough to estimate a variance, while each still spans many scheduler slices of a short run.
@@ -17,7 +18,7 @@ typedef struct {
     double weights[BATCHES];
 } Batches;
 
-// A Workload, without the time for which qprof paused it.
+// A Workload, without the time for which qprof paused it or the host held it up.
 typedef struct {
     uint32_t count;
     double seconds; // together
@@ -46,6 +47,8 @@ static Runs find_runs(const Selection *selection)
     Workload workload = workload_of(profile);
     double seconds =
         ((double)workload.length_ns - (double)profile->totals.paused_ns) / NS_PER_SECOND;
+    seconds = profile_by_guest_clock(profile) ? timing_guest_seconds(profile)
+                                              : seconds * (1 - timing_stolen_share(profile));
     bool partial = selection->filter->from_ns || selection->filter->to_ns;
     return partial || !workload.runs || seconds <= 0 ? (Runs){0} : (Runs){workload.runs, seconds};
 }
@@ -57,11 +60,13 @@ static double amount_per_weight(const Selection *selection, Runs runs)
         return 1.0 / MAX(runs.count, 1);
     // The rate that was reached may be below the one asked for.
     uint64_t ticks = 1;
-    for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++) {
-        const SampleCounts *counts = &selection->cpus[cpu];
-        ticks = MAX(ticks, counts_total(counts) + counts->kinds[SAMPLE_PARKED]);
-    }
-    return runs.seconds / MAX(runs.count, 1) / (double)ticks;
+    for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++)
+        ticks = MAX(ticks, counts_ticks(&selection->cpus[cpu]));
+    double tick_seconds =
+        runs.seconds / (1 - timing_stolen_share(selection->profile)) / (double)ticks;
+    double taken = (double)MAX(counts_total(&selection->counts), 1);
+    double missed = (double)selection->counts.kinds[SAMPLE_MISSED];
+    return tick_seconds * (taken + missed) / taken / MAX(runs.count, 1);
 }
 
 static Series *series_named(Batches *batches, const char *name)

@@ -9,6 +9,7 @@ core_sources += files(
   'guest.c',
   'guest_connection.c',
   'handover.c',
+  'icount.c',
   'launch.c',
   'local_qemu.c',
   'mtree.c',

@@ -92,6 +92,16 @@ static void put_string(Encoder *encoder, GByteArray *out, const char *text)
     put_uleb(out, intern_string(encoder, text));
 }
 
+static void add_clock(Encoder *encoder, const RecordingClock *clock)
+{
+    GByteArray *out = begin_record(encoder, PIECE_CLOCK);
+    put_uleb(out, clock->instruction_ns);
+    put_uleb(out, (clock->sees_stolen ? FORMAT_CLOCK_SEES_STOLEN : 0) |
+                      (clock->icount ? FORMAT_CLOCK_ICOUNT : 0) |
+                      (clock->nominal ? FORMAT_CLOCK_NOMINAL : 0) |
+                      (clock->without_idle ? FORMAT_CLOCK_WITHOUT_IDLE : 0));
+}
+
 static void add_setup(Encoder *encoder, const RecordingSetup *setup, int64_t start_unix_us)
 {
     GByteArray *out = begin_record(encoder, PIECE_SETUP);
@@ -104,12 +114,13 @@ static void add_setup(Encoder *encoder, const RecordingSetup *setup, int64_t sta
     memcpy(&frequency_bits, &setup->frequency, sizeof frequency_bits);
     put_uleb(out, frequency_bits);
     put_sleb(out, start_unix_us);
-    if (!setup->plugin_obstacle && !setup->direct_obstacle)
-        return;
-    out = begin_record(encoder, PIECE_OBSTACLES);
-    put_string(encoder, out, setup->plugin_obstacle);
-    put_string(encoder, out, setup->direct_obstacle);
-    seal_through(encoder, PIECE_OBSTACLES);
+    if (setup->plugin_obstacle || setup->direct_obstacle) {
+        out = begin_record(encoder, PIECE_OBSTACLES);
+        put_string(encoder, out, setup->plugin_obstacle);
+        put_string(encoder, out, setup->direct_obstacle);
+    }
+    add_clock(encoder, &setup->clock);
+    seal_through(encoder, PIECE_CLOCK);
 }
 
 Encoder *encoder_new(const RecordingSetup *setup, int64_t start_unix_us)

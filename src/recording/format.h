@@ -5,7 +5,7 @@
 
 #define FORMAT_MAGIC "\x89QPROF\r\n"
 #define FORMAT_MAGIC_BYTES 8u
-#define FORMAT_VERSION 1u
+#define FORMAT_VERSION 2u
 
 // A record refers only to records of its own or a lower type, so pieces that are written in this
 // order never refer forward.
@@ -24,8 +24,16 @@ typedef enum {
     PIECE_END,
     PIECE_ALIASES,   // newer than the end, which is still the last piece of a file
     PIECE_OBSTACLES, // newer than the rest, and written right after the setup
+    PIECE_CLOCK,     // likewise
     PIECE_TYPE_COUNT,
 } PieceType;
+
+enum {
+    FORMAT_CLOCK_SEES_STOLEN = 1,
+    FORMAT_CLOCK_ICOUNT = 2,
+    FORMAT_CLOCK_NOMINAL = 4,
+    FORMAT_CLOCK_WITHOUT_IDLE = 8,
+};
 
 enum {
     FORMAT_PAGE_USER = 1,

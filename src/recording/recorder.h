@@ -6,6 +6,15 @@
 
 typedef struct Recorder Recorder;
 
+// Whose time was sampled. All zeros is the host's, with nothing more known.
+typedef struct {
+    uint32_t instruction_ns; // for the guest's clock, how long an instruction takes; else 0
+    bool sees_stolen;        // time that the host took is set aside
+    bool icount;             // QEMU ran with -icount
+    bool nominal;            // instruction_ns is not QEMU's, which has no fixed one
+    bool without_idle;       // a halted vCPU gives no samples
+} RecordingClock;
+
 typedef struct {
     const char *sampler;
     const char *arch;
@@ -19,6 +28,7 @@ typedef struct {
     // known against them.
     const char *plugin_obstacle;
     const char *direct_obstacle;
+    RecordingClock clock;
 } RecordingSetup;
 
 // Totals since the start of sampling.

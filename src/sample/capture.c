@@ -54,6 +54,31 @@ static bool finish_walk(const Capture *capture, const uint8_t *rest, size_t size
     return true;
 }
 
+// By the guest's clock, a sample falls on one instruction of the block that ran before.
+static void find_instruction(const Capture *capture, const Collector *collector, Frame *top)
+{
+    const Block *block = &capture->previous;
+    const CodePage *page = atlas_page(collector_atlas(collector)->data, top->page);
+    size_t offset = PAGE_OFFSET(top->address);
+    if (!page || offset != PAGE_OFFSET(block->address))
+        return;
+    uint16_t offsets[MAX_BLOCK_INSTRUCTIONS];
+    uint32_t count = 0;
+    size_t last = offset + block->size - block->last_size;
+    for (Instruction next; offset < last; offset += next.length) {
+        if (offset >= PAGE_BYTES || count == MAX_BLOCK_INSTRUCTIONS - 1 ||
+            !isa_decode(top->isa, page->bytes + offset,
+                        MIN(PAGE_BYTES - offset, INSTRUCTION_MAX_BYTES), page->address + offset,
+                        &next))
+            return;
+        offsets[count++] = offset;
+    }
+    offsets[count] = offset;
+    if (offset == last && last < PAGE_BYTES && capture->guest_ticks.instructions_ago <= count)
+        top->address =
+            PAGE_START(top->address) + offsets[count - capture->guest_ticks.instructions_ago];
+}
+
 bool capture_to_stack(const Capture *capture, size_t size, PagedMemory *now, Collector *collector,
                       Stack *stack)
 {
@@ -72,5 +97,7 @@ bool capture_to_stack(const Capture *capture, size_t size, PagedMemory *now, Col
                                now, collector, stack))
         return false;
     collector_rewind(collector, stack, &capture->previous, capture->shift);
+    if (stack->depth > 0 && capture->guest_ticks.count)
+        find_instruction(capture, collector, &stack->frames[0]);
     return stack->depth > 0;
 }

@@ -11,13 +11,15 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "base/thread_times.h"
 #include "memory/ram_map.h"
 #include "sample/count_channel.h"
+#include "sample/loss.h"
 #include "sample/ring.h"
 #include "unwind/rewind.h"
 #include "unwind/walk.h"
 
-#define CHANNEL_VERSION 4
+#define CHANNEL_VERSION 5
 #define CHANNEL_MAX_CPUS 4096
 #define CHANNEL_SAMPLING_API 4 // the first plugin API that can read memory
 
@@ -50,7 +52,15 @@ typedef struct {
     int64_t time_ns;
     uint32_t cpu;
     uint32_t state;
+    uint64_t missed;   // the ticks just before it, for which the timer came too late
+    ThreadTimes times; // the vCPU's, now and then
 } Tick;
+
+// By the guest's clock, a running vCPU makes its own ticks.
+typedef struct {
+    uint32_t count;
+    uint32_t instructions_ago; // 0 if it fell on the last one that ran
+} GuestTicks;
 
 typedef enum {
     CAPTURE_BLOCK,
@@ -63,7 +73,10 @@ typedef enum {
 // then pieces of the stack, each a StackPiece and its bytes.
 typedef struct {
     int64_t time_ns;
-    int64_t lost_until_ns; // the captures for ticks up to then did not fit
+    int64_t lost_until_ns; // the captures for ticks up to then were lost
+    uint32_t loss;         // and why
+    ThreadTimes times;     // if the capture came late
+    GuestTicks guest_ticks;
     CpuState state;
     Block previous; // of size 0 if unknown
     uint64_t shift; // as for rewind_stack()
@@ -91,13 +104,16 @@ typedef struct {
 typedef struct {
     // Set by qprof.
     int64_t period_ns;
+    int64_t guest_gap; // the instructions in a period of the guest's clock; 0 for the host's
+    uint32_t ticks_while_halted;
     uint32_t max_depth; // 0 for the pc alone
     _Atomic uint32_t active;
     _Atomic uint32_t resets;
     _Atomic uint32_t ram_serial; // odd while `ram` is being changed
     RamMap ram;
     // Set by the plugin.
-    _Atomic uint64_t lost_ticks;
+    _Atomic uint32_t sees_stolen;
+    _Atomic uint64_t lost_ticks[LOSS_COUNT];
     CountControl counts;
     Ring ticks;
     Ring captures[]; // one for each possible vCPU

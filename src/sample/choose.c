@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "sample/clock_choice.h"
+
 // Best first.
 static const struct {
     const SamplerKind *kind;
@@ -47,12 +49,16 @@ Sampler *sampler_choose(const SamplerKind *wanted, Guest *guest, SamplerOptions 
         return sampler;
     }
     double asked = options->frequency;
+    const RecordingClock offered = options->clock;
     g_autoptr(GString) reasons = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(samplers); i++) {
         const SamplerKind *kind = samplers[i].kind;
         if (wanted ? kind != wanted : is_outdone(kind, guest, options))
             continue;
-        options->frequency = asked > 0 ? asked : samplers[i].default_frequency;
+        options->clock =
+            kind->has_guest_clock ? offered : (RecordingClock){.icount = offered.icount};
+        double usual = clock_default_frequency(&options->clock, samplers[i].default_frequency);
+        options->frequency = asked > 0 ? asked : usual;
         g_autoptr(GError) failure = NULL;
         Sampler *sampler = kind->open(guest, options, collector, &failure);
         if (sampler)

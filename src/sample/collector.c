@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "sample/accounting.h"
+#include "sample/ledger.h"
 #include "unwind/code_view.h"
 #include "unwind/cortex_m_trap.h"
 #include "unwind/freed_page.h"
@@ -18,6 +19,8 @@ enum {
 
 typedef struct {
     int64_t latest_ns;
+    bool seen;
+    bool parked;  // at its latest sample
     bool counted; // it has given a sample that counts
     CpuPast past;
 } CpuHistory;
@@ -31,7 +34,8 @@ struct Collector {
     uint32_t max_depth;
     SampleSink sink;
     int64_t start_ns;
-    uint64_t sample_count;
+    Ledger *ledger;
+    uint64_t weights[SAMPLE_KIND_COUNT];
     uint32_t cpu_count;
     GArray *cpus;
     bool paging_seen; // on any vCPU, since the last reset
@@ -54,6 +58,31 @@ typedef struct {
     uint32_t ruled_out;    // the depth at which it last ruled out a caller
 } Lookup;
 
+static CpuHistory *history_of(Collector *collector, uint32_t cpu)
+{
+    if (cpu >= collector->cpus->len)
+        g_array_set_size(collector->cpus, cpu + 1);
+    return &g_array_index(collector->cpus, CpuHistory, cpu);
+}
+
+static void release_sample(void *context, const Sample *released)
+{
+    Collector *collector = context;
+    // A start mark moves the start, while earlier samples may still be on their way.
+    if (released->time_ns < collector->start_ns)
+        return;
+    CpuHistory *history = history_of(collector, released->cpu);
+    Sample sample = *released;
+    sample.time_ns = MAX(history->latest_ns, sample.time_ns - collector->start_ns);
+    history->latest_ns = sample.time_ns;
+    collector->weights[sample.kind] += sample.weight;
+    if (sample_kind_counts(sample.kind)) {
+        collector->cpu_count += !history->counted;
+        history->counted = true;
+    }
+    collector->sink.add_sample(collector->sink.context, &sample);
+}
+
 Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth, GError **error)
 {
     SharedMemory shared;
@@ -67,6 +96,7 @@ Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth,
     collector->calls = call_check_new(images, collector->atlas);
     collector->max_depth = method == CALL_GRAPH_NONE ? 0 : MIN(max_depth, WALK_MAX_DEPTH);
     collector->cpus = g_array_new(false, true, sizeof(CpuHistory));
+    collector->ledger = ledger_new(release_sample, collector);
     collector->pages.kernel_trust_ns = KERNEL_TRUST_NS;
     collector->pages.user_trust_ns = USER_TRUST_NS;
     return collector;
@@ -81,6 +111,7 @@ void collector_free(Collector *collector)
 {
     rulebook_free(collector->rules);
     call_check_free(collector->calls);
+    ledger_free(collector->ledger);
     g_array_unref(collector->cpus);
     shared_memory_clear(&collector->shared);
     g_free(collector);
@@ -116,7 +147,20 @@ uint32_t collector_max_depth(const Collector *collector)
 
 uint64_t collector_sample_count(const Collector *collector)
 {
-    return collector->sample_count;
+    uint64_t count = 0;
+    for (SampleKind kind = 0; sample_kind_counts(kind); kind++)
+        count += collector->weights[kind];
+    return count;
+}
+
+uint64_t collector_weight(const Collector *collector, SampleKind kind)
+{
+    return collector->weights[kind];
+}
+
+uint32_t collector_cpu_limit(const Collector *collector)
+{
+    return collector->cpus->len;
 }
 
 uint32_t collector_cpu_count(const Collector *collector)
@@ -129,13 +173,6 @@ void collector_note_reset(Collector *collector)
     for (guint cpu = 0; cpu < collector->cpus->len; cpu++)
         g_array_index(collector->cpus, CpuHistory, cpu).past = (CpuPast){0};
     collector->paging_seen = false;
-}
-
-static CpuHistory *history_of(Collector *collector, uint32_t cpu)
-{
-    if (cpu >= collector->cpus->len)
-        g_array_set_size(collector->cpus, cpu + 1);
-    return &g_array_index(collector->cpus, CpuHistory, cpu);
 }
 
 static void refresh(Collector *collector)
@@ -324,31 +361,46 @@ static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleK
     // Decided only now, since the plugin has a wait classified once, however long it lasts.
     if (waits && collector->paging_seen && accounting_waits_unpaged(&stack->state))
         kind = SAMPLE_PARKED;
-    history->latest_ns = MAX(history->latest_ns, time_ns - collector->start_ns);
-    if (kind != SAMPLE_PARKED) {
-        collector->sample_count += weight;
-        collector->cpu_count += !history->counted;
-        history->counted = true;
-    }
-    Sample sample = {history->latest_ns, weight,       cpu,          kind,
-                     stack->end,         stack->depth, stack->frames};
-    collector->sink.add_sample(collector->sink.context, &sample);
+    history->parked = kind == SAMPLE_PARKED;
+    history->seen = true;
+    ledger_add(collector->ledger,
+               &(Sample){time_ns, weight, cpu, kind, stack->end, stack->depth, stack->frames});
 }
 
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
                        const Stack *stack)
 {
-    // A start mark moves the start, while the plugin may still have earlier samples to hand over.
     if (time_ns >= collector->start_ns)
         deliver(collector, time_ns, cpu, kind, stack, 1);
+}
+
+void collector_deliver_missed(Collector *collector, int64_t time_ns, uint32_t cpu, uint64_t count)
+{
+    const CpuHistory *history = history_of(collector, cpu);
+    if (count && history->seen)
+        ledger_add(collector->ledger,
+                   &(Sample){time_ns, count, cpu, history->parked ? SAMPLE_PARKED : SAMPLE_MISSED,
+                             STACK_NOT_WALKED});
+}
+
+void collector_note_thread(Collector *collector, uint32_t cpu, const ThreadTimes *times,
+                           int64_t period_ns)
+{
+    if (times->time_ns)
+        ledger_note(collector->ledger, cpu, times, period_ns);
+}
+
+void collector_settle(Collector *collector)
+{
+    ledger_close(collector->ledger);
 }
 
 void collector_deliver_count(Collector *collector, int64_t time_ns, uint32_t cpu, Frame frame,
                              uint64_t times)
 {
     Stack stack = {.end = STACK_NOT_WALKED, .depth = 1, .frames = &frame};
-    deliver(collector, time_ns, cpu, frame.flags & FRAME_USER ? SAMPLE_USER : SAMPLE_KERNEL, &stack,
-            times);
+    deliver(collector, MAX(time_ns, collector->start_ns), cpu,
+            frame.flags & FRAME_USER ? SAMPLE_USER : SAMPLE_KERNEL, &stack, times);
 }
 
 void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const CpuState *state,

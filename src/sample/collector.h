@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/shared_memory.h"
+#include "base/thread_times.h"
 #include "unwind/call_check.h"
 #include "unwind/rewind.h"
 #include "unwind/rulebook.h"
@@ -32,12 +33,25 @@ void collector_start(Collector *collector, const SampleSink *sink, int64_t start
 void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const CpuState *state,
                    Memory *memory);
 
+// So many ticks of that vCPU came too late to be taken.
+void collector_deliver_missed(Collector *collector, int64_t time_ns, uint32_t cpu, uint64_t count);
+
+// A reading of the vCPU's thread, if it has a time. From then on its samples are held back until
+// the next readings show which were stolen; collector_settle() ends that. See ledger.h.
+void collector_note_thread(Collector *collector, uint32_t cpu, const ThreadTimes *times,
+                           int64_t period_ns);
+void collector_settle(Collector *collector);
+
 // After a reset, vCPUs wait in firmware again.
 void collector_note_reset(Collector *collector);
 
 // Samples delivered so far, of all vCPUs that count, and how many those are.
 uint64_t collector_sample_count(const Collector *collector);
 uint32_t collector_cpu_count(const Collector *collector);
+uint64_t collector_weight(const Collector *collector, SampleKind kind);
+
+// One more than the highest vCPU so far.
+uint32_t collector_cpu_limit(const Collector *collector);
 
 // The rest is for samplers that begin their walks themselves.
 

@@ -36,6 +36,8 @@ void crash_watch_free(CrashWatch *watch)
 
 void crash_watch_add(CrashWatch *watch, const Sample *sample)
 {
+    if (sample->kind == SAMPLE_STOLEN || sample->kind == SAMPLE_MISSED)
+        return;
     if (sample->cpu >= watch->cpus->len)
         g_array_set_size(watch->cpus, sample->cpu + 1);
     Recent *recent = &g_array_index(watch->cpus, Recent, sample->cpu);

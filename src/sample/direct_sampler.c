@@ -33,7 +33,7 @@ static TakeResult take(Sampler *sampler, GError **error)
         GlimpseResult result = glimpser_take(self->glimpser, self->finder, cpu, &glimpse);
         // An unplugged vCPU's state may be unmapped before the finder has heard of it.
         if (result == GLIMPSE_UNREADABLE && errno == EFAULT)
-            sampler->lost_samples++;
+            sampler->lost[LOSS_UNREADABLE]++;
         else if (result == GLIMPSE_UNREADABLE)
             return fail_to_read(error);
         else if (result == GLIMPSE_TAKEN)

@@ -4,7 +4,7 @@
 
 #include "sample/precedents.h"
 
-#define MAX_BLOCK_INSTRUCTIONS 96
+#define MOST_INSTRUCTIONS 96
 #define MAX_POINTS 40
 // The wrong point of a block spoils one of the first two calls.
 #define CONVINCING_CALLS 2
@@ -143,7 +143,7 @@ static unsigned find_points(const Mender *mender, const Frame *top, uint64_t *po
     unsigned count = 0;
     points[count++] = top->address;
     size_t offset = PAGE_OFFSET(top->address);
-    for (unsigned i = 0; page && i < MAX_BLOCK_INSTRUCTIONS && count < MAX_POINTS; i++) {
+    for (unsigned i = 0; page && i < MOST_INSTRUCTIONS && count < MAX_POINTS; i++) {
         Instruction next;
         if (!isa_decode(top->isa, page->bytes + offset,
                         MIN(PAGE_BYTES - offset, INSTRUCTION_MAX_BYTES), page->address + offset,

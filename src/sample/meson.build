@@ -7,6 +7,7 @@ core_sources += files(
   'breakpoints.c',
   'capture.c',
   'choose.c',
+  'clock_choice.c',
   'collector.c',
   'count_sampler.c',
   'cpu_probe.c',
@@ -18,6 +19,8 @@ core_sources += files(
   'gdb_sampler.c',
   'glimpse.c',
   'handler_trace.c',
+  'ledger.c',
+  'loss.c',
   'mender.c',
   'pacer.c',
   'plugin_link.c',
@@ -28,4 +31,5 @@ core_sources += files(
   'session.c',
   'snapshot.c',
   'socket_memory.c',
+  'thread_watch.c',
 )

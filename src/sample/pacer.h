@@ -16,6 +16,12 @@ typedef struct {
 
 Pacer pacer_start(int64_t now_ns, double frequency, double max_pause);
 
+// The time that a sample stands for, at the rate that the pauses allow.
+int64_t pacer_period(const Pacer *pacer);
+
+// Before a sample: gives up those that it comes too late for, and returns their number.
+uint64_t pacer_skip(Pacer *pacer, int64_t now_ns);
+
 // A sample has ended at `now_ns`, and paused the guest for `pause_ns`. Moves due_ns on.
 void pacer_advance(Pacer *pacer, int64_t now_ns, int64_t pause_ns);
 

@@ -31,7 +31,8 @@ typedef struct {
     Channel *channel;
     HostRam *ram; // NULL if QEMU's memory cannot be read
     uint32_t ram_serial;
-    uint64_t lost_ticks;
+    int64_t period_ns;
+    uint64_t lost_ticks[LOSS_COUNT]; // as the plugin has counted them
     uint32_t cpu_count;
     PluginCpu *cpus;
     Capture *capture;
@@ -68,7 +69,11 @@ static bool share_channel(PluginSampler *plugin, const SamplerOptions *options, 
     if (!shared_memory_create(&plugin->shared, channel_size(plugin->cpu_count), error))
         return false;
     plugin->channel = plugin->shared.data;
-    plugin->channel->period_ns = (int64_t)(NS_PER_SECOND / options->frequency);
+    plugin->period_ns = (int64_t)(NS_PER_SECOND / options->frequency);
+    plugin->channel->period_ns = plugin->period_ns;
+    if (options->clock.instruction_ns)
+        plugin->channel->guest_gap = MAX(plugin->period_ns / options->clock.instruction_ns, 1);
+    plugin->channel->ticks_while_halted = !options->clock.without_idle;
     plugin->channel->max_depth = collector_max_depth(plugin->collector);
     atomic_store(&plugin->channel->resets, plugin->guest->resets);
     publish_ram(plugin);
@@ -97,6 +102,7 @@ static Sampler *open_plugin(Guest *guest, const SamplerOptions *options, Collect
         close_plugin(&plugin->sampler);
         return NULL;
     }
+    plugin->sampler.sees_stolen = atomic_load(&plugin->channel->sees_stolen);
     plugin->ram = host_ram_open(guest->pid, &guest->ram, NULL);
     return &plugin->sampler;
 }
@@ -113,25 +119,41 @@ static void deliver_halted(PluginSampler *plugin, const Tick *tick)
         collector_deliver(plugin->collector, tick->time_ns, tick->cpu, cpu->halt_kind, &cpu->halt);
 }
 
+static void deliver_running(PluginSampler *plugin, int64_t time_ns, uint32_t cpu,
+                            const Stack *stack)
+{
+    collector_deliver(plugin->collector, time_ns, cpu,
+                      stack->frames[0].flags & FRAME_USER ? SAMPLE_USER : SAMPLE_KERNEL, stack);
+}
+
+// What the timer knows of the time since the tick before.
+static void begin_tick(PluginSampler *plugin, const Tick *tick)
+{
+    collector_deliver_missed(plugin->collector, tick->time_ns, tick->cpu, tick->missed);
+    collector_note_thread(plugin->collector, tick->cpu, &tick->times, plugin->period_ns);
+}
+
 // Settles the ticks up to the capture, or without one, those that need none.
 static void settle_ticks(PluginSampler *plugin, uint32_t index, const Capture *capture,
-                         Stack *running, int64_t now_ns)
+                         const Stack *running, int64_t now_ns)
 {
     PluginCpu *cpu = &plugin->cpus[index];
     for (; cpu->settled < cpu->ticks->len; cpu->settled++) {
         const Tick *tick = &g_array_index(cpu->ticks, Tick, cpu->settled);
-        if (capture && tick->time_ns > capture->time_ns)
+        if (capture ? tick->time_ns > capture->time_ns
+                    : tick->state == TICK_RUNNING && now_ns - tick->time_ns <= TICK_PATIENCE_NS)
             break;
+        begin_tick(plugin, tick);
         if (tick->state != TICK_RUNNING)
             deliver_halted(plugin, tick);
-        else if (running && running->depth && tick->time_ns > capture->lost_until_ns)
-            collector_deliver(plugin->collector, tick->time_ns, index,
-                              running->frames[0].flags & FRAME_USER ? SAMPLE_USER : SAMPLE_KERNEL,
-                              running);
-        else if (capture || now_ns - tick->time_ns > TICK_PATIENCE_NS)
-            plugin->sampler.lost_samples++;
+        else if (!capture)
+            plugin->sampler.lost[LOSS_NO_BLOCK]++;
+        else if (tick->time_ns <= capture->lost_until_ns)
+            plugin->sampler.lost[capture->loss % LOSS_COUNT]++;
+        else if (running->depth == 0)
+            plugin->sampler.lost[LOSS_UNREADABLE]++;
         else
-            break;
+            deliver_running(plugin, tick->time_ns, index, running);
     }
     // Moving a backlog up for every capture would take longer than the backlog took to build.
     if (cpu->settled >= cpu->ticks->len / 2) {
@@ -140,12 +162,24 @@ static void settle_ticks(PluginSampler *plugin, uint32_t index, const Capture *c
     }
 }
 
+static void settle_capture(PluginSampler *plugin, uint32_t index, const Stack *stack)
+{
+    const Capture *capture = plugin->capture;
+    settle_ticks(plugin, index, capture, stack, 0);
+    collector_note_thread(plugin->collector, index, &capture->times, plugin->period_ns);
+    uint32_t own_ticks = MIN(capture->guest_ticks.count, MAX_BLOCK_INSTRUCTIONS);
+    if (stack->depth == 0)
+        plugin->sampler.lost[LOSS_UNREADABLE] += own_ticks;
+    for (uint32_t i = 0; stack->depth && i < own_ticks; i++)
+        deliver_running(plugin, capture->time_ns, index, stack);
+}
+
 static void take_capture(PluginSampler *plugin, uint32_t index, size_t size)
 {
     PluginCpu *cpu = &plugin->cpus[index];
     const Capture *capture = plugin->capture;
     if (capture->kind == CAPTURE_HALT_AGAIN) {
-        settle_ticks(plugin, index, capture, &cpu->halt, 0);
+        settle_capture(plugin, index, &cpu->halt);
         return;
     }
     PagedMemory paged;
@@ -157,7 +191,7 @@ static void take_capture(PluginSampler *plugin, uint32_t index, size_t size)
         stack.depth = 0;
     SampleKind kind =
         stack.depth ? collector_classify(plugin->collector, index, &stack) : SAMPLE_IDLE;
-    settle_ticks(plugin, index, capture, &stack, 0);
+    settle_capture(plugin, index, &stack);
     if (capture->kind != CAPTURE_BLOCK) {
         g_free(cpu->halt.frames);
         cpu->halt = stack;
@@ -196,9 +230,11 @@ static void settle_blockless(PluginSampler *plugin, uint32_t index, int64_t now_
                          ? paged_memory_init(&paged, plugin->guest->arch, &state.mmu,
                                              host_ram_fresh(plugin->ram, index))
                          : NULL;
-    for (; cpu->settled < cpu->ticks->len; cpu->settled++)
-        collector_add(plugin->collector, g_array_index(cpu->ticks, Tick, cpu->settled).time_ns,
-                      index, &state, memory);
+    for (; cpu->settled < cpu->ticks->len; cpu->settled++) {
+        const Tick *tick = &g_array_index(cpu->ticks, Tick, cpu->settled);
+        begin_tick(plugin, tick);
+        collector_add(plugin->collector, tick->time_ns, index, &state, memory);
+    }
 }
 
 static void read_captures(PluginSampler *plugin, uint32_t index, int64_t now_ns)
@@ -228,9 +264,11 @@ static TakeResult take_gathered(Sampler *sampler, GError **error)
     read_ticks(plugin);
     for (uint32_t cpu = 0; cpu < plugin->cpu_count; cpu++)
         read_captures(plugin, cpu, now_ns);
-    uint64_t lost_ticks = atomic_load(&plugin->channel->lost_ticks);
-    sampler->lost_samples += lost_ticks - plugin->lost_ticks;
-    plugin->lost_ticks = lost_ticks;
+    for (Loss loss = 0; loss < LOSS_COUNT; loss++) {
+        uint64_t lost_ticks = atomic_load(&plugin->channel->lost_ticks[loss]);
+        sampler->lost[loss] += lost_ticks - plugin->lost_ticks[loss];
+        plugin->lost_ticks[loss] = lost_ticks;
+    }
     return TAKE_SAMPLED;
 }
 
@@ -251,4 +289,5 @@ const SamplerKind sampler_plugin = {
     .take = take_gathered,
     .set_active = set_active,
     .close = close_plugin,
+    .has_guest_clock = true,
 };

@@ -39,7 +39,7 @@ static void add_sample(void *context, const Sample *sample)
     Sample kept = *sample;
     kept.time_ns += preroll->start_ns - origin_ns;
     if (!origin_ns || kept.time_ns < 0) {
-        preroll->dropped += sample->kind != SAMPLE_PARKED;
+        preroll->dropped += sample_kind_counts(sample->kind);
         return;
     }
     kept.frames = g_memdup2(sample->frames, sample->depth * sizeof(Frame));

@@ -84,7 +84,7 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
     for (const char *rest = dump; register_dump_next(arch, &rest, &cpu, &raw);) {
         CpuState state;
         if (!arch->interpret(&raw, &state)) {
-            self->sampler.lost_samples++;
+            self->sampler.lost[LOSS_UNREADABLE]++;
             continue;
         }
         if (self->sampler.pauses)

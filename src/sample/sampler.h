@@ -2,14 +2,17 @@
 #pragma once
 
 #include "qemu/guest.h"
+#include "recording/recorder.h"
 #include "sample/collector.h"
 #include "sample/cpu_probe.h"
+#include "sample/loss.h"
 
 typedef struct {
     double frequency;
     double max_pause; // the share of time, from 0 to 1; with 0 a sampler must not pause
     bool stacks;      // false for the pc alone
     bool snapshot;    // for one look at all vCPUs in one stop, which may be the owner's
+    RecordingClock clock;
 } SamplerOptions;
 
 typedef struct SamplerKind SamplerKind;
@@ -17,9 +20,10 @@ typedef struct SamplerKind SamplerKind;
 // The first member of each sampler's own state.
 typedef struct {
     const SamplerKind *kind;
-    int64_t paused_ns;     // how long it has held the guest paused so far
-    uint64_t lost_samples; // taken but dropped
-    bool pauses;           // whether take() pauses the guest
+    int64_t paused_ns; // how long it has held the guest paused so far
+    uint64_t lost[LOSS_COUNT];
+    bool sees_stolen; // for one that keeps its own pace; the session sees to the others
+    bool pauses;      // whether take() pauses the guest
     // For a snapshot: called after each vCPU's sample, within the same pause. May be NULL.
     void (*inspect)(void *inspector, CpuProbe *probe);
     void *inspector;
@@ -42,6 +46,7 @@ struct SamplerKind {
     // Only for a sampler that keeps its own pace: starts or suspends it.
     void (*set_active)(Sampler *sampler, bool active);
     void (*close)(Sampler *sampler);
+    bool has_guest_clock;
 };
 
 extern const SamplerKind sampler_plugin;

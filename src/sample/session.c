@@ -1,8 +1,7 @@
 #include "sample/session.h"
 
-#include <sys/prctl.h>
-
 #include "base/clock.h"
+#include "base/punctual.h"
 #include "direct/cpu_finder.h"
 #include "image/wrong_file.h"
 #include "qemu/guard.h"
@@ -91,6 +90,47 @@ static void note_obstacles(Session *session, const GError *direct_refusal)
         session->setup.direct_obstacle = keep(session, direct->message);
 }
 
+static bool keeps_own_pace(const Session *session)
+{
+    return session->sampler->kind->set_active != NULL;
+}
+
+static bool open_sampler(Session *session, const SessionOptions *options, GError **error)
+{
+    bool counts = options->sampler == &sampler_counts;
+    SamplerOptions sampling = {options->frequency, options->max_pause,
+                               options->call_graph != CALL_GRAPH_NONE,
+                               .snapshot = options->snapshot};
+    if (!counts)
+        sampling.clock = clock_choose(options->clock, session->guest);
+    bool needs_plugin = options->clock == CLOCK_WISH_GUEST;
+    g_autoptr(GError) direct_refusal = NULL;
+    session->sampler =
+        sampler_choose(needs_plugin ? &sampler_plugin : options->sampler, session->guest, &sampling,
+                       session->collector, session->notes, &direct_refusal, error);
+    if (!session->sampler) {
+        if (needs_plugin)
+            g_prefix_error(error, "--clock guest needs the plugin, but qprof ");
+        return false;
+    }
+    if (!options->snapshot && !keeps_own_pace(session))
+        session->threads = thread_watch_new(session->guest);
+    sampling.clock.sees_stolen = session->threads || session->sampler->sees_stolen;
+    session->setup = (RecordingSetup){
+        .sampler = session->sampler->kind->name,
+        .arch = session->guest->arch->name,
+        .qemu_version = keep(session, session->guest->version),
+        .accelerator = keep(session, session->guest->accelerator),
+        .event = counts ? "instructions" : "time",
+        .call_graph = call_graph_names[options->call_graph],
+        .frequency = sampling.frequency,
+        .clock = sampling.clock,
+    };
+    if (!options->snapshot)
+        note_obstacles(session, direct_refusal);
+    return true;
+}
+
 Session *session_open(const SessionOptions *options, GError **error)
 {
     g_autoptr(Session) session = g_new0(Session, 1);
@@ -106,26 +146,9 @@ Session *session_open(const SessionOptions *options, GError **error)
         collector_new(session->images, options->call_graph, options->max_depth, error);
     if (!session->collector || !collector_check_method(session->collector, session->notes, error))
         return NULL;
-    SamplerOptions sampling = {options->frequency, options->max_pause,
-                               options->call_graph != CALL_GRAPH_NONE,
-                               .snapshot = options->snapshot};
-    g_autoptr(GError) direct_refusal = NULL;
-    session->sampler = sampler_choose(options->sampler, session->guest, &sampling,
-                                      session->collector, session->notes, &direct_refusal, error);
-    if (!session->sampler)
+    if (!open_sampler(session, options, error))
         return NULL;
     session->resets_before = session->guest->resets;
-    session->setup = (RecordingSetup){
-        .sampler = session->sampler->kind->name,
-        .arch = session->guest->arch->name,
-        .qemu_version = keep(session, session->guest->version),
-        .accelerator = keep(session, session->guest->accelerator),
-        .event = options->sampler == &sampler_counts ? "instructions" : "time",
-        .call_graph = call_graph_names[options->call_graph],
-        .frequency = sampling.frequency,
-    };
-    if (!options->snapshot)
-        note_obstacles(session, direct_refusal);
     if (session->marks && !function_marks_prepare(session->marks, session_counts(session),
                                                   &session->marks_warning, error))
         return NULL;
@@ -137,16 +160,19 @@ bool session_counts(const Session *session)
     return g_strcmp0(session->setup.event, "instructions") == 0;
 }
 
-static bool keeps_own_pace(const Session *session)
-{
-    return session->sampler->kind->set_active != NULL;
-}
-
 static void set_active(Session *session, bool active)
 {
     // News of a pause or its end comes late, so counting stays on; a paused guest adds nothing.
     if (session->start_ns && keeps_own_pace(session) && !session_counts(session))
         session->sampler->kind->set_active(session->sampler, active);
+    collector_settle(session->collector);
+}
+
+static void count_losses(Session *session)
+{
+    for (Loss loss = 0; loss < LOSS_COUNT; loss++)
+        session->lost[loss] = session->sampler->lost[loss] - session->lost_before[loss];
+    session->totals.lost_samples = loss_total(session->lost);
 }
 
 static void start_from_mark(Session *session, const SampleSink *sink)
@@ -155,7 +181,7 @@ static void start_from_mark(Session *session, const SampleSink *sink)
     session->start_ns = preroll_origin(preroll);
     session->counted_until_ns = clock_now_ns();
     session->paused_before_ns = session->sampler->paused_ns;
-    session->lost_before = session->sampler->lost_samples;
+    memcpy(session->lost_before, session->sampler->lost, sizeof session->lost_before);
     session->totals = (RecordingTotals){MAX(session->counted_until_ns - session->start_ns, 0)};
     session->discarded = preroll->dropped;
     collector_start(session->collector, sink, session->start_ns);
@@ -179,17 +205,20 @@ bool session_start(Session *session, const SampleSink *sink, GError **error)
         start_from_mark(session, sink);
         return true;
     }
-    prctl(PR_SET_TIMERSLACK, 1);
-    if (session_counts(session))
+    if (!keeps_own_pace(session))
+        punctual_thread();
+    // First, since on a busy host the guest may get far before qprof runs again.
+    session->start_ns = session->counted_until_ns = clock_now_ns();
+    collector_start(session->collector, sink, session->start_ns);
+    if (keeps_own_pace(session))
         session->sampler->kind->set_active(session->sampler, true);
     if (!guest_release(session->guest, error))
         return false;
-    session->start_ns = session->counted_until_ns = clock_now_ns();
     session->paused_before_ns = session->sampler->paused_ns;
-    session->pacer = pacer_start(session->start_ns, session->setup.frequency, session->max_pause);
-    collector_start(session->collector, sink, session->start_ns);
+    session->pacer = pacer_start(clock_now_ns(), session->setup.frequency, session->max_pause);
     session->guest_paused = guest_poll(session->guest) != GUEST_RUNNING;
-    set_active(session, !session->guest_paused);
+    if (session->guest_paused)
+        set_active(session, false);
     return true;
 }
 
@@ -203,7 +232,7 @@ static void count_time(Session *session, bool guest_paused)
             pacer_resume(&session->pacer, now_ns);
         session->counted_until_ns = now_ns;
         session->totals.paused_ns = session->sampler->paused_ns - session->paused_before_ns;
-        session->totals.lost_samples = session->sampler->lost_samples - session->lost_before;
+        count_losses(session);
     }
     if (guest_paused != session->guest_paused)
         set_active(session, !guest_paused);
@@ -215,9 +244,24 @@ static SessionStatus judge_end(Session *session, const GError *cause, GError **e
     return guest_check_end(session->guest, cause, error) ? SESSION_GUEST_ENDED : SESSION_FAILED;
 }
 
+// For a sampler that must be asked: what has become of the time since its last sample.
+static void account_for_gap(Session *session)
+{
+    int64_t now_ns = clock_now_ns();
+    uint64_t missed = pacer_skip(&session->pacer, now_ns);
+    if (session->guest_paused)
+        return;
+    for (uint32_t cpu = 0; missed && cpu < collector_cpu_limit(session->collector); cpu++)
+        collector_deliver_missed(session->collector, now_ns, cpu, missed);
+    if (session->threads)
+        thread_watch_read(session->threads, session->collector, pacer_period(&session->pacer));
+}
+
 static SessionStatus take_sample(Session *session, GError **error)
 {
     Sampler *sampler = session->sampler;
+    if (!keeps_own_pace(session))
+        account_for_gap(session);
     int64_t paused_ns = sampler->paused_ns;
     g_autoptr(GError) failure = NULL;
     TakeResult result = sampler->kind->take(sampler, &failure);
@@ -281,8 +325,10 @@ void session_stop_sampling(Session *session)
             sampler->kind->set_active(sampler, false);
         if (keeps_own_pace(session))
             sampler->kind->take(sampler, NULL);
-        session->totals.lost_samples = sampler->lost_samples - session->lost_before;
+        collector_settle(session->collector);
+        count_losses(session);
     }
+    g_clear_pointer(&session->threads, thread_watch_free);
     if (session->guest && session->guest->qmp)
         guard_keep_gdb(session->guest->guard);
     if (session->marks)

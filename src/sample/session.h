@@ -3,9 +3,11 @@
 #pragma once
 
 #include "recording/recorder.h"
+#include "sample/clock_choice.h"
 #include "sample/pacer.h"
 #include "sample/preroll.h"
 #include "sample/sampler.h"
+#include "sample/thread_watch.h"
 
 typedef struct {
     GuestChoice guest;
@@ -14,6 +16,7 @@ typedef struct {
     const SamplerKind *sampler; // NULL for the best
     double frequency;           // 0 for the sampler's default
     double max_pause;           // from 0 to 1
+    ClockWish clock;
     CallGraph call_graph;
     uint32_t max_depth;
     bool snapshot;                    // for snapshot_take() instead of session_start()
@@ -30,6 +33,7 @@ typedef struct {
     RecordingSetup setup;      // without a command line
     GPtrArray *notes;          // what the user should hear before sampling starts
     RecordingTotals totals;
+    uint64_t lost[LOSS_COUNT]; // totals.lost_samples, by cause
     int64_t start_ns;
     bool guest_paused;  // by its owner
     uint32_t resets;    // since the session began
@@ -43,7 +47,8 @@ typedef struct {
     int64_t counted_until_ns;
     int64_t paused_before_ns;
     uint32_t resets_before;
-    uint64_t lost_before;
+    uint64_t lost_before[LOSS_COUNT];
+    ThreadWatch *threads; // or NULL
     Preroll *preroll;
 } Session;
 

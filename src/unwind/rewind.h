@@ -7,6 +7,9 @@
 // The most frames that a rewind looks at: a trap's entry, a callee and its caller.
 #define REWIND_FRAMES 3
 
+// QEMU puts no more into one.
+#define MAX_BLOCK_INSTRUCTIONS 512
+
 // A block as it was translated. QEMU may run it at another address with the same page offset.
 typedef struct {
     uint64_t address;

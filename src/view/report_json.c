@@ -1,4 +1,5 @@
 #include "profile/peek.h"
+#include "profile/timing.h"
 #include "profile/workload.h"
 #include "view/advice.h"
 #include "view/json_writer.h"
@@ -13,16 +14,24 @@ static void add_recording(json_object *root, const Profile *profile)
     json_add_real(root, "paused_seconds", summary_seconds(profile->totals.paused_ns));
     json_add_text(root, "event", profile->setup.event);
     json_add_real(root, "frequency", profile->setup.frequency);
-    json_add_real(root, "rate", summary_rate(profile));
+    json_add_real(root, "rate", timing_rate(profile));
     json_add_text(root, "call_graph", profile->setup.call_graph);
     json_add_text(root, "qemu_version", profile->setup.qemu_version);
     json_add_text(root, "accelerator", profile->setup.accelerator);
     json_add_flag(root, "complete", profile->complete);
+    json_add_text(root, "clock", profile_clock_name(profile));
+    json_add_flag(root, "stolen_known", profile->setup.clock.sees_stolen);
+    json_add_flag(root, "idle_known", !profile->setup.clock.without_idle);
+    if (profile_by_guest_clock(profile))
+        json_add_real(root, "guest_seconds", timing_guest_seconds(profile));
     Workload workload = workload_of(profile);
     if (workload.runs > 0) {
         json_object *object = json_add_object(root, "workload");
         json_add_count(object, "runs", workload.runs);
         json_add_real(object, "seconds", summary_seconds(workload.length_ns) / workload.runs);
+        json_add_real(object, "stolen_seconds",
+                      summary_seconds(workload.length_ns) / workload.runs *
+                          timing_stolen_share(profile));
     }
 }
 
@@ -33,6 +42,8 @@ static void add_counts(json_object *object, const SampleCounts *counts)
     json_add_count(object, "user", counts->kinds[SAMPLE_USER]);
     json_add_count(object, "idle", counts->kinds[SAMPLE_IDLE]);
     json_add_count(object, "stuck", counts->kinds[SAMPLE_STUCK]);
+    json_add_count(object, "stolen", counts->kinds[SAMPLE_STOLEN]);
+    json_add_count(object, "missed", counts->kinds[SAMPLE_MISSED]);
     json_add_count(object, "selected", counts->selected);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "arch/arch.h"
+#include "profile/timing.h"
 #include "profile/workload.h"
 #include "qemu/version.h"
 #include "view/advice.h"
@@ -31,23 +32,6 @@ const char *summary_end_key(StackEnd end)
 const char *summary_unit(const Profile *profile)
 {
     return profile_counts_instructions(profile) ? "instructions" : "samples";
-}
-
-double summary_rate(const Profile *profile)
-{
-    g_autofree SampleCounts *cpus = g_new0(SampleCounts, profile->cpu_count);
-    for (size_t i = 0; i < profile->sample_count; i++)
-        cpus[profile->samples[i].cpu].kinds[profile->samples[i].kind] += profile_weight(profile, i);
-    uint64_t taken = 0;
-    uint32_t ran = 0;
-    for (uint32_t cpu = 0; cpu < profile->cpu_count; cpu++) {
-        if (counts_total(&cpus[cpu]) == 0)
-            continue;
-        taken += counts_total(&cpus[cpu]) + cpus[cpu].kinds[SAMPLE_PARKED];
-        ran++;
-    }
-    double seconds = summary_seconds(profile->totals.elapsed_ns);
-    return ran > 0 && seconds > 0 ? (double)taken / ran / seconds : 0;
 }
 
 uint64_t summary_walked(const Selection *selection)
@@ -88,8 +72,10 @@ static void describe_sampler(GArray *lines, const Profile *profile)
     GString *text = g_string_new(NULL);
     g_string_printf(text, "%s, %.2f s", profile->setup.sampler,
                     summary_seconds(totals->elapsed_ns));
-    if (!profile_counts_instructions(profile)) {
-        double rate = summary_rate(profile);
+    if (profile_by_guest_clock(profile)) {
+        g_string_append_printf(text, " at %g Hz of the guest's time", profile->setup.frequency);
+    } else if (!profile_counts_instructions(profile)) {
+        double rate = timing_rate(profile);
         g_string_append_printf(text, " at %.*f Hz on each vCPU (%g asked)", rate < 10, rate,
                                profile->setup.frequency);
     }
@@ -102,6 +88,46 @@ static void describe_sampler(GArray *lines, const Profile *profile)
     add_line(lines, "Sampler", text, false);
 }
 
+static void describe_guest_clock(GArray *lines, const Profile *profile)
+{
+    const RecordingClock *clock = &profile->setup.clock;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "the guest's: %.3f s at %" PRIu32 " ns an instruction",
+                    timing_guest_seconds(profile), clock->instruction_ns);
+    if (clock->nominal)
+        g_string_append_printf(text, ", a nominal figure as %s",
+                               clock->icount ? "shift=auto changes it" : "QEMU has no -icount");
+    add_line(lines, "Clock", text, false);
+    const char *idle = "idle time is measured by the host's clock, which a halted guest's follows";
+    if (clock->without_idle)
+        idle = clock->nominal ? "idle time is not measured, as it has no length in instructions"
+                              : "idle time is not measured, as -icount sleep=off skips it";
+    add_line(lines, "", g_string_new(idle), false);
+}
+
+static void describe_clock(GArray *lines, const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    if (profile_by_guest_clock(profile)) {
+        describe_guest_clock(lines, profile);
+        return;
+    }
+    uint64_t stolen = selection->counts.kinds[SAMPLE_STOLEN];
+    uint64_t ticks = counts_ticks(&selection->counts) - selection->counts.kinds[SAMPLE_PARKED];
+    GString *text = g_string_new("the host's, for idle time too; ");
+    if (profile->setup.clock.sees_stolen || stolen > 0)
+        g_string_append_printf(text, "%.1f%% stolen by the host, and not counted",
+                               summary_percent(stolen, ticks));
+    else
+        g_string_append(text, "stolen time is not known, and counts as the guest's");
+    add_line(lines, "Clock", text, stolen > ticks / 10);
+    if (profile->setup.clock.icount)
+        add_line(
+            lines, "",
+            g_string_new("under -icount, these shares are QEMU's cost and not the guest's time"),
+            true);
+}
+
 static void describe_workload(GArray *lines, const Profile *profile)
 {
     Workload workload = workload_of(profile);
@@ -112,6 +138,9 @@ static void describe_workload(GArray *lines, const Profile *profile)
                     summary_seconds(workload.length_ns) / workload.runs);
     if (workload.runs > 1)
         g_string_append_printf(text, ", on average over %" PRIu32 " runs", workload.runs);
+    double stolen = summary_seconds(workload.length_ns) * timing_stolen_share(profile);
+    if (stolen / workload.runs >= 0.0005)
+        g_string_append_printf(text, ", of which %.3f s stolen", stolen / workload.runs);
     add_line(lines, "Workload", text, false);
 }
 
@@ -165,7 +194,10 @@ static void describe_samples(GArray *lines, const Selection *selection)
                                kinds[i].name, summary_percent(kinds[i].weight, total));
     uint64_t lost = selection->profile->totals.lost_samples;
     g_string_append_printf(text, "; %" PRIu64 " lost", lost);
-    add_line(lines, "Samples", text, lost > total / 100);
+    uint64_t missed = counts->kinds[SAMPLE_MISSED];
+    if (missed > 0)
+        g_string_append_printf(text, ", %" PRIu64 " missed", missed);
+    add_line(lines, "Samples", text, lost > total / 100 || missed > total / 10);
 
     if (counts->kinds[SAMPLE_STUCK] > 0) {
         text = g_string_new(NULL);
@@ -267,10 +299,12 @@ GArray *summary_lines(const Selection *selection)
     g_array_set_clear_func(lines, summary_line_clear);
     describe_recording(lines, selection->profile);
     describe_sampler(lines, selection->profile);
-    if (profile_counts_instructions(selection->profile))
+    if (profile_counts_instructions(selection->profile)) {
         describe_counts(lines, selection);
-    else
+    } else {
+        describe_clock(lines, selection);
         describe_samples(lines, selection);
+    }
     describe_workload(lines, selection->profile);
     describe_cpus(lines, selection);
     describe_images(lines, selection->profile);

@@ -19,9 +19,6 @@ void summary_add_advice(json_object *root, const Selection *selection);
 // Why no sample is selected, as a sentence.
 const char *summary_why_empty(const Selection *selection);
 
-// Samples a second on each vCPU that ran, over the whole recording.
-double summary_rate(const Profile *profile);
-
 // The selected weight whose stacks were walked.
 uint64_t summary_walked(const Selection *selection);
 

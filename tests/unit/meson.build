@@ -15,6 +15,7 @@ foreach name : [
   'recording_format',
   'gdb_packet',
   'labels',
+  'ledger',
   'register_dump',
   'report',
   'selection',

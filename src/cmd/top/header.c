@@ -5,6 +5,7 @@
 
 #include "cmd/top/display.h"
 #include "cmd/top/pages.h"
+#include "profile/timing.h"
 #include "view/summary.h"
 
 #define METER_COLUMNS 38
@@ -19,10 +20,14 @@ static void add_status(Page *page, const Scene *scene, const char *state)
     if (state)
         g_string_append_printf(line, YELLOW "[%s]  " PLAIN, state);
     g_string_append_printf(line, "%s sampler, %.0f Hz, last %.1f s", profile->setup.sampler,
-                           summary_rate(profile), summary_seconds(totals->elapsed_ns));
+                           timing_rate(profile), summary_seconds(totals->elapsed_ns));
     if (totals->paused_ns > 0)
         g_string_append_printf(line, ", guest held %.1f%%",
                                summary_percent(totals->paused_ns, totals->elapsed_ns));
+    if (profile_by_guest_clock(profile))
+        g_string_append(line, ", by the guest's clock");
+    else if (timing_stolen_share(profile) >= 0.005)
+        g_string_append_printf(line, ", %.0f%% stolen", 100 * timing_stolen_share(profile));
     g_string_append_printf(line, DIM "  %s", profile->setup.arch);
     if (profile->setup.qemu_version)
         g_string_append_printf(line, ", QEMU %s", profile->setup.qemu_version);
