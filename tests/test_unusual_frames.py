@@ -62,3 +62,14 @@ def test_millicode_that_saves_and_restores_registers(qprof, build):
         "_start guest_main __riscv_save|__riscv_restore",
     )
     small.check(qprof, guest, truth, leaves="leaf __riscv_save __riscv_restore")
+
+
+@pytest.mark.parametrize("build", ["arm gcc cfi", "thumb gcc bare"])
+def test_calls_between_arm_and_thumb_and_through_veneers(qprof, build):
+    caller = "_start guest_main arm_caller"
+    truth = small.paths(
+        f"{caller} thumb_leaf|__thumb_leaf_from_arm|__thumb_caller_from_arm",
+        f"{caller} thumb_caller arm_leaf",
+    )
+    guest = small.guest("interworking.S", build)
+    small.check(qprof, guest, truth, leaves="thumb_leaf arm_leaf thumb_caller")

@@ -106,10 +106,12 @@ static void add_branch(Search *search, uint64_t target)
 }
 
 // Code cannot be decoded backward, so every length that gives a call counts. Where instructions are
-// aligned, a shorter one can only be the second half of a far call.
+// aligned, a shorter one can only be the second half of a far call. The search goes on in the
+// encoding of the call's target, which may be a linker's veneer and differ from the callee's.
 static void add_call_targets(Search *search, uint64_t return_address)
 {
-    unsigned step = isa_info(search->request.isa)->alignment;
+    const IsaInfo *info = isa_info(search->request.isa);
+    unsigned step = info->alignment;
     for (unsigned length = LONGEST_CALL; length >= step; length -= step) {
         Instruction call;
         if (!decode(search, return_address - length, &call) || call.length != length ||
@@ -119,6 +121,8 @@ static void add_call_targets(Search *search, uint64_t return_address)
             add_branch(search, call.target);
         else
             search->undecided = true;
+        if (call.switches_isa)
+            search->request.isa = info->other_isa;
         if (step > 1)
             break;
     }
@@ -230,7 +234,6 @@ static CallVerdict judge(CallCheck *check, const CodeView *view, Memory *code, c
     if (!callee->page)
         return search.undecided || search.branches[0] == callee->address ? CALL_UNDECIDED
                                                                          : CALL_LEADS_ELSEWHERE;
-    search.request.isa = callee->isa;
     for (unsigned i = 0; i < search.branch_count; i++) {
         if (runs_into_goal(&search, search.branches[i]))
             return CALL_LEADS_THERE;
