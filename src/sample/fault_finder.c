@@ -5,8 +5,6 @@
 
 #include "sample/handler_trace.h"
 
-#define LONG_CALL_BYTES 4
-
 typedef struct {
     FaultSource source;
     const FaultTable *table;
@@ -67,12 +65,13 @@ static bool holds_code(const Finder *finder, uint64_t address)
 }
 
 // Appends to `frames`, and leaves in `walk` the registers of the next frame.
-static StackEnd walk_from(const Finder *finder, const CpuState *state, uint32_t depth, Walk *walk,
-                          GArray *frames)
+static StackEnd walk_from(const Finder *finder, const CpuState *state, uint8_t flags,
+                          uint32_t depth, Walk *walk, GArray *frames)
 {
     g_autofree Frame *found = g_new(Frame, WALK_MAX_DEPTH + 1);
     Stack stack = {*state, finder->source.memory, STACK_NOT_WALKED, 0, found};
     walk_begin(walk, state, depth);
+    walk->point.flags |= flags;
     collector_finish_walk(finder->collector, &stack, walk, stack.code);
     if (frames)
         g_array_append_vals(frames, found, stack.depth);
@@ -85,7 +84,7 @@ static CpuState state_at_entry(const Finder *finder, guint frame, const HandlerP
     CpuState state = *finder->source.state;
     if (frame > 0) {
         Walk walk;
-        bool reached = walk_from(finder, &state, frame, &walk, NULL) == STACK_CUT_DEPTH;
+        bool reached = walk_from(finder, &state, 0, frame, &walk, NULL) == STACK_CUT_DEPTH;
         memcpy(state.registers, walk.point.registers, sizeof state.registers);
         state.known = reached ? walk.point.known & ~walk.point.unread : 0;
     }
@@ -167,22 +166,13 @@ static bool add_callers_by_link(const Finder *finder, CpuState state)
     if (!(state.known & REG_BIT(REG_LR)) ||
         !isa_preceded_by(state.isa, finder->source.memory, link, FLOW_CALL))
         return false;
-    // A walk begins at an instruction, and the call's has the frame that its return address has.
-    state.pc = link - isa_info(state.isa)->alignment;
-    uint8_t bytes[LONG_CALL_BYTES];
-    Instruction call;
-    if (memory_read(finder->source.memory, link - sizeof bytes, bytes, sizeof bytes) &&
-        isa_decode(state.isa, bytes, sizeof bytes, link - sizeof bytes, &call) &&
-        call.flow == FLOW_CALL && call.length == sizeof bytes)
-        state.pc = link - sizeof bytes;
+    state.pc = link;
     state.known &= ~REG_BIT(REG_LR);
     Walk walk;
     g_autoptr(GArray) callers = g_array_new(false, false, sizeof(Frame));
-    *finder->end =
-        walk_from(finder, &state, collector_max_depth(finder->collector), &walk, callers);
+    *finder->end = walk_from(finder, &state, FRAME_RETURN, collector_max_depth(finder->collector),
+                             &walk, callers);
     Frame *found = (Frame *)callers->data;
-    found->address = link;
-    found->flags |= FRAME_RETURN;
     // A function that had built its frame before it faulted is found twice by the frame pointer.
     guint twice = callers->len > 1 && found[1].address == link;
     g_array_append_vals(finder->frames, found + twice, callers->len - twice);
@@ -207,8 +197,8 @@ static void complete_stack(const Finder *finder, Match *match)
     g_array_set_size(finder->frames, kept);
     fault->frame = (int32_t)kept;
     Walk walk;
-    *finder->end = walk_from(finder, &match->state, collector_max_depth(finder->collector), &walk,
-                             finder->frames);
+    *finder->end = walk_from(finder, &match->state, 0, collector_max_depth(finder->collector),
+                             &walk, finder->frames);
     if (!fault->overwritten)
         return;
     g_array_set_size(finder->frames, kept + 1);

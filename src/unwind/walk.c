@@ -196,7 +196,8 @@ static Progress add_frame(Walk *walk, WalkSource *source, Frame *frames, Frame f
 // A pc that cannot be fetched is where a call through a bad pointer has just arrived.
 static Progress add_unfetchable(Walk *walk, WalkSource *source, Frame *frames, Frame frame)
 {
-    Rule rule = rule_just_called(frame.isa);
+    Rule rule =
+        frame.flags & FRAME_RETURN ? rule_new(RULE_NONE, frame.isa) : rule_just_called(frame.isa);
     // Or a Cortex-M has just jumped to the code that ends a trap.
     uint64_t code = cortex_m_code_in_pc(frame.address);
     if (cortex_m_returns_from_trap(&walk->point, code))
@@ -310,8 +311,10 @@ static Progress advance(Walk *walk, WalkSource *source, Frame *frames)
     if (walk->depth > 0 && (frame.flags & ~walk->callee.flags & FRAME_USER) &&
         !(walk->rule_flags & RULE_SWITCHES))
         walk->left_kernel = true;
-    return frame.flags & FRAME_RETURN ? add_caller(walk, source, frames, frame)
-                                      : add_running(walk, source, frames, frame);
+    // The first frame has no callee to be checked against, even if it is in a call.
+    return (frame.flags & FRAME_RETURN) && walk->depth > 0
+               ? add_caller(walk, source, frames, frame)
+               : add_running(walk, source, frames, frame);
 }
 
 bool walk_run(Walk *walk, WalkSource *source, Frame *frames)

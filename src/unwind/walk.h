@@ -99,6 +99,7 @@ struct WalkSource {
 
 WalkPoint walk_point_of(const CpuState *state);
 
+// To begin at a return address, add FRAME_RETURN to walk->point.flags afterwards.
 void walk_begin(Walk *walk, const CpuState *state, uint32_t max_depth);
 
 // Adds to `frames`, which has room for max_depth. True when the walk has ended, as walk->end

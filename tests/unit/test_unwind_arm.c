@@ -231,6 +231,30 @@ static void exidx_gives_rules_and_survives_damage(void **state)
     assert_false(exidx_rule(&exidx, CODE + 8, ISA_ARM, &rule));
 }
 
+static void a_walk_may_begin_at_a_return_address(void **state)
+{
+    g_autoptr(FakeGuest) guest = fake_guest_new(ISA_ARM);
+    // push {r4, lr}; blx r3; pop {r4, pc}
+    PUT_CODE(guest, 0, "\x10\x40\x2d\xe9\x33\xff\x2f\xe1\x10\x80\xbd\xe8");
+    PUT_STACK(guest, 0, 0, CODE + 8, 0, 0);
+    for (unsigned unmapped = 0; unmapped < 2; unmapped++) {
+        CpuState cpu = {.pc = CODE + 8 + unmapped * PAGE_BYTES,
+                        .registers = {STACK, 0, CODE + 8},
+                        .known = 7,
+                        .isa = ISA_ARM};
+        Walk walk;
+        guest->result = (Stack){cpu, &guest->memory, .frames = guest->frames};
+        walk_begin(&walk, &cpu, 64);
+        walk.point.flags |= FRAME_RETURN;
+        collector_finish_walk(guest->collector, &guest->result, &walk, &guest->memory);
+        if (unmapped)
+            EXPECT_STACK(guest, STACK_CUT_UNREADABLE, 8 + PAGE_BYTES);
+        else
+            EXPECT_STACK(guest, STACK_WHOLE, 8, 8);
+        assert_true(guest->frames[0].flags & FRAME_RETURN);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -240,6 +264,7 @@ int main(void)
         FIXTURE_TEST(half_of_a_wide_branch_is_no_it_instruction),
         FIXTURE_TEST(frames_of_clang_and_gcc_are_read_from_the_code),
         FIXTURE_TEST(a_walk_changes_encoding_with_each_return_address),
+        cmocka_unit_test(a_walk_may_begin_at_a_return_address),
         FIXTURE_TEST(exidx_gives_rules_and_survives_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
