@@ -39,3 +39,12 @@ def test_a_method_that_no_file_offers_is_refused(boot, qprof):
     result = qprof.run("record", "--qmp", machine.qmp, "--call-graph", "orc", "-d", 1, status=1)
     assert "CONFIG_UNWINDER_ORC" in result.stderr and "--call-graph auto" in result.stderr
     assert machine.owner.status() == "running"
+
+
+def test_a_file_without_tables_is_named_and_not_asked_for_again(boot, qprof):
+    guest = bare.guest("calls", "fp")
+    result = qprof.run(
+        "record", "-k", guest.elf, "--qmp", boot(guest).qmp, "--call-graph", "dwarf", status=1
+    )
+    assert f"which {guest.elf} lacks; use --call-graph auto" in result.stderr
+    assert " -k" not in result.stderr

@@ -105,14 +105,17 @@ bool rulebook_check(Rulebook *book, GPtrArray *notes, GError **error)
         return true;
     if (refusal)
         return error_set(error, ERROR_FAILED, "%s; use --call-graph auto", refusal->message);
-    return error_set(
-        error, ERROR_FAILED,
-        "--call-graph %s needs %s; give such a file with -k, or use --call-graph auto",
-        call_graph_names[book->method],
-        book->method == CALL_GRAPH_ORC
-            ? ".orc_unwind, which no file has (it is in the vmlinux of an x86-64 "
-              "Linux with CONFIG_UNWINDER_ORC)"
-            : ".eh_frame, .debug_frame or .ARM.exidx, which no file has (compile with -g)");
+    uint32_t count = image_set_count(book->images);
+    g_autofree char *lack =
+        count == 0   ? g_strdup("and qprof has no file to look in; give one with -k, or")
+        : count == 1 ? g_strdup_printf("which %s lacks;", image_set_describe(book->images, 0).path)
+                     : g_strdup_printf("which all %u files lack;", count);
+    return error_set(error, ERROR_FAILED, "--call-graph %s needs %s, %s use --call-graph auto",
+                     call_graph_names[book->method],
+                     book->method == CALL_GRAPH_ORC
+                         ? ".orc_unwind (from an x86-64 Linux with CONFIG_UNWINDER_ORC)"
+                         : ".eh_frame, .debug_frame or .ARM.exidx",
+                     lack);
 }
 
 void rulebook_refresh(Rulebook *book)
