@@ -71,6 +71,15 @@ def test_a_timer_interrupts_any_function(qprof, build):
     small.check(qprof, guest, truth, leaves="leaf tick_leaf")
 
 
+@pytest.mark.parametrize("build", ["riscv64 gcc cfi", "riscv64 clang fp -DUSER"])
+def test_machine_mode_interrupts_code_that_has_page_tables(qprof, build):
+    guest = small.guest("paged_mode.c paged_mode.S timer.c", f"{build} -DOWN_STACK")
+    calls = small.paths("paged_main middle leaf")
+    handlers = small.paths("tick_stub on_tick tick_leaf")
+    truth = calls | {(*interrupted, *handler) for interrupted in calls for handler in handlers}
+    small.check(qprof, guest, truth | small.paths("_start guest_main"), leaves="leaf tick_leaf")
+
+
 @pytest.mark.parametrize("build", [
     "riscv64 clang fp", "riscv64 gcc c-cfi",
     "riscv64 gcc fp -DPAGING", "riscv64 clang c-cfi -DPAGING",

@@ -32,7 +32,18 @@ typedef struct {
     uint64_t control;
     uint64_t stage2_root;    // a hypervisor's tables, which translate the result once more
     uint64_t stage2_control; // 0 if there are none
+    // The running mode does not translate, but the tables are those of a mode that it may have
+    // interrupted. They then apply outside the running code's own block of FIRMWARE_BYTES.
+    bool for_lower_mode;
+    uint64_t firmware_start;
 } Mmu;
+
+#define FIRMWARE_BYTES (UINT64_C(2) << 20)
+
+static inline bool mmu_translates(const Mmu *mmu, uint64_t address)
+{
+    return mmu->enabled || (mmu->for_lower_mode && address - mmu->firmware_start >= FIRMWARE_BYTES);
+}
 
 // A vCPU at one moment, in terms that hold for every architecture.
 typedef struct {

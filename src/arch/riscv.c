@@ -111,7 +111,7 @@ static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, C
     bool has_sources = values[RAW_MIE] || !raw_registers_has(raw, RAW_MIE);
     *state = (CpuState){
         .pc = values[RAW_PC],
-        .mmu = read_mmu(machine ? 0 : values[RAW_SATP], isa),
+        .mmu = read_mmu(values[RAW_SATP], isa),
         // A CPU without satp has no MMU, as long as QEMU shows such registers at all.
         .mmu_known = raw_registers_has(raw, RAW_MSTATUS),
         .isa = isa,
@@ -124,6 +124,11 @@ static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, C
         state->mmu_known = false;
     }
     state->space = state->mmu.enabled ? state->mmu.root[0] : 0;
+    if (machine && state->mmu_known) {
+        state->mmu.for_lower_mode = state->mmu.enabled;
+        state->mmu.firmware_start = state->pc - state->pc % FIRMWARE_BYTES;
+        state->mmu.enabled = false;
+    }
     state->vector = values[machine ? RAW_MTVEC : RAW_STVEC];
     cpu_state_take_general(state, raw, RAW_GENERAL, GENERAL_REGISTERS);
     cpu_state_take(state, REG_TRAP_PC, raw, machine ? RAW_MEPC : RAW_SEPC);

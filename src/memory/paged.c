@@ -2,7 +2,7 @@
 
 bool paged_memory_translate(PagedMemory *paged, uint64_t address, uint64_t *translated)
 {
-    if (!paged->mmu.enabled) {
+    if (!mmu_translates(&paged->mmu, address)) {
         *translated = address;
         return true;
     }
@@ -10,8 +10,12 @@ bool paged_memory_translate(PagedMemory *paged, uint64_t address, uint64_t *tran
     unsigned slot = (page / PAGE_BYTES) % PAGED_REMEMBERED;
     if (paged->remembered[slot].page != (page | 1)) {
         uint64_t found;
-        if (!paged->arch->translate(&paged->mmu, paged->physical, page, &found))
-            return false;
+        if (!paged->arch->translate(&paged->mmu, paged->physical, page, &found)) {
+            // What the lower mode has not mapped may be more of the firmware's own memory.
+            if (paged->mmu.enabled)
+                return false;
+            found = page;
+        }
         paged->remembered[slot].page = page | 1;
         paged->remembered[slot].translated = found;
     }

@@ -20,7 +20,7 @@ static uint32_t capture(PageCache *cache, const CpuState *state, Memory *memory,
     page->first_pc = PAGE_OFFSET(address);
     page->isa = frame->isa;
     page->user = frame->flags & FRAME_USER;
-    page->paged = state->mmu.enabled || !state->mmu_known;
+    page->paged = mmu_translates(&state->mmu, address) || !state->mmu_known;
     page->address = PAGE_START(address);
     page->space = page->user ? state->space : 0;
     if (!memory->read(memory, page->address, page->bytes, PAGE_BYTES))
@@ -34,7 +34,7 @@ uint32_t page_cache_find(PageCache *cache, const CpuState *state, Memory *memory
     bool user = frame->flags & FRAME_USER;
     uint64_t address = frame_code_address(frame);
     uint64_t start = PAGE_START(address);
-    uint64_t space = user ? state->space << 2 | 2 : state->mmu.enabled;
+    uint64_t space = user ? state->space << 2 | 2 : mmu_translates(&state->mmu, address);
     uint64_t hash = (start / PAGE_BYTES + space * 31) * UINT64_C(0x9e3779b97f4a7c15);
     typeof(&cache->entries[0]) entry = &cache->entries[(hash >> 40) % PAGE_CACHE_ENTRIES];
 

@@ -47,7 +47,14 @@ void set_up_timer(void)
 }
 
 #else
+#ifdef OWN_STACK // The guest has a stub that calls the handler.
+#define HANDLER
+#define VECTOR tick_stub
+void tick_stub(void);
+#else
 #define HANDLER __attribute__((interrupt("machine"), aligned(4)))
+#define VECTOR on_tick
+#endif
 #define MTIME (*(volatile uint64_t *)0x0200bff8)
 #define MTIMECMP (*(volatile uint64_t *)0x02004000)
 
@@ -61,7 +68,7 @@ INLINE void start_timer(void)
 void set_up(void)
 {
     start_timer();
-    __asm__ volatile("csrw mtvec, %0; csrs mie, %1; csrsi mstatus, 8" ::"r"(on_tick), "r"(1 << 7));
+    __asm__ volatile("csrw mtvec, %0; csrs mie, %1; csrsi mstatus, 8" ::"r"(VECTOR), "r"(1 << 7));
 }
 #endif
 
