@@ -74,10 +74,14 @@ def test_a_timer_interrupts_any_function(qprof, build):
 @pytest.mark.parametrize("build", ["riscv64 gcc cfi", "riscv64 clang fp -DUSER"])
 def test_machine_mode_interrupts_code_that_has_page_tables(qprof, build):
     guest = small.guest("paged_mode.c paged_mode.S timer.c", f"{build} -DOWN_STACK")
-    calls = small.paths("paged_main middle leaf")
+    calls = small.paths(
+        "paged_main middle leaf",
+        "paged_main middle breakpoint_stub on_breakpoint leaf|overwrite_trap_pc",
+    )
     handlers = small.paths("tick_stub on_tick tick_leaf")
     truth = calls | {(*interrupted, *handler) for interrupted in calls for handler in handlers}
-    small.check(qprof, guest, truth | small.paths("_start guest_main"), leaves="leaf tick_leaf")
+    truth |= small.paths("_start|paged_main guest_main")
+    small.check(qprof, guest, truth, leaves="leaf tick_leaf")
 
 
 @pytest.mark.parametrize("build", [

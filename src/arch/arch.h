@@ -45,15 +45,22 @@ static inline bool mmu_translates(const Mmu *mmu, uint64_t address)
     return mmu->enabled || (mmu->for_lower_mode && address - mmu->firmware_start >= FIRMWARE_BYTES);
 }
 
+// REG_TRAP_PC and REG_TRAP_STATUS of a mode that is not running.
+typedef struct {
+    uint64_t pc; // 0 if they are unknown
+    uint64_t status;
+} TrapRegisters;
+
 // A vCPU at one moment, in terms that hold for every architecture.
 typedef struct {
     uint64_t pc; // linear
     uint64_t registers[REG_COUNT];
-    uint64_t known;      // a bit per Register
-    uint64_t vector;     // the register that tells where traps enter; 0 if unknown
-    uint64_t code_base;  // added to return addresses, on x86 outside 64-bit code
-    uint64_t stack_base; // added to stack addresses, likewise
-    uint64_t space;      // tells user address spaces apart; 0 if unknown
+    uint64_t known;           // a bit per Register
+    uint64_t vector;          // the register that tells where traps enter; 0 if unknown
+    uint64_t code_base;       // added to return addresses, on x86 outside 64-bit code
+    uint64_t stack_base;      // added to stack addresses, likewise
+    uint64_t space;           // tells user address spaces apart; 0 if unknown
+    TrapRegisters lower_trap; // those of the mode that the running one has interrupted
     Mmu mmu;
     bool mmu_known;
     Isa isa;

@@ -81,6 +81,7 @@ enum {
 #define STATUS_OF_MACHINE_MODE (1U << 4)
 #define STATUS_SPP (1U << 8)
 #define STATUS_MPP (3U << 11)
+#define STATUS_FROM_SUPERVISOR (1U << 11)
 #define SATP_MODE_SV39 8
 #define SATP_MODE_SV57 10
 #define WFI 0x10500073
@@ -134,6 +135,8 @@ static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, C
     cpu_state_take(state, REG_TRAP_PC, raw, machine ? RAW_MEPC : RAW_SEPC);
     cpu_state_take(state, REG_TRAP_STATUS, raw, RAW_MSTATUS);
     state->registers[REG_TRAP_STATUS] |= machine ? STATUS_OF_MACHINE_MODE : 0;
+    if (machine && (values[RAW_MSTATUS] & STATUS_MPP) == STATUS_FROM_SUPERVISOR)
+        state->lower_trap = (TrapRegisters){values[RAW_SEPC], values[RAW_MSTATUS]};
     cpu_state_take(state, REG_TRAP_SP, raw, machine ? RAW_MSCRATCH : RAW_SSCRATCH);
     return raw_registers_has(raw, RAW_PC);
 }

@@ -34,7 +34,28 @@ static Rule with_spare_registers(Rule rule, const ScanExit *exit)
     return rule;
 }
 
-Rule cfi_check(const Rule *stated, const ScanRequest *request, const ScanExit *exit)
+static bool is_copy(Place place, Register reg)
+{
+    return place.base < REG_COUNT && place.base != reg &&
+           (place.bytes ? place.base == REG_SP || place.base == REG_FP : !place.offset) &&
+           !place.then_add;
+}
+
+// A handler that lets other traps happen keeps its own trap's pc and status, and puts them back
+// before it returns. No table tells of that, and the CPU's registers may be another trap's by now.
+static Rule with_kept_trap(Rule rule, const ScanExit *exit)
+{
+    Place pc = rule_resolve(&exit->rule, exit->rule.registers[REG_TRAP_PC]);
+    Place status = rule_resolve(&exit->rule, exit->rule.registers[REG_TRAP_STATUS]);
+    if (exit->rule.kind == RULE_CALL && is_copy(pc, REG_TRAP_PC) &&
+        is_copy(status, REG_TRAP_STATUS)) {
+        rule.registers[REG_TRAP_PC] = pc;
+        rule.registers[REG_TRAP_STATUS] = status;
+    }
+    return rule;
+}
+
+static Rule choose(const Rule *stated, const ScanRequest *request, const ScanExit *exit)
 {
     const IsaInfo *info = isa_info(request->isa);
     if (stated->kind != RULE_CALL)
@@ -63,4 +84,10 @@ Rule cfi_check(const Rule *stated, const ScanRequest *request, const ScanExit *e
     bool lost_link =
         request->is_return && stated->pc.base == REG_LR && entry.rule.kind == RULE_NONE;
     return entry.lost_stack || exit->switches || lost_link ? exit->rule : *stated;
+}
+
+Rule cfi_check(const Rule *stated, const ScanRequest *request, const ScanExit *exit)
+{
+    Rule rule = choose(stated, request, exit);
+    return rule.kind == RULE_CALL ? with_kept_trap(rule, exit) : rule;
 }

@@ -38,7 +38,10 @@ WalkPoint walk_point_of(const CpuState *state)
 
 void walk_begin(Walk *walk, const CpuState *state, uint32_t max_depth)
 {
-    *walk = (Walk){.point = walk_point_of(state), .max_depth = max_depth, .stack_count = 1};
+    *walk = (Walk){.point = walk_point_of(state),
+                   .lower_trap = state->lower_trap,
+                   .max_depth = max_depth,
+                   .stack_count = 1};
     walk->stacks[0].low = walk->stacks[0].high = walk_point_stack(&walk->point);
 }
 
@@ -117,6 +120,16 @@ static void find_stack_pointer(WalkPoint *point, const Rule *rule)
                      (uint64_t)link.offset);
 }
 
+// A trap into a higher mode leaves the interrupted mode's own trap registers alone.
+static void enter_lower_mode(Walk *walk)
+{
+    if (!walk->lower_trap.pc)
+        return;
+    step_set(&walk->point, REG_TRAP_PC, walk->lower_trap.pc);
+    step_set(&walk->point, REG_TRAP_STATUS, walk->lower_trap.status);
+    walk->lower_trap.pc = 0;
+}
+
 // Moves from `callee` to its caller.
 static Progress apply_rule(Walk *walk, WalkSource *source, const Rule *rule)
 {
@@ -130,6 +143,8 @@ static Progress apply_rule(Walk *walk, WalkSource *source, const Rule *rule)
     StepResult result = step_apply(rule, &walk->callee, source->stack, &walk->point, &link);
     switch (result) {
     case STEP_DONE:
+        if (rule->kind == RULE_TRAP)
+            enter_lower_mode(walk);
         return note_progress(walk, rule, link) ? WALK_GOES_ON : fail(walk, STACK_CUT_LOOP);
     case STEP_UNREADABLE:
         walk->broken_link = link;
@@ -291,6 +306,7 @@ static bool cross_recorded_trap(Walk *walk, WalkSource *source, Frame *frames, F
     walk->attempt = ATTEMPT_FALLBACK;
     walk->end = STACK_CUT_UNREADABLE;
     walk->crossed_record = true;
+    walk->lower_trap.pc = 0;
     walk->point = walk_point_of(&trap->interrupted);
     // Its addresses may be those of the kernel's stacks, under another page table.
     walk->stack_count = 1;

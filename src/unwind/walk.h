@@ -39,9 +39,10 @@ typedef enum {
 
 // Plain data, so that a walk which the plugin began can be finished by qprof.
 typedef struct {
-    WalkPoint point;     // the frame to add next
-    WalkPoint callee;    // the frame added last
-    uint32_t rule_flags; // of the callee's first rule
+    WalkPoint point;          // the frame to add next
+    WalkPoint callee;         // the frame added last
+    TrapRegisters lower_trap; // as in CpuState, until the first trap has been crossed
+    uint32_t rule_flags;      // of the callee's first rule
     uint32_t depth;
     uint32_t max_depth;
     uint8_t attempt; // the WalkAttempt that led from `callee` to `point`

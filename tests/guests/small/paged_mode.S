@@ -1,4 +1,4 @@
-// The machine-mode stub for paged_mode.c. It keeps its own stack pointer in mscratch, as firmware does.
+// The stubs for paged_mode.c. The machine's keeps its stack pointer in mscratch, as firmware does.
 #undef WITH_CFI
 #include "assembly.inc"
 
@@ -22,3 +22,16 @@ function tick_stub
     csrrw sp, mscratch, sp
     mret
 end_function tick_stub
+
+.balign 4
+function breakpoint_stub
+    ADD(sp, -16 * WORD)
+    each_register sd
+    csrr t0, sepc
+    ADD(t0, 4)
+    csrw sepc, t0
+    CALL(on_breakpoint)
+    each_register ld
+    ADD(sp, 16 * WORD)
+    sret
+end_function breakpoint_stub
