@@ -34,6 +34,7 @@ SOURCES = {
     "mtree": ["qemu/mtree.c", "qemu/ram_[bs]*.c", "memory/ram_map.c"],
     "line_table": ["image/line_table.c", "image/line_files.c"],
     "symbol_map": [
+        "base/text_decoder.c",
         "image/symbol_map.c", "image/map_text.c", "image/symbol_table.c", "image/labels.c",
     ],
 }

@@ -237,3 +237,13 @@ def test_a_debug_file_joins_the_stripped_file(qprof, elf, spots, tmp_path):
         result = qprof.run("symbolize", "--json", "-k", first, "-k", f"{second}@0x1000", address)
         assert names([json.loads(result.stdout)]) == [spots[0].name]
         assert result.stderr == ""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_names_the_encoding(qprof, elf, spots, encoding):
+    first, second = spots[:2]
+    # Half of a surrogate pair is no character, and the log is longer than one read.
+    log = f"\ufeff{first.start:x}\r\n\ud800 " + "pänic 💥\r\n" * 9000 + f"RIP: {second.start:#x}"
+    output = subprocess.check_output([qprof.program, "symbolize", "--json", "-k", elf],
+                                     input=log.encode(encoding, "surrogatepass"), timeout=60)
+    assert names(map(json.loads, output.splitlines())) == [first.name, second.name]

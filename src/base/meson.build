@@ -6,4 +6,5 @@ core_sources += files(
   'file_draft.c',
   'shared_memory.c',
   'text.c',
+  'text_decoder.c',
 )

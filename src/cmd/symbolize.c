@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/text_decoder.h"
 #include "cmd/commands.h"
 #include "image/symbolizer.h"
 #include "profile/profile.h"
@@ -229,6 +230,7 @@ static bool answer_standard_input(Job *job, GError **error)
 {
     if (isatty(STDIN_FILENO))
         command_note("Paste addresses or a panic message; Ctrl-D ends.");
+    g_autoptr(TextDecoder) decoder = text_decoder_new();
     g_autoptr(GString) input = g_string_new(NULL);
     for (bool ended = false; !ended;) {
         char block[1 << 16];
@@ -241,7 +243,9 @@ static bool answer_standard_input(Job *job, GError **error)
             continue;
         }
         ended = size == 0;
-        g_string_append_len(input, ended ? "\n" : block, ended ? 1 : size);
+        text_decoder_feed(decoder, block, (size_t)size, input);
+        if (ended)
+            g_string_append_c(input, '\n');
         if (!ended && input->len < BATCH_BYTES && has_input_within(0))
             continue;
         answer_lines(job, input);

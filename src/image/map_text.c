@@ -2,26 +2,13 @@
 
 #include <string.h>
 
+#include "base/text_decoder.h"
+
 #define ESCAPE 0x1b
 #define FULL_DIGITS 8 // fewer are an address only at the start of a line
 #define MIN_DIGITS 4
 #define MAX_DIGITS 16
 #define CLONE_NOTE " [clone "
-
-// The name of the encoding if it is UTF-16, with or without a byte order mark.
-static const char *wide_encoding(const uint8_t *bytes, size_t size)
-{
-    size_t pairs = MIN(size / 2, 4096);
-    size_t little = 0;
-    size_t big = 0;
-    for (size_t i = 0; i < pairs; i++) {
-        little += bytes[2 * i] != 0 && bytes[2 * i + 1] == 0;
-        big += bytes[2 * i] == 0 && bytes[2 * i + 1] != 0;
-    }
-    if (MAX(little, big) <= pairs / 2)
-        return NULL;
-    return little > big ? "UTF-16LE" : "UTF-16BE";
-}
 
 // The length of a terminal's escape sequence, or of another thing that shows nothing; else 0.
 static size_t invisible_length(const uint8_t *bytes, size_t size)
@@ -39,15 +26,11 @@ static size_t invisible_length(const uint8_t *bytes, size_t size)
 // What a terminal would show, with every line ended by a newline.
 static char *plain_text(const uint8_t *bytes, size_t size)
 {
-    const char *encoding = wide_encoding(bytes, size);
-    gsize narrow_size = 0;
-    g_autofree char *narrow = encoding ? g_convert((const char *)bytes, (gssize)(size / 2 * 2),
-                                                   "UTF-8", encoding, NULL, &narrow_size, NULL)
-                                       : NULL;
-    if (narrow) {
-        bytes = (const uint8_t *)narrow;
-        size = narrow_size;
-    }
+    g_autoptr(TextDecoder) decoder = text_decoder_new();
+    g_autoptr(GString) decoded = g_string_new(NULL);
+    text_decoder_feed(decoder, bytes, size, decoded);
+    bytes = (const uint8_t *)decoded->str;
+    size = decoded->len;
     GString *text = g_string_sized_new(size + 1);
     for (size_t i = 0; i < size;) {
         size_t skipped = invisible_length(bytes + i, size - i);
