@@ -172,3 +172,22 @@ def test_names_and_lines_outlive_the_file(qprof, machine, tmp_path, change):
     else:
         (tmp_path / "kernel").unlink()
     assert views() == before
+
+
+def test_a_half_written_file_is_called_damaged(qprof, tmp_path):
+    whole = bare.build().read_bytes()
+    size = len(whole)
+    sections = subprocess.check_output(["readelf", "-SW", bare.build()], text=True)
+    symbols = int(sections.partition("SYMTAB")[2].split()[1], 16)
+    table = int.from_bytes(whole[40:48], "little")
+    without_sections = whole[:40] + bytes(8) + whole[48:60] + bytes(4) + whole[64:]
+    halves = [
+        *(whole[:end] for end in (2, 40, size // 2, size - 1)),
+        *(whole[:end].ljust(size, b"\0") for end in (24, size // 2, size - 64)),
+        bytes(64) + whole[64:],
+        whole[:symbols].ljust(table, b"\0") + whole[table:],
+        without_sections[:5000],
+    ]
+    for number, half in enumerate(halves):
+        (tmp_path / "kernel").write_bytes(half)
+        assert "damaged" in qprof.run("symbolize", "-k", "kernel", "0x1", status=1).stderr, number

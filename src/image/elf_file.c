@@ -68,7 +68,8 @@ static bool unpack_if_module(ElfFile *file, GError **error)
 static bool fail_damaged(const ElfFile *file, GError **error)
 {
     return error_set(error, ERROR_FAILED,
-                     "%s is an ELF file that is cut short or damaged; build or copy it again",
+                     "%s is an ELF file that is cut short or damaged; build or copy it again, or "
+                     "wait until that has ended",
                      file->path);
 }
 
@@ -76,6 +77,11 @@ static bool lies_in_file(const ElfFile *file, uint64_t offset, uint64_t size)
 {
     uint64_t file_size = file->private->when_opened.st_size;
     return offset <= file_size && size <= file_size - offset;
+}
+
+static bool is_zeros(const uint8_t *bytes, size_t size)
+{
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
 static bool read_section_headers(Elf *elf, GArray *sections)
@@ -124,6 +130,26 @@ static bool read_segments_as_sections(Elf *elf, GArray *sections)
     return true;
 }
 
+// A linker or a copy that has not finished leaves a file short, or at its full size with zeros for
+// what is still to come.
+static bool is_half_written(const ElfFile *file)
+{
+    for (size_t i = 0; i < file->section_count; i++) {
+        const ElfSection *section = &file->sections[i];
+        if (section->type == SHT_NULL || section->type == SHT_NOBITS || section->size == 0)
+            continue;
+        if (!lies_in_file(file, section->file_offset, section->size))
+            return true;
+        // Of either table, only the first entry is empty.
+        bool is_table = section->type == SHT_SYMTAB || section->type == SHT_STRTAB;
+        uint8_t head[2 * sizeof(Elf64_Sym)];
+        if (is_table && section->size >= sizeof head &&
+            elf_file_read_part(file, section, 0, head, sizeof head) && is_zeros(head, sizeof head))
+            return true;
+    }
+    return file->section_count > 1 && file->sections[file->section_count - 1].type == SHT_NULL;
+}
+
 static char *read_build_id(Elf *elf)
 {
     const void *bytes = NULL;
@@ -147,6 +173,15 @@ static bool fail_not_elf(const ElfFile *file, GError **error)
                          "%s is a linker's map, which qprof does not read; give the ELF "
                          "file, or what `nm` prints for it",
                          file->path);
+    // GNU ld writes the header last.
+    uint8_t header[sizeof(Elf32_Ehdr)];
+    if (error && !kind && read_exactly(file->fd, header, sizeof header, 0) &&
+        is_zeros(header, sizeof header))
+        return error_set(
+            error, ERROR_FAILED,
+            "%s begins with zeros, so it is damaged, still being linked, or not an ELF "
+            "file; give the linker's finished output",
+            file->path);
     if (kind && g_str_has_prefix(kind, "compressed with"))
         return error_set(error, ERROR_FAILED,
                          "%s is %s; unpack it, or give the linker's output that it was made from",
@@ -200,13 +235,14 @@ static bool check_expansion(const ElfFile *file, GError **error)
 static bool read_headers(ElfFile *file, GError **error)
 {
     uint8_t magic[SELFMAG];
-    if (!read_exactly(file->fd, magic, SELFMAG, 0) || memcmp(magic, ELFMAG, SELFMAG) != 0)
+    size_t size = MIN(SELFMAG, file->private->when_opened.st_size);
+    if (size == 0 || !read_exactly(file->fd, magic, size, 0) || memcmp(magic, ELFMAG, size) != 0)
         return fail_not_elf(file, error);
 
     elf_version(EV_CURRENT);
     Elf *elf = file->private->elf = elf_begin(file->fd, ELF_C_READ, NULL);
     GElf_Ehdr header;
-    if (!elf || !gelf_getehdr(elf, &header))
+    if (!elf || !gelf_getehdr(elf, &header) || (!header.e_shoff && !header.e_phnum))
         return fail_damaged(file, error);
     file->type = header.e_type;
     file->machine = header.e_machine;
@@ -219,7 +255,7 @@ static bool read_headers(ElfFile *file, GError **error)
     file->section_count = sections->len;
     file->sections = (ElfSection *)g_array_free(sections, false);
     file->private->contents = g_new0(GBytes *, file->section_count);
-    if (!whole)
+    if (!whole || is_half_written(file))
         return fail_damaged(file, error);
     if (!check_expansion(file, error))
         return false;
