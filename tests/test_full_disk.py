@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import faults, stored
+from harness import bare, faults, qemu, stored
 from harness.files import BUILD
 from harness.waiting import wait_until
 
@@ -132,3 +132,32 @@ def test_either_kind_of_draft_becomes_an_ordinary_file(qprof, earlier, disk_faul
     qprof.run(*MERGE, env=BAD_DISK)
     assert (qprof.data.stat().st_mode, qprof.report()["samples"]["total"]) == (mode, 2 * count)
     assert set(files_of(qprof)) == set(earlier)
+
+
+def test_a_recording_that_does_not_reach_the_disk_is_a_failure(qprof, earlier):
+    ask_for(qprof, "no-sync")
+    assert "Input/output error" in qprof.run(*MERGE, status=1, env=BAD_DISK).stderr
+    assert files_of(qprof) == earlier
+
+    command = qemu.command(bare.guest("idle"))
+    result = qprof.run("record", "-d", 0.1, "--", *command, status=1, env=BAD_DISK)
+    assert "Input/output error" in result.stderr and "wrote" not in result.stderr
+
+
+def test_a_recording_that_is_being_written_is_not_replaced(boot, qprof, earlier):
+    guest = bare.guest("idle")
+    (qprof.folder / "part").write_bytes(earlier["qprof.data"])
+    late = ("record", "--qmp", boot(guest).qmp, "--watch", "log", "--start-on", "go")
+    with qprof.start(*late) as waiting:
+        waiting.stderr.wait_for("waiting for")
+        with qprof.start("record", "--", *qemu.command(guest)) as first:
+            wait_until(lambda: has_new_recording(qprof, earlier))
+            (qprof.folder / "log").write_text("go\n")
+            assert waiting.wait() == 1 and "another qprof is writing" in waiting.stderr.text
+            for command in late, ("merge", "-o", "qprof.data", "part"):
+                assert "another qprof is writing" in qprof.run(*command, status=1).stderr
+            first.send_signal(signal.SIGINT)
+            assert first.wait() == 0
+    assert files_of(qprof)["qprof.data.old"] == earlier["qprof.data"]
+    assert qprof.report()["complete"]
+    qprof.run(*MERGE[:3], "part")

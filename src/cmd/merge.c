@@ -187,8 +187,7 @@ static bool write_merge(const Merge *merge, const char *path, GError **error)
     }
     encoder_finish(encoder);
     g_autoptr(GPtrArray) pieces = encoder_take(encoder);
-    Output *output = output_create(path, pieces, error);
-    return output && output_close(output, error);
+    return output_save(path, pieces, error);
 }
 
 static bool merge_files(char **paths, int count, const char *output, const char *command_line,

@@ -211,8 +211,7 @@ static GPtrArray *encode(Live *live, const GPtrArray *slices)
 
 bool live_span_save(const LiveSpan *span, const char *path, GError **error)
 {
-    Output *output = output_create(path, span->pieces, error);
-    return output && output_close(output, error);
+    return output_save(path, span->pieces, error);
 }
 
 // Through the file format, so that a saved span is exactly what was shown.

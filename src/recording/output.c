@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,10 +17,38 @@ struct Output {
     PiecePacker *packer;
 };
 
+// A recording is locked with flock() for as long as it is written. That stands for an errno here.
+#define BEING_WRITTEN EWOULDBLOCK
+
 static bool refuse(const char *path, int cause, GError **error)
 {
+    if (cause == BEING_WRITTEN)
+        return error_set(error, ERROR_FAILED,
+                         "another qprof is writing the recording %s; wait for it to end, or choose "
+                         "another file with -o",
+                         path);
     return error_set(error, ERROR_FAILED, "cannot write the recording %s: %s; %s", path,
                      g_strerror(cause), file_write_remedy(cause));
+}
+
+static int open_to_lock(const char *path)
+{
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+// False only if another process has the lock: a file system without locks is no reason to stop.
+static bool try_lock(int fd, int kind)
+{
+    return fd < 0 || flock(fd, kind | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+static bool is_being_written(const char *path)
+{
+    int fd = open_to_lock(path);
+    bool locked = !try_lock(fd, LOCK_SH);
+    if (fd >= 0)
+        close(fd);
+    return locked;
 }
 
 bool output_check_path(const char *path, GError **error)
@@ -46,7 +75,9 @@ bool output_check_path(const char *path, GError **error)
                          "cannot keep the earlier %s as %s, which is a directory; move that away, "
                          "or choose another file with -o",
                          path, old);
-    return true;
+    if (exists && is_being_written(path))
+        return refuse(path, BEING_WRITTEN, error);
+    return !exists || !is_being_written(old) || refuse(old, BEING_WRITTEN, error);
 }
 
 // Notes a system call's failure.
@@ -79,48 +110,109 @@ static bool start_in_place(Output *output, const GPtrArray *pieces)
            output_append(output, pieces);
 }
 
+// A pipe, a terminal and some file systems have nothing to sync.
+static bool sync_file(Output *output, int fd)
+{
+    return fsync(fd) == 0 || errno == EINVAL || errno == EROFS || succeeded(output, -1);
+}
+
+// The file's name is on the disk only once its folder is.
+static void sync_folder(Output *output)
+{
+    g_autofree char *folder = g_path_get_dirname(output->path);
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    sync_file(output, fd);
+    close(fd);
+}
+
+static bool is_file_at(int fd, const char *path)
+{
+    struct stat opened;
+    struct stat named;
+    return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_dev == named.st_dev &&
+           opened.st_ino == named.st_ino;
+}
+
+// Renames the file that is there, if any. Its lock is held meanwhile, so that of two qprofs that
+// start together only one moves it, and neither moves the other's new recording.
+static bool move_earlier(Output *output, const char *old, bool *moved)
+{
+    struct stat status;
+    if (lstat(output->path, &status) != 0)
+        return errno == ENOENT || succeeded(output, -1);
+    int fd = open_to_lock(output->path);
+    bool taken = fd < 0 ? errno == ENOENT && !S_ISLNK(status.st_mode)
+                        : !try_lock(fd, LOCK_EX) || !is_file_at(fd, output->path);
+    if (taken)
+        output->failure = BEING_WRITTEN;
+    else
+        *moved = succeeded(output, rename(output->path, old));
+    if (fd >= 0)
+        close(fd);
+    return *moved;
+}
+
 static bool publish_draft(Output *output, FileDraft *draft)
 {
     g_autofree char *old = g_strconcat(output->path, ".old", NULL);
-    bool moved = rename(output->path, old) == 0;
-    if (!moved && errno != ENOENT)
-        return succeeded(output, -1);
+    bool moved = false;
+    try_lock(output->fd, LOCK_EX);
+    if (!move_earlier(output, old, &moved))
+        return false;
     if (succeeded(output, file_draft_publish(draft, output->path)))
         return true;
-    // A full disk may have no room for the name.
-    if (moved && output->failure != EEXIST)
+    if (output->failure == EEXIST)
+        output->failure = BEING_WRITTEN;
+    else if (moved) // A full disk may have no room for the name.
         (void)rename(old, output->path);
     return false;
 }
 
-static bool start_beside(Output *output, const GPtrArray *pieces)
+static bool start_beside(Output *output, const GPtrArray *pieces, bool whole)
 {
     FileDraft draft;
     output->fd = file_draft_open(&draft, output->path);
     bool started = succeeded(output, output->fd) && output_append(output, pieces) &&
-                   publish_draft(output, &draft);
+                   (!whole || sync_file(output, output->fd)) && publish_draft(output, &draft);
     file_draft_clear(&draft);
     return started;
 }
 
-Output *output_create(const char *path, const GPtrArray *pieces, GError **error)
+// Only a `whole` recording is synced before it gets its name: sampling must not wait for the disk.
+static Output *create(const char *path, const GPtrArray *pieces, bool whole, GError **error)
 {
     if (!output_check_path(path, error))
         return NULL;
     Output *output = g_new(Output, 1);
     *output = (Output){.path = g_strdup(path), .fd = -1, .packer = piece_packer_new()};
     if (file_is_written_in_place(path) ? start_in_place(output, pieces)
-                                       : start_beside(output, pieces))
+                                       : start_beside(output, pieces, whole))
         return output;
     refuse(path, output->failure, error);
     output_close(output, NULL);
     return NULL;
 }
 
+Output *output_create(const char *path, const GPtrArray *pieces, GError **error)
+{
+    return create(path, pieces, false, error);
+}
+
+bool output_save(const char *path, const GPtrArray *pieces, GError **error)
+{
+    Output *output = create(path, pieces, true, error);
+    return output && output_close(output, error);
+}
+
 bool output_close(Output *output, GError **error)
 {
-    if (output->fd >= 0)
+    if (output->fd >= 0) {
+        if (sync_file(output, output->fd) && !file_is_written_in_place(output->path))
+            sync_folder(output);
         succeeded(output, close(output->fd));
+    }
     int failure = output->failure;
     if (failure)
         error_set(error, ERROR_FAILED,

@@ -3,6 +3,7 @@
 //   fatal       the next such write kills the process
 //   no-tmpfile  the file system lacks O_TMPFILE
 //   no-names    there is no room for another name
+//   no-sync     what was written fails to reach the disk
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -48,6 +49,14 @@ int linkat(int from_folder, const char *from, int to_folder, const char *to, int
     if (!is_asked("no-names"))
         return (int)syscall(SYS_linkat, from_folder, from, to_folder, to, flags);
     errno = ENOSPC;
+    return -1;
+}
+
+int fsync(int fd)
+{
+    if (!is_asked("no-sync"))
+        return (int)syscall(SYS_fsync, fd);
+    errno = EIO;
     return -1;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
