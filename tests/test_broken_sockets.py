@@ -137,3 +137,12 @@ def test_stalls_that_outlast_qprofs_patience(tmp_path):
         ]
     for run in runs:
         run.result()
+
+
+def test_top_gives_one_reason_for_a_failure_during_its_delay(qprof):
+    with relayed(qprof, "direct") as (subject, relay):
+        with qprof.start("top", *subject.target, "--delay", 60) as top:
+            top.stderr.wait_for("sampling with")
+            relay.strike(hang_up, b"", lambda: True)
+            assert top.wait() == 1
+    assert "but runs on" in top.stderr.text and "GError" not in top.stderr.text

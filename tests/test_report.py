@@ -160,3 +160,16 @@ def test_hint_leads_to_names_and_a_parked_cpu_is_not_counted(tmp_path):
     assert report["functions"][0]["name"] == "recursion_bottom"
     assert report["parked_cpus"] == [1]
     assert [cpu["total"] for cpu in report["cpus"]] == [report["samples"]["total"]]
+
+
+def test_stack_filters_warn_where_there_are_no_stacks(calls, qprof):
+    with Machine(bare.guest("calls")) as machine:
+        flat = ("--qmp", machine.qmp, "--call-graph", "none", "-d", 0.3)
+        qprof.run("record", *flat)
+        assert "so --focus keeps" in qprof.run("top", *flat, "--focus", "calls").stderr
+    for view, flag in ("report", "--focus"), ("html", "--ignore"), ("report", "--hide"):
+        assert f"no stacks were recorded, so {flag}" in qprof.run(view, flag, "calls_leaf").stderr
+        assert "no stacks" not in calls.run(view, flag, "calls_leaf").stderr
+    assert "no stacks" not in qprof.run("report").stderr
+    qprof.run("merge", "-o", "both", "qprof.data", calls.data)
+    assert "% of the samples have no stacks" in qprof.run("report", "both", "--hide", "x").stderr

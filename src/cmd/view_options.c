@@ -203,6 +203,13 @@ void view_warn_of_patterns(const Filter *filter)
     warn_of_pattern("--hide", filter->hide);
 }
 
+void view_warn_of_missing_stacks(const Filter *filter, const Profile *profile)
+{
+    g_auto(GStrv) warnings = filter_stack_warnings(filter, profile);
+    for (char **warning = warnings; *warning; warning++)
+        command_warn("%s: %s", profile->path, *warning);
+}
+
 bool view_open(View *view, const ViewOptions *options, GError **error)
 {
     if (!view_open_one_of_several(view, options, error))
@@ -223,6 +230,7 @@ bool view_open_one_of_several(View *view, const ViewOptions *options, GError **e
                                 (const char *const *)options->symbol_dirs, error))
         return false;
     view_warn(view->profile);
+    view_warn_of_missing_stacks(&view->filter, view->profile);
     view->selection = selection_new(view->profile, &view->filter);
     return true;
 }

@@ -60,5 +60,8 @@ bool view_open_one_of_several(View *view, const ViewOptions *options, GError **e
 // Warns of each pattern for which filter_note_matches() has found no function.
 void view_warn_of_patterns(const Filter *filter);
 
+// Prints filter_stack_warnings().
+void view_warn_of_missing_stacks(const Filter *filter, const Profile *profile);
+
 // Prints a profile's warnings on standard error.
 void view_warn(const Profile *profile);

@@ -1,5 +1,7 @@
 #include "profile/filter.h"
 
+#define NOTABLE_PERCENT 1
+
 void filter_clear(Filter *filter)
 {
     g_clear_pointer(&filter->cpus, g_array_unref);
@@ -40,4 +42,44 @@ void filter_note_matches(Filter *filter, const Profile *profile)
     pattern_note_matches(filter->focus, profile);
     pattern_note_matches(filter->ignore, profile);
     pattern_note_matches(filter->hide, profile);
+}
+
+// Of the samples that have a place: an idle vCPU's may have none.
+static double percent_without_stacks(const Profile *profile)
+{
+    uint64_t placed = 0;
+    uint64_t unwalked = 0;
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        const ProfileSample *sample = &profile->samples[i];
+        if (sample->stack == PROFILE_EMPTY_STACK || sample->kind == SAMPLE_PARKED)
+            continue;
+        placed += profile_weight(profile, i);
+        if (profile->stacks[sample->stack].end == STACK_NOT_WALKED)
+            unwalked += profile_weight(profile, i);
+    }
+    return placed ? 100 * ((double)unwalked / (double)placed) : 0;
+}
+
+char **filter_stack_warnings(const Filter *filter, const Profile *profile)
+{
+    const struct {
+        const Pattern *pattern;
+        const char *effect;
+    } flags[] = {
+        {filter->focus, "--focus keeps a function's own share, and misses what it calls"},
+        {filter->ignore, "--ignore drops a function's own share, and leaves what it calls"},
+        {filter->hide, "--hide drops a function's share, which cannot go to its caller"},
+    };
+    double percent =
+        filter->focus || filter->ignore || filter->hide ? percent_without_stacks(profile) : 0;
+    g_autofree char *lack =
+        percent == 100 ? g_strdup("no stacks were recorded, so")
+                       : g_strdup_printf("%.1f%% of the samples have no stacks; there", percent);
+    GPtrArray *warnings = g_ptr_array_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(flags) && percent >= NOTABLE_PERCENT; i++) {
+        if (flags[i].pattern)
+            g_ptr_array_add(warnings, g_strjoin(" ", lack, flags[i].effect, NULL));
+    }
+    g_ptr_array_add(warnings, NULL);
+    return (char **)g_ptr_array_free(warnings, false);
 }

@@ -42,3 +42,7 @@ static inline bool filter_has_time(const Filter *filter, int64_t time_ns)
 
 // Remembers which of the filter's patterns match a function of the profile.
 void filter_note_matches(Filter *filter, const Profile *profile);
+
+// A warning for each of focus, ignore and hide that is set, if samples lack the stacks that it
+// looks at. Free them with g_strfreev().
+char **filter_stack_warnings(const Filter *filter, const Profile *profile);

@@ -121,6 +121,9 @@ static GPtrArray *cautions_new(const Scene *scene)
         return cautions;
     for (uint32_t i = 0; i < profile->warning_count; i++)
         add_caution(cautions, scene->width, "Warning", profile->warnings[i]);
+    g_auto(GStrv) filters = filter_stack_warnings(scene->selection->filter, profile);
+    for (char **warning = filters; *warning; warning++)
+        add_caution(cautions, scene->width, "Warning", *warning);
     g_autoptr(GArray) lines = summary_lines(scene->selection);
     for (guint i = 0; i < lines->len; i++) {
         const SummaryLine *line = &g_array_index(lines, SummaryLine, i);

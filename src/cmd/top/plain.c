@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "cmd/command.h"
 #include "cmd/top/top.h"
+#include "cmd/view_options.h"
 
 #define CHECK_NS (20 * NS_PER_MS)
 
@@ -28,6 +29,7 @@ bool top_plain_run(Top *top, GError **error)
 {
     g_auto(LiveSpan) span = {0};
     int64_t due_ns = clock_now_ns();
+    bool had_samples = false;
     for (bool first = true, last = false; !last; first = false) {
         due_ns = MAX(due_ns + top->interval_ns, clock_now_ns());
         wait_until(top, due_ns);
@@ -35,6 +37,9 @@ bool top_plain_run(Top *top, GError **error)
         if (!live_take(top->live, top->consume, &span, error))
             return false;
         filter_note_matches(&top->filter, span.profile);
+        if (!had_samples)
+            view_warn_of_missing_stacks(&top->filter, span.profile);
+        had_samples |= span.profile->sample_count > 0;
         last |= !print_table(top, span.profile, first);
     }
     if (!top->output)

@@ -185,7 +185,10 @@ static bool start_sampling(Run *run, GError **error)
     if (run->delay_ns && !guest_release(session->guest, error))
         return false;
     while (clock_now_ns() < begin_ns && !interrupt_requested()) {
-        if (session_run(session, MIN(begin_ns, clock_now_ns() + STEP_NS), error) != SESSION_GOING)
+        SessionStatus status = session_run(session, MIN(begin_ns, clock_now_ns() + STEP_NS), error);
+        if (status == SESSION_FAILED)
+            return false;
+        if (status == SESSION_GUEST_ENDED)
             return error_set(error, ERROR_FAILED, "the guest ended before --delay was over");
     }
     RecordingSetup setup = session->setup;
@@ -206,8 +209,6 @@ static void *show(void *data)
     id_t thread = (id_t)gettid();
     setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + SHOWING_NICENESS);
     (run->on_screen ? top_screen_run : top_plain_run)(&run->top, &run->showing_error);
-    if (!run->showing_error)
-        view_warn_of_patterns(&run->top.filter);
     run->top.returned = true;
     return NULL;
 }
@@ -293,6 +294,8 @@ static bool watch(Run *run, GError **error)
     bool done = sample_and_show(run, error);
     if (run->on_screen)
         display_close();
+    if (done)
+        view_warn_of_patterns(&run->top.filter);
     progress_end(run->session);
     g_auto(GStrv) warnings = image_set_finish(run->session->images);
     for (char **warning = warnings; *warning; warning++)
