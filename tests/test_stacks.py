@@ -4,10 +4,11 @@ The cells take turns at the QEMU versions, which covers each version at a third 
 """
 
 import itertools
+import signal
 
 import pytest
 
-from harness import bare, sampling, truth
+from harness import bare, qemu, sampling, truth
 
 ARCHES = ("x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32")
 SAMPLERS = ("plugin", "gdb", "qmp")
@@ -168,3 +169,16 @@ def test_an_added_vcpu_is_parked_until_the_guest_starts_it(start, qprof, sampler
             truth.RECURSION_STACK in qprof.folded("-C", 1)
         )
     assert qprof.report()["parked_cpus"] == []
+
+
+@pytest.mark.parametrize("arch", ["x86_64", "riscv64"])
+def test_vcpus_that_only_firmware_woke_stay_parked(qprof, arch):
+    command = qemu.command(bare.guest("recursion", arch=arch, solo=True), smp=32)
+    with qprof.start("record", "-F", 500, "--", *command) as record:
+        record.stdout.wait_for("^ready")
+        sampling.wait_for_report(qprof, lambda report: report["parked_cpus"] and any(
+            row["name"] == "recursion_bottom" for row in report["functions"]))
+        record.send_signal(signal.SIGINT)
+        assert record.wait() == 0
+    report = qprof.report()
+    assert (len(report["cpus"]), len(report["parked_cpus"])) == (1, 31)

@@ -168,7 +168,7 @@ static GPtrArray *samples_by_time(const Selection *selection)
     GPtrArray *samples = g_ptr_array_new();
     for (size_t i = 0; i < profile->sample_count; i++) {
         const ProfileSample *sample = &profile->samples[i];
-        if (sample_kind_counts(sample->kind) && profile_weight(profile, i) > 0 &&
+        if (sample_kind_counts(selection_kind(selection, sample)) && profile_weight(profile, i) > 0 &&
             filter_has_time(selection->filter, sample->time_ns) &&
             filter_has_cpu(selection->filter, sample->cpu))
             g_ptr_array_add(samples, (void *)sample);

@@ -11,6 +11,7 @@ core_sources += files(
   'diff.c',
   'drift.c',
   'filter.c',
+  'parked.c',
   'pattern.c',
   'peek.c',
   'selection.c',

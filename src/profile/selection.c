@@ -1,5 +1,7 @@
 #include "profile/selection.h"
 
+#include "profile/parked.h"
+
 enum {
     MATCH_FOCUS = 1,
     MATCH_IGNORE = 2,
@@ -137,11 +139,12 @@ static void select_samples(Selection *selection, FilteredStack *filtered)
         if (!filter_has_time(filter, sample->time_ns) || !filter_has_cpu(filter, sample->cpu))
             continue;
         uint64_t weight = profile_weight(profile, i);
-        selection->counts.kinds[sample->kind] += weight;
-        selection->cpus[sample->cpu].kinds[sample->kind] += weight;
+        SampleKind kind = selection_kind(selection, sample);
+        selection->counts.kinds[kind] += weight;
+        selection->cpus[sample->cpu].kinds[kind] += weight;
 
         FilteredStack *stack = &filtered[sample->stack];
-        if (!filter_has_kind(filter, sample->kind) || !stack_passes(filter, stack))
+        if (!filter_has_kind(filter, kind) || !stack_passes(filter, stack))
             continue;
         selection->sample_frames[i] = stack->frame;
         stack->selected += weight;
@@ -185,6 +188,7 @@ Selection *selection_new(const Profile *profile, const Filter *filter)
         .cut_function = profile->function_count,
         .idle_function = profile->function_count + 1,
         .cpus = g_new0(SampleCounts, profile->cpu_count),
+        .parked_cpus = parked_cpus_find(profile),
     };
     g_autofree FilteredStack *filtered = filter_stacks(selection);
     select_samples(selection, filtered);
@@ -199,5 +203,6 @@ void selection_free(Selection *selection)
     g_free(selection->frames);
     g_free(selection->sample_frames);
     g_free(selection->cpus);
+    g_free(selection->parked_cpus);
     g_free(selection);
 }

@@ -46,6 +46,7 @@ typedef struct {
 
     SampleCounts counts;
     SampleCounts *cpus; // profile->cpu_count of them
+    bool *parked_cpus;  // likewise; see parked_cpus_find()
     // The selected weight, by how its stack ends; [idle] counts as not walked.
     uint64_t ends[STACK_END_COUNT];
     uint64_t suspect; // the sum over the frames
@@ -57,6 +58,12 @@ void selection_free(Selection *selection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
 
 const ProfileFunction *selection_function(const Selection *selection, uint32_t function);
+
+// What the sample counts as, in the light of the whole recording.
+static inline SampleKind selection_kind(const Selection *selection, const ProfileSample *sample)
+{
+    return selection->parked_cpus[sample->cpu] ? SAMPLE_PARKED : sample->kind;
+}
 
 static inline bool stack_end_is_cut(StackEnd end)
 {
