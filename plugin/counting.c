@@ -251,6 +251,8 @@ static void on_qemu_exit(void)
         while (!counters_send(&attached->channel->ticks) &&
                clock_now_ns() - collected_ns < EXIT_PATIENCE_NS)
             clock_sleep_until(clock_now_ns() + NS_PER_MS);
+        Channel *channel = attached->channel;
+        atomic_store(&channel->counts.sent_at_exit, counters_send(&channel->ticks));
     }
     pthread_mutex_unlock(&lock);
 }

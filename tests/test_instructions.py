@@ -126,6 +126,21 @@ def test_a_running_guest_is_counted_again_and_again(boot, qprof, version):
     assert "calls_leaf" in counts_of(qprof)
 
 
+@pytest.mark.parametrize("version", ["7.2", "11.1"])
+@pytest.mark.parametrize("ending, status", [(signal.SIGTERM, 0), (signal.SIGKILL, 1)])
+def test_counts_are_whole_only_if_qemu_exits_in_order(boot, qprof, version, ending, status):
+    plugin = qprof.program.parent / "qprof-plugin.so"
+    machine = boot(bare.guest("calls"), version, extra=("-plugin", plugin, "-S"), wait=False)
+    with qprof.start(*COUNT, "--qmp", machine.qmp) as record:
+        record.stderr.wait_for("the guest is paused")
+        machine.owner.execute("cont")
+        machine.serial.wait_for("ready")
+        machine.send_signal(ending)
+        assert record.wait() == status, record.stderr.text
+    assert ("are incomplete" in record.stderr.text) == bool(status)
+    assert ("are incomplete" in qprof.run("report").stderr) == bool(status)
+
+
 @pytest.mark.parametrize("victim", ["qprof", "qemu"])
 def test_a_killed_process_keeps_what_was_counted(boot, qprof, victim):
     machine = boot_with_plugin(boot, qprof, "10.0")

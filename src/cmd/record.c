@@ -110,6 +110,10 @@ static bool record_into_file(Session *session, const Plan *plan, Window *window,
     if (sampled)
         crash_watch_finish(crashes, session, loops);
     session_leave_guest(session);
+    if (sampled && session->last_failure) {
+        failure = g_steal_pointer(&session->last_failure);
+        sampled = false;
+    }
     g_autofree char *no_stop = window_close(window, recorder);
     recorder_set_totals(recorder, &session->totals);
     progress_end(session);

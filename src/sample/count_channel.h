@@ -39,4 +39,5 @@ typedef struct {
     // Set by the plugin.
     _Atomic uint32_t switches_done; // the ring has had every Count from before these
     _Atomic uint32_t problem;
+    _Atomic uint32_t sent_at_exit; // QEMU is exiting, and the ring has had every Count
 } CountControl;

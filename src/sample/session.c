@@ -324,7 +324,7 @@ void session_stop_sampling(Session *session)
         if (session_counts(session))
             sampler->kind->set_active(sampler, false);
         if (keeps_own_pace(session))
-            sampler->kind->take(sampler, NULL);
+            sampler->kind->take(sampler, &session->last_failure);
         collector_settle(session->collector);
         count_losses(session);
     }
@@ -353,6 +353,7 @@ void session_free(Session *session)
     g_clear_pointer(&session->marks, function_marks_free);
     image_set_free(session->images);
     g_clear_pointer(&session->collector, collector_free);
+    g_clear_error(&session->last_failure);
     g_ptr_array_unref(session->notes);
     g_string_chunk_free(session->strings);
     g_free(session);

@@ -35,9 +35,10 @@ typedef struct {
     RecordingTotals totals;
     uint64_t lost[LOSS_COUNT]; // totals.lost_samples, by cause
     int64_t start_ns;
-    bool guest_paused;  // by its owner
-    uint32_t resets;    // since the session began
-    uint64_t discarded; // samples that the command did not keep
+    bool guest_paused;    // by its owner
+    uint32_t resets;      // since the session began
+    uint64_t discarded;   // samples that the command did not keep
+    GError *last_failure; // why session_stop_sampling() could not deliver the last samples, or NULL
     Pacer pacer;
     double max_pause;
 
