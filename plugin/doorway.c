@@ -73,6 +73,20 @@ Client doorway_admit(const Doorway *doorway)
     return client;
 }
 
+void doorway_answer(const Client *client, char byte, int fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1}, .msg_iovlen = 1};
+    if (fd >= 0) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        *header = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(header), &fd, sizeof fd);
+    }
+    sendmsg(client->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
 void doorway_dismiss(const Client *client)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(client->fds); i++) {

@@ -26,6 +26,9 @@ bool doorway_open(Doorway *doorway, bool for_marks, unsigned max_cpus);
 Client doorway_admit(const Doorway *doorway);
 void doorway_dismiss(const Client *client);
 
+// Sends a byte, with a copy of `fd` unless that is -1. Never waits.
+void doorway_answer(const Client *client, char byte, int fd);
+
 // Waits for news, for ever if `timeout_ns` is negative, and tells other clients that the plugin is
 // in use. False once this one has gone.
 bool doorway_listen(const Client *client, int64_t timeout_ns);

@@ -1,10 +1,12 @@
 #include "server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/punctual.h"
@@ -80,19 +82,22 @@ static void set_watched(bool watched)
     pthread_mutex_unlock(&exit_lock);
 }
 
-static void confirm(const Client *client)
+static void confirm(const Client *client, bool lend_memory)
 {
     int64_t until_ns = clock_now_ns() + WAKING_PATIENCE_NS;
     while (sampling_awaits_waking() && clock_now_ns() < until_ns)
         clock_sleep_until(clock_now_ns() + NS_PER_MS);
     char receipt = sampling_awaits_waking() ? RECEIPT_NEEDS_PAUSE : RECEIPT_READY;
-    send(client->socket, &receipt, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    // qprof reads code that only the rest of a stack refers to, which Yama may forbid. This lets it
+    // read, where PR_SET_PTRACER would also let it write to QEMU and run code there.
+    int memory = lend_memory ? open("/proc/self/mem", O_RDONLY | O_CLOEXEC) : -1;
+    doorway_answer(client, receipt, memory);
+    if (memory >= 0)
+        close(memory);
 }
 
 static void serve_samples(const Client *client)
 {
-    // qprof reads code that only the rest of a stack refers to, which Yama would forbid.
-    prctl(PR_SET_PTRACER, client->pid);
     Attachment attachment = {map_sealed(client->fds[0], sizeof(Atlas)),
                              map_sealed(client->fds[1], channel_size(cpu_limit))};
     if (attachment.atlas && attachment.channel) {
@@ -100,7 +105,7 @@ static void serve_samples(const Client *client)
         bool counts = attachment.channel->counts.wanted;
         set_watched(true);
         (counts ? counting_attach : sampling_attach)(&attachment);
-        confirm(client);
+        confirm(client, !counts);
         while (keep_time(client, attachment.channel, counts) && doorway_listen(client, -1)) {
         }
         (counts ? counting_detach : sampling_detach)();
@@ -110,7 +115,6 @@ static void serve_samples(const Client *client)
         munmap(attachment.atlas, sizeof(Atlas));
     if (attachment.channel)
         munmap(attachment.channel, channel_size(cpu_limit));
-    prctl(PR_SET_PTRACER, 0);
 }
 
 static void serve_marks(const Client *client)
@@ -121,7 +125,7 @@ static void serve_marks(const Client *client)
     pthread_mutex_unlock(&exit_lock);
     if (!attached)
         return;
-    confirm(client);
+    confirm(client, false);
     while (doorway_listen(client, -1)) {
     }
     marks_detach();

@@ -3,8 +3,11 @@
 import os
 import re
 import shutil
+import signal
+import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +19,34 @@ NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdea
 UNDUMPABLE = """
 #include <sys/prctl.h>
 __attribute__((constructor)) static void hide(void) { prctl(PR_SET_DUMPABLE, 0); }
+"""
+# For QEMU and qprof alike: acts as Yama does, and tells of each attempt to let a process past it.
+YAMA = """
+#include <errno.h>
+#include <linux/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+long process_vm_readv(int pid, long a, long b, long c, long d, long e)
+{
+    errno = EPERM;
+    return pid == getpid() ? syscall(SYS_process_vm_readv, pid, a, b, c, d, e) : -1;
+}
+int prctl(int option, long a, long b, long c, long d)
+{
+    if (option == PR_SET_PTRACER)
+        write(2, "ptracer\\n", 8);
+    return syscall(SYS_prctl, option, a, b, c, d);
+}
+"""
+# A QEMU that may not open its own memory.
+CONFINED = YAMA + """
+#include <linux/fcntl.h>
+#include <string.h>
+int open64(const char *path, int flags, int mode)
+{
+    errno = EACCES;
+    return strcmp(path, "/proc/self/mem") ? syscall(SYS_openat, AT_FDCWD, path, flags, mode) : -1;
+}
 """
 PROXY = """
 import select, socket, sys
@@ -45,11 +76,16 @@ def record_unprivileged(qprof, machine, *flags):
     return status, record.stderr.text
 
 
+def build_library(folder, source):
+    library = folder / "preloaded.so"
+    compile_it = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", library]
+    subprocess.run(compile_it, input=source, text=True, check=True)
+    return library
+
+
 @pytest.fixture
 def hidden_machine(boot, tmp_path, monkeypatch):
-    library = tmp_path / "undumpable.so"
-    compile_it = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", library]
-    subprocess.run(compile_it, input=UNDUMPABLE, text=True, check=True)
+    library = build_library(tmp_path, UNDUMPABLE)
     guest = bare.guest("recursion", "fp")
     with monkeypatch.context() as patch:
         patch.setenv("LD_PRELOAD", str(library))
@@ -86,6 +122,35 @@ def test_asking_for_direct_without_the_right_fails_before_any_pause(qprof, hidde
     assert re.search("cannot use the direct sampler.*as root", stderr)
     assert hidden_machine.owner.status() == "running"
     assert "STOP" not in [event["event"] for event in hidden_machine.owner.events]
+
+
+def boot_with_plugin(boot, qprof, monkeypatch, source):
+    """Preloads that library into QEMU, and into every qprof from then on."""
+    guest, flags = bare.guest("calls", "cfi"), sampling.qemu_flags(qprof, "plugin")
+    monkeypatch.setenv("LD_PRELOAD", str(build_library(qprof.folder, source)))
+    return boot(guest, extra=flags)
+
+
+def test_under_yama_the_plugin_lets_qprof_read_and_no_more(boot, qprof, monkeypatch):
+    machine = boot_with_plugin(boot, qprof, monkeypatch, YAMA)
+    with qprof.start("record", "--qmp", machine.qmp, "--sampler", "plugin") as record:
+        sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] >= 1500)
+        (memory,) = [fd for fd in Path(f"/proc/{record.pid}/fd").iterdir()
+                     if os.path.realpath(fd) == f"/proc/{machine.pid}/mem"]
+        assert stat.filemode(memory.lstat().st_mode) == "lr-x------"
+        record.send_signal(signal.SIGINT)
+        assert record.wait() == 0
+
+    assert "ptracer" not in machine.stderr.text
+    assert truth.true_share("calls", qprof.folded()) >= 0.99
+
+
+def test_the_plugin_is_passed_over_where_qemus_memory_cannot_be_read(boot, qprof, monkeypatch):
+    machine = boot_with_plugin(boot, qprof, monkeypatch, CONFINED)
+    stderr = qprof.run("record", "--qmp", machine.qmp, "-d", 0.3).stderr
+
+    assert re.search("not using the plugin sampler: cannot read QEMU's memory.*as root", stderr)
+    assert qprof.report()["sampler"] == "gdb"
 
 
 def test_a_proxy_hides_the_process(boot, qprof):

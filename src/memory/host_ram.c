@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "memory/process_memory.h"
 
@@ -21,6 +22,7 @@ typedef struct {
 struct HostRam {
     Memory memory;
     pid_t pid;
+    int memory_fd; // read instead of the process, unless it is -1
     const RamMap *map;
     uint32_t cpu;
     RamHabits *habits;
@@ -41,12 +43,23 @@ static bool locate(const HostRam *ram, uint64_t address, size_t size, struct iov
     return true;
 }
 
+// As process_vm_readv(), for ranges that pair up.
+static ssize_t read_ranges(const HostRam *ram, const struct iovec *local,
+                           const struct iovec *remote, unsigned count)
+{
+    if (ram->memory_fd < 0)
+        return process_vm_readv(ram->pid, local, count, remote, count, 0);
+    // Further ranges are only read ahead, which saves nothing where each costs a system call.
+    return pread(ram->memory_fd, local->iov_base, local->iov_len,
+                 (off_t)(uintptr_t)remote->iov_base);
+}
+
 static bool read_process(const HostRam *ram, uint64_t address, void *buffer, size_t size)
 {
     struct iovec local = {buffer, size};
     struct iovec remote;
     return locate(ram, address, size, &remote) &&
-           process_vm_readv(ram->pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+           read_ranges(ram, &local, &remote, 1) == (ssize_t)size;
 }
 
 // The page's habit, which displaces the one that was used longest ago if it is new.
@@ -91,7 +104,7 @@ static bool fetch(HostRam *ram, unsigned slot, uint64_t address)
         local[count] = (struct iovec){ram->bytes[count] + habit->from, size};
         count++;
     }
-    ssize_t left = process_vm_readv(ram->pid, local, count, remote, count, 0) - PAGE_BYTES;
+    ssize_t left = read_ranges(ram, local, remote, count) - PAGE_BYTES;
     if (left < 0) {
         ram->pages[slot].to = 0;
         return false;
@@ -134,6 +147,16 @@ static uint64_t any_host(const RamMap *map)
     return 0;
 }
 
+static HostRam *host_ram_new(pid_t pid, int memory_fd, const RamMap *map)
+{
+    HostRam *ram = g_new0(HostRam, 1);
+    ram->memory.read = read_physical;
+    ram->pid = pid;
+    ram->memory_fd = memory_fd;
+    ram->map = map;
+    return ram;
+}
+
 HostRam *host_ram_open(pid_t pid, const RamMap *map, GError **error)
 {
     if (pid <= 0) {
@@ -153,15 +176,25 @@ HostRam *host_ram_open(pid_t pid, const RamMap *map, GError **error)
                       g_strerror(errno));
         return NULL;
     }
-    HostRam *ram = g_new0(HostRam, 1);
-    ram->memory.read = read_physical;
-    ram->pid = pid;
-    ram->map = map;
-    return ram;
+    return host_ram_new(pid, -1, map);
+}
+
+HostRam *host_ram_open_with(pid_t pid, int memory_fd, const RamMap *map, GError **error)
+{
+    if (memory_fd < 0)
+        return host_ram_open(pid, map, error);
+    uint8_t probe;
+    HostRam *ram = host_ram_open(pid, map, NULL);
+    if (!ram && pread(memory_fd, &probe, 1, (off_t)any_host(map)) == 1)
+        return host_ram_new(pid, memory_fd, map);
+    close(memory_fd);
+    return ram ? ram : host_ram_open(pid, map, error);
 }
 
 void host_ram_free(HostRam *ram)
 {
+    if (ram && ram->memory_fd >= 0)
+        close(ram->memory_fd);
     g_free(ram);
 }
 

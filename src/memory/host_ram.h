@@ -26,6 +26,9 @@ typedef struct {
 // Fails with ERROR_UNAVAILABLE, saying what would allow it, if this user may not read that
 // process. `map` is borrowed, and may change between samples.
 HostRam *host_ram_open(pid_t pid, const RamMap *map, GError **error);
+// The same, but where the process may not be read it uses `memory_fd`, an open /proc/PID/mem or -1.
+// It takes that descriptor, even if it fails.
+HostRam *host_ram_open_with(pid_t pid, int memory_fd, const RamMap *map, GError **error);
 void host_ram_free(HostRam *ram);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostRam, host_ram_free)
 

@@ -36,7 +36,8 @@ typedef struct {
     char qprof_version[32];
 } ChannelHello;
 
-// The byte with which the plugin confirms that it has the shared memory.
+// The byte with which the plugin confirms that it has the shared memory. For sampling, a read-only
+// descriptor of QEMU's memory comes with it, if QEMU can open one.
 typedef enum {
     RECEIPT_READY,
     RECEIPT_NEEDS_PAUSE, // it is dormant until a vCPU wakes, which a stop and a cont bring about

@@ -17,6 +17,7 @@ typedef struct {
     SharedMemory shared;
     Channel *channel;
     bool unanswered; // the plugin missed a switch
+    bool cut_off;    // QEMU went away with counts that it had not sent
 } CountSampler;
 
 static void close_counts(Sampler *sampler)
@@ -36,7 +37,7 @@ static bool share_channel(CountSampler *counts, Guest *guest, GError **error)
     channel->counts.wanted = true;
     atomic_store(&channel->active, true);
     if (!plugin_link_share(guest, counts->link, collector_atlas(counts->collector)->fd,
-                           counts->shared.fd, error))
+                           counts->shared.fd, NULL, error))
         return false;
     return atomic_load(&channel->counts.problem) != COUNT_TOO_LATE ||
            error_set(error, ERROR_UNAVAILABLE,
@@ -88,6 +89,10 @@ static TakeResult take_counts(Sampler *sampler, GError **error)
     read_counts(counts);
     if (counts->unanswered)
         error_set(error, ERROR_FAILED, "the plugin stopped answering, so counts are missing");
+    else if (counts->cut_off)
+        error_set(error, ERROR_FAILED,
+                  "QEMU was killed or crashed before the plugin had sent its last counts, so they "
+                  "are incomplete; end it with SIGTERM, `quit` or a power-off instead");
     else if (atomic_load(&counts->channel->counts.problem) == COUNT_NO_ROOM)
         error_set(error, ERROR_FAILED,
                   "the guest ran more distinct code than the plugin has counters for, so the last "
@@ -113,6 +118,8 @@ static void switch_counts(Sampler *sampler, bool on)
         if (!on)
             read_counts(counts);
     }
+    counts->cut_off =
+        atomic_load(&control->switches_done) != switches && !atomic_load(&control->sent_at_exit);
 }
 
 const SamplerKind sampler_counts = {

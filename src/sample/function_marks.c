@@ -65,8 +65,8 @@ static bool reach_plugin(FunctionMarks *marks, GError **error)
     bool in_use = false;
     marks->link = plugin_link_open_for_marks(marks->guest, &in_use, &cause);
     if (marks->link >= 0) {
-        bool shared =
-            plugin_link_share(marks->guest, marks->link, marks->shared.fd, marks->shared.fd, error);
+        bool shared = plugin_link_share(marks->guest, marks->link, marks->shared.fd,
+                                        marks->shared.fd, NULL, error);
         marks->by_breakpoints = marks->channel->misses_old_code;
         return shared;
     }

@@ -153,7 +153,23 @@ static bool pause_briefly(Guest *guest, GError **error)
     return pause_end(&pause, answered ? error : NULL) && answered;
 }
 
-bool plugin_link_share(Guest *guest, int link, int atlas_fd, int channel_fd, GError **error)
+static bool await_receipt(int link, char *receipt, int *memory_fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *memory_fd)];
+    struct msghdr message = {.msg_iov = &(struct iovec){receipt, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = memory_fd ? sizeof control : 0};
+    if (recvmsg(link, &message, MSG_CMSG_CLOEXEC) != 1)
+        return false;
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    if (memory_fd && header && header->cmsg_type == SCM_RIGHTS)
+        memcpy(memory_fd, CMSG_DATA(header), sizeof *memory_fd);
+    return true;
+}
+
+bool plugin_link_share(Guest *guest, int link, int atlas_fd, int channel_fd, int *memory_fd,
+                       GError **error)
 {
     int fds[] = {atlas_fd, channel_fd};
     char byte = 0;
@@ -167,7 +183,7 @@ bool plugin_link_share(Guest *guest, int link, int atlas_fd, int channel_fd, GEr
     header->cmsg_type = SCM_RIGHTS;
     header->cmsg_len = CMSG_LEN(sizeof fds);
     memcpy(CMSG_DATA(header), fds, sizeof fds);
-    if (sendmsg(link, &message, MSG_NOSIGNAL) != 1 || recv(link, &byte, 1, 0) != 1)
+    if (sendmsg(link, &message, MSG_NOSIGNAL) != 1 || !await_receipt(link, &byte, memory_fd))
         return error_set(error, ERROR_UNAVAILABLE,
                          "it could not map the shared memory; raise QEMU's `ulimit -v`");
     return byte != RECEIPT_NEEDS_PAUSE || pause_briefly(guest, error);

@@ -29,7 +29,7 @@ typedef struct {
     int link;
     SharedMemory shared;
     Channel *channel;
-    HostRam *ram; // NULL if QEMU's memory cannot be read
+    HostRam *ram;
     uint32_t ram_serial;
     int64_t period_ns;
     uint64_t lost_ticks[LOSS_COUNT]; // as the plugin has counted them
@@ -77,8 +77,14 @@ static bool share_channel(PluginSampler *plugin, const SamplerOptions *options, 
     plugin->channel->max_depth = collector_max_depth(plugin->collector);
     atomic_store(&plugin->channel->resets, plugin->guest->resets);
     publish_ram(plugin);
-    return plugin_link_share(plugin->guest, plugin->link, collector_atlas(plugin->collector)->fd,
-                             plugin->shared.fd, error);
+    int memory_fd = -1;
+    bool shared =
+        plugin_link_share(plugin->guest, plugin->link, collector_atlas(plugin->collector)->fd,
+                          plugin->shared.fd, &memory_fd, error);
+    // Without QEMU's memory no new code could be read, so nothing would get a name or a caller.
+    plugin->ram = host_ram_open_with(plugin->guest->pid, memory_fd, &plugin->guest->ram,
+                                     shared ? error : NULL);
+    return shared && plugin->ram;
 }
 
 static Sampler *open_plugin(Guest *guest, const SamplerOptions *options, Collector *collector,
@@ -103,7 +109,6 @@ static Sampler *open_plugin(Guest *guest, const SamplerOptions *options, Collect
         return NULL;
     }
     plugin->sampler.sees_stolen = atomic_load(&plugin->channel->sees_stolen);
-    plugin->ram = host_ram_open(guest->pid, &guest->ram, NULL);
     return &plugin->sampler;
 }
 
@@ -184,10 +189,9 @@ static void take_capture(PluginSampler *plugin, uint32_t index, size_t size)
     }
     PagedMemory paged;
     Stack stack = {.frames = plugin->frames};
-    if (plugin->ram)
-        paged_memory_init(&paged, plugin->guest->arch, &capture->state.mmu,
-                          host_ram_fresh(plugin->ram, index));
-    if (!capture_to_stack(capture, size, plugin->ram ? &paged : NULL, plugin->collector, &stack))
+    paged_memory_init(&paged, plugin->guest->arch, &capture->state.mmu,
+                      host_ram_fresh(plugin->ram, index));
+    if (!capture_to_stack(capture, size, &paged, plugin->collector, &stack))
         stack.depth = 0;
     SampleKind kind =
         stack.depth ? collector_classify(plugin->collector, index, &stack) : SAMPLE_IDLE;
@@ -226,10 +230,9 @@ static void settle_blockless(PluginSampler *plugin, uint32_t index, int64_t now_
     if (ring_room(ring) != room)
         return;
     PagedMemory paged;
-    Memory *memory = plugin->ram && state.mmu_known
-                         ? paged_memory_init(&paged, plugin->guest->arch, &state.mmu,
-                                             host_ram_fresh(plugin->ram, index))
-                         : NULL;
+    Memory *memory = state.mmu_known ? paged_memory_init(&paged, plugin->guest->arch, &state.mmu,
+                                                         host_ram_fresh(plugin->ram, index))
+                                     : NULL;
     for (; cpu->settled < cpu->ticks->len; cpu->settled++) {
         const Tick *tick = &g_array_index(cpu->ticks, Tick, cpu->settled);
         begin_tick(plugin, tick);
