@@ -4,7 +4,7 @@ DEBDIR ?= build
 # Debian installs pytest for its own interpreter, which need not be the first on PATH.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
-.PHONY: all demo test test-unit test-system lint fuzz bench install deb clean
+.PHONY: all demo test test-unit test-threads test-system lint fuzz bench install deb clean
 # Two targets at once would race for apt's lock. Ninja and pytest use every core anyway.
 .NOTPARALLEL:
 
@@ -17,13 +17,23 @@ demo: all
 	@scripts/setup demo
 	@qemu=$$(scripts/plugin-qemu) && PATH="$$qemu:$$PATH" demo/profile
 
-test: test-unit test-system
+test: test-unit test-threads test-system
 
 test-unit:
 	@scripts/setup build test
 	@test -e build/sanitized/build.ninja || \
 		meson setup build/sanitized -Dunit_tests=true -Db_sanitize=address,undefined
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 meson test -C build/sanitized --print-errorlogs
+
+# QEMU cannot load a plugin that was built with ThreadSanitizer, so this qprof gets the usual one.
+test-threads: all
+	@scripts/setup demo test
+	@scripts/fetch-all
+	@test -e build/threads/build.ninja || \
+		meson setup build/threads -Db_sanitize=thread -Doptimization=0
+	@ninja -C build/threads qprof tests/threads/racer
+	@ln -sf ../qprof-plugin.so build/threads/qprof-plugin.so
+	$(PYTHON) -m pytest -n auto --junitxml=build/threads/pytest.xml tests/threads
 
 test-system: all
 	@scripts/setup demo test

@@ -54,8 +54,10 @@ core_library = static_library('qprof-core', pure_sources + core_sources,
 core = declare_dependency(link_with: core_library,
   include_directories: includes, dependencies: libraries)
 
+subdir('tests/threads')
+
 qprof = executable('qprof', command_sources, install: true,
-  dependencies: [core, dependency('ncursesw', include_type: 'system')])
+  dependencies: [core, glib_order, dependency('ncursesw', include_type: 'system')])
 custom_target('qprofiler', output: 'qprofiler', depends: qprof, build_by_default: true,
   command: ['ln', '-sf', 'qprof', '@OUTPUT@'])
 install_symlink('qprofiler', pointing_to: 'qprof', install_dir: get_option('bindir'))
