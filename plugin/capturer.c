@@ -5,12 +5,14 @@
 
 #include "base/clock.h"
 #include "memory/paged.h"
+#include "unwind/step.h"
 
 #define KERNEL_TRUST_NS (10 * NS_PER_MS)
 #define RED_ZONE_BYTES 128
 #define STACK_PIECE_BYTES (UINT64_C(24) * 1024)
 #define SHORT_PIECE_BYTES 2048
 #define REGISTER_PIECE_BYTES 1024
+#define MAPPING_ROUND_BYTES 1024
 #define MAX_STACK_PIECES 4
 #define MAX_PIECES 32
 // qprof has answered by then, if it can.
@@ -54,7 +56,11 @@ static uint32_t find_freed_page(WalkSource *source, const Frame *caller, const F
 static const TrapRecord *find_trap(WalkSource *source, uint64_t stack)
 {
     Lookup *lookup = (Lookup *)source;
-    return trap_log_find(stack, &lookup->trap) ? &lookup->trap : NULL;
+    if (trap_log_find(stack, &lookup->trap))
+        return &lookup->trap;
+    if (trap_log_displaced(stack))
+        atlas_note_limit(lookup->capturer->pages.atlas, LIMIT_TRAPS);
+    return NULL;
 }
 
 static void enter_trap(WalkSource *source, const TrapRecord *trap)
@@ -144,6 +150,76 @@ static uint8_t *copy_stacks(const StackLinks *links, Lookup *lookup, const Pendi
     return copy.end;
 }
 
+// Translates the addresses that may be those of a program's code.
+typedef struct {
+    PagedMemory paged;
+    unsigned tries;
+    unsigned count;
+    uint64_t tried[256]; // page numbers
+    PageMapping mappings[CAPTURE_MAX_MAPPINGS];
+} Mapper;
+
+static void map_page(Mapper *mapper, uint64_t address)
+{
+    // The upper half is the kernel's, whose mappings outlast any process.
+    if (!mapper->paged.mmu.enabled || address < PAGE_BYTES || address >> 63 ||
+        mapper->tries == CAPTURE_MAX_MAPPINGS)
+        return;
+    uint64_t *tried = &mapper->tried[address / PAGE_BYTES % G_N_ELEMENTS(mapper->tried)];
+    if (*tried == address / PAGE_BYTES)
+        return;
+    *tried = address / PAGE_BYTES;
+    mapper->tries++;
+    PageMapping *mapping = &mapper->mappings[mapper->count];
+    mapping->address = PAGE_START(address);
+    mapper->count += paged_memory_translate(&mapper->paged, mapping->address, &mapping->physical);
+}
+
+// Any word of the copied stacks may prove to be a return address. Those nearest to the stack
+// pointers come first.
+static void map_stacks(Mapper *mapper, const WalkPoint *point, const uint8_t *pieces,
+                       const uint8_t *end)
+{
+    unsigned word_bytes = isa_info(point->isa)->word_bytes;
+    map_page(mapper, point->pc);
+    if (step_knows(point, REG_LR))
+        map_page(mapper, point->registers[REG_LR]);
+    for (size_t from = 0; from < STACK_PIECE_BYTES; from += MAPPING_ROUND_BYTES) {
+        StackPiece piece;
+        for (const uint8_t *at = pieces; at < end; at += piece.size) {
+            memcpy(&piece, at, sizeof piece);
+            at += sizeof piece;
+            size_t to = MIN(from + MAPPING_ROUND_BYTES, piece.size);
+            for (size_t offset = from; offset + word_bytes <= to; offset += word_bytes) {
+                uint64_t word = 0;
+                memcpy(&word, at + offset, word_bytes);
+                map_page(mapper, word);
+            }
+        }
+    }
+}
+
+// `pending` is NULL if the walk is finished; else its stacks lie between `pieces` and `end`.
+static uint8_t *add_mappings(Capture *capture, const PagedMemory *paged, const PendingWalk *pending,
+                             const uint8_t *pieces, uint8_t *end)
+{
+    capture->maps_trap = pending && pending->trap.stack && !capture->state.user;
+    Mapper mapper = {0};
+    paged_memory_init(&mapper.paged, paged->arch,
+                      capture->maps_trap ? &pending->trap.interrupted.mmu : &capture->state.mmu,
+                      paged->physical);
+    if (capture->state.user && capture->previous.size) {
+        map_page(&mapper, capture->previous.address + capture->shift);
+        map_page(&mapper, capture->previous.address + capture->shift + capture->previous.size - 1);
+    }
+    if (capture->maps_trap)
+        map_page(&mapper, pending->trap.interrupted.pc);
+    if (pending)
+        map_stacks(&mapper, &pending->walk.point, pieces, end);
+    capture->mapping_count = mapper.count;
+    return mempcpy(end, mapper.mappings, mapper.count * sizeof(PageMapping));
+}
+
 static Memory *open_ram(Capturer *capturer, const Attachment *attachment, unsigned cpu)
 {
     capturer->pages.atlas = attachment->atlas;
@@ -185,14 +261,17 @@ static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, con
 
     uint8_t *end = (uint8_t *)(frames + walk.depth);
     if (capture->finished)
-        return end;
+        return capture->state.user ? add_mappings(capture, &lookup.paged, NULL, end, end) : end;
     PendingWalk pending = {walk};
     if (walk.crossed_record ||
         trap_log_find_above(walk_point_stack(&walk.point), STACK_PIECE_BYTES, &lookup.trap))
         pending.trap = lookup.trap;
     memcpy(end, &pending, sizeof pending);
     end += sizeof pending;
-    return piece_bytes && !earlier ? copy_stacks(links, &lookup, &pending, end, piece_bytes) : end;
+    if (!piece_bytes || earlier)
+        return end;
+    return add_mappings(capture, &lookup.paged, &pending, end,
+                        copy_stacks(links, &lookup, &pending, end, piece_bytes));
 }
 
 // When qprof falls behind, less is copied of each stack. Most are short, and a cut one is better

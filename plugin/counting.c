@@ -41,9 +41,10 @@ static bool switched_on;
 static bool gate_open;
 static uint32_t switches;
 static int64_t collected_ns;
-static CodePage scratch;
+static uint8_t scratch[PAGE_BYTES];
 static struct {
     const uint8_t *host;
+    bool user;
     uint32_t id;
 } known_pages[KNOWN_PAGES];
 
@@ -94,20 +95,21 @@ static uint32_t find_page(const Setting *setting, const uint8_t *host, uint64_t 
     const CpuState *state = &setting->state;
     uint32_t offset = PAGE_OFFSET(address);
     size_t slot = (uintptr_t)host / PAGE_BYTES % KNOWN_PAGES;
-    const CodePage *known = atlas_page(attached->atlas, known_pages[slot].id);
-    if (known && known_pages[slot].host == host && known->address == PAGE_START(address) &&
-        known->user == state->user &&
-        memcmp(known->bytes + offset, host + offset, MIN(size, PAGE_BYTES - offset)) == 0)
+    if (known_pages[slot].host == host && known_pages[slot].user == state->user &&
+        atlas_page_holds(attached->atlas, known_pages[slot].id, address, host + offset,
+                         MIN(size, PAGE_BYTES - offset)))
         return known_pages[slot].id;
-    scratch.first_pc = offset;
-    scratch.isa = state->isa;
-    scratch.user = state->user;
-    scratch.paged = state->mmu.enabled;
-    scratch.address = PAGE_START(address);
-    scratch.space = state->user ? state->space : 0;
-    memcpy(scratch.bytes, host, PAGE_BYTES);
+    memcpy(scratch, host, PAGE_BYTES);
+    CodePage page = {.first_pc = offset,
+                     .isa = state->isa,
+                     .user = state->user,
+                     .paged = state->mmu.enabled,
+                     .address = PAGE_START(address),
+                     .space = state->user ? state->space : 0,
+                     .bytes = scratch};
     known_pages[slot].host = host;
-    known_pages[slot].id = atlas_add_page(attached->atlas, &scratch);
+    known_pages[slot].user = state->user;
+    known_pages[slot].id = atlas_add_page(attached->atlas, &page);
     return known_pages[slot].id;
 }
 

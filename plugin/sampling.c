@@ -156,6 +156,8 @@ static void send_block(Cpu *cpu, unsigned index, uint64_t address, uint64_t late
     }
     if (latest >= FIRST_BLOCK && latest < MAX_BLOCKS)
         capture->previous = blocks[latest];
+    else if (latest == UNLISTED_BLOCK && (!blocks || FIRST_BLOCK + block_count >= MAX_BLOCKS))
+        atlas_note_limit(attachment->atlas, LIMIT_BLOCKS);
     capture->state.halted = false;
     capture->state.halted_known = true;
     capture->shift = capture->state.pc - address;

@@ -12,6 +12,7 @@
 // slot displace each other, which cuts a stack and never falsifies one. Whoever sets a slot's
 // `busy` may read and write its record.
 static _Atomic uint64_t stacks[SLOTS];
+static _Atomic uint64_t displaced[SLOTS]; // the stack that each slot held before
 static struct {
     _Atomic bool busy;
     TrapRecord record;
@@ -25,7 +26,9 @@ static unsigned slot_of(uint64_t stack)
 static void put(const TrapRecord *trap)
 {
     unsigned slot = slot_of(trap->stack);
-    atomic_store(&stacks[slot], 0);
+    uint64_t before = atomic_exchange(&stacks[slot], 0);
+    if (before && before != trap->stack)
+        atomic_store(&displaced[slot], before);
     if (atomic_exchange(&slots[slot].busy, true))
         return;
     slots[slot].record = *trap;
@@ -44,6 +47,11 @@ bool trap_log_find(uint64_t stack, TrapRecord *trap)
     return trap->stack == stack;
 }
 
+bool trap_log_displaced(uint64_t stack)
+{
+    return stack != 0 && atomic_load(&displaced[slot_of(stack)]) == stack;
+}
+
 bool trap_log_find_above(uint64_t stack, uint64_t reach, TrapRecord *trap)
 {
     uint64_t nearest = 0;
@@ -59,8 +67,10 @@ bool trap_log_find_above(uint64_t stack, uint64_t reach, TrapRecord *trap)
 
 void trap_log_clear(void)
 {
-    for (unsigned slot = 0; slot < SLOTS; slot++)
+    for (unsigned slot = 0; slot < SLOTS; slot++) {
         atomic_store(&stacks[slot], 0);
+        atomic_store(&displaced[slot], 0);
+    }
 }
 
 bool trap_log_watches(const Arch *arch, const uint8_t *code, size_t size)

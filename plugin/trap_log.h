@@ -39,5 +39,8 @@ bool trap_log_find(uint64_t stack, TrapRecord *trap);
 // Likewise, with the nearest stack pointer at most `reach` above.
 bool trap_log_find_above(uint64_t stack, uint64_t reach, TrapRecord *trap);
 
+// Whether such a trap had to make room for another.
+bool trap_log_displaced(uint64_t stack);
+
 // Call it while no vCPU notes a trap.
 void trap_log_clear(void);

@@ -29,11 +29,20 @@ typedef struct {
     uint16_t first_pc; // the offset of the first address seen in it, which is known to be code
     uint8_t isa;
     bool user;
-    bool paged;       // it ran with address translation on, which firmware mostly does not
-    uint64_t address; // virtual
-    uint64_t space;   // the address space in which it was first seen; 0 for kernel code
-    uint8_t bytes[PAGE_BYTES];
+    bool paged; // it ran with address translation on, which firmware mostly does not
+    // A program's page that has been seen at many addresses, and stands for its bytes at all
+    // further ones. A frame in it may lie anywhere: see page_own_address().
+    bool floating;
+    uint64_t address;     // virtual
+    uint64_t space;       // the address space in which it was first seen; 0 for kernel code
+    const uint8_t *bytes; // PAGE_BYTES of them, which pages with equal content share
 } CodePage;
+
+// The address of the same byte where the page was first seen.
+static inline uint64_t page_own_address(const CodePage *page, uint64_t address)
+{
+    return page->floating ? page->address + PAGE_OFFSET(address) : address;
+}
 
 enum {
     FRAME_USER = 1,   // ran unprivileged

@@ -6,6 +6,7 @@
 #include "cmd/window.h"
 #include "qemu/ram_survey.h"
 #include "sample/crash_watch.h"
+#include "unwind/limit_warnings.h"
 
 #define PROGRESS_NS (250 * NS_PER_MS)
 
@@ -22,6 +23,7 @@ typedef struct {
     Window *window;
     Recorder *recorder;
     CrashWatch *crashes;
+    unsigned limits; // how many have been reached
 } Destination;
 
 static void add_page(void *destination, const CodePage *page)
@@ -41,6 +43,21 @@ static void add_sample(void *context, const Sample *sample)
         destination->session->discarded++;
 }
 
+static unsigned limits_reached(const Session *session, const char *warnings[LIMIT_COUNT])
+{
+    return limit_warnings(collector_atlas(session->collector)->data, warnings);
+}
+
+// At once, since the recording may be read before it ends, and qprof may be killed.
+static void record_new_limits(Destination *destination)
+{
+    const char *warnings[LIMIT_COUNT];
+    unsigned count = limits_reached(destination->session, warnings);
+    for (unsigned i = 0; i < count && count > destination->limits; i++)
+        recorder_add_warning(destination->recorder, warnings[i]);
+    destination->limits = count;
+}
+
 static bool sample_to_the_end(Destination *destination, GError **error)
 {
     Session *session = destination->session;
@@ -57,6 +74,7 @@ static bool sample_to_the_end(Destination *destination, GError **error)
            window_is_open(destination->window, &until_ns)) {
         status = session_run(session, until_ns, error);
         recorder_set_totals(recorder, &session->totals);
+        record_new_limits(destination);
         if (session->resets != resets)
             recorder_add_mark(recorder, clock_now_ns() - session->start_ns, "reset");
         resets = session->resets;
@@ -125,6 +143,9 @@ static bool record_into_file(Session *session, const Plan *plan, Window *window,
     g_autofree char *losses = loss_warning(session->lost);
     if (losses)
         recorder_add_warning(recorder, losses);
+    const char *limits[LIMIT_COUNT];
+    for (unsigned i = 0, count = limits_reached(session, limits); i < count; i++)
+        warn(recorder, limits[i]);
     if (ram_left_out)
         warn(recorder, ram_left_out);
     g_auto(GStrv) warnings = image_set_finish(session->images);

@@ -11,6 +11,8 @@ ImageSet *image_set_new(void)
     set->members = g_ptr_array_new();
     set->pages = g_ptr_array_new();
     set->opened = g_hash_table_new(NULL, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(set->searched); i++)
+        set->searched[i] = g_hash_table_new(NULL, NULL);
     set->owners = g_hash_table_new_full(NULL, NULL, NULL, page_owner_free);
     return set;
 }
@@ -24,6 +26,8 @@ void image_set_free(ImageSet *set)
     g_clear_pointer(&set->finder, finder_free);
     g_clear_pointer(&set->tree, symbol_tree_free);
     g_hash_table_unref(set->opened);
+    for (size_t i = 0; i < G_N_ELEMENTS(set->searched); i++)
+        g_hash_table_unref(set->searched[i]);
     g_ptr_array_unref(set->pages);
     g_ptr_array_unref(set->candidates);
     g_hash_table_unref(set->owners);
@@ -139,14 +143,13 @@ static bool choose_owner(ImageSet *set, PageOwner *owner)
     return changed;
 }
 
-void image_set_choose_owners(ImageSet *set)
+void image_set_choose_owners(ImageSet *set, const GPtrArray *pages)
 {
-    GHashTableIter pages;
-    void *owner = NULL;
     bool changed = false;
-    g_hash_table_iter_init(&pages, set->owners);
-    while (g_hash_table_iter_next(&pages, NULL, &owner))
-        changed |= choose_owner(set, owner);
+    for (guint i = 0; i < pages->len; i++) {
+        PageOwner *owner = owner_of(set, ((const CodePage *)pages->pdata[i])->id);
+        changed |= owner && choose_owner(set, owner);
+    }
     set->generation += changed;
 }
 
@@ -157,14 +160,13 @@ static bool place_page(ImageSet *set, const CodePage *page)
     if (g_hash_table_contains(set->owners, GUINT_TO_POINTER(page->id)))
         return false;
     g_ptr_array_add(set->pages, (void *)page);
-    bool earlier_pages_changed = false;
+    g_autoptr(GPtrArray) changed = g_ptr_array_new();
     for (guint i = 0; i < set->candidates->len; i++) {
         const Member *member = set->candidates->pdata[i];
         if (member->follows[page->user])
-            earlier_pages_changed |= placer_add_page(member->placer, page);
+            placer_add_page(member->placer, page, changed);
     }
-    if (earlier_pages_changed)
-        image_set_choose_owners(set);
+    image_set_choose_owners(set, changed);
 
     PageOwner *owner = g_new(PageOwner, 1);
     *owner = (PageOwner){.page = page};
@@ -185,35 +187,40 @@ uint32_t image_set_generation(ImageSet *set)
     return set->generation;
 }
 
-// `twins`, unless NULL, gets a reference to the page's twins if it has any.
-static bool locate(ImageSet *set, const Frame *frame, Placement *placement, GArray **twins)
+// `twins`, unless NULL, gets a reference to the page's twins if it has any, and `twin_address` the
+// running address that their offsets apply to.
+static bool locate(ImageSet *set, const Frame *frame, Placement *placement, GArray **twins,
+                   uint64_t *twin_address)
 {
     LOCK_SCOPE(set);
     const PageOwner *owner = owner_of(set, frame->page);
     if (!owner || !owner->claim)
         return false;
     Image *image = owner->member->image;
-    uint64_t address = frame_code_address(frame) - owner->claim->load->offset;
-    if (!image_find_code(image, address) ||
-        page_owner_is_disputed(owner, frame_code_address(frame)))
+    uint64_t running = page_own_address(owner->page, frame_code_address(frame));
+    uint64_t address = running - owner->claim->load->offset;
+    if (!image_find_code(image, address) || page_owner_is_disputed(owner, running))
         return false;
     list_member(set, owner->member);
-    if (twins && owner->twins)
+    if (twins && owner->twins) {
         *twins = g_array_ref(owner->twins);
+        *twin_address = running;
+    }
     *placement = (Placement){.image = image, .index = owner->member->listing, .address = address};
     return true;
 }
 
 bool image_set_locate(ImageSet *set, const Frame *frame, Placement *placement)
 {
-    return locate(set, frame, placement, NULL);
+    return locate(set, frame, placement, NULL, NULL);
 }
 
 bool image_set_name(ImageSet *set, const Frame *frame, CodeName *name)
 {
     Placement placement;
     g_autoptr(GArray) twins = NULL;
-    if (!locate(set, frame, &placement, &twins))
+    uint64_t twin_address = 0;
+    if (!locate(set, frame, &placement, &twins, &twin_address))
         return false;
     name->image_index = placement.index;
     name->file_address = placement.address;
@@ -222,7 +229,7 @@ bool image_set_name(ImageSet *set, const Frame *frame, CodeName *name)
     name->aliases = twins ? NULL : image_symbol_names(placement.image, placement.address);
     for (guint i = 0; twins && i < twins->len; i++)
         name->depth = twins_keep_shared(placement.image, g_array_index(twins, Twin, i),
-                                        frame_code_address(frame), name->frames, name->depth);
+                                        twin_address, name->frames, name->depth);
     return true;
 }
 
@@ -265,7 +272,7 @@ char **image_set_finish(ImageSet *set)
     if (set->finder)
         finder_wait(set->finder);
     g_mutex_lock(&set->lock);
-    image_set_choose_owners(set);
+    image_set_choose_owners(set, set->pages);
     g_mutex_unlock(&set->lock);
     return image_set_warnings(set);
 }

@@ -19,7 +19,9 @@ struct ImageSet {
     Finder *finder;   // NULL while searches are made on the spot
     // The search's own: a Lead's path to its Member, or to NULL if it is of no use.
     GHashTable *opened;
-    char *boot_image; // a guessed file that could not be opened, or NULL
+    GHashTable *searched[2]; // likewise; by CodePage.user, the bytes that were looked up
+    bool leads_left_out;     // a page found no file, though more were like it than were tried
+    char *boot_image;        // a guessed file that could not be opened, or NULL
 };
 
 #define LOCK_SCOPE(set) \
@@ -36,8 +38,8 @@ static inline PageOwner *owner_of(const ImageSet *set, uint32_t page_id)
     return g_hash_table_lookup(set->owners, GUINT_TO_POINTER(page_id));
 }
 
-// Chooses every page's owner anew. Hold the lock.
-void image_set_choose_owners(ImageSet *set);
+// Chooses the owners of these CodePages anew. Hold the lock.
+void image_set_choose_owners(ImageSet *set, const GPtrArray *pages);
 
 // Looks in the tree for the file of a page that has been added, now or on the finder's thread.
 void image_set_search(ImageSet *set, const CodePage *page);

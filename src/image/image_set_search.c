@@ -36,63 +36,66 @@ static Member *open_lead(ImageSet *set, const char *path)
 }
 
 // Gives the placer the pages of one privilege from `next` on, and all later ones. Hold the lock.
-static void follow_pages(ImageSet *set, Member *member, bool user, guint next)
+static void follow_pages(ImageSet *set, Member *member, bool user, guint next, GPtrArray *changed)
 {
     for (; next < set->pages->len; next++) {
         const CodePage *page = set->pages->pdata[next];
         if (page->user == user)
-            placer_add_page(member->placer, page);
+            placer_add_page(member->placer, page, changed);
     }
     member->follows[user] = true;
 }
 
-// Returns whether the set may have a new claim.
-static bool try_lead(ImageSet *set, const char *path, bool user)
+// Appends to `changed` the pages that the file claims.
+static void try_lead(ImageSet *set, const char *path, bool user, GPtrArray *changed)
 {
     Member *member = g_hash_table_lookup(set->opened, path);
     if (member && !member->follows[user]) {
         LOCK_SCOPE(set);
-        follow_pages(set, member, user, 0);
-        return true;
+        follow_pages(set, member, user, 0, changed);
+        return;
     }
     if (g_hash_table_contains(set->opened, path))
-        return false;
+        return;
     member = open_lead(set, path);
     g_hash_table_insert(set->opened, (void *)path, member);
     if (!member)
-        return false;
+        return;
     // Nothing else knows this placer yet, so it catches up without holding up the sampler.
     guint next = 0;
     for (const CodePage *page; (page = page_at(set, next)); next++) {
         if (page->user == user)
-            placer_add_page(member->placer, page);
+            placer_add_page(member->placer, page, changed);
     }
     LOCK_SCOPE(set);
-    follow_pages(set, member, user, next);
+    follow_pages(set, member, user, next, changed);
     if (!placer_main_load(member->placer) &&
         set->candidates->len - set->members->len >= MAX_IDLE_CANDIDATES) {
         g_hash_table_remove(set->opened, path);
         member_free(member);
-        return false;
+        return;
     }
     g_ptr_array_add(set->candidates, member);
-    return true;
 }
 
 static void search_tree(void *context, const CodePage *page)
 {
     ImageSet *set = context;
-    if (is_explained(set, page))
+    // The same bytes at another address lead to the same files, which are open by now.
+    if (is_explained(set, page) ||
+        !g_hash_table_add(set->searched[page->user], (void *)page->bytes))
         return;
     Lead leads[SYMBOL_TREE_MAX_LEADS];
     unsigned count = symbol_tree_leads(set->tree, page, leads);
-    bool news = false;
+    g_autoptr(GPtrArray) changed = g_ptr_array_new();
     // Close rivals are all opened before any is listed.
-    for (unsigned i = 0; i < count && leads[i].bytes * 2 >= leads[0].bytes; i++)
-        news |= try_lead(set, leads[i].path, page->user);
+    unsigned tried = 0;
+    for (; tried < count && leads[tried].bytes * 2 >= leads[0].bytes; tried++)
+        try_lead(set, leads[tried].path, page->user, changed);
     LOCK_SCOPE(set);
-    if (news)
-        image_set_choose_owners(set);
+    image_set_choose_owners(set, changed);
+    set->leads_left_out |= tried == SYMBOL_TREE_MAX_LEADS && !owner_of(set, page->id)->claim &&
+                           leads[tried - 1].bytes >= PAGE_BYTES / 2;
 }
 
 bool image_set_add_folders(ImageSet *set, const char *const *folders, const Arch *arch,

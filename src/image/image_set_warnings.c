@@ -53,15 +53,39 @@ static void add_twin_warnings(ImageSet *set, GPtrArray *warnings)
     }
 }
 
+static void add_search_warning(ImageSet *set, GPtrArray *warnings)
+{
+    LOCK_SCOPE(set);
+    if (set->leads_left_out)
+        g_ptr_array_add(warnings,
+                        g_strdup_printf("some code that ran has no names: it is like %d or more "
+                                        "files under --symbol-dir, and no more than that are "
+                                        "tried; give the one that ran with -k",
+                                        SYMBOL_TREE_MAX_LEADS));
+}
+
+// The Images that were given, and are placed.
+static GPtrArray *given_images(ImageSet *set)
+{
+    LOCK_SCOPE(set);
+    GPtrArray *images = g_ptr_array_new();
+    for (uint32_t i = 0; i < set->members->len; i++) {
+        const Member *member = member_at(set, i);
+        if (!member->found && placer_main_load(member->placer))
+            g_ptr_array_add(images, member->image);
+    }
+    return images;
+}
+
 char **image_set_warnings(ImageSet *set)
 {
     GPtrArray *warnings = g_ptr_array_new();
     add_placement_warnings(set, warnings);
     add_twin_warnings(set, warnings);
-    for (uint32_t i = 0; i < image_set_count(set); i++) {
-        if (image_set_describe(set, i).placed && !member_at(set, i)->found)
-            image_add_warnings(member_at(set, i)->image, warnings);
-    }
+    add_search_warning(set, warnings);
+    g_autoptr(GPtrArray) images = given_images(set);
+    for (guint i = 0; i < images->len; i++)
+        image_add_warnings(images->pdata[i], warnings);
     g_ptr_array_add(warnings, NULL);
     return (char **)g_ptr_array_free(warnings, false);
 }

@@ -39,6 +39,7 @@ struct MapPlacer {
 static void candidate_free(void *data)
 {
     Candidate *candidate = data;
+    g_ptr_array_unref(candidate->load.pages);
     g_hash_table_unref(candidate->pages);
     g_hash_table_unref(candidate->addresses);
     g_free(candidate);
@@ -97,6 +98,7 @@ static void count_page(const MapPlacer *placer, Candidate *candidate, const Page
     if (g_hash_table_add(candidate->addresses, (void *)&shape->page->address))
         candidate->evidence += fit.evidence;
     g_hash_table_add(candidate->pages, (void *)shape->page);
+    g_ptr_array_add(candidate->load.pages, (void *)shape->page);
 }
 
 static void consider(MapPlacer *placer, const CodePage *page, uint64_t offset)
@@ -107,11 +109,12 @@ static void consider(MapPlacer *placer, const CodePage *page, uint64_t offset)
             return;
     }
     Candidate *candidate = g_new(Candidate, 1);
-    *candidate = (Candidate){.load = {.offset = offset, .space = page->space},
-                             .claim = {.load = &candidate->load},
-                             .paged = page->paged,
-                             .pages = g_hash_table_new(NULL, NULL),
-                             .addresses = g_hash_table_new(g_int64_hash, g_int64_equal)};
+    *candidate =
+        (Candidate){.load = {.offset = offset, .space = page->space, .pages = g_ptr_array_new()},
+                    .claim = {.load = &candidate->load},
+                    .paged = page->paged,
+                    .pages = g_hash_table_new(NULL, NULL),
+                    .addresses = g_hash_table_new(g_int64_hash, g_int64_equal)};
     g_ptr_array_add(placer->candidates, candidate);
     for (unsigned i = 0; i < placer->shapes->len; i++)
         count_page(placer, candidate, placer->shapes->pdata[i]);
@@ -176,35 +179,35 @@ static bool is_proven(const MapPlacer *placer, const Candidate *candidate)
            candidate->evidence >= needed && leads_rivals(placer, candidate);
 }
 
-// Returns whether any candidate gained or lost trust.
-static bool judge(MapPlacer *placer)
+static void judge(MapPlacer *placer, GPtrArray *changed)
 {
-    bool changed = false;
     for (unsigned i = 0; i < placer->candidates->len; i++) {
         Candidate *candidate = placer->candidates->pdata[i];
         Load *load = &candidate->load;
         load->stale = load->matching_pages < (uint64_t)load->other_build_pages * MATCHES_PER_DOUBT;
         bool trusted =
             (!placer->offset_given || is_given(placer, candidate)) && is_proven(placer, candidate);
-        changed |= trusted != load->trusted;
+        if (trusted != load->trusted)
+            g_ptr_array_extend(changed, load->pages, NULL, NULL);
         load->trusted = trusted;
     }
-    return changed;
 }
 
-bool map_placer_add_page(MapPlacer *placer, const CodePage *page)
+void map_placer_add_page(MapPlacer *placer, const CodePage *page, GPtrArray *changed)
 {
     PageShape *shape = page_shape_new(page);
     g_ptr_array_add(placer->shapes, shape);
     for (unsigned i = 0; i < placer->candidates->len; i++)
         count_page(placer, placer->candidates->pdata[i], shape);
-    if (!map_placer_claim(placer, page)) {
+    if (map_placer_claim(placer, page)) {
+        g_ptr_array_add(changed, (void *)page);
+    } else {
         if (symbol_fitter_weigh(placer->fitter, shape, placer->expected_offset).in_text)
             consider(placer, page, placer->expected_offset);
         if (!search(placer, shape, true) && can_search_everywhere(placer, page))
             search(placer, shape, false);
     }
-    return judge(placer);
+    judge(placer, changed);
 }
 
 const Claim *map_placer_claim(const MapPlacer *placer, const CodePage *page)

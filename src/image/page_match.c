@@ -239,9 +239,21 @@ static void x86_restore_branches(const Overlap *overlap, uint8_t *running, bool 
     }
 }
 
+typedef struct {
+    CodePage page;
+    uint8_t bytes[PAGE_BYTES];
+} PageCopy;
+
+static const CodePage *copy_page(PageCopy *copy, const CodePage *page)
+{
+    copy->page = *page;
+    copy->page.bytes = memcpy(copy->bytes, page->bytes, PAGE_BYTES);
+    return &copy->page;
+}
+
 // Returns `page`, or else `copy` with the file's bytes put back where the loader writes.
 static const CodePage *undo_relocations(const CodeMap *code, const CodePage *page, uint64_t offset,
-                                        CodePage *copy)
+                                        PageCopy *copy)
 {
     Overlap overlap;
     for (size_t i = 0; i < code->count; i++) {
@@ -250,9 +262,8 @@ static const CodePage *undo_relocations(const CodeMap *code, const CodePage *pag
             continue;
         const uint8_t *wildcards = range->wildcards + (overlap.expected - range->bytes);
         uint8_t *running = copy->bytes + (overlap.running - page->bytes);
-        if (page != copy)
-            *copy = *page;
-        page = copy;
+        if (page != &copy->page)
+            page = copy_page(copy, page);
         for (size_t at = 0; at < overlap.size; at++)
             running[at] = wildcards[at] ? overlap.expected[at] : running[at];
     }
@@ -262,7 +273,7 @@ static const CodePage *undo_relocations(const CodeMap *code, const CodePage *pag
 PageMatch page_match(const CodeMap *code, const SymbolTable *symbols, const CodePage *page,
                      uint64_t offset)
 {
-    CodePage unrelocated;
+    PageCopy unrelocated;
     page = undo_relocations(code, page, offset, &unrelocated);
     PageMatch match = compare(code, symbols, page, offset);
     if (match.verdict != MATCH_OTHER_BUILD || (page->isa != ISA_X86_64 && page->isa != ISA_X86_32))
@@ -270,14 +281,15 @@ PageMatch page_match(const CodeMap *code, const SymbolTable *symbols, const Code
 
     // x86 kernels patch the call that begins each function and the jump that ends it, and a row of
     // tiny functions has little else. Such a page is judged again with its branches put back.
-    CodePage restored = *page;
+    PageCopy restored;
+    page = copy_page(&restored, page);
     Overlap overlap;
     for (size_t i = 0; i < code->count; i++) {
-        if (find_overlap(&code->ranges[i], &restored, offset, &overlap))
+        if (find_overlap(&code->ranges[i], page, offset, &overlap))
             x86_restore_branches(&overlap, restored.bytes + (overlap.running - restored.bytes),
                                  code->total_bytes >= SMALL_FILE_BYTES);
     }
-    PageMatch again = compare(code, symbols, &restored, offset);
+    PageMatch again = compare(code, symbols, page, offset);
     match.may_be_patched |= again.may_be_patched;
     if (again.verdict == MATCH_SAME)
         match.verdict = MATCH_SAME;

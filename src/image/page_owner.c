@@ -68,15 +68,22 @@ static Twin as_twin(const PageOwner *owner)
     return (Twin){owner->member->image, owner->claim->load->offset};
 }
 
+// A floating page has run in many processes, so what else ran in the first of them proves nothing.
+static bool fits_as_well(const PageOwner *other, const PageOwner *best)
+{
+    if (best->page->floating)
+        return closeness(other->claim) >= closeness(best->claim);
+    return compare_claims(other->claim, best->claim) >= 0 &&
+           other->claim->load->other_build_pages <= best->claim->load->other_build_pages;
+}
+
 // That the user gave one of the two settles the matter.
 static bool is_twin(const PageOwner *other, const PageOwner *best)
 {
     const Member *a = other->member;
     const Member *b = best->member;
     return a != b && a->found == b->found && a->optional == b->optional &&
-           image_has_code(a->image) && image_has_code(b->image) &&
-           compare_claims(other->claim, best->claim) >= 0 &&
-           other->claim->load->other_build_pages <= best->claim->load->other_build_pages &&
+           image_has_code(a->image) && image_has_code(b->image) && fits_as_well(other, best) &&
            !twins_are_copies(a->image, b->image);
 }
 

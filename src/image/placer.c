@@ -11,6 +11,22 @@
 #define AMPLE_EQUAL_BYTES 256
 #define FAIR_EQUAL_BYTES 32
 
+// What a new page is held against. Processes inherit each other's address spaces, so without bounds
+// each page would cost more than the one before. A page that shows its own offset needs neither.
+#define KERNEL_LOADS 256
+#define KERNEL_UNCLAIMED 8192
+#define PROGRAM_LOADS 8
+#define PROGRAM_UNCLAIMED 256
+
+#define GLANCE_BYTES 16
+
+// One address space.
+typedef struct {
+    uint64_t id;
+    GPtrArray *loads;     // oldest first
+    GPtrArray *unclaimed; // CodePages that a load found later may yet explain, oldest first
+} Space;
+
 struct Placer {
     MapPlacer *by_symbols; // for a file without code bytes, in place of all the rest
     const Image *image;
@@ -18,15 +34,29 @@ struct Placer {
     CodeIndex *index;
     bool offset_given;
     uint64_t expected_offset; // the given one, else 0
-    GPtrArray *loads;
-    GHashTable *claims;   // CodePage to Claim
-    GPtrArray *unclaimed; // CodePages that a load found later may yet explain
+    GPtrArray *loads;         // owns all, of every space
+    GHashTable *spaces;       // a set of Spaces, by id
+    GHashTable *claims;       // CodePage to Claim
 };
 
 typedef struct {
     uint64_t offset;
     PageMatch match;
 } Fit;
+
+static void space_free(void *data)
+{
+    Space *space = data;
+    g_ptr_array_unref(space->loads);
+    g_ptr_array_unref(space->unclaimed);
+    g_free(space);
+}
+
+static void load_free(void *load)
+{
+    g_ptr_array_unref(((Load *)load)->pages);
+    g_free(load);
+}
 
 Placer *placer_new(const Image *image, const uint64_t *given_offset)
 {
@@ -40,9 +70,9 @@ Placer *placer_new(const Image *image, const uint64_t *given_offset)
     placer->index = code_index_new(placer->code);
     placer->offset_given = given_offset != NULL;
     placer->expected_offset = given_offset ? *given_offset : 0;
-    placer->loads = g_ptr_array_new_with_free_func(g_free);
+    placer->loads = g_ptr_array_new_with_free_func(load_free);
     placer->claims = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    placer->unclaimed = g_ptr_array_new();
+    placer->spaces = g_hash_table_new_full(g_int64_hash, g_int64_equal, space_free, NULL);
     return placer;
 }
 
@@ -53,21 +83,64 @@ void placer_free(Placer *placer)
         g_free(placer);
         return;
     }
-    g_ptr_array_unref(placer->unclaimed);
+    g_hash_table_unref(placer->spaces);
     g_hash_table_unref(placer->claims);
     g_ptr_array_unref(placer->loads);
     code_index_free(placer->index);
     g_free(placer);
 }
 
-static Load *find_load(const Placer *placer, uint64_t offset, uint64_t space)
+// NULL until it has had a page.
+static Space *find_space(const Placer *placer, uint64_t id)
 {
-    for (unsigned i = 0; i < placer->loads->len; i++) {
-        Load *load = placer->loads->pdata[i];
-        if (load->offset == offset && load->space == space)
+    return g_hash_table_lookup(placer->spaces, &id);
+}
+
+static Space *open_space(Placer *placer, uint64_t id)
+{
+    Space *space = find_space(placer, id);
+    if (!space) {
+        space = g_new(Space, 1);
+        *space = (Space){id, g_ptr_array_new(), g_ptr_array_new()};
+        g_hash_table_add(placer->spaces, space);
+    }
+    return space;
+}
+
+static Load *find_load(const Placer *placer, uint64_t offset, uint64_t space_id)
+{
+    const Space *space = find_space(placer, space_id);
+    for (unsigned i = 0; space && i < space->loads->len; i++) {
+        Load *load = space->loads->pdata[i];
+        if (load->offset == offset)
             return load;
     }
     return NULL;
+}
+
+// In a full space the load with the fewest pages gives way. It keeps its claims.
+static Load *add_load(Placer *placer, Space *space, uint64_t offset)
+{
+    Load **loads = (Load **)space->loads->pdata;
+    if (space->loads->len == (space->id ? PROGRAM_LOADS : KERNEL_LOADS)) {
+        unsigned least = 0;
+        for (unsigned i = 1; i < space->loads->len; i++)
+            least = loads[i]->matching_pages < loads[least]->matching_pages ? i : least;
+        g_ptr_array_remove_index(space->loads, least);
+    }
+    Load *load = g_new(Load, 1);
+    *load = (Load){.offset = offset, .space = space->id, .pages = g_ptr_array_new()};
+    g_ptr_array_add(placer->loads, load);
+    g_ptr_array_add(space->loads, load);
+    return load;
+}
+
+static void add_unclaimed(Space *space, const CodePage *page)
+{
+    unsigned kept = space->id ? PROGRAM_UNCLAIMED : KERNEL_UNCLAIMED;
+    if (space->unclaimed->len == 2 * kept)
+        g_ptr_array_remove_range(space->unclaimed, 0, kept);
+    g_ptr_array_add(space->unclaimed, (void *)page);
 }
 
 // Whether the page alone shows that the file, in some build, is loaded at this offset.
@@ -128,14 +201,11 @@ static void try_offset(const Placer *placer, const CodePage *page, uint64_t offs
         *best = fit;
 }
 
-static Fit find_best_fit(const Placer *placer, const CodePage *page)
+static Fit find_best_fit(const Placer *placer, const Space *space, const CodePage *page)
 {
     Fit best = {0};
-    for (unsigned i = 0; i < placer->loads->len; i++) {
-        const Load *load = placer->loads->pdata[i];
-        if (load->space == page->space)
-            try_offset(placer, page, load->offset, &best);
-    }
+    for (unsigned i = 0; i < space->loads->len; i++)
+        try_offset(placer, page, ((const Load *)space->loads->pdata[i])->offset, &best);
     if (best.match.verdict == MATCH_SAME && (!page->space || best.match.different == 0))
         return best;
 
@@ -151,6 +221,27 @@ static Fit find_best_fit(const Placer *placer, const CodePage *page)
     return best;
 }
 
+// Whether the file has the page's code a second time, a whole number of pages away.
+static bool is_repeated(const Placer *placer, const CodePage *page, uint64_t offset)
+{
+    uint64_t pc = page->address + page->first_pc;
+    for (size_t i = 0; i < placer->code->count; i++) {
+        const CodeRange *range = &placer->code->ranges[i];
+        for (uint64_t at = PAGE_OFFSET(pc - offset - range->address); at < range->size;
+             at += PAGE_BYTES) {
+            uint64_t other = pc - (range->address + at);
+            size_t size = MIN(GLANCE_BYTES, MIN(range->size - at, PAGE_BYTES - page->first_pc));
+            if (other == offset ||
+                memcmp(range->bytes + at, page->bytes + page->first_pc, size) != 0)
+                continue;
+            PageMatch match = match_page(placer, page, other);
+            if (match.verdict == MATCH_SAME && match.different == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
 static void count_page(Placer *placer, Load *load, const CodePage *page, const PageMatch *match)
 {
     if (match->verdict == MATCH_OTHER_BUILD && match->may_be_patched &&
@@ -164,27 +255,28 @@ static void count_page(Placer *placer, Load *load, const CodePage *page, const P
         return;
     }
     load->matching_pages++;
+    // Its frames may have come from either place.
+    if (page->floating && is_repeated(placer, page, load->offset))
+        return;
+    g_ptr_array_add(load->pages, (void *)page);
     Claim *claim = g_new(Claim, 1);
     *claim = (Claim){load, match->equal, match->different};
     g_hash_table_insert(placer->claims, (void *)page, claim);
 }
 
 // Pages with little code, or many patches, cannot show their offset but can confirm it.
-static bool claim_earlier_pages(Placer *placer, Load *load)
+static void claim_earlier_pages(Placer *placer, Space *space, Load *load)
 {
-    bool claimed = false;
-    for (unsigned i = placer->unclaimed->len; i-- > 0;) {
-        const CodePage *page = placer->unclaimed->pdata[i];
-        if (page->space != load->space)
-            continue;
+    unsigned left = 0;
+    for (unsigned i = 0; i < space->unclaimed->len; i++) {
+        const CodePage *page = space->unclaimed->pdata[i];
         PageMatch match = match_page(placer, page, load->offset);
         if (match.verdict == MATCH_NONE)
-            continue;
-        count_page(placer, load, page, &match);
-        g_ptr_array_remove_index_fast(placer->unclaimed, i);
-        claimed = true;
+            space->unclaimed->pdata[left++] = (void *)page;
+        else
+            count_page(placer, load, page, &match);
     }
-    return claimed;
+    g_ptr_array_set_size(space->unclaimed, (gint)left);
 }
 
 // When a function grows, all that follows it moves. The file then seems to be loaded twice, a few
@@ -192,23 +284,22 @@ static bool claim_earlier_pages(Placer *placer, Load *load)
 static bool are_rivals(const Placer *placer, const Load *a, const Load *b)
 {
     uint64_t distance = MIN(a->offset - b->offset, b->offset - a->offset);
-    return a->space == b->space && PAGE_OFFSET(distance) != 0 &&
-           distance < placer->code->total_bytes;
+    return PAGE_OFFSET(distance) != 0 && distance < placer->code->total_bytes;
 }
 
 static uint32_t count_doubts(const Placer *placer, const Load *load)
 {
     uint32_t doubts = load->other_build_pages;
-    for (unsigned i = 0; i < placer->loads->len; i++) {
-        const Load *other = placer->loads->pdata[i];
+    const GPtrArray *loads = find_space(placer, load->space)->loads;
+    for (unsigned i = 0; i < loads->len; i++) {
+        const Load *other = loads->pdata[i];
         if (are_rivals(placer, load, other))
             doubts += other->matching_pages + other->other_build_pages + other->rewritten_pages;
     }
     return doubts;
 }
 
-// Returns whether the load gained or lost trust.
-static bool judge(const Placer *placer, Load *load)
+static void judge(const Placer *placer, Load *load, GPtrArray *changed)
 {
     bool was_trusted = load->trusted;
     // A program's equal pages speak for themselves: the others may be those of the next process to
@@ -220,35 +311,37 @@ static bool judge(const Placer *placer, Load *load)
                   load->matching_pages < load->rewritten_pages;
     load->trusted =
         !load->stale && (!placer->offset_given || load->offset == placer->expected_offset);
-    return load->trusted != was_trusted;
+    if (load->trusted != was_trusted)
+        g_ptr_array_extend(changed, load->pages, NULL, NULL);
 }
 
-bool placer_add_page(Placer *placer, const CodePage *page)
+void placer_add_page(Placer *placer, const CodePage *page, GPtrArray *changed)
 {
-    if (placer->by_symbols)
-        return map_placer_add_page(placer->by_symbols, page);
-    Fit fit = find_best_fit(placer, page);
+    if (placer->by_symbols) {
+        map_placer_add_page(placer->by_symbols, page, changed);
+        return;
+    }
+    Space *space = open_space(placer, page->space);
+    Fit fit = find_best_fit(placer, space, page);
     if (fit.match.verdict == MATCH_NONE) {
-        g_ptr_array_add(placer->unclaimed, (void *)page);
-        return false;
+        add_unclaimed(space, page);
+        return;
     }
 
     Load *load = find_load(placer, fit.offset, page->space);
-    bool has_earlier_pages = true;
     if (!load) {
-        load = g_new(Load, 1);
-        *load = (Load){.offset = fit.offset, .space = page->space};
-        g_ptr_array_add(placer->loads, load);
-        has_earlier_pages = claim_earlier_pages(placer, load);
+        load = add_load(placer, space, fit.offset);
+        claim_earlier_pages(placer, space, load);
     }
     count_page(placer, load, page, &fit.match);
+    if (load->trusted)
+        g_ptr_array_add(changed, (void *)page);
 
-    bool changed = judge(placer, load) && has_earlier_pages;
-    for (unsigned i = 0; i < placer->loads->len; i++) {
-        if (are_rivals(placer, load, placer->loads->pdata[i]))
-            changed |= judge(placer, placer->loads->pdata[i]);
+    judge(placer, load, changed);
+    for (unsigned i = 0; i < space->loads->len; i++) {
+        if (are_rivals(placer, load, space->loads->pdata[i]))
+            judge(placer, space->loads->pdata[i], changed);
     }
-    return changed;
 }
 
 const Claim *placer_claim(const Placer *placer, const CodePage *page)
@@ -292,10 +385,11 @@ static bool shows_another_build(const Placer *placer, const Load *load)
 {
     uint32_t doubts = count_doubts(placer, load);
     uint32_t unlike = 0;
-    for (unsigned i = 0; i < placer->unclaimed->len; i++) {
-        const CodePage *page = placer->unclaimed->pdata[i];
-        unlike += page->space == load->space &&
-                  code_map_find(placer->code, page->address + page->first_pc - load->offset);
+    const GPtrArray *unclaimed = find_space(placer, load->space)->unclaimed;
+    for (unsigned i = 0; i < unclaimed->len; i++) {
+        const CodePage *page = unclaimed->pdata[i];
+        unlike +=
+            code_map_find(placer->code, page->address + page->first_pc - load->offset) != NULL;
     }
     return doubts > 0 && doubts + load->matching_pages + load->rewritten_pages >= unlike;
 }

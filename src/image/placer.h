@@ -15,6 +15,7 @@ typedef struct {
     uint32_t rewritten_pages; // that differ too much to be named, though nothing in them has moved
     bool stale;               // too many pages say that another build runs here
     bool trusted;             // its pages get names
+    GPtrArray *pages;         // those that it claims
 } Load;
 
 // A page that matches the file.
@@ -30,8 +31,9 @@ typedef struct Placer Placer;
 Placer *placer_new(const Image *image, const uint64_t *given_offset);
 void placer_free(Placer *placer);
 
-// The page is borrowed. Returns whether earlier pages gained or lost a trusted claim.
-bool placer_add_page(Placer *placer, const CodePage *page);
+// The page is borrowed. Appends to `changed` the pages that have gained or lost a trusted claim,
+// this one included.
+void placer_add_page(Placer *placer, const CodePage *page, GPtrArray *changed);
 
 // NULL unless the page belongs to a trusted load.
 const Claim *placer_claim(const Placer *placer, const CodePage *page);

@@ -113,8 +113,9 @@ static RightFile try_file(const char *path, const Image *wrong, const GPtrArray 
     RightFile result = {.code_bytes = image_code_map(image)->total_bytes};
     result.same_program = wrong && share_most_names(image_symbols(wrong), image_symbols(image));
     Placer *placer = placer_new(image, NULL);
+    g_autoptr(GPtrArray) changed = g_ptr_array_new();
     for (unsigned i = 0; i < pages->len; i++)
-        placer_add_page(placer, pages->pdata[i]);
+        placer_add_page(placer, pages->pdata[i], changed);
     for (unsigned i = 0; i < pages->len; i++)
         result.matching_pages += placer_claim(placer, pages->pdata[i]) != NULL;
     placer_free(placer);

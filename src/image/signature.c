@@ -46,7 +46,8 @@ Likeness signature_judge(const Signature *signature, const uint8_t *page, uint32
     if (signature->own.after == 0)
         return LIKENESS_UNSURE;
     CodePage running = {.isa = signature->isa};
-    memcpy(running.bytes, page, PAGE_BYTES);
+    uint8_t bytes[PAGE_BYTES]; // the guest may write to the page meanwhile
+    running.bytes = memcpy(bytes, page, PAGE_BYTES);
     PageMatch own = compare(&signature->own, &running, at);
     // Now and then a patch is long enough to look like another build's code.
     if (own.verdict != MATCH_SAME)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "recording/namer.h"
 #include "recording/output.h"
+#include "unwind/limit_warnings.h"
 
 #define WARNINGS_PERIOD_NS (3 * NS_PER_SECOND)
 
@@ -185,6 +186,10 @@ static void encode_warnings(Encoder *encoder, Live *live)
     }
     for (char **warning = live->warnings; *warning; warning++)
         encoder_add_warning(encoder, *warning);
+    const char *limits[LIMIT_COUNT];
+    unsigned count = limit_warnings(live->pages, limits);
+    for (unsigned i = 0; i < count; i++)
+        encoder_add_warning(encoder, limits[i]);
 }
 
 static GPtrArray *encode(Live *live, const GPtrArray *slices)

@@ -170,6 +170,24 @@ static bool load_image(Loader *loader, Cursor *in)
     return true;
 }
 
+// Equal bytes are kept once, even where the file repeats them. NULL if the record is damaged.
+static const uint8_t *read_content(Loader *loader, Cursor *in, bool is_copy)
+{
+    if (is_copy) {
+        uint32_t id = (uint32_t)cursor_uleb_below(in, UINT32_LIMIT);
+        const CodePage *original = g_hash_table_lookup(loader->store->pages_by_id, &id);
+        return original ? original->bytes : NULL;
+    }
+    const uint8_t *bytes = cursor_bytes(in, PAGE_BYTES);
+    if (!bytes)
+        return NULL;
+    g_autoptr(GBytes) content = g_bytes_new(bytes, PAGE_BYTES);
+    GBytes *known = g_hash_table_lookup(loader->store->contents, content);
+    if (!known)
+        g_hash_table_add(loader->store->contents, known = g_steal_pointer(&content));
+    return g_bytes_get_data(known, NULL);
+}
+
 static bool load_page(Loader *loader, Cursor *in)
 {
     g_autofree CodePage *page = g_new0(CodePage, 1);
@@ -179,12 +197,12 @@ static bool load_page(Loader *loader, Cursor *in)
     uint64_t flags = cursor_uleb(in);
     page->user = flags & FORMAT_PAGE_USER;
     page->paged = flags & FORMAT_PAGE_PAGED;
+    page->floating = flags & FORMAT_PAGE_FLOATING;
     page->address = cursor_uleb(in);
     page->space = cursor_uleb(in);
-    const uint8_t *bytes = cursor_bytes(in, PAGE_BYTES);
-    if (!bytes || page->id == 0 || profile_page(loader->profile, page->id))
+    page->bytes = read_content(loader, in, flags & FORMAT_PAGE_COPY);
+    if (in->failed || !page->bytes || page->id == 0 || profile_page(loader->profile, page->id))
         return false;
-    memcpy(page->bytes, bytes, PAGE_BYTES);
     g_hash_table_insert(loader->store->pages_by_id, &page->id, page);
     g_ptr_array_add(loader->store->pages, g_steal_pointer(&page));
     return true;

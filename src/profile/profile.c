@@ -36,6 +36,8 @@ Profile *store_new_profile(const char *path)
         .marks = ARRAY_OF(ProfileMark),
         .pages = g_ptr_array_new_with_free_func(g_free),
         .pages_by_id = g_hash_table_new(g_int_hash, g_int_equal),
+        .contents =
+            g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL),
         .locations = ARRAY_OF(ProfileLocation),
         .names = ARRAY_OF(StoredName),
         .source_frames = ARRAY_OF(SourceFrame),
@@ -67,6 +69,7 @@ void profile_free(Profile *profile)
         g_array_unref(arrays[i]);
     g_hash_table_unref(store->aliases);
     g_hash_table_unref(store->pages_by_id);
+    g_hash_table_unref(store->contents);
     g_ptr_array_unref(store->pages);
     g_hash_table_unref(store->warning_set);
     g_ptr_array_unref(store->warnings);

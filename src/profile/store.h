@@ -25,6 +25,7 @@ struct ProfileStore {
     GArray *marks;           // of ProfileMark
     GPtrArray *pages;        // owns them
     GHashTable *pages_by_id; // keyed by a pointer to the id
+    GHashTable *contents;    // the distinct bytes of the pages, as a set of GBytes
     GArray *locations;       // of ProfileLocation
     GArray *names;           // of StoredName, one for each location
     GArray *source_frames;   // of SourceFrame, whose strings are from store_text()

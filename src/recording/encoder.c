@@ -15,6 +15,7 @@ struct Encoder {
     GHashTable *string_ids;
     GPtrArray *image_records; // the latest for each image
     GHashTable *aliased;      // "IMAGE START" for each function whose aliases are written
+    GHashTable *contents;     // a page's bytes, by their address, to the first id that had them
     StackTree *tree;
     uint32_t locations_written;
     uint32_t stacks_written;
@@ -57,11 +58,17 @@ static void seal(Encoder *encoder, PieceType type)
     encoder->open[type] = g_byte_array_new();
 }
 
-// Seals the lower types too, since these records may refer to theirs.
+// Seals the lower types too, since these records may refer to theirs. Pages are bulky and nothing
+// needs them to load, so they go last: a file that is cut short keeps the samples instead.
 static void seal_through(Encoder *encoder, PieceType last)
 {
-    for (PieceType type = 0; type <= last; type++)
-        seal(encoder, type);
+    bool everything = last == PIECE_PAGES || last == PIECE_TYPE_COUNT - 1;
+    for (PieceType type = 0; type < PIECE_TYPE_COUNT; type++) {
+        if (type != PIECE_PAGES && (everything || type <= last))
+            seal(encoder, type);
+    }
+    if (everything)
+        seal(encoder, PIECE_PAGES);
 }
 
 // Where to put the next record of this type.
@@ -132,6 +139,7 @@ Encoder *encoder_new(const RecordingSetup *setup, int64_t start_unix_us)
     encoder->string_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     encoder->image_records = g_ptr_array_new_with_free_func((GDestroyNotify)g_byte_array_unref);
     encoder->aliased = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    encoder->contents = g_hash_table_new(NULL, NULL);
     encoder->tree = stack_tree_new();
     add_setup(encoder, setup, start_unix_us);
     return encoder;
@@ -145,6 +153,7 @@ void encoder_free(Encoder *encoder)
     g_hash_table_unref(encoder->string_ids);
     g_ptr_array_unref(encoder->image_records);
     g_hash_table_unref(encoder->aliased);
+    g_hash_table_unref(encoder->contents);
     stack_tree_free(encoder->tree);
     g_free(encoder);
 }
@@ -152,13 +161,23 @@ void encoder_free(Encoder *encoder)
 void encoder_add_page(Encoder *encoder, const CodePage *page)
 {
     GByteArray *out = begin_record(encoder, PIECE_PAGES);
+    uint32_t original = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->contents, page->bytes));
     put_uleb(out, page->id);
     put_uleb(out, page->first_pc);
     put_uleb(out, page->isa);
-    put_uleb(out, (page->user ? FORMAT_PAGE_USER : 0) | (page->paged ? FORMAT_PAGE_PAGED : 0));
+    put_uleb(out, (page->user ? FORMAT_PAGE_USER : 0) | (page->paged ? FORMAT_PAGE_PAGED : 0) |
+                      (page->floating ? FORMAT_PAGE_FLOATING : 0) |
+                      (original ? FORMAT_PAGE_COPY : 0));
     put_uleb(out, page->address);
     put_uleb(out, page->space);
-    g_byte_array_append(out, page->bytes, PAGE_BYTES);
+    if (original) {
+        put_uleb(out, original);
+    } else {
+        g_byte_array_append(out, page->bytes, PAGE_BYTES);
+        g_hash_table_insert(encoder->contents, (void *)page->bytes, GUINT_TO_POINTER(page->id));
+    }
+    if (page->floating)
+        stack_tree_pin_page(encoder->tree, page);
 }
 
 static void add_new_locations(Encoder *encoder)
@@ -177,10 +196,11 @@ static void add_new_locations(Encoder *encoder)
 static void add_new_stacks(Encoder *encoder)
 {
     while (encoder->stacks_written < stack_tree_last_id(encoder->tree)) {
-        const StackNode *node = stack_tree_node(encoder->tree, ++encoder->stacks_written);
+        uint32_t id = ++encoder->stacks_written;
+        const StackNode *node = stack_tree_node(encoder->tree, id);
         GByteArray *out = begin_record(encoder, PIECE_STACKS);
         put_uleb(out, node->location);
-        put_uleb(out, node->caller ? node->id - node->caller : 0);
+        put_uleb(out, node->caller ? id - node->caller : 0);
         if (!node->caller)
             put_uleb(out, node->end);
     }

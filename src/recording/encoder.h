@@ -1,5 +1,6 @@
 // Turns what a recording holds into pieces, in memory. It has no threads and names nothing; every
-// argument is copied. To make a file, hand what encoder_take() returns to an Output.
+// argument is copied, except that a page's bytes must stay as they are while pages are added. To
+// make a file, hand what encoder_take() returns to an Output.
 #pragma once
 
 #include "recording/recorder.h"

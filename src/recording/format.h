@@ -38,6 +38,8 @@ enum {
 enum {
     FORMAT_PAGE_USER = 1,
     FORMAT_PAGE_PAGED = 2,
+    FORMAT_PAGE_FLOATING = 4,
+    FORMAT_PAGE_COPY = 8, // the id of an earlier page stands for its bytes
 };
 
 // The first number of a sample holds its kind, whether a weight follows, and its vCPU.

@@ -4,53 +4,113 @@
 
 #include "recording/format.h"
 
+// With their slots, these take 40 MiB.
+#define REMEMBERED_NODES ((1U << 21) - FORMAT_MAX_DEPTH)
+#define FIRST_SLOTS 1024
+#define MIXER UINT64_C(0x9e3779b97f4a7c15)
+
+// A hash table of the items in an array. GHashTable would take several times the memory.
+typedef struct {
+    GArray *items;
+    uint32_t *slots; // an item's index plus one, or 0; at most half are in use
+    uint32_t mask;
+    GHashFunc hash;
+    GEqualFunc equal;
+} Numbering;
+
+// One frame of a vCPU's last stack.
+typedef struct {
+    Frame frame;
+    uint32_t id;
+} Level;
+
 struct StackTree {
-    GPtrArray *nodes;         // owns them; by id, less one
-    GHashTable *node_set;     // by caller, frame and end
-    GPtrArray *locations;     // for each location, the first node that had it
-    GHashTable *location_set; // the same nodes, by frame
-    GPtrArray *latest;        // for each vCPU, the nodes of its last stack, outermost first
+    Numbering locations; // of Frame
+    Numbering nodes;     // of StackNode
+    uint32_t forgotten;  // the ids up to this one are not among `nodes`
+    GHashTable *pinned;  // page id to its CodePage, without the bytes
+    GPtrArray *latest;   // for each vCPU, the Levels of its last stack, outermost first
 };
 
-static guint hash_with_frame(uint64_t seed, const Frame *frame)
+static Numbering numbering_new(guint item_bytes, GHashFunc hash, GEqualFunc equal)
 {
-    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t hash = (seed << 32 | frame->page) * golden_ratio;
-    return (guint)(((hash ^ frame->address) * golden_ratio) >> 32);
+    return (Numbering){g_array_new(false, false, item_bytes), g_new0(uint32_t, FIRST_SLOTS),
+                       FIRST_SLOTS - 1, hash, equal};
 }
 
-static guint hash_location(const void *key)
+static void numbering_clear(Numbering *numbering)
 {
-    return hash_with_frame(0, &((const StackNode *)key)->frame);
+    g_array_unref(numbering->items);
+    g_free(numbering->slots);
 }
 
-static gboolean locations_equal(const void *a, const void *b)
+static const void *item_at(const Numbering *numbering, uint32_t index)
 {
-    return frames_equal(&((const StackNode *)a)->frame, &((const StackNode *)b)->frame);
+    return numbering->items->data + (size_t)index * g_array_get_element_size(numbering->items);
+}
+
+// The slot that holds the item, or the empty one where it belongs.
+static uint32_t *find_slot(const Numbering *numbering, const void *item)
+{
+    for (uint32_t at = numbering->hash(item);; at++) {
+        uint32_t *slot = &numbering->slots[at & numbering->mask];
+        if (!*slot || numbering->equal(item_at(numbering, *slot - 1), item))
+            return slot;
+    }
+}
+
+static void grow(Numbering *numbering)
+{
+    g_free(numbering->slots);
+    numbering->mask = numbering->mask * 2 + 1;
+    numbering->slots = g_new0(uint32_t, (size_t)numbering->mask + 1);
+    for (uint32_t i = 0; i < numbering->items->len; i++)
+        *find_slot(numbering, item_at(numbering, i)) = i + 1;
+}
+
+// The item's index, which is the next one if it is new.
+static uint32_t number(Numbering *numbering, const void *item)
+{
+    if (numbering->items->len > numbering->mask / 2)
+        grow(numbering);
+    uint32_t *slot = find_slot(numbering, item);
+    if (!*slot)
+        *slot = g_array_append_vals(numbering->items, item, 1)->len;
+    return *slot - 1;
+}
+
+static guint hash_frame(const void *key)
+{
+    const Frame *frame = key;
+    return (guint)((frame->page * MIXER ^ frame->address) * MIXER >> 32);
+}
+
+static gboolean is_same_frame(const void *a, const void *b)
+{
+    return frames_equal(a, b);
 }
 
 static guint hash_node(const void *key)
 {
     const StackNode *node = key;
-    return hash_with_frame(node->caller, &node->frame);
+    return (guint)((node->caller * MIXER ^ node->location) * MIXER >> 32);
 }
 
-static gboolean nodes_equal(const void *first, const void *second)
+static gboolean is_same_node(const void *first, const void *second)
 {
     const StackNode *a = first;
     const StackNode *b = second;
-    return a->caller == b->caller && a->end == b->end && frames_equal(&a->frame, &b->frame);
+    return a->caller == b->caller && a->location == b->location && a->end == b->end;
 }
 
 StackTree *stack_tree_new(void)
 {
     StackTree *tree = g_new(StackTree, 1);
     *tree = (StackTree){
-        .nodes = g_ptr_array_new_with_free_func(g_free),
-        .node_set = g_hash_table_new(hash_node, nodes_equal),
-        .locations = g_ptr_array_new(),
-        .location_set = g_hash_table_new(hash_location, locations_equal),
-        .latest = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref),
+        .locations = numbering_new(sizeof(Frame), hash_frame, is_same_frame),
+        .nodes = numbering_new(sizeof(StackNode), hash_node, is_same_node),
+        .pinned = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .latest = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
     };
     return tree;
 }
@@ -58,71 +118,80 @@ StackTree *stack_tree_new(void)
 void stack_tree_free(StackTree *tree)
 {
     g_ptr_array_unref(tree->latest);
-    g_hash_table_unref(tree->location_set);
-    g_ptr_array_unref(tree->locations);
-    g_hash_table_unref(tree->node_set);
-    g_ptr_array_unref(tree->nodes);
+    g_hash_table_unref(tree->pinned);
+    numbering_clear(&tree->nodes);
+    numbering_clear(&tree->locations);
     g_free(tree);
 }
 
-static StackNode *add_node(StackTree *tree, const StackNode *key)
+void stack_tree_pin_page(StackTree *tree, const CodePage *page)
 {
-    StackNode *node = g_memdup2(key, sizeof *key);
-    g_ptr_array_add(tree->nodes, node);
-    node->id = tree->nodes->len;
-    g_hash_table_add(tree->node_set, node);
+    g_hash_table_insert(tree->pinned, GUINT_TO_POINTER(page->id), g_memdup2(page, sizeof *page));
+}
 
-    const StackNode *same_place = g_hash_table_lookup(tree->location_set, node);
-    node->location = same_place ? same_place->location : tree->locations->len;
-    if (!same_place) {
-        g_ptr_array_add(tree->locations, node);
-        g_hash_table_add(tree->location_set, node);
-    }
-    return node;
+static uint32_t location_of(StackTree *tree, Frame frame)
+{
+    const CodePage *page = frame.flags & FRAME_USER
+                               ? g_hash_table_lookup(tree->pinned, GUINT_TO_POINTER(frame.page))
+                               : NULL;
+    uint64_t address = frame_code_address(&frame);
+    if (page)
+        frame.address += page_own_address(page, address) - address;
+    return number(&tree->locations, &frame);
+}
+
+static void forget_stacks(StackTree *tree)
+{
+    tree->forgotten += tree->nodes.items->len;
+    g_array_set_size(tree->nodes.items, 0);
+    memset(tree->nodes.slots, 0, ((size_t)tree->nodes.mask + 1) * sizeof(uint32_t));
+    g_ptr_array_set_size(tree->latest, 0);
 }
 
 uint32_t stack_tree_intern(StackTree *tree, const Sample *sample)
 {
+    if (tree->nodes.items->len >= REMEMBERED_NODES)
+        forget_stacks(tree);
     while (tree->latest->len <= sample->cpu)
-        g_ptr_array_add(tree->latest, g_ptr_array_new());
-    GPtrArray *latest = tree->latest->pdata[sample->cpu];
+        g_ptr_array_add(tree->latest, g_array_new(false, true, sizeof(Level)));
+    GArray *latest = tree->latest->pdata[sample->cpu];
 
     uint32_t depth = MIN(sample->depth, FORMAT_MAX_DEPTH);
     if (latest->len < depth)
-        g_ptr_array_set_size(latest, (gint)depth);
+        g_array_set_size(latest, depth);
 
     StackNode key = {.end = depth < sample->depth ? STACK_CUT_DEPTH : sample->end};
-    for (uint32_t level = 0; level < depth; level++) {
-        key.frame = sample->frames[depth - 1 - level];
+    for (uint32_t i = 0; i < depth; i++) {
+        const Frame *frame = &sample->frames[depth - 1 - i];
         // A vCPU's outer frames seldom change between samples, which saves most of the lookups.
-        StackNode *node = latest->pdata[level];
-        if (!node || !nodes_equal(node, &key)) {
-            node = g_hash_table_lookup(tree->node_set, &key);
-            if (!node)
-                node = add_node(tree, &key);
-            latest->pdata[level] = node;
+        Level *level = &g_array_index(latest, Level, i);
+        const StackNode *node = level->id ? stack_tree_node(tree, level->id) : NULL;
+        if (!node || node->caller != key.caller || node->end != key.end ||
+            !frames_equal(&level->frame, frame)) {
+            key.location = location_of(tree, *frame);
+            *level = (Level){*frame, tree->forgotten + number(&tree->nodes, &key) + 1};
         }
-        key.caller = node->id;
+        key.caller = level->id;
     }
     return key.caller;
 }
 
 uint32_t stack_tree_last_id(const StackTree *tree)
 {
-    return tree->nodes->len;
+    return tree->forgotten + tree->nodes.items->len;
 }
 
 const StackNode *stack_tree_node(const StackTree *tree, uint32_t id)
 {
-    return tree->nodes->pdata[id - 1];
+    return &g_array_index(tree->nodes.items, StackNode, id - tree->forgotten - 1);
 }
 
 uint32_t stack_tree_location_count(const StackTree *tree)
 {
-    return tree->locations->len;
+    return tree->locations.items->len;
 }
 
 Frame stack_tree_location(const StackTree *tree, uint32_t location)
 {
-    return ((const StackNode *)tree->locations->pdata[location])->frame;
+    return g_array_index(tree->locations.items, Frame, location);
 }

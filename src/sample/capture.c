@@ -26,6 +26,28 @@ static bool read_copy(Memory *memory, uint64_t address, void *buffer, size_t siz
     return false;
 }
 
+// Virtual memory with the plugin's mappings, and elsewhere the page tables as they are by now.
+typedef struct {
+    Memory memory;
+    PagedMemory *now;
+    const uint8_t *mappings;
+    uint32_t count;
+} MappedMemory;
+
+static bool read_mapped(Memory *memory, uint64_t address, void *buffer, size_t size)
+{
+    const MappedMemory *mapped = (const MappedMemory *)memory;
+    Memory *physical = mapped->now->physical;
+    for (uint32_t i = 0; i < mapped->count; i++) {
+        PageMapping mapping;
+        memcpy(&mapping, mapped->mappings + i * sizeof mapping, sizeof mapping);
+        if (mapping.address == PAGE_START(address))
+            return physical->read(physical, PAGE_START(mapping.physical) + PAGE_OFFSET(address),
+                                  buffer, size);
+    }
+    return mapped->now->memory.read(&mapped->now->memory, address, buffer, size);
+}
+
 static bool finish_walk(const Capture *capture, const uint8_t *rest, size_t size,
                         const PagedMemory *now, Collector *collector, Stack *stack)
 {
@@ -41,9 +63,12 @@ static bool finish_walk(const Capture *capture, const uint8_t *rest, size_t size
     CopiedStack copy = {{read_copy}, rest + sizeof pending, size - sizeof pending};
     PagedMemory interrupted;
     stack->trap = pending.trap.stack ? &pending.trap : NULL;
-    if (stack->trap && now)
-        stack->trap_code = paged_memory_init(&interrupted, now->arch, &pending.trap.interrupted.mmu,
-                                             now->physical);
+    MappedMemory mapped = {
+        {read_mapped}, &interrupted, rest + size, capture->maps_trap ? capture->mapping_count : 0};
+    if (stack->trap && now) {
+        paged_memory_init(&interrupted, now->arch, &pending.trap.interrupted.mmu, now->physical);
+        stack->trap_code = &mapped.memory;
+    }
     // A vCPU that halted long ago has left its stack alone.
     bool live = capture->kind == CAPTURE_EARLIER_HALT && stack->code;
     collector_finish_walk(collector, stack, walk, live ? stack->code : &copy.memory);
@@ -68,8 +93,8 @@ static void find_instruction(const Capture *capture, const Collector *collector,
     for (Instruction next; offset < last; offset += next.length) {
         if (offset >= PAGE_BYTES || count == MAX_BLOCK_INSTRUCTIONS - 1 ||
             !isa_decode(top->isa, page->bytes + offset,
-                        MIN(PAGE_BYTES - offset, INSTRUCTION_MAX_BYTES), page->address + offset,
-                        &next))
+                        MIN(PAGE_BYTES - offset, INSTRUCTION_MAX_BYTES),
+                        PAGE_START(top->address) + offset, &next))
             return;
         offsets[count++] = offset;
     }
@@ -83,21 +108,27 @@ bool capture_to_stack(const Capture *capture, size_t size, PagedMemory *now, Col
                       Stack *stack)
 {
     size_t frame_bytes = capture->depth * sizeof(Frame);
-    if (capture->depth > WALK_MAX_DEPTH || size - sizeof *capture < frame_bytes ||
-        capture->end >= STACK_END_COUNT)
+    size_t mapping_bytes = capture->mapping_count * sizeof(PageMapping);
+    if (capture->depth > WALK_MAX_DEPTH || capture->mapping_count > CAPTURE_MAX_MAPPINGS ||
+        size - sizeof *capture < frame_bytes + mapping_bytes || capture->end >= STACK_END_COUNT)
         return false;
     const uint8_t *frames = (const uint8_t *)(capture + 1);
+    const uint8_t *rest = frames + frame_bytes;
+    size_t rest_bytes = size - sizeof *capture - frame_bytes - mapping_bytes;
+    MappedMemory mapped = {
+        {read_mapped}, now, rest + rest_bytes, capture->maps_trap ? 0 : capture->mapping_count};
     stack->state = capture->state;
-    stack->code = now ? &now->memory : NULL;
+    stack->captured_ns = capture->time_ns;
+    stack->code = now ? &mapped.memory : NULL;
     stack->depth = capture->depth;
     stack->end = capture->end;
     memcpy(stack->frames, frames, frame_bytes);
-    bool ended = collector_check_calls(collector, stack) || capture->finished;
-    if (!ended && !finish_walk(capture, frames + frame_bytes, size - sizeof *capture - frame_bytes,
-                               now, collector, stack))
-        return false;
-    collector_rewind(collector, stack, &capture->previous, capture->shift);
-    if (stack->depth > 0 && capture->guest_ticks.count)
+    bool sound = collector_check_calls(collector, stack) || capture->finished ||
+                 finish_walk(capture, rest, rest_bytes, now, collector, stack);
+    if (sound)
+        collector_rewind(collector, stack, &capture->previous, capture->shift);
+    if (sound && stack->depth > 0 && capture->guest_ticks.count)
         find_instruction(capture, collector, &stack->frames[0]);
-    return stack->depth > 0;
+    stack->code = now ? &now->memory : NULL;
+    return sound && stack->depth > 0;
 }

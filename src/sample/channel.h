@@ -71,7 +71,7 @@ typedef enum {
 } CaptureKind;
 
 // Followed by `depth` Frames. If the walk met an address without a rule, a PendingWalk follows, and
-// then pieces of the stack, each a StackPiece and its bytes.
+// then pieces of the stack, each a StackPiece and its bytes. PageMappings come last.
 typedef struct {
     int64_t time_ns;
     int64_t lost_until_ns; // the captures for ticks up to then were lost
@@ -85,6 +85,8 @@ typedef struct {
     uint32_t depth;
     uint32_t end;
     uint32_t finished;
+    uint32_t mapping_count;
+    uint32_t maps_trap; // they are of the context that the PendingWalk's trap interrupted
 } Capture;
 
 typedef struct {
@@ -98,9 +100,18 @@ typedef struct {
     uint64_t size;
 } StackPiece;
 
+// Where a page lay that qprof may have to read as code. By then its process may have ended and its
+// page tables been freed, while the page itself lives on in the guest's file cache.
+typedef struct {
+    uint64_t address;
+    uint64_t physical;
+} PageMapping;
+
+#define CAPTURE_MAX_MAPPINGS 192
 #define CAPTURE_STACK_BYTES (UINT64_C(128) * 1024) // of all pieces
-#define CAPTURE_MAX_BYTES \
-    (sizeof(Capture) + WALK_MAX_DEPTH * sizeof(Frame) + sizeof(PendingWalk) + CAPTURE_STACK_BYTES)
+#define CAPTURE_MAX_BYTES                                                     \
+    (sizeof(Capture) + WALK_MAX_DEPTH * sizeof(Frame) + sizeof(PendingWalk) + \
+     CAPTURE_STACK_BYTES + CAPTURE_MAX_MAPPINGS * sizeof(PageMapping))
 
 typedef struct {
     // Set by qprof.

@@ -91,6 +91,7 @@ Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth,
     Collector *collector = g_new0(Collector, 1);
     collector->shared = shared;
     collector->atlas = collector->pages.atlas = shared.data;
+    atlas_init(collector->atlas);
     collector->images = images;
     collector->rules = rulebook_new(collector->atlas, images, method);
     collector->calls = call_check_new(images, collector->atlas);
@@ -211,9 +212,13 @@ static uint32_t find_page(WalkSource *source, const Frame *frame)
     const Stack *stack = lookup->stack;
     bool doubted = lookup->depth && *lookup->depth == 1 &&
                    (frame->flags & FRAME_RETURN ? stack->doubt_caller : stack->doubt_interrupted);
+    // Processes that followed each other in one address space must not seem to be one, however
+    // quickly their samples are worked off.
+    int64_t now_ns =
+        stack->captured_ns && (frame->flags & FRAME_USER) ? stack->captured_ns : lookup->now_ns;
     uint32_t id = page_cache_find(&collector->pages,
                                   lookup->crossed ? &stack->trap->interrupted : &stack->state,
-                                  doubted ? NULL : code_of(lookup), frame, lookup->now_ns);
+                                  doubted ? NULL : code_of(lookup), frame, now_ns);
     return !doubted || (collector->page_marks[id] & PAGE_DELIVERED) ? id : 0;
 }
 

@@ -75,6 +75,7 @@ typedef struct {
     bool may_be_torn;       // a caller that is ruled out then makes it STACK_CUT_TORN
     const TrapRecord *trap; // one that the walk may come to, or has crossed; may be NULL
     Memory *trap_code;      // as `code`, for the context that it interrupted
+    int64_t captured_ns;    // when the plugin read the state; 0 if that was just now
 } Stack;
 
 void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory);

@@ -142,16 +142,16 @@ static unsigned find_points(const Mender *mender, const Frame *top, uint64_t *po
     const CodePage *page = atlas_page(collector_atlas(mender->collector)->data, top->page);
     unsigned count = 0;
     points[count++] = top->address;
+    uint64_t start = PAGE_START(top->address);
     size_t offset = PAGE_OFFSET(top->address);
     for (unsigned i = 0; page && i < MOST_INSTRUCTIONS && count < MAX_POINTS; i++) {
         Instruction next;
         if (!isa_decode(top->isa, page->bytes + offset,
-                        MIN(PAGE_BYTES - offset, INSTRUCTION_MAX_BYTES), page->address + offset,
-                        &next) ||
+                        MIN(PAGE_BYTES - offset, INSTRUCTION_MAX_BYTES), start + offset, &next) ||
             next.flow != FLOW_NEXT || (offset += next.length) >= PAGE_BYTES)
             break;
         if (moves_frame(isa_info(top->isa), &next))
-            points[count++] = page->address + offset;
+            points[count++] = start + offset;
     }
     return count;
 }

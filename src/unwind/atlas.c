@@ -6,60 +6,137 @@
 #define INDEX_BITS 24
 #define MIXER UINT64_C(0x9e3779b97f4a7c15)
 
-const CodePage *atlas_page(const Atlas *atlas, uint32_t id)
+void atlas_init(Atlas *atlas)
 {
-    return id > 0 && id < ATLAS_MAX_PAGES && atlas->pages[id].id == id ? &atlas->pages[id] : NULL;
+    atlas->contents_in_qprof = (uintptr_t)atlas->contents;
 }
 
-static uint32_t hash_page(const CodePage *page)
+void atlas_note_limit(Atlas *atlas, Limit limit)
 {
-    uint64_t hash = page->address;
+    atomic_fetch_or(&atlas->limits_reached, 1U << limit);
+}
+
+static const AtlasPage *entry_of(const Atlas *atlas, uint32_t id)
+{
+    return id > 0 && id < ATLAS_MAX_PAGES && atlas->pages[id].page.id == id ? &atlas->pages[id]
+                                                                            : NULL;
+}
+
+static const uint8_t *content_of(const Atlas *atlas, uint32_t content)
+{
+    return atlas->contents[content % ATLAS_MAX_CONTENTS];
+}
+
+const CodePage *atlas_page(const Atlas *atlas, uint32_t id)
+{
+    const AtlasPage *entry = entry_of(atlas, id);
+    return entry && entry->page.bytes == content_of(atlas, entry->content) ? &entry->page : NULL;
+}
+
+bool atlas_page_holds(const Atlas *atlas, uint32_t id, uint64_t address, const uint8_t *bytes,
+                      size_t size)
+{
+    const AtlasPage *entry = entry_of(atlas, id);
+    return entry && (entry->page.floating || entry->page.address == PAGE_START(address)) &&
+           memcmp(content_of(atlas, entry->content) + PAGE_OFFSET(address), bytes, size) == 0;
+}
+
+// The next number from 1 upward, or 0 once they have run out.
+static uint32_t take_number(Atlas *atlas, _Atomic uint32_t *count, uint32_t end, Limit limit)
+{
+    uint32_t number = atomic_load(count) < end ? atomic_fetch_add(count, 1) + 1 : end;
+    if (number < end)
+        return number;
+    atlas_note_limit(atlas, limit);
+    return 0;
+}
+
+static uint32_t hash_bytes(const uint8_t *bytes)
+{
+    uint64_t hash = 0;
     for (size_t at = 0; at < PAGE_BYTES; at += sizeof hash) {
         uint64_t word;
-        memcpy(&word, page->bytes + at, sizeof word);
+        memcpy(&word, bytes + at, sizeof word);
         hash = (hash ^ word ^ hash >> 32) * MIXER;
     }
     return hash >> 32;
 }
 
-static uint32_t append_page(Atlas *atlas, const CodePage *page)
+// Here and for pages, what finds no free slot, or loses a race for one, is merely kept twice.
+static uint32_t add_content(Atlas *atlas, const uint8_t *bytes)
 {
-    if (atomic_load(&atlas->page_count) >= ATLAS_MAX_PAGES - 1)
-        return 0;
-    uint32_t id = atomic_fetch_add(&atlas->page_count, 1) + 1;
-    if (id >= ATLAS_MAX_PAGES)
-        return 0;
-    atlas->pages[id] = *page;
-    atlas->pages[id].id = id;
-    return id;
+    uint32_t hash = hash_bytes(bytes);
+    _Atomic uint32_t *slot = NULL;
+    for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
+        slot = &atlas->content_slots[(hash + probe) % ATLAS_CONTENT_SLOTS];
+        uint32_t known = atomic_load(slot) % ATLAS_MAX_CONTENTS;
+        if (known == 0)
+            break;
+        if (memcmp(content_of(atlas, known), bytes, PAGE_BYTES) == 0)
+            return known;
+    }
+    uint32_t content =
+        take_number(atlas, &atlas->content_count, ATLAS_MAX_CONTENTS, LIMIT_CONTENTS);
+    if (content) {
+        memcpy(atlas->contents[content], bytes, PAGE_BYTES);
+        atomic_store(slot, content);
+    }
+    return content;
+}
+
+// The id of the page that equals `wanted`; or 0, with the slot to put it in.
+static uint32_t find_page(Atlas *atlas, const AtlasPage *wanted, _Atomic uint32_t **slot)
+{
+    const CodePage *page = &wanted->page;
+    uint64_t address = page->floating ? 0 : page->address;
+    uint32_t hash = (wanted->content * MIXER + address / PAGE_BYTES) * MIXER >> 32;
+    for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
+        *slot = &atlas->page_slots[(hash + probe) % ATLAS_PAGE_SLOTS];
+        uint32_t id = atomic_load(*slot);
+        const AtlasPage *known = entry_of(atlas, id);
+        if (!known)
+            break;
+        if (known->content == wanted->content && known->page.user == page->user &&
+            known->page.floating == page->floating &&
+            (page->floating || known->page.address == address))
+            return id;
+    }
+    return 0;
 }
 
 uint32_t atlas_add_page(Atlas *atlas, const CodePage *page)
 {
-    uint32_t hash = hash_page(page);
-    for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
-        _Atomic uint32_t *slot = &atlas->page_slots[(hash + probe) % ATLAS_PAGE_SLOTS];
-        uint32_t id = atomic_load(slot);
-        if (id == 0) {
-            // Should two threads race for the slot, the loser's page is merely kept twice.
-            id = append_page(atlas, page);
-            atomic_store(slot, id);
-            return id;
-        }
-        const CodePage *known = atlas_page(atlas, id);
-        if (known && known->address == page->address && known->user == page->user &&
-            memcmp(known->bytes, page->bytes, PAGE_BYTES) == 0)
-            return id;
+    AtlasPage wanted = {*page, add_content(atlas, page->bytes)};
+    if (!wanted.content)
+        return 0;
+    _Atomic uint32_t *slot;
+    uint32_t id = find_page(atlas, &wanted, &slot);
+    if (!id && page->space) {
+        _Atomic uint32_t *addresses = &atlas->fixed_addresses[wanted.content];
+        wanted.page.floating = atomic_load(addresses) >= ATLAS_FIXED_ADDRESSES;
+        if (wanted.page.floating)
+            id = find_page(atlas, &wanted, &slot);
+        else
+            atomic_fetch_add(addresses, 1);
     }
-    return append_page(atlas, page);
+    if (id)
+        return id;
+    id = wanted.page.id = take_number(atlas, &atlas->page_count, ATLAS_MAX_PAGES, LIMIT_PAGES);
+    if (id) {
+        wanted.page.bytes =
+            (const uint8_t *)(atlas->contents_in_qprof + (uintptr_t)wanted.content * PAGE_BYTES);
+        atlas->pages[id] = wanted;
+        atomic_store(slot, id);
+    }
+    return id;
 }
 
 uint32_t atlas_freed_page(const Atlas *atlas, uint64_t address)
 {
     for (unsigned i = 0; i < ATLAS_FREED_PAGES && i < atomic_load(&atlas->freed_count); i++) {
-        const CodePage *page = atlas_page(atlas, atomic_load(&atlas->freed[i]));
-        if (page && page->address == PAGE_START(address))
-            return page->id;
+        const AtlasPage *entry = entry_of(atlas, atomic_load(&atlas->freed[i]));
+        if (entry && entry->page.address == PAGE_START(address))
+            return entry->page.id;
     }
     return 0;
 }

@@ -263,15 +263,19 @@ CallVerdict call_check(CallCheck *check, Memory *guest, const Frame *caller, con
     // A trap comes from anywhere, and the targets of 16-bit code depend on the segment.
     if (!(caller->flags & FRAME_RETURN) || caller->isa == ISA_X86_16)
         return CALL_UNDECIDED;
-    uint64_t hash = (caller->address * 8191 + callee->address) * UINT64_C(0x9e3779b97f4a7c15);
+    // A page tells where it lies, unless it floats; then the verdict holds wherever both have
+    // moved.
+    uint64_t base = caller->page ? PAGE_START(frame_code_address(caller)) : 0;
+    Remembered key = {caller->address - base, frame_code_address(callee) - base, caller->page,
+                      callee->page, check->generation};
+    uint64_t hash = ((key.caller + key.caller_page * (uint64_t)PAGE_BYTES) * 8191 + key.callee) *
+                    UINT64_C(0x9e3779b97f4a7c15);
     Remembered *known = &check->remembered[hash >> (64 - REMEMBERED_BITS)];
-    uint64_t callee_address = frame_code_address(callee);
-    uint32_t generation = check->generation;
-    if (known->caller != caller->address || known->callee != callee_address ||
-        known->caller_page != caller->page || known->callee_page != callee->page ||
-        known->generation != generation)
-        *known = (Remembered){caller->address, callee_address,
-                              caller->page,    callee->page,
-                              generation,      judge_by_both(check, guest, caller, callee)};
+    if (known->caller != key.caller || known->callee != key.callee ||
+        known->caller_page != key.caller_page || known->callee_page != key.callee_page ||
+        known->generation != key.generation) {
+        key.verdict = judge_by_both(check, guest, caller, callee);
+        *known = key;
+    }
     return known->verdict;
 }

@@ -5,7 +5,7 @@
 static bool read_code(Memory *memory, uint64_t address, void *buffer, size_t size)
 {
     const CodeView *view = (const CodeView *)memory;
-    if (view->page && PAGE_START(address) == view->page->address) {
+    if (view->page && PAGE_START(address) == view->page_start) {
         memcpy(buffer, view->page->bytes + PAGE_OFFSET(address), size);
         return true;
     }
@@ -28,7 +28,8 @@ static bool read_code(Memory *memory, uint64_t address, void *buffer, size_t siz
 void code_view_init(CodeView *view, ImageSet *images, const CodePage *page, const Frame *frame,
                     Memory *guest)
 {
-    *view = (CodeView){{read_code}, page, guest};
+    *view =
+        (CodeView){{read_code}, page, guest, .page_start = PAGE_START(frame_code_address(frame))};
     if (page && image_set_locate(images, frame, &view->placement))
         view->offset = frame_code_address(frame) - view->placement.address;
     else
@@ -39,5 +40,5 @@ uint64_t code_view_program(const CodeView *view)
 {
     if (view->placement.image)
         return (view->offset * 8191 + view->placement.index) << 1 | 1;
-    return view->page ? (uint64_t)view->page->id << 1 : 0;
+    return view->page ? (view->page_start * 8191 + view->page->id) << 1 : 0;
 }

@@ -10,6 +10,7 @@ typedef struct {
     Memory *guest;       // may be NULL
     Placement placement; // its image is NULL if the code belongs to no file
     uint64_t offset;     // from the file's addresses to the guest's
+    uint64_t page_start; // where the page lies for this frame
 } CodeView;
 
 void code_view_init(CodeView *view, ImageSet *images, const CodePage *page, const Frame *frame,

@@ -4,7 +4,7 @@
 
 #include "unwind/code_view.h"
 
-static void fill_from_file(CodePage *page, Image *image, uint64_t start)
+static void fill_from_file(uint8_t *page, Image *image, uint64_t start)
 {
     size_t size;
     const uint8_t *bytes;
@@ -12,7 +12,7 @@ static void fill_from_file(CodePage *page, Image *image, uint64_t start)
          (bytes = image_next_code(image, &address, &size)) && address - start < PAGE_BYTES;
          address += size) {
         size = MIN(size, PAGE_BYTES - (address - start));
-        memcpy(page->bytes + (address - start), bytes, size);
+        memcpy(page + (address - start), bytes, size);
     }
 }
 
@@ -34,13 +34,13 @@ uint32_t freed_page_find(Atlas *atlas, ImageSet *images, const Frame *caller, co
         !isa_decode_before(caller->isa, &file.memory, caller->address, FLOW_CALL, &call) ||
         !call.has_target || call.target != start + file.offset)
         return 0;
-    g_autofree CodePage *page = g_new0(CodePage, 1);
-    page->first_pc = PAGE_OFFSET(address);
-    page->isa = caller->isa;
-    page->paged = above->paged;
-    page->address = PAGE_START(address);
-    fill_from_file(page, image, page->address - file.offset);
-    id = atlas_add_page(atlas, page);
+    uint8_t bytes[PAGE_BYTES] = {0};
+    fill_from_file(bytes, image, PAGE_START(address) - file.offset);
+    id = atlas_add_page(atlas, &(CodePage){.first_pc = PAGE_OFFSET(address),
+                                           .isa = caller->isa,
+                                           .paged = above->paged,
+                                           .address = PAGE_START(address),
+                                           .bytes = bytes});
     if (id)
         atlas_add_freed_page(atlas, id);
     return id;

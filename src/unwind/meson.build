@@ -27,6 +27,7 @@ core_sources += files(
   'code_view.c',
   'exidx.c',
   'freed_page.c',
+  'limit_warnings.c',
   'lost_link.c',
   'rewind.c',
   'rulebook.c',

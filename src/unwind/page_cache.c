@@ -1,31 +1,32 @@
 #include "unwind/page_cache.h"
 
-#include <string.h>
+#include <stdlib.h>
 
 // Only the bytes near the pc are compared: data on the same page may change all the time.
 #define COMPARED_BYTES 32
 
-static bool still_there(const CodePage *page, Memory *memory, uint64_t address)
+static bool still_there(const Atlas *atlas, uint32_t id, Memory *memory, uint64_t address)
 {
     uint64_t start = address - address % COMPARED_BYTES;
     uint8_t now[COMPARED_BYTES];
     return memory->read(memory, start, now, sizeof now) &&
-           memcmp(now, page->bytes + PAGE_OFFSET(start), sizeof now) == 0;
+           atlas_page_holds(atlas, id, start, now, sizeof now);
 }
 
 static uint32_t capture(PageCache *cache, const CpuState *state, Memory *memory, const Frame *frame)
 {
-    CodePage *page = &cache->scratch;
     uint64_t address = frame_code_address(frame);
-    page->first_pc = PAGE_OFFSET(address);
-    page->isa = frame->isa;
-    page->user = frame->flags & FRAME_USER;
-    page->paged = mmu_translates(&state->mmu, address) || !state->mmu_known;
-    page->address = PAGE_START(address);
-    page->space = page->user ? state->space : 0;
-    if (!memory->read(memory, page->address, page->bytes, PAGE_BYTES))
+    bool user = frame->flags & FRAME_USER;
+    CodePage page = {.first_pc = PAGE_OFFSET(address),
+                     .isa = frame->isa,
+                     .user = user,
+                     .paged = mmu_translates(&state->mmu, address) || !state->mmu_known,
+                     .address = PAGE_START(address),
+                     .space = user ? state->space : 0,
+                     .bytes = cache->scratch};
+    if (!memory->read(memory, page.address, cache->scratch, PAGE_BYTES))
         return 0;
-    return atlas_add_page(cache->atlas, page);
+    return atlas_add_page(cache->atlas, &page);
 }
 
 uint32_t page_cache_find(PageCache *cache, const CpuState *state, Memory *memory,
@@ -39,11 +40,11 @@ uint32_t page_cache_find(PageCache *cache, const CpuState *state, Memory *memory
     typeof(&cache->entries[0]) entry = &cache->entries[(hash >> 40) % PAGE_CACHE_ENTRIES];
 
     if (entry->id && entry->address == start && entry->space == space) {
-        if (!memory ||
-            now_ns - entry->checked_ns < (user ? cache->user_trust_ns : cache->kernel_trust_ns))
+        int64_t trust_ns = user ? cache->user_trust_ns : cache->kernel_trust_ns;
+        // The samples of several vCPUs may come out of order.
+        if (!memory || llabs(now_ns - entry->checked_ns) < trust_ns)
             return entry->id;
-        const CodePage *page = atlas_page(cache->atlas, entry->id);
-        if (page && still_there(page, memory, address)) {
+        if (still_there(cache->atlas, entry->id, memory, address)) {
             entry->checked_ns = now_ns;
             return entry->id;
         }

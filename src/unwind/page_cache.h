@@ -16,7 +16,7 @@ typedef struct {
         int64_t checked_ns;
         uint32_t id;
     } entries[PAGE_CACHE_ENTRIES];
-    CodePage scratch;
+    uint8_t scratch[PAGE_BYTES];
 } PageCache;
 
 // The page that holds the frame's code, read from `memory` if it is new or has changed.

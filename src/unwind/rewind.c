@@ -76,12 +76,13 @@ static bool undo_return(Rewind *rewind, uint32_t at, uint64_t start, const Frame
 typedef struct {
     Memory memory;
     const CodePage *page;
+    uint64_t start;
 } PageMemory;
 
 static bool read_page(Memory *memory, uint64_t address, void *buffer, size_t size)
 {
     const CodePage *page = ((PageMemory *)memory)->page;
-    if (!page || PAGE_START(address) != page->address)
+    if (!page || PAGE_START(address) != ((PageMemory *)memory)->start)
         return false;
     memcpy(buffer, page->bytes + PAGE_OFFSET(address), size);
     return true;
@@ -94,7 +95,9 @@ static bool is_in_conditional_run(const Rewind *rewind, const Frame *like, uint6
     if (!info->skip_conditional)
         return false;
     Frame frame = {address, 0, like->flags, like->isa};
-    PageMemory code = {{read_page}, rewind->source->find_page(rewind->source, &frame)};
+    PageMemory code = {{read_page},
+                       rewind->source->find_page(rewind->source, &frame),
+                       PAGE_START(frame_code_address(&frame))};
     return info->skip_conditional(&code.memory, address) != address;
 }
 

@@ -307,6 +307,22 @@ static Rule make_rule(Rulebook *book, const Frame *frame, RuleRank rank, Memory 
     return rule;
 }
 
+static bool is_address(const Place *place)
+{
+    return place->base == BASE_ZERO && place->offset != 0;
+}
+
+// Such a rule holds only where its code is loaded now.
+static bool names_an_address(const Rule *rule)
+{
+    bool found = is_address(&rule->anchor) || is_address(&rule->pc) || is_address(&rule->status);
+    for (unsigned i = 0; i < RULE_MAX_POINTERS; i++)
+        found |= is_address(&rule->pointers[i]);
+    for (Register reg = 0; reg < REG_COUNT; reg++)
+        found |= is_address(&rule->registers[reg]);
+    return found;
+}
+
 const Rule *rulebook_find(Rulebook *book, const Frame *frame, RuleRank rank, Memory *guest,
                           uint64_t vector)
 {
@@ -314,11 +330,16 @@ const Rule *rulebook_find(Rulebook *book, const Frame *frame, RuleRank rank, Mem
     if (rule)
         return rule;
     book->latest = make_rule(book, frame, rank, guest, vector);
+    const CodePage *page = atlas_page(book->atlas, frame->page);
+    if (page && page->floating && names_an_address(&book->latest))
+        return &book->latest;
     rule = g_hash_table_lookup(book->distinct, &book->latest);
     if (!rule) {
         guint count = g_hash_table_size(book->distinct);
-        if (count == ATLAS_MAX_RULES)
+        if (count == ATLAS_MAX_RULES) {
+            atlas_note_limit(book->atlas, LIMIT_RULES);
             return &book->latest;
+        }
         book->atlas->rules[count] = book->latest;
         rule = &book->atlas->rules[count];
         g_hash_table_add(book->distinct, &book->atlas->rules[count]);

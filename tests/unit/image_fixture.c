@@ -95,7 +95,8 @@ static CodePage *page_of(const Loaded *loaded, uint64_t file_address)
 
 uint8_t *fixture_byte(Loaded *loaded, uint64_t file_address)
 {
-    return &page_of(loaded, file_address)->bytes[PAGE_OFFSET(file_address + loaded->offset)];
+    return &fixture_bytes(
+        page_of(loaded, file_address))[PAGE_OFFSET(file_address + loaded->offset)];
 }
 
 Loaded *fixture_load(const char *path, uint64_t offset, uint64_t space)
@@ -120,9 +121,10 @@ Loaded *fixture_load(const char *path, uint64_t offset, uint64_t space)
                            .user = space != 0,
                            .paged = true,
                            .address = PAGE_START(start) + i * PAGE_BYTES,
-                           .space = space};
+                           .space = space,
+                           .bytes = keep(g_malloc(PAGE_BYTES))};
         for (size_t at = 0; at < PAGE_BYTES; at++)
-            page->bytes[at] = g_rand_int(noise);
+            fixture_bytes(page)[at] = g_rand_int(noise);
     }
     for (size_t at = 0; at < size; at++)
         *fixture_byte(loaded, text->address + at) = bytes[at];

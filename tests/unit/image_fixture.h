@@ -38,6 +38,12 @@ typedef struct {
     size_t page_count;
 } Loaded;
 
+// Those of a page that a test has made, for it to change.
+static inline uint8_t *fixture_bytes(const CodePage *page)
+{
+    return (uint8_t *)page->bytes;
+}
+
 // Loads the file's .text, with noise all around it. A `space` other than 0 makes it user code.
 Loaded *fixture_load(const char *path, uint64_t offset, uint64_t space);
 

@@ -5,6 +5,7 @@ foreach name : [
   'gdb_chardev',
   'accounting',
   'arm_cpu',
+  'atlas',
   'cursor',
   'diff',
   'cfi',

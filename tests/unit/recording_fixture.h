@@ -20,6 +20,8 @@
 // Each test runs in an empty folder of its own.
 #define FIXTURE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_enter, fixture_leave)
 
+static const uint8_t fixture_code[PAGE_BYTES] = {0x55, 0xc3};
+
 static const RecordingSetup fixture_setup = {
     .sampler = "plugin",
     .arch = "x86_64",

@@ -20,7 +20,8 @@
 #define CALL(words) (0x94000000 | ((words)&0x3ffffff))
 #define BRANCH_IF_ZERO(words) (0xb4000000 | ((words)&0x7ffff) << 5)
 
-static CodePage page;
+static uint8_t content[PAGE_BYTES];
+static CodePage page = {.bytes = content};
 
 static bool read_page(Memory *memory, uint64_t address, void *buffer, size_t size)
 {
@@ -40,11 +41,11 @@ static CpuState masked_halt(Isa isa)
                       .halted_known = true};
 }
 
-#define LOAD(type, ...)                           \
-    do {                                          \
-        const type code[] = {__VA_ARGS__};        \
-        memset(page.bytes, 0, sizeof page.bytes); \
-        memcpy(page.bytes, code, sizeof code);    \
+#define LOAD(type, ...)                     \
+    do {                                    \
+        const type code[] = {__VA_ARGS__};  \
+        memset(content, 0, sizeof content); \
+        memcpy(content, code, sizeof code); \
     } while (0)
 
 // `caller` is a return address, or 0. Both are offsets into the code.

@@ -27,10 +27,12 @@ static void open_map(unsigned functions)
 
 static void make_page(CodePage *page, uint32_t id, unsigned functions)
 {
-    *page = (CodePage){.id = id, .isa = ISA_X86_64, .paged = true, .address = RUNNING};
-    memset(page->bytes, X86_PUSH, PAGE_BYTES);
+    static uint8_t contents[5][PAGE_BYTES];
+    *page = (CodePage){
+        .id = id, .isa = ISA_X86_64, .paged = true, .address = RUNNING, .bytes = contents[id]};
+    memset(contents[id], X86_PUSH, PAGE_BYTES);
     for (unsigned i = 0; i < functions; i++)
-        page->bytes[function_start(i) - 1] = X86_RET;
+        contents[id][function_start(i) - 1] = X86_RET;
 }
 
 static bool is_named(const CodePage *page)
@@ -55,7 +57,7 @@ static void test_a_patched_page_counts_once(void **state)
     open_map(5);
     for (unsigned i = 0; i < G_N_ELEMENTS(versions); i++) {
         make_page(&versions[i], i + 1, 5);
-        versions[i].bytes[PAGE_BYTES - 1] += i;
+        fixture_bytes(&versions[i])[PAGE_BYTES - 1] += i;
         image_set_add_page(fixture_set, &versions[i]);
         assert_false(is_named(&versions[i]));
     }
@@ -70,7 +72,7 @@ static void test_a_page_of_stubs_proves_nothing(void **state)
     static CodePage page;
     make_page(&page, 1, 0);
     for (unsigned at = 0; at < PAGE_BYTES; at += sizeof stub)
-        memcpy(page.bytes + at, stub, sizeof stub);
+        memcpy(fixture_bytes(&page) + at, stub, sizeof stub);
     open_map(20);
     const Image *map = image_set_image(fixture_set, 0);
     SymbolFitter *fitter = symbol_fitter_new(image_code_map(map), image_symbols(map));

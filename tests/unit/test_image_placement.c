@@ -121,6 +121,70 @@ static void test_programs_that_differ_in_one_name(void **state)
     assert_names(process, "first", "f8", "f8");
 }
 
+static const char *function_at(const Loaded *process, const char *path, const char *symbol,
+                               uint64_t moved_by)
+{
+    Frame frame = fixture_frame(process, fixture_symbol(path, symbol));
+    frame.address += moved_by;
+    CodeName name;
+    return image_set_name(fixture_set, &frame, &name) && name.depth ? name.frames[0].function : "";
+}
+
+static Loaded *load_floating(const char *path)
+{
+    Loaded *process = fixture_load(path, 0x7f0000000000, 0x1000);
+    for (size_t i = 0; i < process->page_count; i++)
+        process->pages[i].floating = true;
+    fixture_add_pages(process);
+    return process;
+}
+
+// The rest of its first process speaks for `first`, but `second` may have run the page since.
+static void test_a_floating_page_has_only_names_that_all_its_files_share(void **state)
+{
+    build_kernel("first", 1, NO_FUNCTION, "");
+    build_kernel("grown", 1, 200, "");
+    fixture_run("objcopy --redefine-sym f7=renamed grown second");
+    fixture_open("first");
+    assert_true(image_set_add_file(fixture_set, "second", false, NULL));
+    Loaded *process = load_floating("first");
+    fixture_assert_warning("match some of the code that ran equally well");
+    assert_string_equal(function_at(process, "first", "f7", 0x123000), "");
+    assert_string_equal(function_at(process, "first", "f8", 0x123000), "f8");
+    assert_string_equal(function_at(process, "first", LAST_FUNCTION, 0x123000), LAST_FUNCTION);
+}
+
+static void test_a_floating_page_that_its_file_has_twice_gets_no_name(void **state)
+{
+    fixture_write("twice.s", ".globl _start\n.macro page name,first\n.p2align 12\n"
+                             ".type \\name,@function\n\\name:\n.set n,\\first\n.rept 600\n"
+                             "mov $n*77777,%eax\n.set n,n+1\n.endr\n.size \\name,.-\\name\n.endm\n"
+                             "page _start,1000\npage one,1\npage two,1\npage last,2000\n");
+    fixture_build("twice", "twice.s");
+    fixture_open("twice");
+    Loaded *process = load_floating("twice");
+    assert_string_equal(function_at(process, "twice", "_start", 0x5000), "_start");
+    assert_string_equal(function_at(process, "twice", "one", 0x5000), "");
+    assert_string_equal(function_at(process, "twice", "two", 0x5000), "");
+}
+
+// A generation costs a pass over all that was named, and all unwind rules.
+static void test_new_processes_leave_earlier_pages_alone(void **state)
+{
+    build_kernel("program", 1, NO_FUNCTION, "");
+    fixture_open("program");
+    uint64_t f1 = fixture_symbol("program", "f1");
+    Loaded *processes[40];
+    for (size_t i = 0; i < G_N_ELEMENTS(processes); i++) {
+        processes[i] = fixture_load("program", (i + 1) << 24, 0x1000);
+        fixture_add_pages(processes[i]);
+    }
+    fixture_assert_warning(NULL);
+    assert_int_equal(image_set_generation(fixture_set), 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(processes); i++)
+        assert_string_equal(fixture_function(processes[i], f1), "f1");
+}
+
 static void test_scattered_patches_are_tolerated(void **state)
 {
     build_kernel("kernel", 1, NO_FUNCTION, "");
@@ -195,7 +259,7 @@ static void test_a_long_patch_costs_only_its_page(void **state)
     fixture_open("kernel");
     Loaded *loaded = fixture_load("kernel", HIGH_OFFSET, 0);
     for (size_t at = 0; at < 200; at++)
-        loaded->pages[3].bytes[at] ^= 0x55;
+        fixture_bytes(&loaded->pages[3])[at] ^= 0x55;
     image_set_add_page(fixture_set, &loaded->pages[3]);
     fixture_assert_warning("only partly like");
     image_set_add_page(fixture_set, &loaded->pages[0]);
@@ -219,7 +283,8 @@ static void test_a_program_that_shares_some_code_is_not_another_build(void **sta
     fixture_open("kernel");
     Loaded *loaded = fixture_load("unpacker", 0, 0);
     fixture_run("rm unpacker");
-    memcpy(loaded->pages[2].bytes, fixture_load("kernel", 0, 0)->pages[2].bytes, PAGE_BYTES / 2);
+    memcpy(fixture_bytes(&loaded->pages[2]), fixture_load("kernel", 0, 0)->pages[2].bytes,
+           PAGE_BYTES / 2);
     fixture_add_pages(loaded);
     fixture_assert_warning("only partly like");
 }
@@ -341,6 +406,9 @@ int main(void)
         FIXTURE_TEST(test_one_file_at_several_offsets),
         FIXTURE_TEST(test_programs_at_one_address_keep_their_names),
         FIXTURE_TEST(test_programs_that_differ_in_one_name),
+        FIXTURE_TEST(test_a_floating_page_has_only_names_that_all_its_files_share),
+        FIXTURE_TEST(test_a_floating_page_that_its_file_has_twice_gets_no_name),
+        FIXTURE_TEST(test_new_processes_leave_earlier_pages_alone),
         FIXTURE_TEST(test_scattered_patches_are_tolerated),
         FIXTURE_TEST(test_a_row_of_patched_branches_is_tolerated),
         FIXTURE_TEST(test_a_retargeted_jump_is_not_a_moved_function),

@@ -39,7 +39,8 @@ static uint32_t innermost(const Profile *profile, uint32_t location)
 static void the_facts_of_a_recording_survive(void **state)
 {
     g_autoptr(Encoder) encoder = encoder_with_images();
-    static const CodePage page = {9, 4095, ISA_RV64, true, false, UINT64_MAX - 4095, 77, {1, 2}};
+    static const CodePage page = {9,  4095,        ISA_RV64, true, false, true, UINT64_MAX - 4095,
+                                  77, fixture_code};
     encoder_add_page(encoder, &page);
     encoder_set_totals(encoder, &(RecordingTotals){1, 2, 3});
     encoder_set_totals(encoder, &(RecordingTotals){4, 5, 6});
@@ -57,7 +58,8 @@ static void the_facts_of_a_recording_survive(void **state)
     assert_int_equal(profile->start_unix_us, FIXTURE_START_US);
     assert_memory_equal(&profile->totals, &((RecordingTotals){4, 5, 6}), sizeof(RecordingTotals));
     assert_int_equal(profile->marks[0].time_ns, 1234567);
-    assert_memory_equal(profile_page(profile, 9), &page, sizeof page);
+    assert_memory_equal(profile_page(profile, 9), &page, offsetof(CodePage, bytes));
+    assert_memory_equal(profile_page(profile, 9)->bytes, fixture_code, PAGE_BYTES);
     assert_null(profile_page(profile, 0));
     assert_int_equal(profile->image_count, 2);
     assert_true(profile->images[0].placed && !profile->images[1].placed);
@@ -127,8 +129,8 @@ static void code_without_a_name_goes_to_a_bucket(void **state)
         UNPAGED
     };
     g_autoptr(Encoder) encoder = encoder_with_images();
-    encoder_add_page(encoder, &(CodePage){.id = PAGED, .paged = true});
-    encoder_add_page(encoder, &(CodePage){.id = UNPAGED});
+    encoder_add_page(encoder, &(CodePage){.id = PAGED, .paged = true, .bytes = fixture_code});
+    encoder_add_page(encoder, &(CodePage){.id = UNPAGED, .bytes = fixture_code});
     uint32_t user = add_location(encoder, (Frame){.page = UNPAGED, .flags = FRAME_USER});
     uint32_t firmware = add_location(encoder, (Frame){.page = UNPAGED});
     uint32_t paged = add_location(encoder, (Frame){.page = PAGED});

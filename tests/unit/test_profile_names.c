@@ -15,8 +15,8 @@ static void record_own_code(const char *const *specs)
         .isa = ISA_X86_64,
         .paged = true,
         .address = PAGE_START(address),
+        .bytes = code - PAGE_OFFSET(address),
     };
-    memcpy(page.bytes, code - page.first_pc, PAGE_BYTES);
 
     g_autoptr(ImageSet) set = image_set_new();
     for (; specs && *specs; specs++)

@@ -100,7 +100,7 @@ static void everything_added_is_in_the_closed_file(void **state)
     ImageSet set = {0};
     int64_t before_us = g_get_real_time();
     Recorder *recorder = open_recorder(&set);
-    recorder_add_page(recorder, &(CodePage){.id = 7});
+    recorder_add_page(recorder, &(CodePage){.id = 7, .bytes = fixture_code});
     add_sample_at(recorder, 1);
     recorder_add_warning(recorder, "careful");
     recorder_add_mark(recorder, 5, "reset");

@@ -85,7 +85,7 @@ static Script make_script(uint32_t seed, uint32_t batches, uint32_t batch_size)
     Script script = {g_array_new(false, false, sizeof(Expected)), piece_list_new()};
     encoder_set_image(encoder, 0, &(ImageInfo){"Kernel", "/os/Kernel", "abc", true, 0x1000});
     for (uint32_t id = 1; id <= PAGES; id++)
-        encoder_add_page(encoder, &(CodePage){.id = id, .bytes = {0x55, 0xc3}});
+        encoder_add_page(encoder, &(CodePage){.id = id, .bytes = fixture_code});
 
     int64_t clocks[CPUS] = {0};
     uint32_t named = 0;
@@ -369,6 +369,83 @@ static void a_sample_takes_at_most_eight_bytes(void **state)
     assert_true(bytes_per_sample(10000, 1) <= 8);
 }
 
+static void equal_pages_are_written_and_loaded_once(void **state)
+{
+    static uint8_t noise[PAGE_BYTES];
+    for (size_t i = 0; i < sizeof noise; i++)
+        noise[i] = g_random_int();
+    g_autoptr(Encoder) encoder = encoder_new(&fixture_setup, FIXTURE_START_US);
+    for (uint32_t id = 1; id <= 1000; id++)
+        encoder_add_page(encoder, &(CodePage){id, .address = (uint64_t)id << 12, .bytes = noise});
+    g_autoptr(GPtrArray) pieces = encoder_take(encoder);
+    const Piece *last = pieces->pdata[pieces->len - 1];
+    assert_int_equal(last->type, PIECE_PAGES);
+    assert_true(last->records->len < PAGE_BYTES + 1000 * 16);
+
+    g_autoptr(Profile) profile = fixture_load_pieces(pieces);
+    assert_int_equal(profile_page(profile, 1000)->address, 1000 << 12);
+    assert_memory_equal(profile_page(profile, 1000)->bytes, noise, PAGE_BYTES);
+    assert_ptr_equal(profile_page(profile, 1000)->bytes, profile_page(profile, 1)->bytes);
+}
+
+static void a_floating_page_gives_one_stack_wherever_it_lies(void **state)
+{
+    g_autoptr(Encoder) encoder = encoder_new(&fixture_setup, FIXTURE_START_US);
+    encoder_add_page(encoder, &(CodePage){1, .user = true, .floating = true, .address = 0x7000,
+                                          .bytes = fixture_code});
+    for (uint64_t start = 0x10000; start < 0x90000; start += 0x1000) {
+        // The call is the page's last instruction.
+        Frame frames[] = {{start + 5, 1, FRAME_USER},
+                          {start + PAGE_BYTES, 1, FRAME_USER | FRAME_RETURN}};
+        encoder_add_sample(encoder, &(Sample){.weight = 1, .depth = 2, .frames = frames});
+    }
+    g_autoptr(Profile) profile = fixture_finish(encoder);
+    assert_int_equal(profile->stack_count, 1 + 2);
+    assert_int_equal(profile->locations[0].frame.address, 0x8000);
+    assert_int_equal(profile->locations[1].frame.address, 0x7005);
+}
+
+static void samples_come_before_the_pages_that_they_bring(void **state)
+{
+    static uint8_t contents[200][PAGE_BYTES];
+    g_autoptr(Encoder) encoder = encoder_new(&fixture_setup, FIXTURE_START_US);
+    for (uint32_t i = 0; i < G_N_ELEMENTS(contents); i++) {
+        encoder_add_page(encoder, &(CodePage){i + 1, .bytes = contents[i]});
+        Sample sample = fixture_sample(&(Frame){.page = i + 1});
+        encoder_add_sample(encoder, &sample);
+    }
+    g_autoptr(GPtrArray) pieces = encoder_take(encoder);
+    guint first = 0;
+    while (((const Piece *)pieces->pdata[first])->type != PIECE_PAGES)
+        first++;
+    g_ptr_array_set_size(pieces, (gint)first);
+    g_autoptr(Profile) profile = fixture_load_pieces(pieces);
+    assert_true(profile->sample_count >= 50);
+}
+
+static void stacks_stay_right_when_the_writer_forgets_them(void **state)
+{
+    enum {
+        DEPTH = 4000,
+        DISTINCT = 600
+    };
+    static Frame frames[DEPTH];
+    g_autoptr(Encoder) encoder = encoder_new(&fixture_setup, FIXTURE_START_US);
+    for (uint32_t i = 0; i <= DISTINCT; i++) {
+        frames[DEPTH - 1].address = 1 + i % DISTINCT;
+        encoder_add_sample(encoder, &(Sample){.weight = 1, .depth = DEPTH, .frames = frames});
+    }
+    g_autoptr(Profile) profile = fixture_finish(encoder);
+    assert_int_not_equal(profile->samples[DISTINCT].stack, profile->samples[0].stack);
+    for (uint32_t i = 0; i <= DISTINCT; i++) {
+        const ProfileStack *stack = &profile->stacks[profile->samples[i].stack];
+        assert_int_equal(stack->depth, DEPTH);
+        while (stack->caller != PROFILE_EMPTY_STACK)
+            stack = &profile->stacks[stack->caller];
+        assert_int_equal(profile->locations[stack->location].frame.address, 1 + i % DISTINCT);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -383,6 +460,10 @@ int main(void)
         FIXTURE_TEST(other_files_are_refused_with_the_reason),
         FIXTURE_TEST(a_file_is_never_tiny_beside_what_it_holds),
         FIXTURE_TEST(a_sample_takes_at_most_eight_bytes),
+        FIXTURE_TEST(equal_pages_are_written_and_loaded_once),
+        FIXTURE_TEST(a_floating_page_gives_one_stack_wherever_it_lies),
+        FIXTURE_TEST(samples_come_before_the_pages_that_they_bring),
+        FIXTURE_TEST(stacks_stay_right_when_the_writer_forgets_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,105 @@
+// The store of code pages: what is shared, and what is said when it is full.
+#include <sys/mman.h>
+
+#include "recording_fixture.h"
+#include "unwind/limit_warnings.h"
+
+static Atlas *atlas;
+
+static int set_up(void **state)
+{
+    atlas = mmap(NULL, sizeof *atlas, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (atlas == MAP_FAILED)
+        return -1;
+    atlas_init(atlas);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    return munmap(atlas, sizeof *atlas);
+}
+
+// A space of 0 is the kernel's.
+static const CodePage *add(uint8_t content, uint64_t page_number, uint64_t space)
+{
+    uint8_t bytes[PAGE_BYTES] = {content};
+    CodePage page = {
+        .user = space != 0, .address = page_number * PAGE_BYTES, .space = space, .bytes = bytes};
+    return atlas_page(atlas, atlas_add_page(atlas, &page));
+}
+
+static void assert_warning(const char *words)
+{
+    const char *warnings[LIMIT_COUNT];
+    assert_int_equal(limit_warnings(atlas, warnings), words != NULL);
+    assert_true(!words || strstr(warnings[0], words));
+}
+
+static void a_kernel_keeps_every_address_and_its_bytes_once(void **state)
+{
+    const CodePage *first = add(1, 0, 0);
+    for (uint64_t i = 1; i < 1000; i++) {
+        const CodePage *page = add(1, i, 0);
+        assert_int_equal(page->address, i * PAGE_BYTES);
+        assert_false(page->floating);
+        assert_ptr_equal(page->bytes, first->bytes);
+    }
+    assert_ptr_equal(add(1, 0, 0), first);
+    assert_int_equal(add(2, 0, 0)->bytes[0], 2);
+    assert_warning(NULL);
+}
+
+static void a_program_at_ever_new_addresses_is_one_page(void **state)
+{
+    for (uint64_t i = 0; i < 1000; i++)
+        assert_int_equal(add(1, i, 7)->floating, i >= ATLAS_FIXED_ADDRESSES);
+    assert_int_equal(atlas->page_count, ATLAS_FIXED_ADDRESSES + 1);
+    assert_false(add(1, 0, 8)->floating);
+    assert_false(add(1, 500, 0)->floating);
+    assert_false(add(2, 500, 7)->floating);
+}
+
+static void running_out_of_contents_is_told(void **state)
+{
+    atlas->content_count = ATLAS_MAX_CONTENTS - 2;
+    assert_non_null(add(1, 0, 0));
+    assert_warning(NULL);
+    assert_null(add(2, 0, 0));
+    assert_warning("1 GiB of different code pages");
+    assert_non_null(add(1, 1, 0));
+}
+
+static void running_out_of_pages_is_told(void **state)
+{
+    atlas->page_count = ATLAS_MAX_PAGES - 2;
+    assert_non_null(add(1, 0, 0));
+    assert_warning(NULL);
+    assert_null(add(1, 1, 0));
+    assert_warning("more than a million pages");
+    assert_non_null(add(1, 0, 0));
+}
+
+static void every_limit_has_its_warning(void **state)
+{
+    const char *warnings[LIMIT_COUNT];
+    for (Limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        atlas_note_limit(atlas, limit);
+        assert_int_equal(limit_warnings(atlas, warnings), limit + 1);
+        assert_non_null(warnings[limit]);
+    }
+}
+
+int main(void)
+{
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        TEST(a_kernel_keeps_every_address_and_its_bytes_once),
+        TEST(a_program_at_ever_new_addresses_is_one_page),
+        TEST(running_out_of_contents_is_told),
+        TEST(running_out_of_pages_is_told),
+        TEST(every_limit_has_its_warning),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
