@@ -5,16 +5,13 @@
 
 #include "base/clock.h"
 #include "memory/paged.h"
+#include "unwind/stack_copy.h"
 #include "unwind/step.h"
 
 #define KERNEL_TRUST_NS (10 * NS_PER_MS)
-#define RED_ZONE_BYTES 128
 #define STACK_PIECE_BYTES (UINT64_C(24) * 1024)
 #define SHORT_PIECE_BYTES 2048
-#define REGISTER_PIECE_BYTES 1024
 #define MAPPING_ROUND_BYTES 1024
-#define MAX_STACK_PIECES 4
-#define MAX_PIECES 32
 // qprof has answered by then, if it can.
 #define QUESTION_NS (200 * NS_PER_MS)
 
@@ -71,81 +68,22 @@ static void enter_trap(WalkSource *source, const TrapRecord *trap)
                       lookup->paged.physical);
 }
 
-typedef struct {
-    Memory *memory;
-    uint8_t *end;
-    size_t room;
-    size_t piece_bytes; // the most of each stack
-    unsigned count;
-    StackPiece pieces[MAX_PIECES];
-} StackCopy;
-
-static void copy_piece(StackCopy *copy, uint64_t sp, size_t size)
-{
-    for (unsigned i = 0; i < copy->count; i++) {
-        if (sp - copy->pieces[i].address < copy->pieces[i].size)
-            return;
-    }
-    size = MIN(size, copy->piece_bytes);
-    StackPiece piece = {.address = sp - RED_ZONE_BYTES};
-    if (copy->count == MAX_PIECES || copy->room < sizeof piece + size)
-        return;
-    uint8_t *bytes = copy->end + sizeof piece;
-    if (memory_read(copy->memory, piece.address, bytes, 1) == 0)
-        piece.address = sp;
-    piece.size = memory_read(copy->memory, piece.address, bytes, size);
-    if (piece.size == 0)
-        return;
-    memcpy(copy->end, &piece, sizeof piece);
-    copy->end = bytes + piece.size;
-    copy->room -= sizeof piece + piece.size;
-    copy->pieces[copy->count++] = piece;
-}
-
-// Code that runs on a second stack may keep the first in any register that outlasts a call.
-static void copy_pointed_to(StackCopy *copy, const WalkPoint *point)
-{
-    const IsaInfo *info = isa_info(point->isa);
-    for (Register reg = 0; reg < REG_COUNT; reg++) {
-        unsigned number = isa_machine_register(info, reg);
-        uint64_t value = point->registers[reg];
-        if ((point->known & REG_BIT(reg)) && value % info->word_bytes == 0 && value >= PAGE_BYTES &&
-            (reg == REG_TRAP_SP ||
-             (number < GENERAL_REGISTERS && info->kept_by_calls >> number & 1)))
-            copy_piece(copy, value, REGISTER_PIECE_BYTES);
-    }
-}
-
 // Copies what qprof needs to finish the walk: this stack, and those that it may lead to.
 static uint8_t *copy_stacks(const StackLinks *links, Lookup *lookup, const PendingWalk *pending,
                             uint8_t *to, size_t piece_bytes)
 {
     const Walk *walk = &pending->walk;
-    Memory *memory = lookup->source.stack;
-    StackCopy copy = {memory, to, CAPTURE_STACK_BYTES, piece_bytes};
-    unsigned word_bytes = isa_info(walk->point.isa)->word_bytes;
+    StackCopy copy = {lookup->source.stack, to, CAPTURE_STACK_BYTES, piece_bytes};
     // Should the next frame prove false, the walk looks at the last one again.
     if (walk->depth > 0 && (walk->failed || (walk->rule_flags & RULE_MAYBE_STUB)))
-        copy_piece(&copy, walk_point_stack(&walk->callee), STACK_PIECE_BYTES);
-    copy_piece(&copy, walk_point_stack(&walk->point), STACK_PIECE_BYTES);
-    for (unsigned i = 0; i < copy.count && !(walk->point.flags & FRAME_USER); i++) {
-        StackPiece piece = copy.pieces[i];
-        // Nearest first: what lies further up is less likely to be part of this stack.
-        for (uint64_t page = 0; page < piece.size; page += PAGE_BYTES) {
-            for (unsigned link = 0; link < stack_links_count(links); link++) {
-                uint64_t offset = page + PAGE_OFFSET(links->offsets[link] - piece.address);
-                uint64_t next;
-                if (offset < piece.size &&
-                    memory_read_word(memory, piece.address + offset, word_bytes, &next) &&
-                    next % word_bytes == 0 && next >= PAGE_BYTES && copy.count < MAX_STACK_PIECES)
-                    copy_piece(&copy, next, STACK_PIECE_BYTES);
-            }
-        }
-    }
-    copy_pointed_to(&copy, &walk->point);
+        stack_copy_add(&copy, walk_point_stack(&walk->callee));
+    stack_copy_add(&copy, walk_point_stack(&walk->point));
+    if (!(walk->point.flags & FRAME_USER))
+        stack_copy_add_linked(&copy, links, isa_info(walk->point.isa)->word_bytes);
+    stack_copy_add_pointed_to(&copy, &walk->point);
     if (pending->trap.stack && !walk->crossed_record) {
         enter_trap(&lookup->source, &pending->trap);
-        copy_piece(&copy, pending->trap.interrupted.registers[REG_SP], STACK_PIECE_BYTES);
+        stack_copy_add(&copy, pending->trap.interrupted.registers[REG_SP]);
     }
     return copy.end;
 }

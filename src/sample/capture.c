@@ -2,29 +2,7 @@
 
 #include <string.h>
 
-typedef struct {
-    Memory memory;
-    const uint8_t *pieces;
-    size_t size;
-} CopiedStack;
-
-static bool read_copy(Memory *memory, uint64_t address, void *buffer, size_t size)
-{
-    const CopiedStack *copy = (const CopiedStack *)memory;
-    StackPiece piece;
-    for (size_t at = 0; copy->size - at >= sizeof piece; at += piece.size) {
-        memcpy(&piece, copy->pieces + at, sizeof piece);
-        at += sizeof piece;
-        if (piece.size > copy->size - at)
-            return false;
-        uint64_t offset = address - piece.address;
-        if (offset < piece.size && size <= piece.size - offset) {
-            memcpy(buffer, copy->pieces + at + offset, size);
-            return true;
-        }
-    }
-    return false;
-}
+#include "unwind/stack_copy.h"
 
 // Virtual memory with the plugin's mappings, and elsewhere the page tables as they are by now.
 typedef struct {
@@ -60,7 +38,7 @@ static bool finish_walk(const Capture *capture, const uint8_t *rest, size_t size
         (walk->depth == 0 && (walk->failed || (walk->point.flags & FRAME_RETURN))))
         return false;
     walk->max_depth = MIN(walk->max_depth, WALK_MAX_DEPTH);
-    CopiedStack copy = {{read_copy}, rest + sizeof pending, size - sizeof pending};
+    CopiedStack copy = copied_stack_open(rest + sizeof pending, size - sizeof pending);
     PagedMemory interrupted;
     stack->trap = pending.trap.stack ? &pending.trap : NULL;
     MappedMemory mapped = {

@@ -95,11 +95,6 @@ typedef struct {
         trap; // the one that it has crossed or may come to; its `stack` is 0 if there is none
 } PendingWalk;
 
-typedef struct {
-    uint64_t address;
-    uint64_t size;
-} StackPiece;
-
 // Where a page lay that qprof may have to read as code. By then its process may have ended and its
 // page tables been freed, while the page itself lives on in the guest's file cache.
 typedef struct {

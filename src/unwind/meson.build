@@ -9,6 +9,7 @@ pure_sources += files(
   'rule.c',
   'saved.c',
   'scan_stub.c',
+  'stack_copy.c',
   'stack_links.c',
   'step.c',
   'walk.c',
