@@ -146,6 +146,8 @@ static bool record_into_file(Session *session, const Plan *plan, Window *window,
     const char *limits[LIMIT_COUNT];
     for (unsigned i = 0, count = limits_reached(session, limits); i < count; i++)
         warn(recorder, limits[i]);
+    if (session->shortfall)
+        warn(recorder, session->shortfall);
     if (ram_left_out)
         warn(recorder, ram_left_out);
     g_auto(GStrv) warnings = image_set_finish(session->images);

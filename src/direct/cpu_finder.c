@@ -21,19 +21,18 @@
 #define FIRST_PERIOD_NS (50 * NS_PER_MS)
 #define LONGEST_PERIOD_NS (2 * NS_PER_SECOND)
 #define DOUBT_GAP_STEP_NS (NS_PER_MS / 2)
-#define URGENT_DOUBTS (~(1U << NEED_OPTIONAL | 1U << NEED_HALT))
 
 struct CpuFinder {
     Guest *guest;
     const Arch *arch;
-    HostRam *ram;
     CpuLayout *layout;
     GArray *objects; // of CpuObject
     GArray *places;  // of CpuPlace
     bool uses_gdb;
     bool private_gdb;
-    bool *doubted; // a sample has met something that a stop may settle
+    bool doubted; // a sample has met something that a stop may settle
     unsigned stops;
+    unsigned list_changes;
     unsigned misfits; // in a row
     unsigned unproved_stops;
     int64_t setup_pause_ns;
@@ -59,9 +58,11 @@ static void place_cpus(CpuFinder *finder)
 static bool list_cpus(CpuFinder *finder, GError **error)
 {
     bool added;
+    guint count = finder->objects->len;
     if (!cpu_objects_refresh(finder->guest, finder->objects, &added, error))
         return false;
-    *finder->doubted |= added;
+    finder->doubted |= added;
+    finder->list_changes += added || finder->objects->len != count;
     finder->last_list_ns = clock_now_ns();
     place_cpus(finder);
     return true;
@@ -90,7 +91,7 @@ static bool prove(CpuFinder *finder, int64_t *paused_ns, GError **error)
     finder->stops++;
     finder->misfits = misfit ? finder->misfits + 1 : 0;
     finder->last_stop_ns = clock_now_ns();
-    *finder->doubted = misfit != NULL;
+    finder->doubted = misfit != NULL;
     return finder->misfits < MAX_MISFITS ||
            error_set(error, ERROR_UNAVAILABLE,
                      "QEMU's memory does not hold the register %s as QEMU reports it", misfit);
@@ -179,19 +180,17 @@ static const FieldTable *choose_table(const CpuFinder *finder)
 
 CpuFinder *cpu_finder_new(Guest *guest, GError **error)
 {
-    if (!check_guest(guest, error))
+    if (!cpu_finder_may_serve(guest, error))
         return NULL;
     g_autoptr(CpuFinder) finder = g_new(CpuFinder, 1);
     *finder = (CpuFinder){
         .guest = guest,
         .arch = guest->arch,
-        .ram = host_ram_open(guest->pid, &guest->ram, error),
         .objects = g_array_new(false, false, sizeof(CpuObject)),
         .places = g_array_new(false, false, sizeof(CpuPlace)),
-        .doubted = g_new0(bool, 1),
         .period_ns = FIRST_PERIOD_NS,
     };
-    if (!finder->ram || (field_table_of(guest->arch)->wants_gdb && !attach_gdb(finder, error)))
+    if (field_table_of(guest->arch)->wants_gdb && !attach_gdb(finder, error))
         return NULL;
     finder->layout = cpu_layout_new(finder->arch, choose_table(finder));
     if (!list_cpus(finder, error) || !prove_at_setup(finder, error))
@@ -206,18 +205,15 @@ void cpu_finder_free(CpuFinder *finder)
         return;
     if (finder->uses_gdb)
         gdb_stub_detach(finder->guest, finder->private_gdb);
-    if (finder->ram)
-        host_ram_free(finder->ram);
     cpu_layout_free(finder->layout);
     g_array_unref(finder->objects);
     g_array_unref(finder->places);
-    g_free(finder->doubted);
     g_free(finder);
 }
 
 static bool stop_is_due(const CpuFinder *finder, double max_pause, int64_t now_ns)
 {
-    bool urgent = *finder->doubted || cpu_layout_unproved(finder->layout);
+    bool urgent = finder->doubted || cpu_layout_unproved(finder->layout);
     // Doubts that stops do not settle are asked about ever more rarely.
     int64_t gap_ns = urgent ? finder->stops * DOUBT_GAP_STEP_NS : finder->period_ns;
     if (now_ns - finder->last_stop_ns < MIN(gap_ns, finder->period_ns))
@@ -260,35 +256,19 @@ const CpuPlace *cpu_finder_place(const CpuFinder *finder, unsigned cpu)
     return &g_array_index(finder->places, CpuPlace, cpu);
 }
 
-static bool doubts(const CpuReading *reading, Need need)
+const CpuLayout *cpu_finder_layout(const CpuFinder *finder)
 {
-    return reading->doubts >> need & 1;
+    return finder->layout;
 }
 
-bool cpu_finder_decode(const CpuFinder *finder, unsigned cpu, const uint8_t *bytes, CpuState *state)
+uint32_t cpu_finder_serial(const CpuFinder *finder)
 {
-    const Arch *arch = finder->arch;
-    CpuReading reading;
-    cpu_layout_read(finder->layout, bytes, &reading);
-    *finder->doubted |= (reading.doubts & URGENT_DOUBTS) != 0;
-    CpuState sure;
-    if (doubts(&reading, NEED_ALWAYS) || doubts(&reading, NEED_MODE) || finder->misfits ||
-        !arch->interpret(&reading.all, state) || !arch->interpret(&reading.sure, &sure))
-        return false;
-    if (doubts(&reading, NEED_PRIVILEGE) && arch->infer_privilege)
-        arch->infer_privilege(
-            &reading.all, host_ram_fresh(finder->ram, cpu_finder_place(finder, cpu)->index), state);
-    state->known &= doubts(&reading, NEED_UNWINDING) ? 0 : sure.known;
-    if (!doubts(&reading, NEED_UNWINDING))
-        cpu_layout_add_banks(finder->layout, bytes, state);
-    if (doubts(&reading, NEED_TRANSLATION)) {
-        state->mmu_known = false;
-        state->space = 0;
-    }
-    state->halted_known = !doubts(&reading, NEED_HALT);
-    state->halted = reading.halted;
-    state->maybe_stale = false;
-    return true;
+    return finder->stops + finder->list_changes;
+}
+
+void cpu_finder_note_doubt(CpuFinder *finder)
+{
+    finder->doubted = true;
 }
 
 int64_t cpu_finder_setup_pause_ns(const CpuFinder *finder)

@@ -7,6 +7,7 @@
 #include "qemu/guest.h"
 
 typedef struct CpuFinder CpuFinder;
+typedef struct CpuLayout CpuLayout;
 
 #define CPU_FINDER_MAX_RANGES 8
 #define CPU_FINDER_MAX_BYTES 16384
@@ -43,11 +44,14 @@ bool cpu_finder_update(CpuFinder *finder, double max_pause, int64_t *paused_ns, 
 unsigned cpu_finder_count(const CpuFinder *finder);
 const CpuPlace *cpu_finder_place(const CpuFinder *finder, unsigned cpu);
 
-// `bytes` are the place's ranges, end to end. False while the vCPU's pc or mode is not yet proved,
-// as in a guest's first moments: take no sample then. It makes system calls only to tell a RISC-V
-// privilege that is still in doubt from the page tables.
-bool cpu_finder_decode(const CpuFinder *finder, unsigned cpu, const uint8_t *bytes,
-                       CpuState *state);
+// How to decode what a place holds.
+const CpuLayout *cpu_finder_layout(const CpuFinder *finder);
+
+// It goes up whenever the places or the layout may have changed.
+uint32_t cpu_finder_serial(const CpuFinder *finder);
+
+// Says that a sample has met something that a stop may settle.
+void cpu_finder_note_doubt(CpuFinder *finder);
 
 // How long cpu_finder_new() kept the guest paused.
 int64_t cpu_finder_setup_pause_ns(const CpuFinder *finder);

@@ -7,9 +7,12 @@
 
 #define MAX_FIELDS 40
 #define STOPS_TO_PROVE 2
+// No field's neighbourhood has more places.
+#define MAX_CANDIDATES 2048
 // Bytes that cost less to read than another range does. It spans RISC-V's vector registers, so that
 // its pc is read at the same moment as the others.
 #define RANGE_GAP 6144
+#define URGENT_DOUBTS (~(1U << NEED_OPTIONAL | 1U << NEED_HALT))
 
 typedef struct {
     unsigned start;
@@ -19,31 +22,36 @@ typedef struct {
 typedef struct {
     Field field;
     GArray *chosen; // the Candidates that a sample reads
-    GArray *read;   // the same, with offsets into a sample's bytes
     bool dormant;   // it has only been 0, which says nothing of where it is
+    unsigned read_count;
+    Candidate read[MAX_CANDIDATES]; // the chosen ones, with offsets into a sample's bytes
 } Entry;
 
+// Decoding follows no pointer in it but those to constant tables.
 struct CpuLayout {
+    const Arch *arch;
+    bool misfit; // the latest stop contradicted it
     Entry entries[MAX_FIELDS];
     unsigned count;
     Span ranges[CPU_FINDER_MAX_RANGES];
     unsigned range_count;
     bool m_profile;
     ArmEnv env;
-    const Entry *env_start; // the general registers of 32-bit Arm, or NULL
+    int env_start; // the entry of the general registers of 32-bit Arm, or -1
 };
 
 CpuLayout *cpu_layout_new(const Arch *arch, const FieldTable *table)
 {
     CpuLayout *layout = g_new0(CpuLayout, 1);
+    layout->arch = arch;
+    layout->env_start = -1;
     for (const FieldSpec *spec = table->fields; spec->keys; spec++) {
         g_assert(layout->count < MAX_FIELDS);
         Entry *entry = &layout->entries[layout->count++];
         field_init(&entry->field, spec, arch);
         entry->chosen = g_array_new(false, false, sizeof(Candidate));
-        entry->read = g_array_new(false, false, sizeof(Candidate));
         if (strcmp(entry->field.cells[0].keys[0], "R00") == 0)
-            layout->env_start = entry;
+            layout->env_start = (int)(entry - layout->entries);
     }
     layout->m_profile = table->m_profile;
     arm_env_init(&layout->env, arch);
@@ -55,9 +63,18 @@ void cpu_layout_free(CpuLayout *layout)
     for (unsigned i = 0; layout && i < layout->count; i++) {
         field_clear(&layout->entries[i].field);
         g_array_unref(layout->entries[i].chosen);
-        g_array_unref(layout->entries[i].read);
     }
     g_free(layout);
+}
+
+size_t cpu_layout_size(void)
+{
+    return sizeof(CpuLayout);
+}
+
+void cpu_layout_copy_for_reading(const CpuLayout *layout, CpuLayout *copy)
+{
+    *copy = *layout;
 }
 
 // Where a field may start. Empty while the field that it is near to has no place.
@@ -103,10 +120,16 @@ static void mark(uint8_t *wanted, const Entry *entry)
     }
 }
 
+// The one place of the general registers of 32-bit Arm, or NULL.
+static const GArray *env_place(const CpuLayout *layout)
+{
+    const GArray *chosen = layout->env_start < 0 ? NULL : layout->entries[layout->env_start].chosen;
+    return chosen && chosen->len == 1 ? chosen : NULL;
+}
+
 static bool knows_env(const CpuLayout *layout)
 {
-    return layout->env_start && layout->env_start->chosen->len == 1 &&
-           (layout->env.banks || layout->env.m_system);
+    return layout->env_start >= 0 && (layout->env.banks || layout->env.m_system);
 }
 
 static unsigned first_offset(const GArray *candidates)
@@ -116,9 +139,9 @@ static unsigned first_offset(const GArray *candidates)
 
 static void prove_env(CpuLayout *layout, const GPtrArray *reports)
 {
-    if (!layout->env_start || layout->env_start->chosen->len != 1)
+    if (!env_place(layout))
         return;
-    unsigned offset = first_offset(layout->env_start->chosen);
+    unsigned offset = first_offset(env_place(layout));
     for (unsigned cpu = 0; cpu < reports->len; cpu++) {
         const CpuReport *report = reports->pdata[cpu];
         arm_env_prove(&layout->env, &report->raw, report->window + offset,
@@ -129,9 +152,9 @@ static void prove_env(CpuLayout *layout, const GPtrArray *reports)
 // Where the env starts in a sample's bytes; NULL while it is unproved. It leads the first range.
 static const uint8_t *env_in_sample(const CpuLayout *layout, const uint8_t *bytes)
 {
-    if (!knows_env(layout) || layout->env_start->read->len != 1)
+    if (!knows_env(layout) || layout->entries[layout->env_start].read_count != 1)
         return NULL;
-    return bytes + first_offset(layout->env_start->read);
+    return bytes + layout->entries[layout->env_start].read[0].offset;
 }
 
 static void add_ranges(CpuLayout *layout, const uint8_t *wanted, Span within)
@@ -153,7 +176,7 @@ static void add_ranges(CpuLayout *layout, const uint8_t *wanted, Span within)
 // Leaves a field unread, and so in doubt, unless the ranges hold all of its candidates.
 static void address_in_sample(const CpuLayout *layout, Entry *entry)
 {
-    g_array_set_size(entry->read, 0);
+    entry->read_count = 0;
     unsigned position = 0;
     for (unsigned range = 0; range < layout->range_count; range++) {
         Span span = layout->ranges[range];
@@ -162,12 +185,13 @@ static void address_in_sample(const CpuLayout *layout, Entry *entry)
             if (candidate.offset < span.start || field_end(&entry->field, candidate) > span.end)
                 continue;
             candidate.offset += position - span.start;
-            g_array_append_val(entry->read, candidate);
+            if (entry->read_count < MAX_CANDIDATES)
+                entry->read[entry->read_count++] = candidate;
         }
         position += span.end - span.start;
     }
-    if (entry->read->len != entry->chosen->len)
-        g_array_set_size(entry->read, 0);
+    if (entry->read_count != entry->chosen->len)
+        entry->read_count = 0;
 }
 
 static void plan_ranges(CpuLayout *layout)
@@ -180,8 +204,8 @@ static void plan_ranges(CpuLayout *layout)
         if (entry->chosen->len && entry->field.spec->need != NEED_HALT)
             first = MIN(first, first_offset(entry->chosen));
     }
-    if (knows_env(layout)) {
-        unsigned start = first_offset(layout->env_start->chosen);
+    if (knows_env(layout) && env_place(layout)) {
+        unsigned start = first_offset(env_place(layout));
         memset(wanted + start, 1, MIN(arm_env_size(&layout->env), CPU_WINDOW_BYTES - start));
     }
     // The registers come first, and the halt state, which lies before them, last.
@@ -218,6 +242,7 @@ const char *cpu_layout_learn(CpuLayout *layout, const GPtrArray *reports)
     }
     prove_env(layout, reports);
     plan_ranges(layout);
+    layout->misfit = misfit != NULL;
     return misfit;
 }
 
@@ -225,7 +250,7 @@ const char *cpu_layout_unproved(const CpuLayout *layout)
 {
     for (unsigned i = 0; i < layout->count; i++) {
         const Entry *entry = &layout->entries[i];
-        if (entry->field.spec->need == NEED_ALWAYS && !entry->read->len)
+        if (entry->field.spec->need == NEED_ALWAYS && !entry->read_count)
             return entry->field.cells[0].keys[0];
     }
     return layout->m_profile && !layout->env.m_system ? "XPSR" : NULL;
@@ -244,15 +269,21 @@ void cpu_layout_place(const CpuLayout *layout, uint64_t anchor, CpuPlace *place)
     }
 }
 
+typedef struct {
+    RawRegisters all;  // with 0 for what QEMU has but is not known
+    RawRegisters sure; // without that
+    uint32_t doubts;   // a bit for each Need
+    bool halted;
+} CpuReading;
+
 // False unless the candidates that hold a possible value agree.
 static bool read_cell(const Entry *entry, const Cell *cell, const uint8_t *bytes, uint64_t *agreed)
 {
     const FieldSpec *spec = entry->field.spec;
     bool any = false;
-    for (unsigned i = 0; i < entry->read->len; i++) {
+    for (unsigned i = 0; i < entry->read_count; i++) {
         uint64_t value = 0;
-        Candidate candidate = g_array_index(entry->read, Candidate, i);
-        memcpy(&value, bytes + field_cell_offset(cell, candidate), cell->bytes);
+        memcpy(&value, bytes + field_cell_offset(cell, entry->read[i]), cell->bytes);
         if (value & spec->impossible)
             continue;
         if (spec->enabling && !(value & spec->enabling))
@@ -297,7 +328,7 @@ static uint64_t read_entry(const Entry *entry, const uint8_t *bytes, CpuReading 
     return value;
 }
 
-void cpu_layout_read(const CpuLayout *layout, const uint8_t *bytes, CpuReading *reading)
+static void read_registers(const CpuLayout *layout, const uint8_t *bytes, CpuReading *reading)
 {
     *reading = (CpuReading){0};
     bool aarch32 = false;
@@ -322,9 +353,34 @@ void cpu_layout_read(const CpuLayout *layout, const uint8_t *bytes, CpuReading *
         reading->doubts |= 1U << NEED_MODE;
 }
 
-void cpu_layout_add_banks(const CpuLayout *layout, const uint8_t *bytes, CpuState *state)
+static bool doubts(const CpuReading *reading, Need need)
 {
+    return reading->doubts >> need & 1;
+}
+
+bool cpu_layout_decode(const CpuLayout *layout, const uint8_t *bytes, Memory *physical,
+                       CpuState *state, bool *doubted)
+{
+    const Arch *arch = layout->arch;
+    CpuReading reading;
+    read_registers(layout, bytes, &reading);
+    *doubted = (reading.doubts & URGENT_DOUBTS) != 0;
+    CpuState sure;
+    if (doubts(&reading, NEED_ALWAYS) || doubts(&reading, NEED_MODE) || layout->misfit ||
+        !arch->interpret(&reading.all, state) || !arch->interpret(&reading.sure, &sure))
+        return false;
+    if (doubts(&reading, NEED_PRIVILEGE) && arch->infer_privilege)
+        arch->infer_privilege(&reading.all, physical, state);
+    state->known &= doubts(&reading, NEED_UNWINDING) ? 0 : sure.known;
     const uint8_t *env = env_in_sample(layout, bytes);
-    if (env)
+    if (env && !doubts(&reading, NEED_UNWINDING))
         arm_env_add_banks(&layout->env, env, state);
+    if (doubts(&reading, NEED_TRANSLATION)) {
+        state->mmu_known = false;
+        state->space = 0;
+    }
+    state->halted_known = !doubts(&reading, NEED_HALT);
+    state->halted = reading.halted;
+    state->maybe_stale = false;
+    return true;
 }

@@ -5,8 +5,6 @@
 #include "direct/cpu_report.h"
 #include "direct/field_table.h"
 
-typedef struct CpuLayout CpuLayout;
-
 CpuLayout *cpu_layout_new(const Arch *arch, const FieldTable *table);
 void cpu_layout_free(CpuLayout *layout);
 
@@ -20,15 +18,13 @@ const char *cpu_layout_unproved(const CpuLayout *layout);
 // Sets the ranges and their size.
 void cpu_layout_place(const CpuLayout *layout, uint64_t anchor, CpuPlace *place);
 
-typedef struct {
-    RawRegisters all;  // with 0 for what QEMU has but is not known
-    RawRegisters sure; // without that
-    uint32_t doubts;   // a bit for each Need
-    bool halted;
-} CpuReading;
+// `bytes` are a place's ranges, end to end. False while the vCPU's pc or mode is not yet proved, as
+// in a guest's first moments: take no sample then. Sets *doubted if a stop may settle something; see
+// cpu_finder_note_doubt(). `physical` is read only to tell a RISC-V privilege that is still in doubt.
+bool cpu_layout_decode(const CpuLayout *layout, const uint8_t *bytes, Memory *physical,
+                       CpuState *state, bool *doubted);
 
-// `bytes` are a place's ranges, end to end.
-void cpu_layout_read(const CpuLayout *layout, const uint8_t *bytes, CpuReading *reading);
-
-// Adds the banked registers of 32-bit Arm to a state from those bytes, if they are proved.
-void cpu_layout_add_banks(const CpuLayout *layout, const uint8_t *bytes, CpuState *state);
+// Fills cpu_layout_size() bytes with a copy that serves cpu_layout_decode() alone, in this process
+// or one forked from it. It needs no freeing.
+void cpu_layout_copy_for_reading(const CpuLayout *layout, CpuLayout *copy);
+size_t cpu_layout_size(void);

@@ -2,6 +2,7 @@ pure_sources += files(
   'arm_env.c',
 )
 core_sources += files(
+  'cpu_copy.c',
   'cpu_finder.c',
   'cpu_layout.c',
   'cpu_object.c',
@@ -9,4 +10,6 @@ core_sources += files(
   'env_reader.c',
   'field.c',
   'field_table.c',
+  'holder.c',
+  'traced_thread.c',
 )

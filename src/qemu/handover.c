@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "qemu/command_line.h"
@@ -11,6 +12,7 @@
 #include "qemu/plugin_probe.h"
 
 #define OFFER_FILE "offer" // holds the plugin's path, if there is one
+#define PID_FILE "pid"     // qprof's
 #define ANSWER_FILE "answer"
 #define CONFIG_FILE "qmp.cfg"
 #define ANSWER_GROUP "qemu"
@@ -55,7 +57,8 @@ bool handover_offer(const char *folder, const char *plugin_path, GError **error)
     g_autofree char *config = g_strdup_printf(CONFIG_TEXT, socket);
     // A script may start QEMU from another folder.
     g_autofree char *plugin = plugin_path ? g_canonicalize_filename(plugin_path, NULL) : NULL;
-    return write_file(folder, CONFIG_FILE, config, error) &&
+    g_autofree char *pid = g_strdup_printf("%d", getpid());
+    return write_file(folder, CONFIG_FILE, config, error) && write_file(folder, PID_FILE, pid, error) &&
            write_file(folder, OFFER_FILE, plugin ? plugin : "", error);
 }
 
@@ -118,6 +121,16 @@ static bool loads_plugin(char **arguments, const char *plugin_path)
     return false;
 }
 
+// Yama lets qprof trace a QEMU that it started. This extends that to qprof's children, since one of
+// them holds the vCPUs for the direct sampler.
+static void admit_children_of_qprof(const char *folder)
+{
+    g_autofree char *path = g_build_filename(folder, PID_FILE, NULL);
+    g_autofree char *pid = NULL;
+    if (g_file_get_contents(path, &pid, NULL, NULL))
+        prctl(PR_SET_PTRACER, (unsigned long)g_ascii_strtoull(pid, NULL, 10));
+}
+
 static bool take_offer(const char *folder, char **arguments, GStrvBuilder *flags, GError **error)
 {
     g_autofree char *plugin_path = read_open_offer(folder);
@@ -141,6 +154,8 @@ static bool take_offer(const char *folder, char **arguments, GStrvBuilder *flags
     sigemptyset(&interrupt);
     sigaddset(&interrupt, SIGINT);
     sigprocmask(SIG_BLOCK, &interrupt, NULL);
+
+    admit_children_of_qprof(folder);
 
     // This is how relative paths are found once -daemonize has left the folder.
     g_autofree char *here = g_get_current_dir();

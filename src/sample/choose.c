@@ -50,6 +50,7 @@ Sampler *sampler_choose(const SamplerKind *wanted, Guest *guest, SamplerOptions 
     }
     double asked = options->frequency;
     const RecordingClock offered = options->clock;
+    options->named = wanted != NULL;
     g_autoptr(GString) reasons = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(samplers); i++) {
         const SamplerKind *kind = samplers[i].kind;

@@ -53,9 +53,7 @@ typedef struct {
     Collector *collector;
     const Stack *stack;
     int64_t now_ns;
-    const uint32_t *depth; // of the walk, if there is one
-    bool crossed;          // it is in the context that stack->trap interrupted
-    uint32_t ruled_out;    // the depth at which it last ruled out a caller
+    bool crossed; // it is in the context that stack->trap interrupted
 } Lookup;
 
 static CpuHistory *history_of(Collector *collector, uint32_t cpu)
@@ -129,11 +127,6 @@ void collector_start(Collector *collector, const SampleSink *sink, int64_t start
 ImageSet *collector_images(const Collector *collector)
 {
     return collector->images;
-}
-
-CallCheck *collector_call_check(const Collector *collector)
-{
-    return collector->calls;
 }
 
 const SharedMemory *collector_atlas(const Collector *collector)
@@ -210,16 +203,16 @@ static uint32_t find_page(WalkSource *source, const Frame *frame)
     const Lookup *lookup = (const Lookup *)source;
     Collector *collector = lookup->collector;
     const Stack *stack = lookup->stack;
-    bool doubted = lookup->depth && *lookup->depth == 1 &&
-                   (frame->flags & FRAME_RETURN ? stack->doubt_caller : stack->doubt_interrupted);
+    const CpuState *state = lookup->crossed ? &stack->trap->interrupted : &stack->state;
+    if (stack->tentative && (frame->flags & FRAME_RETURN) &&
+        !page_cache_find(&collector->pages, state, NULL, frame, lookup->now_ns) &&
+        !isa_preceded_by(frame->isa, code_of(lookup), frame->address, FLOW_CALL))
+        return 0;
     // Processes that followed each other in one address space must not seem to be one, however
     // quickly their samples are worked off.
     int64_t now_ns =
         stack->captured_ns && (frame->flags & FRAME_USER) ? stack->captured_ns : lookup->now_ns;
-    uint32_t id = page_cache_find(&collector->pages,
-                                  lookup->crossed ? &stack->trap->interrupted : &stack->state,
-                                  doubted ? NULL : code_of(lookup), frame, now_ns);
-    return !doubted || (collector->page_marks[id] & PAGE_DELIVERED) ? id : 0;
+    return page_cache_find(&collector->pages, state, code_of(lookup), frame, now_ns);
 }
 
 static const Rule *find_rule(WalkSource *source, const Frame *frame, RuleRank rank)
@@ -242,10 +235,7 @@ static CallVerdict check_call(WalkSource *source, const Frame *caller, const Fra
     Collector *collector = lookup->collector;
     offered_page(collector, callee->page);
     offered_page(collector, caller->page);
-    CallVerdict verdict = call_check(collector->calls, code_of(lookup), caller, callee);
-    if (verdict == CALL_LEADS_ELSEWHERE && lookup->depth)
-        lookup->ruled_out = *lookup->depth;
-    return verdict;
+    return call_check(collector->calls, code_of(lookup), caller, callee);
 }
 
 static const TrapRecord *find_trap(WalkSource *source, uint64_t stack)
@@ -268,16 +258,22 @@ static Lookup walk_lookup(Collector *collector, const Stack *stack, Memory *stac
                     clock_now_ns()};
 }
 
+const CodePage *collector_begin_stack(Collector *collector, Stack *stack)
+{
+    const CpuState *state = &stack->state;
+    Frame *top = &stack->frames[0];
+    *top = (Frame){state->pc, 0, state->user ? FRAME_USER : 0, state->isa};
+    top->page = page_cache_find(&collector->pages, state, stack->code, top, clock_now_ns());
+    return atlas_page(collector->atlas, top->page);
+}
+
 void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory)
 {
     Lookup lookup = walk_lookup(collector, stack, stack_memory);
-    lookup.depth = &walk->depth;
     lookup.crossed = walk->crossed_record && stack->trap;
     walk_run(walk, &lookup.walk, stack->frames);
     stack->depth = walk->depth;
     stack->end = walk->end;
-    if (stack->may_be_torn && walk->end == STACK_CUT_BAD_CALLER && lookup.ruled_out == walk->depth)
-        stack->end = STACK_CUT_TORN;
 }
 
 bool collector_check_calls(Collector *collector, Stack *stack)
@@ -417,9 +413,7 @@ void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const Cp
         walk_begin(&walk, state, collector->max_depth);
         collector_finish_walk(collector, &stack, &walk, memory);
     } else {
-        Frame *top = &stack.frames[0];
-        *top = (Frame){state->pc, 0, state->user ? FRAME_USER : 0, state->isa};
-        top->page = page_cache_find(&collector->pages, state, memory, top, time_ns);
+        collector_begin_stack(collector, &stack);
     }
     collector_deliver(collector, time_ns, cpu, collector_classify(collector, cpu, &stack), &stack);
 }

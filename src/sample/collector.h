@@ -56,7 +56,6 @@ uint32_t collector_cpu_limit(const Collector *collector);
 // The rest is for samplers that begin their walks themselves.
 
 ImageSet *collector_images(const Collector *collector);
-CallCheck *collector_call_check(const Collector *collector);
 
 // The Atlas, and the depth to walk to: 0 for the pc alone.
 const SharedMemory *collector_atlas(const Collector *collector);
@@ -68,16 +67,16 @@ typedef struct {
     StackEnd end;
     uint32_t depth;
     Frame *frames; // with room for WALK_MAX_DEPTH + 1
-    // Where the walk may have begun at the wrong point, any word can pass for the first caller. It
-    // must then lie in code that earlier samples have shown.
-    bool doubt_caller;
-    bool doubt_interrupted; // likewise, if the first frame is a trap's stub
-    bool may_be_torn;       // a caller that is ruled out then makes it STACK_CUT_TORN
+    // The walk may have begun at the wrong point, so that any word may stand for a caller. A new page
+    // is then kept only if that word follows a call.
+    bool tentative;
     const TrapRecord *trap; // one that the walk may come to, or has crossed; may be NULL
     Memory *trap_code;      // as `code`, for the context that it interrupted
     int64_t captured_ns;    // when the plugin read the state; 0 if that was just now
 } Stack;
 
+// Fills in the first frame from the state, and returns its page or NULL.
+const CodePage *collector_begin_stack(Collector *collector, Stack *stack);
 void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory);
 // For the frames of a walk that ran in the plugin. True if one of them ended the stack.
 bool collector_check_calls(Collector *collector, Stack *stack);

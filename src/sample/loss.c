@@ -12,6 +12,7 @@ static const char *const causes[LOSS_COUNT] = {
                            "tell them apart; use -accel tcg,thread=multi",
     [LOSS_BARE_CODE] = "QEMU had yet to translate the guest's code again for the plugin",
     [LOSS_NO_BLOCK] = "a vCPU neither halted nor ran any code for seconds",
+    [LOSS_HOLDER_LATE] = "the host was too busy for qprof to hold a vCPU in time",
 };
 
 char *loss_warning(const uint64_t lost[LOSS_COUNT])

@@ -10,6 +10,7 @@ typedef enum {
     LOSS_SHARED_THREAD,
     LOSS_BARE_CODE,
     LOSS_NO_BLOCK,
+    LOSS_HOLDER_LATE,
     LOSS_COUNT,
 } Loss;
 

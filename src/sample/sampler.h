@@ -13,6 +13,7 @@ typedef struct {
     bool stacks;      // false for the pc alone
     bool snapshot;    // for one look at all vCPUs in one stop, which may be the owner's
     RecordingClock clock;
+    bool named;       // the user asked for this very sampler
 } SamplerOptions;
 
 typedef struct SamplerKind SamplerKind;
@@ -45,6 +46,8 @@ struct SamplerKind {
     TakeResult (*take)(Sampler *sampler, GError **error);
     // Only for a sampler that keeps its own pace: starts or suspends it.
     void (*set_active)(Sampler *sampler, bool active);
+    // A warning about the samples so far, to be freed, or NULL. The member may be NULL too.
+    char *(*describe_shortfall)(const Sampler *sampler);
     void (*close)(Sampler *sampler);
     bool has_guest_clock;
 };

@@ -333,6 +333,10 @@ void session_stop_sampling(Session *session)
         guard_keep_gdb(session->guest->guard);
     if (session->marks)
         function_marks_leave(session->marks);
+    if (sampler && sampler->kind->describe_shortfall) {
+        g_autofree char *shortfall = sampler->kind->describe_shortfall(sampler);
+        session->shortfall = keep(session, shortfall);
+    }
     if (sampler)
         sampler->kind->close(sampler);
     session->sampler = NULL;

@@ -30,6 +30,7 @@ typedef struct {
     Collector *collector;
     FunctionMarks *marks;      // or NULL
     const char *marks_warning; // or NULL
+    const char *shortfall;     // the sampler's warning once it has stopped, or NULL
     RecordingSetup setup;      // without a command line
     GPtrArray *notes;          // what the user should hear before sampling starts
     RecordingTotals totals;

@@ -68,26 +68,6 @@ static void find_extent(CallCheck *check, const Frame *frame, uint64_t *start, u
     *end = address + 1;
 }
 
-uint64_t call_check_function_start(CallCheck *check, const Frame *frame)
-{
-    uint64_t start;
-    uint64_t end;
-    find_extent(check, frame, &start, &end);
-    return start;
-}
-
-bool call_check_same_function(CallCheck *check, const Frame *a, const Frame *b)
-{
-    if (a->flags != b->flags)
-        return false;
-    if (a->address == b->address)
-        return a->page == b->page;
-    uint64_t start;
-    uint64_t end;
-    find_extent(check, a, &start, &end);
-    return frame_code_address(b) >= start && frame_code_address(b) < end;
-}
-
 static bool decode(const Search *search, uint64_t address, Instruction *instruction)
 {
     return isa_decode_at(search->request.isa, search->request.code, address, instruction);

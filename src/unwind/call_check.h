@@ -16,9 +16,3 @@ void call_check_refresh(CallCheck *check);
 
 // `guest` is the guest's memory, since a kernel patches its code. It may be NULL.
 CallVerdict call_check(CallCheck *check, Memory *guest, const Frame *caller, const Frame *callee);
-
-// Whether the frames are at one address, or known to be in one function.
-bool call_check_same_function(CallCheck *check, const Frame *a, const Frame *b);
-
-// Where the frame's function starts; its own address if that is not known.
-uint64_t call_check_function_start(CallCheck *check, const Frame *frame);

@@ -16,6 +16,7 @@ pure_sources += files(
   'x86_trap.c',
 )
 core_sources += files(
+  'block_points.c',
   'call_check.c',
   'cfi.c',
   'cfi_check.c',

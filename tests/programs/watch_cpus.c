@@ -5,7 +5,7 @@
 
 #include "arch/arm_isa.h"
 #include "base/clock.h"
-#include "direct/cpu_finder.h"
+#include "direct/cpu_copy.h"
 
 #define MAX_CPUS 8
 #define MAX_PAUSE 0.05
@@ -16,18 +16,19 @@ typedef struct {
     CpuState last;
 } Tally;
 
-static void count(const Guest *guest, const CpuFinder *finder, unsigned cpu, Tally *tallies)
+static void count(const CopySource *source, CpuFinder *finder, unsigned cpu, Tally *tallies)
 {
     const CpuPlace *place = cpu_finder_place(finder, cpu);
     Tally *tally = &tallies[place->index % MAX_CPUS];
-    uint8_t bytes[CPU_FINDER_MAX_BYTES];
-    struct iovec local = {bytes, place->bytes};
-    CpuState state;
-    if (process_vm_readv(guest->pid, &local, 1, place->ranges, place->range_count, 0) < 0 ||
-        !cpu_finder_decode(finder, cpu, bytes, &state)) {
+    static CpuCopy copy;
+    cpu_copy_registers(&copy, source, place);
+    if (copy.doubted)
+        cpu_finder_note_doubt(finder);
+    if (!copy.decoded) {
         tally->undecoded++;
         return;
     }
+    CpuState state = copy.state;
     tally->halt_unknown += !state.halted_known;
     tally->mmu_unknown += !state.mmu_known;
     tally->halted += state.halted;
@@ -73,8 +74,10 @@ static void print(const CpuFinder *finder, const Tally *tallies, int64_t paused_
 static bool watch(Guest *guest, double seconds, GError **error)
 {
     g_autoptr(CpuFinder) finder = cpu_finder_new(guest, error);
-    if (!finder)
+    g_autoptr(HostRam) ram = finder ? host_ram_open(guest->pid, &guest->ram, error) : NULL;
+    if (!ram)
         return false;
+    CopySource source = {guest->pid, guest->arch, ram, cpu_finder_layout(finder)};
     g_printerr("found\n");
     while (guest_poll(guest) == GUEST_PAUSED)
         g_usleep(100);
@@ -86,7 +89,7 @@ static bool watch(Guest *guest, double seconds, GError **error)
             return false;
         g_usleep(g_random_int_range(100, 700));
         for (unsigned cpu = 0; cpu < cpu_finder_count(finder); cpu++)
-            count(guest, finder, cpu, tallies);
+            count(&source, finder, cpu, tallies);
     }
     print(finder, tallies, paused_ns);
     return true;
