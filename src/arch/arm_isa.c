@@ -242,7 +242,7 @@ static const Banking banking = {ARM_MODE, ARM_LEFT,           STATUS_MODE,
                 [REG_TRAP_PC] = MACHINE_UNKNOWN,                                               \
                 [REG_TRAP_STATUS] = MACHINE_TRAP_STATUS,                                       \
                 [REG_TRAP_SP] = MACHINE_TRAP_SP},                                              \
-    .kept_by_calls = KEPT_BY_CALLS, .banking = &banking, .interworks = true, .record_link = 0, \
+    .kept_by_calls = KEPT_BY_CALLS, .banking = &banking, .interworks = true, .pops_pc = true, .record_link = 0, \
     .record_return = 4, .record_caller_sp = -1, .clean_return = clean_return,                  \
     .leave_trap = leave_trap
 

@@ -36,6 +36,7 @@ typedef struct {
     unsigned word_bytes;
     unsigned alignment; // of instructions
     bool calls_push;    // the return address, rather than leave it in REG_LR
+    bool pops_pc;       // a return may pop several registers, the last of which is the pc
     // The machine register of each Register that has a role, or MACHINE_UNKNOWN.
     uint8_t machine[REG_GENERAL];
     unsigned general_count; // of the registers that instructions name

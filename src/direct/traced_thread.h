@@ -3,9 +3,7 @@
 // dies in between, the kernel lets the thread go, with any signal that it was about to take.
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "base/thread_times.h"
 
 typedef struct {
     pid_t process;
@@ -18,12 +16,8 @@ typedef struct {
 TracedThread traced_thread_open(pid_t process, pid_t id);
 void traced_thread_close(TracedThread *thread);
 
-typedef struct {
-    uint64_t turns;    // how often it has been given a core; 0 if the kernel does not tell
-    int64_t waited_ns; // for a core, up to the start of its latest turn
-} ThreadTurns;
-
-ThreadTurns traced_thread_turns(const TracedThread *thread);
+// All zero if the kernel does not tell.
+ThreadTimes traced_thread_times(const TracedThread *thread);
 
 // True only if it is blocked in the kernel, and on no core.
 bool traced_thread_sleeps(const TracedThread *thread);

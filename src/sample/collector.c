@@ -53,6 +53,7 @@ typedef struct {
     Collector *collector;
     const Stack *stack;
     int64_t now_ns;
+    const uint32_t *depth; // of the walk, if there is one
     bool crossed; // it is in the context that stack->trap interrupted
 } Lookup;
 
@@ -204,9 +205,10 @@ static uint32_t find_page(WalkSource *source, const Frame *frame)
     Collector *collector = lookup->collector;
     const Stack *stack = lookup->stack;
     const CpuState *state = lookup->crossed ? &stack->trap->interrupted : &stack->state;
-    if (stack->tentative && (frame->flags & FRAME_RETURN) &&
-        !page_cache_find(&collector->pages, state, NULL, frame, lookup->now_ns) &&
-        !isa_preceded_by(frame->isa, code_of(lookup), frame->address, FLOW_CALL))
+    if (stack->tentative && !page_cache_find(&collector->pages, state, NULL, frame, lookup->now_ns) &&
+        (frame->flags & FRAME_RETURN
+             ? !isa_preceded_by(frame->isa, code_of(lookup), frame->address, FLOW_CALL)
+             : lookup->depth && *lookup->depth == 1))
         return 0;
     // Processes that followed each other in one address space must not seem to be one, however
     // quickly their samples are worked off.
@@ -270,6 +272,7 @@ const CodePage *collector_begin_stack(Collector *collector, Stack *stack)
 void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory)
 {
     Lookup lookup = walk_lookup(collector, stack, stack_memory);
+    lookup.depth = &walk->depth;
     lookup.crossed = walk->crossed_record && stack->trap;
     walk_run(walk, &lookup.walk, stack->frames);
     stack->depth = walk->depth;

@@ -67,8 +67,8 @@ typedef struct {
     StackEnd end;
     uint32_t depth;
     Frame *frames; // with room for WALK_MAX_DEPTH + 1
-    // The walk may have begun at the wrong point, so that any word may stand for a caller. A new page
-    // is then kept only if that word follows a call.
+    // The walk may have begun at the wrong point, so that any word may stand for the next frame. To
+    // keep data out of the atlas, a new page is then taken only for a word that follows a call.
     bool tentative;
     const TrapRecord *trap; // one that the walk may come to, or has crossed; may be NULL
     Memory *trap_code;      // as `code`, for the context that it interrupted

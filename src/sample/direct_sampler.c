@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "direct/holder.h"
+#include "direct/traced_thread.h"
 #include "memory/paged.h"
 #include "sample/held_stack.h"
 #include "sample/sampler.h"
@@ -154,6 +155,18 @@ static void count_hold(DirectSampler *self, SlotAccount *account, int64_t held_n
     self->longest_held_ns = account->held_ns;
 }
 
+// A wait for a core delays the answer, so only a reading that comes with it falls into line with
+// the samples.
+static void note_thread(DirectSampler *self, unsigned slot, const ThreadTimes *times)
+{
+    const Shared *shared = self->shared;
+    for (unsigned cpu = slot; cpu < shared->count; cpu++) {
+        if (shared->places[cpu].thread == shared->places[slot].thread)
+            collector_note_thread(self->collector, shared->places[cpu].index, times,
+                                  self->sampler.period_ns);
+    }
+}
+
 static bool take_answers(DirectSampler *self, GError **error)
 {
     for (unsigned slot = 0; self->holder && slot < self->shared->count; slot++) {
@@ -170,6 +183,7 @@ static bool take_answers(DirectSampler *self, GError **error)
         self->sampler.lost[LOSS_HOLDER_LATE] += late;
         if (answer.error && answer.error != ESRCH)
             self->refusal = answer.error;
+        note_thread(self, slot, &answer.before);
         if (!deliver_slot(self, slot, !answer.error, error))
             return false;
     }
@@ -303,7 +317,11 @@ static bool open_holder(DirectSampler *self, const SamplerOptions *options, GErr
     self->holder = holder_start(self->guest->pid, copy_cpus_of_thread, self, error);
     if (!self->holder)
         return false;
-    int refusal = holder_try(self->holder, self->shared->places[0].thread);
+    pid_t thread = self->shared->places[0].thread;
+    int refusal = holder_try(self->holder, thread);
+    TracedThread first = traced_thread_open(self->guest->pid, thread);
+    self->sampler.sees_stolen = traced_thread_times(&first).turns > 0;
+    traced_thread_close(&first);
     return !refusal || options->named ||
            error_set(error, ERROR_UNAVAILABLE, "it cannot hold a vCPU's thread: %s",
                      explain_refusal(refusal));

@@ -113,7 +113,7 @@ static bool open_sampler(Session *session, const SessionOptions *options, GError
             g_prefix_error(error, "--clock guest needs the plugin, but qprof ");
         return false;
     }
-    if (!options->snapshot && !keeps_own_pace(session))
+    if (!options->snapshot && !keeps_own_pace(session) && !session->sampler->sees_stolen)
         session->threads = thread_watch_new(session->guest);
     sampling.clock.sees_stolen = session->threads || session->sampler->sees_stolen;
     session->setup = (RecordingSetup){
@@ -253,8 +253,9 @@ static void account_for_gap(Session *session)
         return;
     for (uint32_t cpu = 0; missed && cpu < collector_cpu_limit(session->collector); cpu++)
         collector_deliver_missed(session->collector, now_ns, cpu, missed);
+    session->sampler->period_ns = pacer_period(&session->pacer);
     if (session->threads)
-        thread_watch_read(session->threads, session->collector, pacer_period(&session->pacer));
+        thread_watch_read(session->threads, session->collector, session->sampler->period_ns);
 }
 
 static SessionStatus take_sample(Session *session, GError **error)

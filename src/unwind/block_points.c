@@ -4,6 +4,7 @@
 
 // QEMU ends a block there at the latest, and at any branch, and at the end of a page.
 #define MAX_BLOCK_INSTRUCTIONS 512
+#define MAX_POPPED 16
 
 // The registers that lead to a caller. QEMU may put off storing a scratch register for long, so
 // only these serve as evidence.
@@ -110,7 +111,7 @@ static bool stack_holds(const Evidence *evidence, int64_t offset, uint64_t retur
     return memory_read_word(evidence->stack,
                             state->stack_base + state->registers[REG_SP] + (uint64_t)offset,
                             evidence->info->word_bytes, &word) &&
-           state->code_base + word == return_address;
+           state->code_base + (word & -(uint64_t)evidence->info->alignment) == return_address;
 }
 
 // A call or a return moves the stack pointer a moment before the pc. If `last` is one that may have
@@ -124,6 +125,18 @@ static int64_t find_stack_shift(const Evidence *evidence, const Instruction *las
     if (last->flow == FLOW_RETURN)
         return stack_holds(evidence, -word, evidence->state->pc) ? 0 : -word;
     return last->flow == FLOW_CALL && stack_holds(evidence, 0, address + last->length) ? word : 0;
+}
+
+// The return that led here may have loaded the pc, and not yet have moved the stack pointer past it.
+// Returns what is missing of that move, or 0.
+static int64_t find_unfinished_pop(const Evidence *evidence)
+{
+    int64_t word = evidence->info->word_bytes;
+    for (int64_t size = 0; evidence->info->pops_pc && size <= MAX_POPPED * word; size += word) {
+        if (stack_holds(evidence, size - word, evidence->state->pc))
+            return size;
+    }
+    return 0;
 }
 
 static bool decode(const CodePage *code, Isa isa, uint64_t address, Instruction *instruction)
@@ -150,6 +163,9 @@ unsigned block_points_find(const CpuState *state, const CodePage *code, Memory *
     uint64_t address = state->pc;
     unsigned count = 0;
     points[count++] = (BlockPoint){address};
+    int64_t unpopped = find_unfinished_pop(&evidence);
+    if (unpopped)
+        points[count++] = (BlockPoint){address, unpopped};
     Instruction next;
     for (unsigned i = 0; i < MAX_BLOCK_INSTRUCTIONS && decode(code, state->isa, address, &next);
          i++) {
@@ -187,14 +203,37 @@ static bool ends_soundly(const PointWalk *walk)
            walk->end == STACK_CUT_IN_USER;
 }
 
+// Any word can pass for an interrupted pc, but few follow a call that leads to the frame above.
+static bool has_caller(const PointWalk *walk)
+{
+    for (uint32_t i = 1; i < walk->depth; i++) {
+        if (walk->frames[i].flags & FRAME_RETURN)
+            return true;
+    }
+    return false;
+}
+
 // A walk from the wrong point soon comes to a word that is no caller, or that merely looks like the
 // mark of a root. Or else it joins the true chain of callers, and ends where that does.
 static bool is_outdone(const PointWalk *walk, const PointWalk *by)
 {
     if (shared_depth(walk, by) == walk->depth)
         return by->depth > walk->depth;
+    if (has_caller(walk) != has_caller(by))
+        return has_caller(by);
     bool joins = frames_equal(&walk->frames[walk->depth - 1], &by->frames[by->depth - 1]);
     return !ends_soundly(walk) && !joins && by->depth + ends_soundly(by) > walk->depth;
+}
+
+// A word that was taken for a trap's status may claim user mode, but no program of a 64-bit kernel
+// runs in the upper half.
+static bool is_contradicted(const PointWalk *walk)
+{
+    for (uint32_t i = 1; i < walk->depth; i++) {
+        if ((walk->frames[i].flags & FRAME_USER) && walk->frames[i].address >> 63)
+            return true;
+    }
+    return walk->contradicted;
 }
 
 unsigned block_points_choose(PointWalk *walks, unsigned count)
@@ -205,13 +244,13 @@ unsigned block_points_choose(PointWalk *walks, unsigned count)
         stands[i] = true;
         for (unsigned other = 0; other < count && stands[i]; other++)
             stands[i] = !is_outdone(&walks[i], &walks[other]);
-        any_uncontradicted |= stands[i] && !walks[i].contradicted;
+        any_uncontradicted |= stands[i] && !is_contradicted(&walks[i]);
     }
     // An instruction that is half done contradicts every point, so that only settles a dispute.
     PointWalk *chosen = NULL;
     for (unsigned i = 0; i < count; i++) {
         PointWalk *walk = &walks[i];
-        if (!stands[i] || (walk->contradicted && any_uncontradicted))
+        if (!stands[i] || (is_contradicted(walk) && any_uncontradicted))
             continue;
         if (!chosen)
             chosen = walk;

@@ -9,7 +9,7 @@
 // One guess at how far the block has got.
 typedef struct {
     uint64_t address;    // of the next instruction
-    int64_t stack_shift; // undoes what that instruction has already done to the stack pointer
+    int64_t stack_shift; // for the stack pointer, if a call or a return is half done
     bool contradicted;   // the registers or the stack are not as the block would have left them
 } BlockPoint;
 
