@@ -19,6 +19,11 @@ def spinners(cores: Iterable[int], limit: float = 600) -> Iterator[None]:
         yield
 
 
+def busy_host(limit: float = 600) -> contextlib.AbstractContextManager[None]:
+    """Twice as many busy threads as cores, beside QEMU's and qprof's own."""
+    return spinners(2 * CORES, limit)
+
+
 def confine(pid: int, cores: Iterable[int]) -> None:
     """Keeps all of a process's threads to these cores."""
     allowed = set(cores)

@@ -177,12 +177,21 @@ interface DiffMeasure extends DiffAmounts, DiffChange {
     /** The interval of after - before. */
     low: number;
     high: number;
+    /** Only for a likely change that is not proven: how many recordings a side should tell. */
+    recordings_needed?: number;
+}
+
+interface DiffSide {
+    recordings: number;
+    samples: number;
+    /** The part of the time that the host took, which is left out. */
+    stolen: number;
 }
 
 interface DiffResult {
     event: "time" | "instructions";
-    before: { recordings: number; samples: number };
-    after: { recordings: number; samples: number };
+    before: DiffSide;
+    after: DiffSide;
     workload: (DiffAmounts & Partial<DiffChange>) | null;
     /** What the shares of unchanged functions were multiplied by. */
     scale: number;

@@ -1,8 +1,14 @@
 // A diff's verdicts, which stand beside its flame graph.
 
-/** @param {number} fraction */
-function signedPercent(fraction) {
-  return `${fraction < 0 ? "−" : "+"}${Math.abs(100 * fraction).toFixed(1)}`;
+/** @param {number} fraction @param {number} digits */
+function signedPercent(fraction, digits) {
+  return `${fraction < 0 ? "−" : "+"}${Math.abs(100 * fraction).toFixed(digits)}`;
+}
+
+/** @param {DiffMeasure} measure */
+function verdictCell({ verdict, recordings_needed: needed }) {
+  if (!needed) return styled("span", `verdict-${verdict}`, verdict);
+  return noteCell(`needs ${needed}`, `May have changed; ${needed} recordings a side should tell`);
 }
 
 /** @param {DiffResult["functions"][number]} each @returns {ListRow} */
@@ -12,12 +18,14 @@ function verdictRow(each) {
   const label = fn === undefined ? name : nameCell(fn);
   const measure = state.judged === "total" ? total : each;
   const style = `verdict-${measure.verdict}`;
-  const range = `${signedPercent(measure.change_low)} to ${signedPercent(measure.change_high)}`;
+  const digits = Math.max(measure.before, measure.after) < 0.01 ? 2 : 1;
+  const ends = [measure.change_low, measure.change_high];
+  const range = ends.map((end) => signedPercent(end, digits)).join(" to ");
   return {
     cells: [
       label,
-      styled("span", style, measure.verdict),
-      styled("span", style, `${signedPercent(measure.change)}%`),
+      verdictCell(measure),
+      styled("span", style, `${signedPercent(measure.change, digits)}%`),
       styled("span", "list-quiet", range),
       total.before ? formatPercent(measure.before, 1) : noteCell("new", "No samples before"),
       total.after ? formatPercent(measure.after, 1) : noteCell("gone", "No samples after"),
@@ -40,10 +48,11 @@ function verdictRows(result) {
   );
   if (state.judged !== "total") return rows;
   /** @param {DiffMeasure} measure */
-  const changed = ({ verdict }) => Number(verdict !== "same");
+  const certainty = ({ verdict, recordings_needed: needed }) =>
+    verdict === "same" ? Number(Boolean(needed)) : 2;
   return rows.sort(
     ({ total: a }, { total: b }) =>
-      changed(b) - changed(a) || Math.abs(b.change) - Math.abs(a.change),
+      certainty(b) - certainty(a) || Math.abs(b.change) - Math.abs(a.change),
   );
 }
 
@@ -53,7 +62,22 @@ function verdictSummary(result) {
   const counts = ["faster", "slower"].map(
     (verdict) => `${measures.filter((each) => each.verdict === verdict).length} ${verdict}`,
   );
+  const unsettled = measures.filter((each) => each.recordings_needed).length;
+  if (unsettled) counts.push(`${unsettled} unsettled`);
   return `Verdicts: ${counts.join(", ")}`;
+}
+
+/** @param {DiffResult} result */
+function verdictNotes({ event, before, after, functions: rows }) {
+  const notes = [`Change is in percent of all the ${event} before.`];
+  if (rows.some((row) => row.recordings_needed || row.total.recordings_needed)) {
+    notes.push("“needs N”: it may have changed, and N recordings a side should tell.");
+  }
+  if (Math.max(before.stolen, after.stolen) >= 0.0005) {
+    const [first, second] = [before, after].map((side) => formatPercent(side.stolen, 1));
+    notes.push(`The host stole ${first} of the time before and ${second} after; that is left out.`);
+  }
+  return notes.map((note) => el("p", {}, note));
 }
 
 /**
@@ -85,9 +109,8 @@ function createVerdicts(container, result) {
   const modes = Object.entries({ "": "Self", total: "With callees" }).map(([judged, label]) =>
     button(label, () => setState({ judged }), { "data-judged": judged }),
   );
-  const meaning = `Change is in percent of all the ${result.event} before.`;
   const scope = el("p", {}, "The verdicts cover the whole recordings, not the selection.");
-  const notes = styled("div", "pane-notes", el("p", {}, meaning), scope);
+  const notes = styled("div", "pane-notes", ...verdictNotes(result), scope);
   container.append(pane(styled("div", "pane-tools", title, ...modes), list.element, notes));
   return () => {
     title.textContent = verdictSummary(result);

@@ -11,6 +11,12 @@
 #define CLOCK_WEIGHT (0.5 / SCATTER_VARIANCE)
 #define CLOCK_VARIANCE (0.25 * 0.25)
 #define AGREEING_DEVIATIONS 2.5
+// Only votes that are measured this well can show a scatter, and it takes enough of them that the
+// changed functions are a minority.
+#define PRECISE_VARIANCE (0.15 * 0.15)
+#define MIN_PRECISE_VOTES 8
+// The median of the square of a standard normal variable.
+#define MEDIAN_SQUARE 0.455
 #define REFINEMENTS 10
 // Each candidate is weighed against every vote. Refining makes up for those that are passed over.
 #define MAX_CANDIDATES 2048
@@ -62,6 +68,30 @@ static CommonScale refine(const GArray *votes, CommonScale scale)
     return (CommonScale){exp(sum / weights), noise / (weights * weights), agreeing};
 }
 
+static int compare_doubles(gconstpointer left, gconstpointer right)
+{
+    double a = *(const double *)left;
+    double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+// From a median, which the functions that really changed do not move far.
+static double find_scatter(const GArray *votes, double factor)
+{
+    g_autoptr(GArray) excesses = g_array_new(false, false, sizeof(double));
+    for (guint i = 0; i < votes->len; i++) {
+        const ScaleVote *vote = &g_array_index(votes, ScaleVote, i);
+        double distance = vote->log_ratio - log(factor);
+        double excess = distance * distance - vote->variance;
+        if (vote->variance <= PRECISE_VARIANCE)
+            g_array_append_val(excesses, excess);
+    }
+    if (excesses->len < MIN_PRECISE_VOTES)
+        return 0;
+    g_array_sort(excesses, compare_doubles);
+    return sqrt(fmax(g_array_index(excesses, double, (excesses->len - 1) / 2), 0) / MEDIAN_SQUARE);
+}
+
 CommonScale common_scale_find(const GArray *votes, double expected)
 {
     CommonScale scale = {.factor = expected > 0 ? expected : 1};
@@ -76,5 +106,6 @@ CommonScale common_scale_find(const GArray *votes, double expected)
     }
     for (int i = 0; i < REFINEMENTS; i++)
         scale = refine(votes, scale);
+    scale.scatter = find_scatter(votes, scale.factor);
     return scale;
 }

@@ -14,6 +14,9 @@ typedef struct {
     double factor;
     double variance; // of its logarithm
     guint agreeing;  // votes
+    // The standard deviation of the votes around it that their own variances do not explain. 0 if
+    // too few are precise enough to tell.
+    double scatter;
 } CommonScale;
 
 // `votes` holds ScaleVote. `expected` is the factor that the clock suggests, or 0. It settles a

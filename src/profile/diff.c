@@ -11,38 +11,22 @@
 // A function with fewer samples on the two sides together cannot stand out, so is no test.
 #define MIN_TESTED_WEIGHT 4
 #define MIN_VOTING_WEIGHT 5
-// This part of the whole widens every interval: small shares come and go with the host's load.
-#define MIN_CHANGE 0.01
 // The host's speed as a whole varies more than one kind of code does against another.
 #define LENGTH_NOISE_FACTOR 1.5
 #define FEW_SAMPLES 200
+// The host's load is unlike if it left one side this many times the other's part of the time.
+#define UNLIKE_LOAD 1.25
 
 typedef struct {
     const Tally *before;
     const Tally *after;
     CommonScale scale;
-    double deviations; // half an interval's width
-    double noise;      // for so many recordings
+    DiffNoise noise;
 } Judge;
 
 static double square(double value)
 {
     return value * value;
-}
-
-// How many standard deviations a normal variable exceeds, either way, with this chance.
-static double normal_deviations(double chance)
-{
-    double low = 0;
-    double high = 10;
-    while (high - low > 1e-6) {
-        double middle = (low + high) / 2;
-        if (erfc(middle / G_SQRT2) > chance)
-            low = middle;
-        else
-            high = middle;
-    }
-    return high;
 }
 
 static DiffEstimate estimate(double value, double margin)
@@ -85,16 +69,19 @@ static void judge_sampled(const Judge *judge, const TallyMeasure *before, const 
     double variance_before = share_variance(judge->before, before, pooled);
     double variance_after = share_variance(judge->after, after, pooled * scale);
     measure->share = estimate(measure->after - measure->before,
-                              judge->deviations * sqrt(variance_before + variance_after));
+                              judge->noise.deviations * sqrt(variance_before + variance_after));
     measure->share.low = fmax(measure->share.low, -1);
     measure->share.high = fmin(measure->share.high, 1);
 
     double rescaled = measure->after / scale;
-    double common = fmin(measure->before, rescaled);
-    double variance =
-        variance_before + variance_after / square(scale) + judge->scale.variance * square(common);
-    double margin = hypot(judge->deviations * sqrt(variance), judge->noise * common);
-    measure->change = estimate(rescaled - measure->before, margin + MIN_CHANGE);
+    double from_scale = judge->scale.variance * square(fmin(measure->before, rescaled));
+    DiffContrast contrast = {
+        .shares = {measure->before, rescaled},
+        .variances = {variance_before, variance_after / square(scale) + from_scale},
+    };
+    measure->change = diff_noise_change(&judge->noise, &contrast);
+    if (verdict_of(measure->change) == DIFF_SAME)
+        measure->recordings_needed = diff_noise_recordings_needed(&judge->noise, &contrast);
 }
 
 // The interval spans every pair of recordings, and is a point if each side's counts agree.
@@ -147,7 +134,8 @@ static void add_names(Diff *diff, const Tally *tally, const Tally *already_added
     }
 }
 
-static Judge prepare_judge(const Diff *diff, const Tally *before, const Tally *after, double noise)
+static Judge prepare_judge(const Diff *diff, const Tally *before, const Tally *after,
+                           double assumed_noise)
 {
     g_autoptr(GArray) votes = g_array_new(false, false, sizeof(ScaleVote));
     guint tests = 0;
@@ -168,13 +156,15 @@ static Judge prepare_judge(const Diff *diff, const Tally *before, const Tally *a
         g_array_append_val(votes, vote);
     }
     double by_clock = diff->after.amount > 0 ? diff->before.amount / diff->after.amount : 0;
-    return (Judge){
-        .before = before,
-        .after = after,
-        .scale = common_scale_find(votes, by_clock),
-        .deviations = normal_deviations(FALSE_ALARM_RATE / MAX(tests, 1)),
-        .noise = noise * sqrt((1.0 / before->recordings + 1.0 / after->recordings) / 2),
+    CommonScale scale = common_scale_find(votes, by_clock);
+    DiffNoise noise = {
+        .recordings = {before->recordings, after->recordings},
+        .stolen = {diff->before.stolen, diff->after.stolen},
+        .deviations = diff_noise_deviations(FALSE_ALARM_RATE / MAX(tests, 1)),
+        .assumed = assumed_noise,
+        .scatter = scale.scatter,
     };
+    return (Judge){before, after, scale, noise};
 }
 
 static void judge_functions(Diff *diff, const Judge *judge)
@@ -201,8 +191,8 @@ static void judge_length(Diff *diff, const Judge *judge)
     double ratio = diff->after.seconds / diff->before.seconds;
     double variance = length_variance(judge->before, diff->before.seconds) +
                       length_variance(judge->after, diff->after.seconds);
-    double factor = exp(normal_deviations(FALSE_ALARM_RATE) * sqrt(variance) +
-                        LENGTH_NOISE_FACTOR * judge->noise);
+    double factor = exp(diff_noise_deviations(FALSE_ALARM_RATE) * sqrt(variance) +
+                        LENGTH_NOISE_FACTOR * diff_noise_assumed(&judge->noise));
     diff->length = (DiffEstimate){ratio - 1, ratio / factor - 1, ratio * factor - 1};
     diff->length_verdict = verdict_of(diff->length);
 }
@@ -214,6 +204,7 @@ static DiffSide describe_side(const Diff *diff, const Tally *tally)
         .weight = tally->weight,
         .amount = diff->exact || diff->bounded ? tally->amounts.sum / tally->recordings : 0,
         .seconds = diff->bounded ? tally->lengths.sum / tally->recordings : 0,
+        .stolen = tally->stolen.sum / tally->recordings,
     };
 }
 
@@ -231,6 +222,10 @@ static void add_warnings(Diff *diff, const Judge *judge)
                    "ran; record with --start-at and --stop-at");
     if (diff->exact)
         return;
+    double load = (1 - diff->before.stolen) / (1 - diff->after.stolen);
+    if (fmax(load, 1 / load) > UNLIKE_LOAD)
+        warn(diff, "the host was busier on one side, which gives timer-driven work a larger share "
+                   "there and widens the intervals; record the two sides in turns");
     if (fmin(diff->before.weight, diff->after.weight) < FEW_SAMPLES)
         warn(diff, "with so few samples only a very large change can show; record for longer, "
                    "or raise -F");
@@ -291,10 +286,15 @@ void diff_free(Diff *diff)
     g_free(diff);
 }
 
+// 2 if it changed, 1 if it may have, else 0.
+static int certainty(const DiffMeasure *measure)
+{
+    return measure->verdict != DIFF_SAME ? 2 : measure->recordings_needed > 0;
+}
+
 static double prominence(const DiffMeasure *measure)
 {
-    return measure->verdict == DIFF_SAME ? measure->before + measure->after
-                                         : fabs(measure->change.value);
+    return certainty(measure) ? fabs(measure->change.value) : measure->before + measure->after;
 }
 
 static int compare_functions(gconstpointer left, gconstpointer right, gpointer kind)
@@ -303,8 +303,8 @@ static int compare_functions(gconstpointer left, gconstpointer right, gpointer k
     const DiffFunction *second = right;
     const DiffMeasure *a = &first->measures[*(TallyKind *)kind];
     const DiffMeasure *b = &second->measures[*(TallyKind *)kind];
-    if ((a->verdict == DIFF_SAME) != (b->verdict == DIFF_SAME))
-        return a->verdict == DIFF_SAME ? 1 : -1;
+    if (certainty(a) != certainty(b))
+        return certainty(b) - certainty(a);
     if (prominence(a) != prominence(b))
         return prominence(a) > prominence(b) ? -1 : 1;
     return strcmp(first->name, second->name);

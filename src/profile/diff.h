@@ -2,6 +2,7 @@
 // docs/diff.md explains the method.
 #pragma once
 
+#include "profile/diff_noise.h"
 #include "profile/tally.h"
 
 #define DIFF_DEFAULT_NOISE 0.4
@@ -13,12 +14,6 @@ typedef enum {
 } DiffVerdict;
 
 typedef struct {
-    double value;
-    double low;
-    double high;
-} DiffEstimate;
-
-typedef struct {
     double before; // shares of the selected weight
     double after;
     DiffEstimate share; // after - before, whatever moved it
@@ -26,6 +21,8 @@ typedef struct {
     // this.
     DiffEstimate change;
     DiffVerdict verdict;
+    // If the verdict is DIFF_SAME but a change is likely: how many a side would settle it. Else 0.
+    uint32_t recordings_needed;
     double before_amount; // in one run: instructions if exact, else seconds if bounded, else 0
     double after_amount;
 } DiffMeasure;
@@ -45,6 +42,7 @@ typedef struct {
     double weight;  // of them all
     double amount;  // as in DiffMeasure, of all that is selected
     double seconds; // the workload's mean length, if bounded
+    double stolen;  // the part of the vCPUs' time that the host took, which all else leaves out
 } DiffSide;
 
 typedef struct {
@@ -53,7 +51,7 @@ typedef struct {
     bool exact;   // instructions were counted
     bool bounded; // by marks, in every recording
     double scale; // what the shares of unchanged functions were multiplied by
-    // If bounded and not exact: the relative change of the workload's length, by the host's clock.
+    // If bounded and not exact: the relative change of the workload's length.
     DiffEstimate length;
     DiffVerdict length_verdict;
     double gained;       // the sum of the slower functions' own changes
@@ -68,7 +66,8 @@ Diff *diff_new(DiffInput before, DiffInput after, double noise, GError **error);
 void diff_free(Diff *diff);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Diff, diff_free)
 
-// Changed functions first, the largest change leading; then the others, the heaviest leading.
+// Changed functions, then those that may have changed, each with the largest change leading; then
+// the others, the heaviest leading.
 void diff_sort(Diff *diff, TallyKind kind);
 
 // How much slower things are shown to be, as a part of the whole before; 0 if nothing is.

@@ -9,6 +9,7 @@ core_sources += files(
   'common_scale.c',
   'comparable.c',
   'diff.c',
+  'diff_noise.c',
   'drift.c',
   'filter.c',
   'parked.c',

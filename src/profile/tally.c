@@ -160,6 +160,7 @@ static void add_recording(Tally *tally, const Selection *selection)
     tally->recordings++;
     tally->weight += whole;
     spread_add(&tally->amounts, whole * unit);
+    spread_add(&tally->stolen, timing_stolen_share(selection->profile));
     if (runs.count) {
         tally->bounded++;
         spread_add(&tally->lengths, runs.seconds / runs.count);

@@ -36,6 +36,7 @@ typedef struct {
     double weight;
     Spread amounts; // of all that is selected
     Spread lengths; // of the bounded recordings' workload, in seconds
+    Spread stolen;  // the part of the vCPUs' time that the host took
 } Tally;
 
 // Keeps nothing of the selections, each of which must have some weight.

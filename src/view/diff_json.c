@@ -29,6 +29,8 @@ static void add_measure(json_object *object, const Diff *diff, const DiffMeasure
     json_add_real(object, "low", measure->share.low);
     json_add_real(object, "high", measure->share.high);
     add_change(object, measure->change, measure->verdict);
+    if (measure->recordings_needed)
+        json_add_count(object, "recordings_needed", measure->recordings_needed);
     add_amounts(object, diff, measure->before_amount, measure->after_amount);
 }
 
@@ -36,6 +38,7 @@ static void add_side(json_object *object, const DiffSide *side)
 {
     json_add_count(object, "recordings", side->recordings);
     json_add_count(object, "samples", (uint64_t)fmin(side->weight, (double)INT64_MAX));
+    json_add_real(object, "stolen", side->stolen);
 }
 
 static void add_workload(json_object *root, const Diff *diff)

@@ -3,6 +3,9 @@
 #include "profile/short_name.h"
 #include "view/diff.h"
 
+// Less would be printed as 0.0%.
+#define SHOWN_STOLEN 0.0005
+
 static void put_verdict(GString *out, const DiffOptions *options, DiffVerdict verdict, int width)
 {
     static const char *const styles[] = {
@@ -21,6 +24,9 @@ static void put_side(GString *out, const Diff *diff, const char *title, const ch
                            diff->exact ? "instructions" : "samples");
     if (side->recordings > 1)
         g_string_append_printf(out, " in %u recordings", side->recordings);
+    if (side->stolen >= SHOWN_STOLEN)
+        g_string_append_printf(out, "; the host stole %.1f%% of the time, which is left out",
+                               100 * side->stolen);
     g_string_append_c(out, '\n');
 }
 
@@ -68,10 +74,30 @@ static void put_result(GString *out, const Diff *diff)
                                slower ? ", " : "");
     if (slower)
         g_string_append_printf(out, "%u function%s slower", slower, slower == 1 ? "" : "s");
+    // Where the workload was measured, its line gives the change of the whole.
+    if (diff->exact || diff->bounded) {
+        g_string_append_c(out, '\n');
+        return;
+    }
     double net = diff->gained - diff->saved;
-    g_string_append_printf(out, ": %.1f%% %s for the same work\n", 100 * fabs(net),
-                           diff->exact ? (net > 0 ? "more instructions" : "fewer instructions")
-                                       : (net > 0 ? "more time" : "less time"));
+    g_string_append_printf(out, ": %.1f%% %s time for the same work\n", 100 * fabs(net),
+                           net > 0 ? "more" : "less");
+}
+
+static void put_unsettled(GString *out, const Diff *diff, const DiffOptions *options)
+{
+    guint count = 0;
+    uint32_t needed = 0;
+    for (guint i = 0; i < diff->functions->len; i++) {
+        const DiffFunction *function = &g_array_index(diff->functions, DiffFunction, i);
+        count += function->measures[options->kind].recordings_needed > 0;
+        needed = MAX(needed, function->measures[options->kind].recordings_needed);
+    }
+    if (count)
+        g_string_append_printf(out,
+                               "Unsettled  %u function%s may have changed; %u recordings a side, "
+                               "made in turns, should tell\n",
+                               count, count == 1 ? "" : "s", needed);
 }
 
 static void put_titles(GString *out, const Diff *diff, const DiffOptions *options)
@@ -89,7 +115,9 @@ static void put_titles(GString *out, const Diff *diff, const DiffOptions *option
 
 static void put_numbers(GString *out, const Diff *diff, const DiffMeasure *measure)
 {
-    g_string_append_printf(out, "%6.1f%% ->%6.1f%%", 100 * measure->before, 100 * measure->after);
+    int digits = fmax(measure->before, measure->after) < 0.01 ? 2 : 1;
+    g_string_append_printf(out, "%6.*f%% ->%6.*f%%", digits, 100 * measure->before, digits,
+                           100 * measure->after);
     if (diff->exact) {
         g_string_append_printf(out, "  %11.0f ->%11.0f  %+12.0f  ", measure->before_amount,
                                measure->after_amount,
@@ -99,8 +127,9 @@ static void put_numbers(GString *out, const Diff *diff, const DiffMeasure *measu
     if (diff->bounded)
         g_string_append_printf(out, "  %6.3f ->%6.3f", measure->before_amount,
                                measure->after_amount);
-    g_string_append_printf(out, "  %+6.1f%%  %+6.1f to %+6.1f  ", 100 * measure->change.value,
-                           100 * measure->change.low, 100 * measure->change.high);
+    g_string_append_printf(out, "  %+6.*f%%  %+6.*f to %+6.*f  ", digits,
+                           100 * measure->change.value, digits, 100 * measure->change.low, digits,
+                           100 * measure->change.high);
 }
 
 static void put_row(GString *out, const Diff *diff, const DiffOptions *options,
@@ -115,6 +144,8 @@ static void put_row(GString *out, const Diff *diff, const DiffOptions *options,
     const DiffMeasure *total = &function->measures[TALLY_TOTAL];
     if (measure->verdict != DIFF_SAME && (total->before == 0 || total->after == 0))
         g_string_append(out, total->before == 0 ? " (new)" : " (gone)");
+    if (measure->recordings_needed)
+        g_string_append_printf(out, " (needs %u a side)", measure->recordings_needed);
     g_string_append_c(out, '\n');
 }
 
@@ -140,7 +171,8 @@ static void put_rows(GString *out, const Diff *diff, const DiffOptions *options)
         const DiffMeasure *measure = &function->measures[options->kind];
         if (measure->before == 0 && measure->after == 0)
             continue;
-        if (measure->verdict == DIFF_SAME && ++unchanged > options->limit && options->limit)
+        bool plain = measure->verdict == DIFF_SAME && !measure->recordings_needed;
+        if (plain && ++unchanged > options->limit && options->limit)
             continue;
         g_autofree char *shortened = short_name(function->name, (NameDetail){0});
         bool shorten = !options->full_names && g_hash_table_lookup(owners, shortened);
@@ -157,6 +189,7 @@ void diff_text(const Diff *diff, const DiffOptions *options, GString *out)
     put_side(out, diff, "After", options->after, &diff->after);
     put_workload(out, diff, options);
     put_result(out, diff);
+    put_unsettled(out, diff, options);
     put_titles(out, diff, options);
     put_rows(out, diff, options);
     if (!diff->exact)

@@ -44,8 +44,11 @@ NORETURN void phases_run(void);
 NORETURN void nested_run(void);
 /* Half in the kernel, a fifth in user mode, the rest halted. The first CPU reports its times. */
 NORETURN void mixed_run(unsigned cpu);
-/* Fixed shares of time. With `subject=doubled`, shares_subject does twice its work. */
-NORETURN void shares_run(bool doubled);
+/*
+ * Fixed shares of time. With `subject=doubled`, shares_subject does twice its work. With
+ * `minor=halved`, shares_minor does half of its own.
+ */
+NORETURN void shares_run(bool doubled, bool halved);
 /* With GUEST_WILD, random registers and stacks on the first CPU; at 2, page tables too. */
 NORETURN void wild_run(void);
 /* Halts for good, some calls deep. */

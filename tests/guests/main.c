@@ -27,7 +27,7 @@ AS_WRITTEN void guest_main(unsigned cpu)
     if (has_option("workload=mixed"))
         mixed_run(cpu);
     if (has_option("workload=shares"))
-        shares_run(has_option("subject=doubled"));
+        shares_run(has_option("subject=doubled"), has_option("minor=halved"));
     if (has_option("workload=panic"))
         panic_run(cpu);
 #ifdef GUEST_WILD

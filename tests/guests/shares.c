@@ -1,4 +1,4 @@
-/* Several kinds of work in fixed proportions, one of which can be doubled. */
+/* Several kinds of work in fixed proportions, of which one can be doubled and one halved. */
 #include "guest.h"
 
 /* A round is far shorter than a time slice, so a busy host slows every part alike. */
@@ -50,7 +50,13 @@ AS_WRITTEN static void shares_tiny(void)
     spin(UNIT);
 }
 
-AS_WRITTEN void shares_run(bool doubled)
+/* Its two calls take about 0.6% of a round. */
+AS_WRITTEN static void shares_minor(void)
+{
+    spin(UNIT / 5);
+}
+
+AS_WRITTEN void shares_run(bool doubled, bool halved)
 {
     for (;;) {
         shares_large();
@@ -62,5 +68,8 @@ AS_WRITTEN void shares_run(bool doubled)
         shares_calls();
         shares_small();
         shares_tiny();
+        shares_minor();
+        if (!halved)
+            shares_minor();
     }
 }

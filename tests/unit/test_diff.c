@@ -5,7 +5,7 @@
 #include "view/diff.h"
 
 #define MAX_FUNCTIONS 240
-#define MAX_SIDE 4
+#define MAX_SIDE DIFF_MAX_RECORDINGS_ADVISED
 #define SAMPLE_NS INT64_C(500000)
 
 // main calls f0, f1 and so on.
@@ -206,20 +206,103 @@ static void long_phases_are_not_taken_for_noise(void **state)
 
 static void the_floor_hides_drift_and_falls_with_more_recordings(void **state)
 {
-    Workload before[MAX_SIDE];
-    Workload after[MAX_SIDE];
-    for (int i = 0; i < MAX_SIDE; i++) {
+    Workload before[4];
+    Workload after[4];
+    for (int i = 0; i < 4; i++) {
         before[i] = (Workload){{9000, 9000, 9000, 9000}};
         after[i] = (Workload){{11900, 9000, 9000, 9000}};
     }
     g_autoptr(Diff) one = compare(before, after);
     assert_string_equal(flags(one), "");
-    g_autoptr(Diff) several = compare_sides(before, after, MAX_SIDE, DIFF_DEFAULT_NOISE);
+    g_autoptr(Diff) several = compare_sides(before, after, 4, DIFF_DEFAULT_NOISE);
     assert_string_equal(flags(several), "f0 slower");
 
     after[0].costs[0] = 40000;
-    g_autoptr(Diff) erratic = compare_sides(before, after, MAX_SIDE, DIFF_DEFAULT_NOISE);
+    g_autoptr(Diff) erratic = compare_sides(before, after, 4, DIFF_DEFAULT_NOISE);
     assert_string_equal(flags(erratic), "");
+}
+
+static double normal(void)
+{
+    return sqrt(-2 * log(1 - g_rand_double(dice))) * cos(2 * G_PI * g_rand_double(dice));
+}
+
+// 15,000 samples in 60 functions, of which MINOR has 0.6%.
+#define MINOR "f0"
+static Workload kernel_like(double minor_factor)
+{
+    Workload workload = {{90 * minor_factor}};
+    for (int i = 1; i < 60; i++)
+        workload.costs[i] = 3200.0 / i;
+    return workload;
+}
+
+// In each run, every function's cost is off by a factor with this standard deviation.
+static Diff *compare_noisy(Workload before, Workload after, uint32_t count, double deviation,
+                           double noise)
+{
+    Workload runs[2 * MAX_SIDE];
+    for (uint32_t i = 0; i < 2 * count; i++) {
+        runs[i] = i < count ? before : after;
+        for (int function = 0; function < MAX_FUNCTIONS; function++)
+            runs[i].costs[function] *= exp(deviation * normal());
+    }
+    return compare_sides(runs, runs + count, count, noise);
+}
+
+static void four_recordings_a_side_show_a_small_function_halved(void **state)
+{
+    int found = 0;
+    for (int i = 0; i < 20; i++) {
+        g_autoptr(Diff) diff =
+            compare_noisy(kernel_like(1), kernel_like(0.5), 4, 0.07, DIFF_DEFAULT_NOISE);
+        found += strcmp(flags(diff), MINOR " faster") == 0;
+    }
+    assert_in_range(found, 16, 20);
+}
+
+// A scatter of 0.3 is far beyond the assumed noise, so only the recordings can tell of it.
+static void runs_that_scatter_raise_no_alarm(void **state)
+{
+    for (uint32_t count = 1; count <= 4; count *= 2) {
+        int alarms = 0;
+        for (int i = 0; i < 20; i++) {
+            g_autoptr(Diff) diff = compare_noisy(kernel_like(1), kernel_like(1), count,
+                                                 i % 2 ? 0.3 : 0.07, DIFF_DEFAULT_NOISE);
+            alarms += *flags(diff) != '\0';
+        }
+        assert_in_range(alarms, 0, 1);
+    }
+}
+
+static void the_recordings_that_are_advised_settle_a_likely_change(void **state)
+{
+    int advised = 0;
+    int settled = 0;
+    for (int i = 0; i < 20; i++) {
+        g_autoptr(Diff) first =
+            compare_noisy(kernel_like(1), kernel_like(0.4), 1, 0.07, DIFF_DEFAULT_NOISE);
+        uint32_t needed = measure(first, MINOR, TALLY_SELF)->recordings_needed;
+        if (!needed)
+            continue;
+        g_autoptr(Diff) second =
+            compare_noisy(kernel_like(1), kernel_like(0.4), needed, 0.07, DIFF_DEFAULT_NOISE);
+        advised++;
+        settled += measure(second, MINOR, TALLY_SELF)->verdict == DIFF_FASTER;
+    }
+    assert_in_range(advised, 16, 20);
+    assert_true(settled >= 0.8 * advised);
+}
+
+static void no_floor_is_left_without_assumed_noise(void **state)
+{
+    Workload before = {{260, 20000, 10000, 10000}};
+    Workload after = {{116, 20000, 10000, 10000}};
+    g_autoptr(Diff) trusting = compare_sides(&before, &after, 1, 0);
+    assert_string_equal(flags(trusting), "f0 faster");
+    g_autoptr(Diff) wary = compare(&before, &after);
+    assert_string_equal(flags(wary), "");
+    assert_string_equal(g_array_index(wary->functions, DiffFunction, 0).name, "f0");
 }
 
 static void marks_give_seconds_and_settle_a_tie(void **state)
@@ -317,6 +400,10 @@ int main(void)
         SEEDED(functions_appear_and_vanish),
         SEEDED(long_phases_are_not_taken_for_noise),
         SEEDED(the_floor_hides_drift_and_falls_with_more_recordings),
+        SEEDED(four_recordings_a_side_show_a_small_function_halved),
+        SEEDED(runs_that_scatter_raise_no_alarm),
+        SEEDED(the_recordings_that_are_advised_settle_a_likely_change),
+        SEEDED(no_floor_is_left_without_assumed_noise),
         SEEDED(marks_give_seconds_and_settle_a_tie),
         SEEDED(a_slower_host_is_no_regression_but_a_far_longer_run_is),
         SEEDED(instructions_are_compared_exactly),
