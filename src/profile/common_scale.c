@@ -17,6 +17,8 @@
 #define MIN_PRECISE_VOTES 8
 // The median of the square of a standard normal variable.
 #define MEDIAN_SQUARE 0.455
+// A scatter from a median is as precise as one from the mean square of this part of the votes.
+#define MEDIAN_EFFICIENCY 0.37
 #define REFINEMENTS 10
 // Each candidate is weighed against every vote. Refining makes up for those that are passed over.
 #define MAX_CANDIDATES 2048
@@ -76,7 +78,7 @@ static int compare_doubles(gconstpointer left, gconstpointer right)
 }
 
 // From a median, which the functions that really changed do not move far.
-static double find_scatter(const GArray *votes, double factor)
+static Scatter find_scatter(const GArray *votes, double factor)
 {
     g_autoptr(GArray) excesses = g_array_new(false, false, sizeof(double));
     for (guint i = 0; i < votes->len; i++) {
@@ -87,9 +89,10 @@ static double find_scatter(const GArray *votes, double factor)
             g_array_append_val(excesses, excess);
     }
     if (excesses->len < MIN_PRECISE_VOTES)
-        return 0;
+        return (Scatter){0};
     g_array_sort(excesses, compare_doubles);
-    return sqrt(fmax(g_array_index(excesses, double, (excesses->len - 1) / 2), 0) / MEDIAN_SQUARE);
+    double median = g_array_index(excesses, double, (excesses->len - 1) / 2);
+    return (Scatter){sqrt(fmax(median, 0) / MEDIAN_SQUARE), MEDIAN_EFFICIENCY * excesses->len};
 }
 
 CommonScale common_scale_find(const GArray *votes, double expected)

@@ -10,13 +10,17 @@ typedef struct {
     double share;     // the larger of the two
 } ScaleVote;
 
+// How far the votes lie around the scale, beyond what their own variances explain.
+typedef struct {
+    double deviation; // 0 if too few are precise enough to tell
+    double freedom;   // the degrees of freedom of that estimate
+} Scatter;
+
 typedef struct {
     double factor;
     double variance; // of its logarithm
     guint agreeing;  // votes
-    // The standard deviation of the votes around it that their own variances do not explain. 0 if
-    // too few are precise enough to tell.
-    double scatter;
+    Scatter scatter;
 } CommonScale;
 
 // `votes` holds ScaleVote. `expected` is the factor that the clock suggests, or 0. It settles a

@@ -51,11 +51,21 @@ static double measured_variance(const DiffContrast *contrast)
     return contrast->variances[DIFF_BEFORE] + contrast->variances[DIFF_AFTER];
 }
 
+// The relative change that the scatter allows. As that is itself an estimate, the deviations are
+// Student's, by the first term of Fisher's expansion.
+static double scattered_change(const DiffNoise *noise)
+{
+    if (noise->scatter.deviation <= 0)
+        return 0;
+    double widening = 1 + (square(noise->deviations) + 1) / (4 * noise->scatter.freedom);
+    return expm1(noise->deviations * widening * noise->scatter.deviation);
+}
+
 DiffEstimate diff_noise_change(const DiffNoise *noise, const DiffContrast *contrast)
 {
     double before = contrast->shares[DIFF_BEFORE];
     double after = contrast->shares[DIFF_AFTER];
-    double relative = fmax(diff_noise_assumed(noise), expm1(noise->deviations * noise->scatter));
+    double relative = fmax(diff_noise_assumed(noise), scattered_change(noise));
     // This falls with the number of recordings, not with its root: one odd run among several is
     // averaged down, and it also shows in the measured variance.
     double small = square(noise->assumed) * SMALL_SHARE * mean_inverse(noise, 2);
@@ -72,7 +82,7 @@ DiffEstimate diff_noise_change(const DiffNoise *noise, const DiffContrast *contr
 
 static bool would_settle(DiffNoise noise, DiffContrast contrast, uint32_t recordings)
 {
-    double scatter_per_run = noise.scatter / sqrt(mean_inverse(&noise, 1));
+    double scatter_per_run = noise.scatter.deviation / sqrt(mean_inverse(&noise, 1));
     for (int side = 0; side < DIFF_SIDE_COUNT; side++) {
         double per_run = contrast.variances[side] * noise.recordings[side];
         if (noise.recordings[side] == 1)
@@ -80,7 +90,7 @@ static bool would_settle(DiffNoise noise, DiffContrast contrast, uint32_t record
         noise.recordings[side] = MAX(noise.recordings[side], recordings);
         contrast.variances[side] = per_run / noise.recordings[side];
     }
-    noise.scatter = scatter_per_run * sqrt(mean_inverse(&noise, 1));
+    noise.scatter.deviation = scatter_per_run * sqrt(mean_inverse(&noise, 1));
     DiffEstimate change = diff_noise_change(&noise, &contrast);
     return fmax(change.low, -change.high) > SPARE_DEVIATIONS * sqrt(measured_variance(&contrast));
 }

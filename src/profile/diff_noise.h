@@ -7,6 +7,8 @@
 
 #include <stdint.h>
 
+#include "profile/common_scale.h"
+
 // More are not worth asking for: a change that needs them is as likely to be none.
 #define DIFF_MAX_RECORDINGS_ADVISED 8
 
@@ -24,7 +26,7 @@ typedef struct {
     double stolen[DIFF_SIDE_COUNT]; // the part of the time that the host took; below 1
     double deviations;              // half an interval's width, in standard deviations
     double assumed;                 // the relative change that the host may cause between two runs
-    double scatter;                 // as in CommonScale
+    Scatter scatter;
 } DiffNoise;
 
 // One function, with the side after divided by the common scale.

@@ -153,7 +153,5 @@ void store_publish(Profile *profile)
 
 const CodePage *profile_page(const Profile *profile, uint32_t id)
 {
-    if (profile->page_count == 0)
-        return NULL;
-    return id ? g_hash_table_lookup(profile->store->pages_by_id, &id) : NULL;
+    return id && profile->store ? g_hash_table_lookup(profile->store->pages_by_id, &id) : NULL;
 }

@@ -24,6 +24,7 @@ typedef struct {
 } Scene;
 
 static Scene scene;
+static uint8_t code_bytes[PAGE_BYTES];
 
 static bool read_stack(Memory *memory, uint64_t address, void *buffer, size_t size)
 {
@@ -35,8 +36,9 @@ static bool read_stack(Memory *memory, uint64_t address, void *buffer, size_t si
 
 static void set_scene(Isa isa, const void *code, size_t size, uint64_t fp)
 {
-    scene = (Scene){{read_stack}, .code.address = CODE, .state = {CODE, .isa = isa}};
-    memcpy(scene.code.bytes, code, size);
+    scene = (Scene){{read_stack}, .code = {.address = CODE, .bytes = code_bytes}, .state = {CODE, .isa = isa}};
+    memset(code_bytes, 0, sizeof code_bytes);
+    memcpy(code_bytes, code, size);
     cpu_state_set(&scene.state, REG_SP, SP);
     cpu_state_set(&scene.state, REG_FP, fp);
 }
@@ -111,7 +113,7 @@ static void test_a_pop_may_have_loaded_the_pc_first(void **unused)
 static void test_a_block_ends_with_its_page(void **unused)
 {
     set_scene(ISA_X86_64, "", 0, 0);
-    memset(scene.code.bytes, 0x53, PAGE_BYTES); // push %rbx
+    memset(code_bytes, 0x53, PAGE_BYTES); // push %rbx
     scene.state.pc = CODE + PAGE_BYTES - 3;
     assert_points("4093 4094 4095");
     // With more points than there is room for, none can be trusted.

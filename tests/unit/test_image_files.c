@@ -201,7 +201,7 @@ static void test_damaged_files_do_no_harm(void **state)
     unsigned named = 0;
     for (unsigned round = 0; round < 500; round++) {
         g_autofree char *damaged = g_memdup2(original, size);
-        for (unsigned i = 0; i < 8; i++)
+        for (unsigned i = 0; i < 1 + round % 8; i++)
             damaged[g_rand_int(random) % size] = (char)g_rand_int(random);
         assert_true(g_file_set_contents_full("damaged", damaged, (gssize)size,
                                              G_FILE_SET_CONTENTS_NONE, 0644, NULL));

@@ -148,7 +148,9 @@ static void test_a_floating_page_has_only_names_that_all_its_files_share(void **
     fixture_open("first");
     assert_true(image_set_add_file(fixture_set, "second", false, NULL));
     Loaded *process = load_floating("first");
-    fixture_assert_warning("match some of the code that ran equally well");
+    g_auto(GStrv) warnings = image_set_finish(fixture_set);
+    g_autofree char *all = g_strjoinv("\n", warnings);
+    assert_non_null(strstr(all, "match some of the code that ran equally well"));
     assert_string_equal(function_at(process, "first", "f7", 0x123000), "");
     assert_string_equal(function_at(process, "first", "f8", 0x123000), "f8");
     assert_string_equal(function_at(process, "first", LAST_FUNCTION, 0x123000), LAST_FUNCTION);

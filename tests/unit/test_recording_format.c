@@ -309,7 +309,9 @@ static void other_files_are_refused_with_the_reason(void **state)
     assert_refused(FIXTURE_PATH, "is empty");
     fixture_write(FORMAT_MAGIC, 5);
     assert_refused(FIXTURE_PATH, "cut short");
-    fixture_write(FORMAT_MAGIC "\2\0\0\0", 12);
+    char newer[12] = FORMAT_MAGIC;
+    newer[8] = FORMAT_VERSION + 1;
+    fixture_write(newer, sizeof newer);
     assert_refused(FIXTURE_PATH, "newer qprof");
 }
 

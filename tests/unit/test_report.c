@@ -48,6 +48,8 @@ static void default_report_counts_recursion_once(void **state)
         text, "Recording  test.data: x86_64, QEMU 10.0.0, tcg\n"
               "Sampler    gdb, 10.00 s at 7.5 Hz on each vCPU (10 asked), guest paused for 0.250 s "
               "(2.5%)\n"
+              "Clock      the host's, for idle time too; stolen time is not known, and counts as "
+              "the guest's\n"
               "Samples    150: 82 kernel (54.7%), 18 user (12.0%), 50 idle (33.3%); 3 lost\n"
               "           2 of the kernel's are stuck: halted with interrupts off\n"
               "vCPUs      2 ran; parked in firmware, and not counted: vCPU 2\n"
@@ -149,7 +151,8 @@ static void json_follows_the_contract(void **state)
     assert_json(plain, "/seconds", "10.0");
     assert_json(plain, "/paused_seconds", "0.25");
     assert_json(plain, "/samples",
-                "{'total':150,'kernel':82,'user':18,'idle':50,'stuck':2,'selected':100,'lost':3}");
+                "{'total':150,'kernel':82,'user':18,'idle':50,'stuck':2,'stolen':0,'missed':0,"
+"'selected':100,'lost':3}");
     assert_json(plain, "/parked_cpus", "[2]");
     assert_json(plain, "/images",
                 "[{'path':'boot/kernel','offset':'0xffffffff80000000'},"
