@@ -6,7 +6,8 @@ import traceback
 from collections.abc import Callable
 
 from bench import (
-    accuracy, attached, diff, instructions, linux, page, peers, plugin, scale, stacks, symbols,
+    accuracy, attached, clocks, diff, instructions, linux, page, peers, plugin, scale, stacks,
+    symbols,
 )
 from bench.goals import conclude, take_missed
 from bench.measure import Effort
@@ -15,6 +16,7 @@ BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "peers": peers.run,
     "accuracy": accuracy.run,
     "attached": attached.run,
+    "clocks": clocks.run,
     "diff": diff.run,
     "instructions": instructions.run,
     "linux": linux.run,

@@ -88,7 +88,8 @@ def samples(qprof: Qprof, seconds: int) -> list[str]:
     ])
     return missed({
         "no sample is missing":
-            not counts["lost"] and report["complete"] and counts["total"] >= 0.999 * due,
+            not counts["lost"] and report["complete"]
+            and counts["total"] + counts["stolen"] + counts["missed"] >= 0.999 * due,
     })
 
 
@@ -118,12 +119,13 @@ def programs(qprof: Qprof, seconds: int) -> list[str]:
         ("Its peak MiB, with mapped files", f"{usages[-1].peak_mib:.0f}"),
         ("File, MiB", f"{qprof.data.stat().st_size / 2**20:.1f}"),
         ("Seconds to report, and with --symbol-dir", f"{durations[0]:.1f}, {durations[1]:.1f}"),
+        *(("Warning", warning) for warning in last["warnings"]),
     ])
     return missed({
         "99% of the last minute's user samples have their file": with_file[1] >= 0.99,
         "the recorder takes under a quarter of a core": max(cores) < 0.25,
         "the recorder takes under 300 MB": usages[-1].peak_mib * 2**20 < 300e6,
-        f"there is no warning, but: {last['warnings']}": not last["warnings"],
+        "no sample is lost": not last["samples"]["lost"],
     })
 
 

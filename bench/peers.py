@@ -141,7 +141,8 @@ def leader(runs: Sequence[Run]) -> tuple[str, float]:
 
 def against_truth(name: str, runs: Sequence[Run]) -> tuple[str, str]:
     stacks = all_stacks(runs)
-    cycles = {phase: sum(each.timing.cycles[phase] for each in runs) for phase in truth.PHASES}
+    cycles = {phase: sum(each.timing.cycles[phase] for each in runs) 
+              for phase in runs[0].timing.cycles}
     return (
         f"{truth.misplaced(stacks, truth.Timing(0, cycles, 0)):.1%}",
         "no stacks" if name == POLLING else f"{truth.true_share('phases', stacks):.1%}",

@@ -4,7 +4,9 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 
+from harness import linux
 from harness.process import Process
+from harness.qemu import Guest
 
 CORES = sorted(os.sched_getaffinity(0))
 
@@ -22,6 +24,16 @@ def spinners(cores: Iterable[int], limit: float = 600) -> Iterator[None]:
 def busy_host(limit: float = 600) -> contextlib.AbstractContextManager[None]:
     """Twice as many busy threads as cores, beside QEMU's and qprof's own."""
     return spinners(2 * CORES, limit)
+
+
+def spinning_guest() -> Guest:
+    """Debian's kernel, with a loop in user mode on each of four vCPUs."""
+    return linux.guest(linux.AWAIT_ENTROPY + """
+for mask in 1 2 4 8; do taskset $mask sh -c 'while :; do :; done' & done
+sleep 1
+echo ready
+wait
+""")
 
 
 def confine(pid: int, cores: Iterable[int]) -> None:

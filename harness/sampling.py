@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from harness import qemu
+from harness import qemu, truth
 from harness.process import Argument
 from harness.qprof import Qprof
 
@@ -59,6 +59,25 @@ def record_samples(qprof: Qprof, machine: qemu.Machine, sampler: str, count: int
     """At least that many, however busy the host is."""
     with recording(qprof, machine, sampler):
         wait_for_report(qprof, lambda report: int(report["samples"]["total"]) >= count)
+
+
+def record_phases(
+    qprof: Qprof, machine: qemu.Machine, sampler: str, count: int, bound: float
+) -> float:
+    """Records the phases guest, and returns the share of samples that were misplaced.
+
+    The guest's own account includes the time that a busy host steals from it. That noise shrinks as
+    the recording grows and a bias does not, so this goes on past `count` samples until the share is
+    within `bound`, or patience ends.
+    """
+    with recording(qprof, machine, sampler, "-F", 10000 if sampler == "plugin" else 5000):
+        start = time.monotonic()
+        wait_for_report(qprof, lambda report: int(report["samples"]["total"]) >= count)
+        while True:
+            misplaced = truth.misplaced(qprof.folded(), truth.timing(machine.serial, start))
+            if misplaced <= bound or time.monotonic() > start + PATIENCE_SECONDS / 2:
+                return misplaced
+            time.sleep(0.5)
 
 
 def whole_share(report: Any) -> float:

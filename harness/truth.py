@@ -80,7 +80,8 @@ class Timing:
     """The guest's own account of a stretch of `phases` or `mixed`."""
 
     rounds: int  # Of `phases`, each is the same amount of work.
-    cycles: dict[str, int]  # By phase or mode. The counter stands still while the guest is paused.
+    # By phase or mode; "other" is for printing these. The counter stands still in a pause.
+    cycles: dict[str, int]
     seconds: float  # By the host's clock.
 
     @property
@@ -111,7 +112,7 @@ def misplaced(stacks: Mapping[Stack, int], truth: Timing) -> float:
 
     Only a stack's leaf counts, so that this judges the sampler and not the unwinder.
     """
-    shares = {**truth.shares, "other": 0.0}
+    shares = {"other": 0.0, **truth.shares}
     counts = dict.fromkeys(shares, 0)
     for stack, count in stacks.items():
         counts[PHASE_OF_FUNCTION.get(stack[-1], "other")] += count

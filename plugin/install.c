@@ -22,7 +22,9 @@ static const char *install(uint64_t id, const QemuInfo *info)
         return "this kind of guest is not supported";
     if (info->api > NEWEST_API || !qemu_api_load(id, info))
         return "this QEMU's plugin API is not supported; try a newer qprof";
-    unsigned max_cpus = CLAMP(info->max_cpus, 1, CHANNEL_MAX_CPUS);
+    if (info->max_cpus > CHANNEL_MAX_CPUS)
+        return "the guest may have more than " G_STRINGIFY(CHANNEL_MAX_CPUS) " vCPUs";
+    unsigned max_cpus = MAX(info->max_cpus, 1);
     if (!marks_install())
         return strerror(errno);
     if (qemu.api >= CHANNEL_SAMPLING_API)

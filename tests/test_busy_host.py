@@ -6,14 +6,7 @@ import time
 
 import pytest
 
-from harness import bare, linux, load, sampling, stored, truth
-
-SPINNERS = linux.AWAIT_ENTROPY + """
-for mask in 1 2 4 8; do taskset $mask sh -c 'while :; do :; done' & done
-sleep 1
-echo ready
-wait
-"""
+from harness import bare, load, sampling, stored
 
 
 def vcpu_seconds(machine):
@@ -45,7 +38,7 @@ def test_only_the_time_on_a_core_is_the_guests(boot, qprof, sampler):
 
 def test_four_spinners_on_two_cores_are_in_user_mode(boot, qprof):
     flags = sampling.qemu_flags(qprof, "plugin")
-    machine = boot(linux.guest(SPINNERS), "11.1", smp=4, extra=flags, limit=240)
+    machine = boot(load.spinning_guest(), "11.1", smp=4, extra=flags, limit=240)
     load.confine(machine.pid, load.CORES[:2])
     for sampler in "plugin", "direct":
         sampling.record_samples(qprof, machine, sampler, 3000)
@@ -54,14 +47,13 @@ def test_four_spinners_on_two_cores_are_in_user_mode(boot, qprof):
         assert samples["stolen"] >= 0.7 * samples["total"]
 
 
-def test_waiting_for_a_core_is_not_idle(boot, qprof):
+def test_nothing_is_stolen_from_a_halted_vcpu(boot, qprof):
     machine = boot(bare.guest("panic"), "11.1", extra=sampling.qemu_flags(qprof, "plugin"))
     core = load.CORES[0]
     load.confine(machine.pid, [core])
     with load.spinners([core]):
         sampling.record_samples(qprof, machine, "plugin", 2000)
     samples = qprof.report()["samples"]
-    # A halted vCPU wants no core, so nothing can be stolen from it.
     assert samples["stolen"] < 0.05 * samples["total"]
 
 
@@ -100,7 +92,7 @@ def test_diff_leaves_stolen_time_out_of_a_workloads_length(boot, qprof):
     own = workload["seconds"] - workload["stolen_seconds"]
     assert own / workload["seconds"] == pytest.approx(ran, abs=0.08)
     result = json.loads(qprof.run("diff", "--json", qprof.data, qprof.data).stdout)
-    assert result["workload"]["before"] == pytest.approx(own, abs=0.01)
+    assert result["workload"]["before_seconds"] == pytest.approx(own, abs=0.01)
 
 
 def test_a_recording_that_knows_no_stolen_time_says_so(qprof):
@@ -108,12 +100,3 @@ def test_a_recording_that_knows_no_stolen_time_says_so(qprof):
     report = qprof.report()
     assert (report["clock"], report["stolen_known"]) == ("host", False)
     assert "stolen time is not known" in qprof.run("report").stdout
-
-
-def test_few_samples_are_misplaced(boot, qprof):
-    machine = boot(bare.guest("phases"), "11.1", extra=sampling.qemu_flags(qprof, "plugin"))
-    with sampling.recording(qprof, machine, "plugin", "-F", 10000):
-        started = time.monotonic()
-        sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] >= 30000)
-        timing = truth.timing(machine.serial, started)
-    assert truth.misplaced(qprof.folded(), timing) <= 0.02

@@ -62,14 +62,14 @@ def assert_direct_agrees_with_the_plugin(qprof, machine, second_qmp):
     for recorded in qprof, beside:
         report = recorded.report()
         assert len(report["cpus"]) == 2
-        assert report["stacks"]["whole"] / report["samples"]["selected"] >= 0.85
+        assert report["stacks"]["whole"] / report["samples"]["selected"] >= 0.93
         assert_chacha_reaches_the_system_call(recorded.folded(), at_least=0.9)
         shares.append(sampling.self_shares(report))
 
     plugin, direct = shares
     assert set(list(direct)[:2]) <= set(list(plugin)[:3])
     for name in [*plugin][:10] + [*direct][:10]:
-        assert direct.get(name, 0) == pytest.approx(plugin.get(name, 0), abs=0.12), name
+        assert direct.get(name, 0) == pytest.approx(plugin.get(name, 0), abs=0.05), name
 
 
 def test_samplers_agree_and_stacks_reach_the_system_call(boot, qprof):

@@ -46,11 +46,17 @@ def test_first_and_last_instructions(boot, qprof, plugin_flags, version, compile
 @each_version
 def test_kernel_user_and_idle_on_every_vcpu(boot, qprof, plugin_flags, version):
     machine = boot(bare.guest("mixed"), version, smp=2, extra=plugin_flags)
-    qprof.run("record", "--qmp", machine.qmp, "-d", 1.5)
+    sampling.record_samples(qprof, machine, "plugin", 8000)
     for cpu in 0, 1:
         samples = qprof.report("-C", cpu)["samples"]
+        # The guest paces its modes by a clock that counts stolen and missed time, of which each
+        # mode may have had all or none.
+        unplaced = samples["stolen"] + samples["missed"]
         for mode, expected in truth.MIXED_SHARES.items():
-            assert samples[mode] / samples["total"] == pytest.approx(expected, abs=0.19)
+            low, high = (
+                (samples[mode] + extra) / (samples["total"] + unplaced) for extra in (0, unplaced)
+            )
+            assert low - 0.04 <= expected <= high + 0.04, (mode, samples)
 
 
 @each_version
@@ -153,13 +159,15 @@ def test_a_guest_that_halted_before_qprof_came_shows_where(boot, qprof, plugin_f
     assert truth.share(qprof.folded(), lambda stack: stack == truth.PANIC_STACK) > 0.9
 
 
-@each_version
-def test_a_device_read_keeps_its_time(boot, qprof, plugin_flags, version):
-    machine = boot(bare.guest("phases", "fp"), version, extra=plugin_flags)
-    sampling.record_samples(qprof, machine, "plugin", 2000)
+@pytest.mark.parametrize("arch, version", [
+    ("x86_64", "10.0"), ("x86_64", "11.1"), ("aarch64", "11.1"), ("riscv64", "10.0"),
+])
+def test_time_goes_to_the_right_phase(boot, qprof, plugin_flags, arch, version):
+    machine = boot(bare.guest("phases", "fp", arch), version, extra=plugin_flags)
+    assert sampling.record_phases(qprof, machine, "plugin", 15000, 0.015) <= 0.015
+    # The device's time must not slip to the loop that the read returns to.
     shares = sampling.self_shares(qprof.report())
-    assert shares["device_read"] > 0.02
-    assert shares.get("phase_device", 0) < shares["device_read"] / 2
+    assert shares.get("phase_device", 0) < shares["device_read"] / 4
 
 
 def flushes(machine):
@@ -176,7 +184,7 @@ def test_a_dormant_plugin_is_roused_for_each_recording(boot, qprof, plugin_flags
         for cpu in 0, 1:
             assert truth.true_share("recursion", qprof.folded("-C", cpu)) >= 0.99
         samples = qprof.report()["samples"]
-        assert samples["idle"] < 0.1 * samples["total"]
+        assert samples["idle"] == 0
         # The code is dropped as qprof comes, and again as it goes.
         deadline = time.monotonic() + 20
         while flushes(machine) < before + 2:

@@ -1,4 +1,4 @@
-"""Every version of qprof must open a recording of format 1, and show the same profile."""
+"""Every version of qprof must open a recording of each released format, and show the same profile."""
 
 import pytest
 
@@ -39,3 +39,13 @@ def test_the_stacks_are_as_recorded(qprof):
 def test_a_newer_format_is_refused(qprof):
     qprof.data.write_bytes(WHOLE[:8] + b"\xff" + WHOLE[9:])
     assert "from a newer qprof" in qprof.run("report", status=1).stderr
+
+
+def test_format_2_is_as_recorded(qprof):
+    qprof.data.write_bytes(stored.recording(2))
+    report = qprof.report()
+    assert (report["complete"], report["clock"], report["stolen_known"]) == (True, "host", True)
+    assert [report["samples"][key] for key in ("total", "user", "stolen", "missed")] == [5, 5, 3, 2]
+    assert qprof.folded() == qprof.folded("--focus", "toil") == {("main", "work"): 5}
+    # The instruction comes from a page that borrows another's bytes.
+    assert "nop" in qprof.run("annotate", "--asm", "work").stdout

@@ -64,7 +64,7 @@ void twins_add_warning(const Image *a, const Image *b, GPtrArray *warnings)
 {
     g_autofree char *warning =
         g_strdup_printf("%s and %s match some of the code that ran equally well, so it has no "
-                        "names where theirs differ; give only the one that ran with -k",
+                        "names where theirs differ; if only one of them ran, give it with -k",
                         image_path(a), image_path(b));
     if (!g_ptr_array_find_with_equal_func(warnings, warning, g_str_equal, NULL))
         g_ptr_array_add(warnings, g_steal_pointer(&warning));

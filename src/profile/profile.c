@@ -106,6 +106,9 @@ void store_set_name(ProfileStore *store, uint32_t location, const CodeName *name
         g_array_append_vals(store->source_frames, name->frames, name->depth);
     }
     g_array_index(store->names, StoredName, location) = stored;
+    if (stored.depth == IMAGE_MAX_INLINE_DEPTH)
+        store_add_warning(store, "some code is inlined 63 or more calls deep; calls beyond that "
+                                 "count for the function that they were inlined into");
 }
 
 void store_add_alias(ProfileStore *store, uint32_t image, uint64_t start, const char *name)

@@ -389,7 +389,7 @@ static char *fetch_document(void *context, const char *name, GError **error)
 // is attached to the others. QEMU numbers the CPUs cluster by cluster.
 static bool attach_clusters(Gdb *gdb, GError **error)
 {
-    while (gdb->cluster_count < G_N_ELEMENTS(gdb->clusters)) {
+    for (;;) {
         // Success has a stop reply for its answer, and selects the cluster's first CPU.
         unsigned before = gdb_queue(gdb, "qC");
         gdb_queue(gdb, "vAttach;%x", gdb->cluster_count + 2);
@@ -398,7 +398,10 @@ static bool attach_clusters(Gdb *gdb, GError **error)
             return false;
         const char *reply = gdb_reply(gdb, after);
         if (!g_str_has_prefix(reply, "QC") || g_str_equal(reply, gdb_reply(gdb, before)))
-            break;
+            return true;
+        if (gdb->cluster_count == G_N_ELEMENTS(gdb->clusters))
+            return error_set(error, ERROR_UNAVAILABLE, "%s has more than %zu clusters of CPUs",
+                             gdb->socket->name, G_N_ELEMENTS(gdb->clusters) + 1);
         const char *dot = strchr(reply, '.');
         uint32_t thread = (uint32_t)g_ascii_strtoull(dot ? dot + 1 : reply + 2, NULL, 16);
         TargetXml *target = target_xml_read(fetch_document, gdb, error);
@@ -407,7 +410,6 @@ static bool attach_clusters(Gdb *gdb, GError **error)
         gdb->clusters[gdb->cluster_count].first_cpu = thread - 1;
         gdb->clusters[gdb->cluster_count++].target = target;
     }
-    return true;
 }
 
 static void free_reply(void *reply)

@@ -139,13 +139,15 @@ static int64_t find_unfinished_pop(const Evidence *evidence)
     return 0;
 }
 
-static bool decode(const CodePage *code, Isa isa, uint64_t address, Instruction *instruction)
+// `code` lies where the pc does, which for a floating page is not its own address.
+static bool decode(const CodePage *code, const CpuState *state, uint64_t address,
+                   Instruction *instruction)
 {
-    uint64_t offset = address - code->address;
+    uint64_t offset = address - PAGE_START(state->pc);
     if (offset >= PAGE_BYTES)
         return false;
     size_t size = PAGE_BYTES - offset;
-    return isa_decode(isa, code->bytes + offset,
+    return isa_decode(state->isa, code->bytes + offset,
                       size < INSTRUCTION_MAX_BYTES ? size : INSTRUCTION_MAX_BYTES, address,
                       instruction);
 }
@@ -167,7 +169,7 @@ unsigned block_points_find(const CpuState *state, const CodePage *code, Memory *
     if (unpopped)
         points[count++] = (BlockPoint){address, unpopped};
     Instruction next;
-    for (unsigned i = 0; i < MAX_BLOCK_INSTRUCTIONS && decode(code, state->isa, address, &next);
+    for (unsigned i = 0; i < MAX_BLOCK_INSTRUCTIONS && decode(code, state, address, &next);
          i++) {
         if (count == BLOCK_MAX_POINTS)
             return 0;
@@ -181,7 +183,7 @@ unsigned block_points_find(const CpuState *state, const CodePage *code, Memory *
         machine_execute(&machine, &next);
         certain &= !next.conditional;
         address += next.length;
-        if (PAGE_START(address) == code->address && changes_way_back(info, &next))
+        if (PAGE_START(address) == PAGE_START(state->pc) && changes_way_back(info, &next))
             points[count++] = (BlockPoint){address, 0, certain && contradicts(&evidence, &machine)};
     }
     return count;

@@ -53,7 +53,7 @@ INLINE uint64_t lap(uint64_t *mark)
 
 AS_WRITTEN void phases_run(void)
 {
-    uint64_t loops = 0, calls = 0, device = 0, tlb = 0, faults = 0;
+    uint64_t loops = 0, calls = 0, device = 0, tlb = 0, faults = 0, other = 0;
     uint64_t mark = cpu_cycles(), reported = mark;
 
     for (uint64_t rounds = 1;; rounds++) {
@@ -76,7 +76,9 @@ AS_WRITTEN void phases_run(void)
         console_field("device", device);
         console_field("tlb", tlb);
         console_field("faults", faults);
+        console_field("other", other);
         console_print(" end\n");
-        reported = mark = cpu_cycles();
+        other += lap(&mark);
+        reported = mark;
     }
 }

@@ -8,6 +8,7 @@
 #include <glib.h>
 
 #include "qemu/command_line.h"
+#include "qemu/icount.h"
 
 static char **split(const char *line)
 {
@@ -111,6 +112,27 @@ static void boot_files_include_multiboot_modules(void **state)
     expect_list(command_line_boot_files(modules), "a x=1,b,,c|a|b,c");
 }
 
+static void reads_icount_as_qemu_does(void **state)
+{
+    static const struct {
+        const char *command;
+        Icount expected;
+    } cases[] = {
+        {"q", {false, 0, true}},
+        {"q -icount 3", {true, 8, true}},
+        {"q --icount sleep=off,shift=0", {true, 1, false}},
+        {"q -icount auto", {true, 0, true}},
+        {"q -icount shift=1 -icount shift=6,sleep=off", {true, 64, false}},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_auto(GStrv) arguments = split(cases[i].command);
+        Icount icount = icount_of(arguments);
+        assert_int_equal(icount.on, cases[i].expected.on);
+        assert_int_equal(icount.instruction_ns, cases[i].expected.instruction_ns);
+        assert_int_equal(icount.sleeps, cases[i].expected.sleeps);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +140,7 @@ int main(void)
         cmocka_unit_test(lists_the_sockets_that_listen),
         cmocka_unit_test(tells_questions_from_guests),
         cmocka_unit_test(names_accelerators_in_order),
+        cmocka_unit_test(reads_icount_as_qemu_does),
         cmocka_unit_test(boot_files_include_multiboot_modules),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -297,6 +297,8 @@ static bool watch(Run *run, GError **error)
     if (done)
         view_warn_of_patterns(&run->top.filter);
     progress_end(run->session);
+    if (run->session->shortfall)
+        command_warn("%s", run->session->shortfall);
     g_auto(GStrv) warnings = image_set_finish(run->session->images);
     for (char **warning = warnings; *warning; warning++)
         command_warn("%s", *warning);

@@ -1,0 +1,98 @@
+"""Whether shares stay true when the host is busy, and when the guest keeps its own time."""
+
+import contextlib
+import statistics
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from bench import goals
+from bench.measure import Effort, alternate, print_table, spread
+from harness import bare, load, qemu, sampling, small, truth
+from harness.qprof import Qprof
+
+VERSION = "11.1"
+SAMPLERS = ("plugin", "direct")
+Shares = Mapping[str, float]
+
+
+def distance(first: Shares, second: Shares) -> float:
+    """The share that would have to move to make the two alike."""
+    return sum(abs(first.get(key, 0) - second.get(key, 0)) for key in {*first, *second}) / 2
+
+
+def stolen_share(qprof: Qprof) -> float:
+    samples = qprof.report()["samples"]
+    return float(samples["stolen"] / (samples["stolen"] + samples["missed"] + samples["total"]))
+
+
+def spinner_rows(qprof: Qprof, effort: Effort) -> list[list[str]]:
+    flags = sampling.qemu_flags(qprof, "plugin")
+
+    def measure(sampler: str) -> tuple[float, float]:
+        sampling.record_samples(qprof, machine, sampler, int(2000 * effort.seconds))
+        samples = qprof.report()["samples"]
+        return samples["user"] / samples["total"], stolen_share(qprof)
+
+    with qemu.Machine(load.spinning_guest(), VERSION, smp=4, extra=flags, limit=600) as machine:
+        load.confine(machine.pid, load.CORES[:2])
+        results = alternate(SAMPLERS, measure, effort.halved().rounds)
+    return [
+        ["Four spinning vCPUs on two cores: user time", sampler,
+         goals.at_least(f"{sampler}, user time", (user for user, _ in runs), 0.95, ".1%"),
+         spread((stolen for _, stolen in runs), ".0%")]
+        for sampler, runs in results.items()
+    ]
+
+
+def phase_shares(qprof: Qprof) -> Shares:
+    shares = dict.fromkeys((*truth.PHASES, "other"), 0.0)
+    for name, share in sampling.self_shares(qprof.report()).items():
+        shares[truth.PHASE_OF_FUNCTION.get(name, "other")] += share
+    return shares
+
+
+def busy_row(qprof: Qprof, sampler: str, effort: Effort) -> list[str]:
+    def measure(busy: bool) -> tuple[Shares, float]:
+        with load.busy_host() if busy else contextlib.nullcontext():
+            with sampling.recording(qprof, machine, sampler, "-F", 5000):
+                sampling.wait_for_report(
+                    qprof, lambda report: report["samples"]["total"] >= 5000 * effort.seconds
+                )
+        return phase_shares(qprof), stolen_share(qprof)
+
+    flags = sampling.qemu_flags(qprof, sampler)
+    with qemu.Machine(bare.guest("phases"), VERSION, extra=flags, limit=900) as machine:
+        quiet, busy = alternate((False, True), measure, effort.rounds).values()
+    misplaced = (distance(first, second) for (first, _), (second, _) in zip(quiet, busy))
+    return ["Phases on a busy host: misplaced against a quiet one", sampler,
+            goals.at_most(f"{sampler}, misplaced on a busy host", misplaced, 0.02, ".1%"),
+            f"{statistics.median(stolen for _, stolen in busy):.0%}"]
+
+
+def icount_row(qprof: Qprof, name: str, guest: qemu.Guest, effort: Effort) -> list[str]:
+    flags = [*sampling.qemu_flags(qprof, "plugin"), "-icount", "shift=0"]
+    with qemu.Machine(guest, VERSION, extra=flags, wait=bool(guest.ready)) as machine:
+        with sampling.recording(qprof, machine, "plugin", "-F", 100_000):
+            sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] >= 30_000)
+        sampled = sampling.self_shares(qprof.report())
+        qprof.run("record", "-k", guest.elf, "--qmp", machine.qmp, "-e", "instructions",
+                  "-d", effort.seconds)
+    misplaced = distance(sampled, sampling.self_shares(qprof.report()))
+    return [f"Under `-icount`, {name}: misplaced against instruction counts", "plugin",
+            goals.at_most(f"-icount, {name}", misplaced, 0.02, ".1%"), ""]
+
+
+def run(effort: Effort) -> None:
+    guests = {
+        "Cortex-M3 with a timer": small.guest("calls.c timer.c", "m3 gcc cfi"),
+        "riscv64 with a timer": small.guest("calls.c timer.c", "riscv64 clang cfi"),
+        "phases on x86-64": bare.guest("phases"),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        qprof = Qprof(Path(folder))
+        rows = spinner_rows(qprof, effort)
+        rows += [busy_row(qprof, sampler, effort) for sampler in SAMPLERS]
+        rows += [icount_row(qprof, name, guest, effort) for name, guest in guests.items()]
+    print("A busy host runs twice as many spinning threads as it has cores.\n")
+    print_table(("Case", "Sampler", "Result", "Stolen"), rows)
