@@ -1,4 +1,4 @@
-// Tells ThreadSanitizer of the order that GLib's locks and queues give. They are made of futexes
+// Tells ThreadSanitizer of the order that GLib's locks and counts give. They are made of futexes
 // inside a library that is not instrumented, so it would see none. The linker's --wrap sends
 // qprof's calls here; a GLib primitive that is missing shows as a false race, and never hides a
 // true one.
@@ -65,44 +65,5 @@ WRAP(void, g_atomic_rc_box_release_full, void *box, GDestroyNotify clear)
     clear_box = clear;
     __tsan_release(box);
     __real_g_atomic_rc_box_release_full(box, acquire_and_clear);
-}
-
-// A pool's job comes after its push, and before the pool's end.
-typedef struct {
-    GFunc run;
-    void *context;
-    char pushed;
-    char done;
-} PoolJob;
-
-static void run_job(void *item, void *data)
-{
-    PoolJob *job = data;
-    __tsan_acquire(&job->pushed);
-    job->run(item, job->context);
-    __tsan_release(&job->done);
-}
-
-WRAP(GThreadPool *, g_thread_pool_new, GFunc run, void *context, int threads, gboolean exclusive,
-     GError **error)
-{
-    PoolJob *job = g_new(PoolJob, 1);
-    *job = (PoolJob){run, context};
-    return __real_g_thread_pool_new(run_job, job, threads, exclusive, error);
-}
-
-WRAP(gboolean, g_thread_pool_push, GThreadPool *pool, void *item, GError **error)
-{
-    __tsan_release(&((PoolJob *)pool->user_data)->pushed);
-    return __real_g_thread_pool_push(pool, item, error);
-}
-
-WRAP(void, g_thread_pool_free, GThreadPool *pool, gboolean immediate, gboolean wait)
-{
-    PoolJob *job = pool->user_data;
-    __real_g_thread_pool_free(pool, immediate, wait);
-    __tsan_acquire(&job->done);
-    if (wait)
-        g_free(job);
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

@@ -13,9 +13,6 @@ if get_option('b_sanitize') == 'thread'
     'g_mutex_unlock',
     'g_once_init_enter',
     'g_once_init_leave',
-    'g_thread_pool_free',
-    'g_thread_pool_new',
-    'g_thread_pool_push',
   ]
     wrap_flags += '-Wl,--wrap=' + name
   endforeach

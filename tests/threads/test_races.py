@@ -77,14 +77,16 @@ def test_recording_while_programs_are_found(sanitized, qprof, symbols):
 @pytest.mark.parametrize("sampler", ["direct", "gdb"])
 def test_recording_and_naming_afterwards(sanitized, boot, qprof, symbols, sampler):
     machine = boot(bare.guest("calls"))
-    flags = ("--qmp", machine.qmp, "--sampler", sampler, "-k", "/bin/true", "--symbol-dir", symbols)
+    flags = ("--qmp", machine.qmp, "--sampler", sampler, "--max-pause", 50, "-k", "/bin/true",
+             "--symbol-dir", symbols)
     record_until(sanitized, qprof, flags, lambda report: has_name(report, "calls_"))
     run(sanitized("qprof", "report", "--symbol-dir", symbols), qprof.folder)
 
 
 def test_plain_top_with_a_wrong_file(sanitized, tmp_path, symbols):
     command = sanitized("qprof", "top", "-k", "/bin/true", "--symbol-dir", symbols, "--interval",
-                        0.1, "-o", "last", "--", *qemu.command(bare.guest("phases"), smp=2))
+                        0.1, "-F", 300, "-o", "last", "--",
+                        *qemu.command(bare.guest("phases"), smp=2))
     with Process(command, cwd=tmp_path) as top:
         for _ in range(5):
             top.stdout.wait_for("phase_loops", new=True)
