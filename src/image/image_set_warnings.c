@@ -14,31 +14,51 @@ static GPtrArray *unnamed_pages(const ImageSet *set)
     return pages;
 }
 
+static void clear_standing(void *standing)
+{
+    g_free(((FileStanding *)standing)->warning);
+}
+
+// Those of the files that may deserve a warning. Hold the lock.
+static GArray *take_standings(const ImageSet *set)
+{
+    bool any_placed = false;
+    for (uint32_t i = 0; i < set->members->len; i++)
+        any_placed |= placer_main_load(member_at(set, i)->placer) != NULL;
+    GArray *standings = g_array_new(false, false, sizeof(FileStanding));
+    g_array_set_clear_func(standings, clear_standing);
+    for (uint32_t i = 0; i < set->members->len; i++) {
+        const Member *member = member_at(set, i);
+        bool placed = placer_main_load(member->placer) != NULL;
+        if (member->found || (member->optional && any_placed && !placed))
+            continue;
+        FileStanding standing = {member->image, placer_warning(member->placer), placed,
+                                 placer_saw_its_code(member->placer)};
+        g_array_append_val(standings, standing);
+    }
+    return standings;
+}
+
+// The disk is searched without the lock, which a sampler may need while it has the guest paused.
 static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
 {
-    LOCK_SCOPE(set);
+    g_mutex_lock(&set->lock);
     g_autoptr(GPtrArray) unnamed = unnamed_pages(set);
     unsigned named_count = g_hash_table_size(set->owners) - unnamed->len;
+    g_autoptr(GArray) standings = take_standings(set);
+    g_autofree const char **given = g_new0(const char *, set->members->len + 1);
+    for (uint32_t i = 0; i < set->members->len; i++)
+        given[i] = member_at(set, i)->absolute_path;
+    g_mutex_unlock(&set->lock);
+
     if (set->boot_image && named_count == 0) {
         char *warning = wrong_file_boot_image_warning(set->boot_image, unnamed);
         if (warning)
             g_ptr_array_add(warnings, warning);
     }
-    bool any_placed = false;
-    g_autofree const char **given = g_new0(const char *, set->members->len + 1);
-    for (uint32_t i = 0; i < set->members->len; i++) {
-        any_placed |= placer_main_load(member_at(set, i)->placer) != NULL;
-        given[i] = member_at(set, i)->absolute_path;
-    }
-
-    for (uint32_t i = 0; i < set->members->len; i++) {
-        const Member *member = member_at(set, i);
-        if (member->found)
-            continue;
-        if (member->optional && any_placed && !placer_main_load(member->placer))
-            continue;
-        char *warning =
-            wrong_file_warning(member->image, member->placer, unnamed, named_count, given);
+    for (guint i = 0; i < standings->len; i++) {
+        char *warning = wrong_file_warning(&g_array_index(standings, FileStanding, i), unnamed,
+                                           named_count, given);
         if (warning)
             g_ptr_array_add(warnings, warning);
     }

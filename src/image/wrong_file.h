@@ -11,9 +11,18 @@
 bool wrong_file_suggest(const char *spec, const char *const *given, const Arch *arch,
                         const GPtrArray *pages, GError **error);
 
-// placer_warning(), made more exact from the pages that no file names. It also tells of a loader
-// that ran but left the kernel unnamed. `named_count` counts the other pages.
-char *wrong_file_warning(const Image *image, const Placer *placer, const GPtrArray *unnamed,
+// What a file's Placer said at one moment. The search of the disk that follows may take a second,
+// during which the Placer must be free to take pages.
+typedef struct {
+    const Image *image;
+    char *warning; // placer_warning()
+    bool placed;
+    bool saw_its_code;
+} FileStanding;
+
+// The standing's warning, made more exact from the pages that no file names. It also tells of a
+// loader that ran but left the kernel unnamed. `named_count` counts the other pages.
+char *wrong_file_warning(const FileStanding *standing, const GPtrArray *unnamed,
                          unsigned named_count, const char *const *given);
 
 // For a boot image that could not be opened: the file nearby that holds what ran, or NULL.

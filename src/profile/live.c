@@ -174,7 +174,7 @@ static void encode_names(Encoder *encoder, ImageSet *images)
     g_mutex_clear(&lock);
 }
 
-// Looking for warnings keeps the sampler from the images, so it is done seldom.
+// Looking for warnings may search the disk, so it is done seldom.
 static void encode_warnings(Encoder *encoder, Live *live)
 {
     if (encoder_location_count(encoder) == 0)

@@ -66,6 +66,10 @@ foreach name : ['files', 'maps', 'modules', 'names', 'placement']
     protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
 endforeach
 
+test('live_images', executable('test_live_images', 'test_live_images.c', 'image_fixture.c',
+    dependencies: [core, cmocka]),
+  protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
+
 test('unwind_a64', executable('test_unwind_a64', 'test_unwind_a64.c', 'image_fixture.c',
     dependencies: [core, cmocka]),
   protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
