@@ -10,6 +10,7 @@ import signal
 import socket
 import struct
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,31 @@ def test_a_silent_client_holds_up_no_guest(subject):
         assert_guest_goes_on(subject.machine)
         subject.machine.send_signal(signal.SIGTERM)
         assert subject.machine.wait() == 0
+
+
+@each_version
+def test_two_clients_that_ask_for_new_code_at_once(subject, layout):
+    """Each has a thread in QEMU, which visits the vCPUs while the timer's does too."""
+    def come_and_go(service, sizes):
+        for _ in range(100):
+            fds = [memory(size) for size in sizes]
+            with greeted(subject.machine, service) as client:
+                socket.send_fds(client, [b"x"], fds)
+                assert client.recv(1)
+            for fd in fds:
+                os.close(fd)
+
+    marks = ("marks", [layout["marks_bytes"]] * 2)
+    with subject.start("-F", 10000) as record:
+        faults.await_samples(subject.qprof)
+        come_and_go(*marks)
+        faults.await_more_samples(subject.qprof)
+        faults.finish(record)
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(come_and_go, *marks)
+        come_and_go("plugin", [layout["atlas_bytes"], layout["channel_bytes"]])
+        other.result()
+    assert_serves_again(subject)
 
 
 def shared_with(pid):
