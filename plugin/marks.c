@@ -96,6 +96,8 @@ static void on_translate(QemuBlock *block)
     uint32_t current = atomic_load(&attachment);
     if (current % 2 == 0)
         return;
+    if (atomic_load(&channel->awaited) == MARK_STOP)
+        atomic_fetch_add(&channel->translated_blocks, 1);
     size_t length = MIN(qemu.block_length(block), MAX_BLOCK_LENGTH);
     for (size_t i = 0; i < length; i++) {
         QemuInstruction *instruction = qemu.block_instruction(block, i);

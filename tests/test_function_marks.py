@@ -62,6 +62,32 @@ def test_attaching_after_the_code_has_run(boot, qprof, plugin_flags, version):
         assert set(counts(qprof)) == {"phase_loops", "phases_run", "cpu_cycles"}
 
 
+def test_a_length_that_includes_translation_says_so(boot, qprof, plugin_flags):
+    guest = linux.guest("echo ready\nwhile :; do sync; ls /; hostname x; done >/dev/null\n")
+    machine = boot(guest, "10.0", extra=plugin_flags)
+    qprof.run("record", "--qmp", machine.qmp, "-k", guest.elf, "--start-at", "__x64_sys_sync",
+              "--stop-at", "__x64_sys_sethostname")
+    assert "include QEMU's translation" in " ".join(qprof.report()["warnings"])
+
+
+def test_a_started_guest_is_not_translated_again(qprof):
+    result = qprof.run("record", *ONE_PHASE, "--", *qemu.command(bare.guest("phases"), "10.0"))
+    assert "translation" not in result.stderr
+
+
+def test_a_window_between_two_samples_gives_that_reason(boot, qprof, plugin_flags):
+    machine = boot(bare.guest("phases"), "10.0", extra=plugin_flags)
+    machine.serial.wait_for("timing:")
+
+    def is_explained():
+        stderr = qprof.run("record", "--qmp", machine.qmp, "-F", 100, "--start-at", "phases_tiny",
+                           "--stop-at", "phases_tiny").stderr
+        return "before one fell due" in stderr
+
+    # Now and then a sample does fall in these microseconds.
+    assert any(is_explained() for _ in range(5))
+
+
 @pytest.mark.parametrize(
     "version, sampler", [("7.2", "direct"), ("10.0", "plugin"), ("11.1", "gdb")]
 )

@@ -23,7 +23,8 @@ typedef struct {
     Window *window;
     Recorder *recorder;
     CrashWatch *crashes;
-    unsigned limits; // how many have been reached
+    unsigned limits;              // how many have been reached
+    bool kept[SAMPLE_KIND_COUNT]; // whether the recording has any of that kind
 } Destination;
 
 static void add_page(void *destination, const CodePage *page)
@@ -37,10 +38,12 @@ static void add_sample(void *context, const Sample *sample)
     if (!session_counts(destination->session))
         crash_watch_add(destination->crashes, sample);
     // A count is dated when it is collected, which is after its instructions ran.
-    if (session_counts(destination->session) || window_admits(destination->window, sample))
+    if (session_counts(destination->session) || window_admits(destination->window, sample)) {
         recorder_add_sample(destination->recorder, sample);
-    else if (sample_kind_counts(sample->kind))
+        destination->kept[sample->kind] = true;
+    } else if (sample_kind_counts(sample->kind)) {
         destination->session->discarded++;
+    }
 }
 
 static unsigned limits_reached(const Session *session, const char *warnings[LIMIT_COUNT])
@@ -93,22 +96,25 @@ static void warn(Recorder *recorder, const char *text)
     recorder_add_warning(recorder, text);
 }
 
-static const char *why_no_sample(const Session *session)
+// Sampling begins before a start mark and outlasts a stop mark. What happened then is no reason.
+static const char *why_no_sample(const Destination *destination)
 {
+    const Session *session = destination->session;
     if (session->totals.elapsed_ns == 0)
         return "no sample was taken: the guest was paused throughout, or ended at once";
+    if (destination->kept[SAMPLE_STOLEN] || destination->kept[SAMPLE_MISSED])
+        return "no sample was taken: the host was too busy to run the guest and qprof's timer";
     if (session->totals.lost_samples > 0)
         return "no sample was kept: the guest ran, but all were lost";
-    if (session->discarded > 0)
-        return "no sample was kept: none fell between the start and the stop";
-    if (collector_weight(session->collector, SAMPLE_STOLEN) +
-            collector_weight(session->collector, SAMPLE_MISSED) >
-        0)
-        return "no sample was taken: the host was too busy to run the guest and qprof's timer";
     if (session->setup.clock.without_idle)
         return "no sample was taken: the guest ran too few instructions, and by its own clock idle "
                "time is not measured here; --clock host shows where it waits";
-    return "no sample was taken: the guest ran, but too briefly, or with every vCPU parked";
+    if (destination->kept[SAMPLE_PARKED])
+        return "no sample was taken: every vCPU was parked";
+    if (session_counts(session))
+        return "no sample was taken: the guest ran no instruction";
+    return "no sample was taken: the recording was over before one fell due; record for longer, "
+           "raise -F, or count with -e instructions";
 }
 
 // What was sampled is kept, whatever ended the sampling.
@@ -140,6 +146,9 @@ static bool record_into_file(Session *session, const Plan *plan, Window *window,
         warn(recorder, loops->pdata[i]);
     if (no_stop && sampled)
         warn(recorder, no_stop);
+    g_autofree char *length = window_length_warning(window);
+    if (length)
+        warn(recorder, length);
     g_autofree char *losses = loss_warning(session->lost);
     if (losses)
         recorder_add_warning(recorder, losses);
@@ -152,7 +161,7 @@ static bool record_into_file(Session *session, const Plan *plan, Window *window,
         warn(recorder, ram_left_out);
     g_auto(GStrv) warnings = image_set_finish(session->images);
     if (collector_sample_count(session->collector) == session->discarded)
-        warn(recorder, why_no_sample(session));
+        warn(recorder, why_no_sample(&destination));
     else
         for (char **warning = warnings; *warning; warning++)
             warn(recorder, *warning);

@@ -12,6 +12,9 @@
 // A guest that is ended at its stop mark would leave that line, often its result, unfinished.
 #define LINE_END_PATIENCE_NS (250 * NS_PER_MS)
 #define FIRST_REMINDER_NS (10 * NS_PER_SECOND)
+#define FIRST_SAMPLE_PATIENCE_NS (100 * NS_PER_MS)
+// A block takes tens of microseconds to translate, so one in this long is some percent of the time.
+#define NOTABLE_TRANSLATION_GAP_NS NS_PER_MS
 
 G_STATIC_ASSERT(WINDOW_EDGES == LINE_PATTERNS);
 G_STATIC_ASSERT((int)WINDOW_START == MARK_START && (int)WINDOW_STOP == MARK_STOP);
@@ -332,6 +335,18 @@ static SessionStatus wait_for_start(Window *window, GError **error)
     return SESSION_GUEST_ENDED;
 }
 
+// The plugin takes no samples until its timer has woken and QEMU has dropped its translated code. A
+// short window could be over by then. By its own clock an idle guest gives none, hence the limit.
+static bool await_first_sample(Session *session, GError **error)
+{
+    int64_t until_ns = clock_now_ns() + FIRST_SAMPLE_PATIENCE_NS;
+    SessionStatus status = SESSION_GOING;
+    while (status == SESSION_GOING && !session_counts(session) && !session->guest_paused &&
+           collector_cpu_count(session->collector) == 0 && clock_now_ns() < until_ns)
+        status = session_run(session, clock_now_ns() + START_STEP_NS, error);
+    return status != SESSION_FAILED;
+}
+
 // A function's mark is armed before anything runs that could cause it.
 static bool await_functions(Window *window, GError **error)
 {
@@ -346,8 +361,11 @@ static bool await_functions(Window *window, GError **error)
         function_marks_await(session->marks, MARK_START);
     if (!session_start_early(session, window->delay_ns, error))
         return false;
-    if (!held)
-        function_marks_await(session->marks, MARK_START);
+    if (held)
+        return true;
+    if (!await_first_sample(session, error))
+        return false;
+    function_marks_await(session->marks, MARK_START);
     return true;
 }
 
@@ -365,10 +383,14 @@ SessionStatus window_await_start(Window *window, Session *session, GError **erro
 {
     window->session = session;
     const char *awaited = window->marks[WINDOW_START].awaited;
-    if (awaited)
+    // The note comes before a started guest's output, and is true of a running one when it is read.
+    bool held = session->guest->started;
+    if (awaited && held)
         command_note("waiting for %s", awaited);
     if (!await_functions(window, error))
         return SESSION_FAILED;
+    if (awaited && !held)
+        command_note("waiting for %s", awaited);
     window->host_command.outputs = window->lines ? line_watch_outputs(window->lines) : (Outputs){0};
     if (window->host_arguments &&
         !host_command_start(&window->host_command, window->host_arguments, error))
@@ -438,4 +460,22 @@ char *window_close(Window *window, Recorder *recorder)
     return g_strdup_printf("the stop mark never came: %s before there was %s. The samples until "
                            "then are kept",
                            why_ended(window), missing);
+}
+
+char *window_length_warning(const Window *window)
+{
+    const Session *session = window->session;
+    int64_t start_ns = window->marks[WINDOW_START].time_ns;
+    int64_t stop_ns = window->marks[WINDOW_STOP].time_ns;
+    // The count would include the delay, which is not part of the length.
+    if (!session->marks || !start_ns || !stop_ns || window->delay_ns || session_counts(session))
+        return NULL;
+    uint64_t blocks = function_marks_retranslated(session->marks);
+    if (blocks <= (uint64_t)(stop_ns - start_ns) / NOTABLE_TRANSLATION_GAP_NS)
+        return NULL;
+    return g_strdup_printf("the %.2f ms between the marks, and their samples, include QEMU's "
+                           "translation of %" G_GUINT64_FORMAT " blocks of code, since it drops "
+                           "all translated code when qprof attaches; put the marks around many "
+                           "repetitions, or start the guest by `qprof record -- COMMAND`",
+                           (double)(stop_ns - start_ns) / NS_PER_MS, blocks);
 }

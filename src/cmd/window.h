@@ -50,3 +50,6 @@ bool window_admits(Window *window, const Sample *sample);
 // After session_leave_guest(): stores the marks that came, and takes the time since the stop mark
 // out of the session's totals. Returns a warning for the caller to free, or NULL.
 char *window_close(Window *window, Recorder *recorder);
+
+// After window_close(): what the time between the marks includes besides the workload, or NULL.
+char *window_length_warning(const Window *window);

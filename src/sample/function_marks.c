@@ -19,6 +19,7 @@ struct FunctionMarks {
     MarkChannel *channel;
     int link;            // -1 without the plugin
     bool by_breakpoints; // for now
+    bool attached;       // to a guest that qprof did not start
     Breakpoints *breakpoints;
     MarkRole awaited; // by the breakpoints
 };
@@ -82,7 +83,8 @@ FunctionMarks *function_marks_open(Guest *guest, ImageSet *images, char *const n
                                    GPtrArray *notes, GError **error)
 {
     FunctionMarks *marks = g_new(FunctionMarks, 1);
-    *marks = (FunctionMarks){guest, images, .link = -1, .awaited = MARK_NEITHER};
+    *marks = (FunctionMarks){guest, images, .link = -1, .attached = !guest->started,
+                             .awaited = MARK_NEITHER};
     bool ready = shared_memory_create(&marks->shared, sizeof(MarkChannel), error);
     marks->channel = marks->shared.data;
     for (MarkRole role = 0; ready && role < MARK_COUNT; role++)
@@ -176,6 +178,11 @@ bool function_marks_poll(FunctionMarks *marks, bool paused, GError **error)
 int64_t function_marks_time(const FunctionMarks *marks, MarkRole role)
 {
     return atomic_load(&marks->channel->slots[role].time_ns);
+}
+
+uint64_t function_marks_retranslated(const FunctionMarks *marks)
+{
+    return marks->attached ? atomic_load(&marks->channel->translated_blocks) : 0;
 }
 
 bool function_marks_lack_offset(const FunctionMarks *marks, MarkRole role)

@@ -27,6 +27,10 @@ bool function_marks_poll(FunctionMarks *marks, bool paused, GError **error);
 // When the mark came, by clock_now_ns(); 0 if it has not.
 int64_t function_marks_time(const FunctionMarks *marks, MarkRole role);
 
+// How many blocks QEMU translated on the way to the stop mark, in a guest whose translated code it
+// dropped for qprof's sake. 0 in one that qprof started, and without the plugin.
+uint64_t function_marks_retranslated(const FunctionMarks *marks);
+
 // Whether the mark cannot come, for want of knowing where its file is loaded.
 bool function_marks_lack_offset(const FunctionMarks *marks, MarkRole role);
 

@@ -25,6 +25,8 @@ typedef struct {
 typedef struct {
     // A MarkRole. qprof moves it on from MARK_NEITHER, and the plugin from the others.
     _Atomic uint32_t awaited;
-    uint32_t misses_old_code; // set by the plugin if it cannot have QEMU translate that again
+    // Set by the plugin if it cannot have QEMU translate that again.
+    uint32_t misses_old_code;
+    _Atomic uint64_t translated_blocks; // by QEMU, while the stop mark was awaited
     MarkSlot slots[MARK_COUNT];
 } MarkChannel;
