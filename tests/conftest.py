@@ -9,6 +9,11 @@ from harness.qemu import Machine
 from harness.qprof import Qprof
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true",
+                     help="rewrite tests/golden with what qprof prints now")
+
+
 @pytest.fixture
 def qprof(tmp_path):
     return Qprof(tmp_path)

@@ -48,4 +48,4 @@ def test_format_2_is_as_recorded(qprof):
     assert [report["samples"][key] for key in ("total", "user", "stolen", "missed")] == [5, 5, 3, 2]
     assert qprof.folded() == qprof.folded("--focus", "toil") == {("main", "work"): 5}
     # The instruction comes from a page that borrows another's bytes.
-    assert "nop" in qprof.run("annotate", "--asm", "work").stdout
+    assert "nop" in qprof.run("annotate", "work").stdout
