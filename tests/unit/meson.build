@@ -32,6 +32,7 @@ foreach name : [
   'symbol_map',
   'target_xml',
   'pacer',
+  'plugin_visits',
   'riscv_cpu',
   'unwind_random',
   'unwind_riscv',
