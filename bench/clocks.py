@@ -21,18 +21,13 @@ def distance(first: Shares, second: Shares) -> float:
     return sum(abs(first.get(key, 0) - second.get(key, 0)) for key in {*first, *second}) / 2
 
 
-def stolen_share(qprof: Qprof) -> float:
-    samples = qprof.report()["samples"]
-    return float(samples["stolen"] / (samples["stolen"] + samples["missed"] + samples["total"]))
-
-
 def spinner_rows(qprof: Qprof, effort: Effort) -> list[list[str]]:
     flags = sampling.qemu_flags(qprof, "plugin")
 
     def measure(sampler: str) -> tuple[float, float]:
         sampling.record_samples(qprof, machine, sampler, int(2000 * effort.seconds))
         samples = qprof.report()["samples"]
-        return samples["user"] / samples["total"], stolen_share(qprof)
+        return samples["user"] / samples["total"], sampling.stolen_share(qprof.report())
 
     with qemu.Machine(load.spinning_guest(), VERSION, smp=4, extra=flags, limit=600) as machine:
         load.confine(machine.pid, load.CORES[:2])
@@ -59,7 +54,7 @@ def busy_row(qprof: Qprof, sampler: str, effort: Effort) -> list[str]:
                 sampling.wait_for_report(
                     qprof, lambda report: report["samples"]["total"] >= 5000 * effort.seconds
                 )
-        return phase_shares(qprof), stolen_share(qprof)
+        return phase_shares(qprof), sampling.stolen_share(qprof.report())
 
     flags = sampling.qemu_flags(qprof, sampler)
     with qemu.Machine(bare.guest("phases"), VERSION, extra=flags, limit=900) as machine:

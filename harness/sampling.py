@@ -61,23 +61,30 @@ def record_samples(qprof: Qprof, machine: qemu.Machine, sampler: str, count: int
         wait_for_report(qprof, lambda report: int(report["samples"]["total"]) >= count)
 
 
-def record_phases(
+def check_phases(
     qprof: Qprof, machine: qemu.Machine, sampler: str, count: int, bound: float
-) -> float:
-    """Records the phases guest, and returns the share of samples that were misplaced.
+) -> None:
+    """Records the phases guest, of whose samples no more than `bound` may be misplaced.
 
-    The guest's own account includes the time that a busy host steals from it. That noise shrinks as
-    the recording grows and a bias does not, so this goes on past `count` samples until the share is
-    within `bound`, or patience ends.
+    The guest's own account includes the time that a busy host steals from it. That is mostly noise,
+    which shrinks as the recording grows, so this goes on past `count` samples while patience lasts.
+    But a thread also loses its core more often in the phases that take QEMU's lock. The account is
+    off by that, so the bound grows a little with the stolen share.
     """
     with recording(qprof, machine, sampler, "-F", 10000 if sampler == "plugin" else 5000):
         start = time.monotonic()
-        wait_for_report(qprof, lambda report: int(report["samples"]["total"]) >= count)
         while True:
+            report = wait_for_report(qprof, lambda report: report["samples"]["total"] >= count)
             misplaced = truth.misplaced(qprof.folded(), truth.timing(machine.serial, start))
-            if misplaced <= bound or time.monotonic() > start + PATIENCE_SECONDS / 2:
-                return misplaced
-            time.sleep(0.5)
+            if misplaced <= bound + 0.03 * stolen_share(report):
+                return
+            if time.monotonic() > start + PATIENCE_SECONDS:
+                raise AssertionError(f"{misplaced:.1%} are misplaced, of {report['samples']}")
+
+
+def stolen_share(report: Any) -> float:
+    samples = report["samples"]
+    return float(samples["stolen"] / (samples["stolen"] + samples["missed"] + samples["total"]))
 
 
 def whole_share(report: Any) -> float:

@@ -26,7 +26,7 @@ def test_only_the_time_on_a_core_is_the_guests(boot, qprof, sampler):
         ran = (on_core() - before) / (time.monotonic() - started)
     report = qprof.report()
     samples = report["samples"]
-    stolen = samples["stolen"] / (samples["total"] + samples["stolen"] + samples["missed"])
+    stolen = sampling.stolen_share(report)
     assert report["stolen_known"] and ran < 0.5
     # While qprof has the guest paused, it neither runs nor waits for a core.
     paused = report["paused_seconds"] / report["seconds"]

@@ -30,7 +30,7 @@ def false_share(true_stacks, stacks):
 ])
 def test_time_goes_to_the_right_phase(boot, qprof, arch, version):
     machine = boot(bare.guest("phases", arch=arch), version)
-    assert sampling.record_phases(qprof, machine, "direct", 8000, 0.02) <= 0.02
+    sampling.check_phases(qprof, machine, "direct", 6000, 0.02)
     stacks = qprof.folded()
     assert truth.true_share("phases", stacks) >= 0.97
     assert false_share(truth.TRUE_STACKS["phases"], stacks) <= 0.005

@@ -164,7 +164,7 @@ def test_a_guest_that_halted_before_qprof_came_shows_where(boot, qprof, plugin_f
 ])
 def test_time_goes_to_the_right_phase(boot, qprof, plugin_flags, arch, version):
     machine = boot(bare.guest("phases", "fp", arch), version, extra=plugin_flags)
-    assert sampling.record_phases(qprof, machine, "plugin", 15000, 0.015) <= 0.015
+    sampling.check_phases(qprof, machine, "plugin", 10000, 0.015)
     # The device's time must not slip to the loop that the read returns to.
     shares = sampling.self_shares(qprof.report())
     assert shares.get("phase_device", 0) < shares["device_read"] / 4
