@@ -39,7 +39,8 @@ def assert_holds_run_two(report, console):
     assert report["samples"]["total"] > 30
     assert report["samples"]["idle"] <= 0.03 * report["samples"]["total"]
     length = int(re.search(r"run 2 ends after (\d+) ms", console)[1]) / 1000
-    assert report["workload"] == {"runs": 1, "seconds": pytest.approx(length, rel=0.2)}
+    assert report["workload"]["runs"] == 1
+    assert report["workload"]["seconds"] == pytest.approx(length, rel=0.2)
 
 
 @pytest.mark.parametrize("version", qemu.VERSIONS)
