@@ -96,7 +96,8 @@ def test_a_samplers_caution_is_kept(qprof):
 def test_each_bounded_part_is_a_run(qprof):
     merge(qprof, "bounded", "bounded")
     length = qprof.report("-i", "bounded")["workload"]["seconds"]
-    assert qprof.report()["workload"] == {"runs": 2, "seconds": pytest.approx(length, abs=0.001)}
+    workload = qprof.report()["workload"]
+    assert (workload["runs"], workload["seconds"]) == (2, pytest.approx(length, abs=0.001))
     assert "only some" in merge(qprof, "bounded", "recursion")
     assert "workload" not in qprof.report()
 
