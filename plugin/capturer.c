@@ -3,8 +3,8 @@
 #include <glib.h>
 #include <string.h>
 
+#include "arch/paged.h"
 #include "base/clock.h"
-#include "memory/paged.h"
 #include "unwind/stack_copy.h"
 #include "unwind/step.h"
 

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "sample/channel.h"
+#include "channel/channel.h"
 
 typedef struct {
     _Atomic pid_t thread; // another, once the vCPU is unplugged and added again

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "sample/channel.h"
+#include "channel/channel.h"
 
 #define CHUNK_COUNTERS 8192U
 #define MAX_CHUNKS 512U

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "cannot_fault.h"
 #include "counters.h"
 #include "marks.h"
 #include "registers.h"
 #include "sampling.h"
-#include "straight.h"
 
 #define COLLECT_EVERY_NS (200 * NS_PER_MS)
 #define EXIT_PATIENCE_NS (2 * NS_PER_SECOND)

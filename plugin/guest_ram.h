@@ -2,8 +2,8 @@
 // reach devices too.
 #pragma once
 
-#include "memory/memory.h"
-#include "sample/channel.h"
+#include "base/memory.h"
+#include "channel/channel.h"
 
 typedef struct {
     Memory memory;

@@ -1,7 +1,8 @@
-// Reads the registers of 32-bit Arm that the plugin interface does not offer; see direct/arm_env.h.
+// Reads the registers of 32-bit Arm that the plugin interface does not offer; see
+// arch/arm/arm_env.h.
 #pragma once
 
-#include "direct/arm_env.h"
+#include "arch/arm/arm_env.h"
 
 typedef struct {
     ArmEnv env;

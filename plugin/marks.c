@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "channel/mark_channel.h"
 #include "counting.h"
-#include "sample/mark_channel.h"
 #include "sampling.h"
 
 #define MAX_BLOCK_LENGTH 512 // QEMU's own limit

@@ -4,8 +4,8 @@ plugin_sources = files(
   'core_watch.c',
   'counters.c',
   'counting.c',
-  'doorway.c',
-  'dormancy.c',
+  'listener.c',
+  'inactive_mode.c',
   'guest_clock.c',
   'guest_ram.c',
   'hidden_registers.c',
@@ -15,6 +15,6 @@ plugin_sources = files(
   'registers.c',
   'sampling.c',
   'server.c',
-  'straight.c',
+  'cannot_fault.c',
   'trap_log.c',
 )

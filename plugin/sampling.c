@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "core_watch.h"
-#include "dormancy.h"
 #include "guest_clock.h"
+#include "inactive_mode.h"
 #include "qemu_api.h"
 #include "registers.h"
 

@@ -9,13 +9,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/punctual.h"
+#include "channel/mark_channel.h"
+#include "channel/schedule.h"
 #include "counting.h"
-#include "doorway.h"
+#include "host/punctual.h"
+#include "listener.h"
 #include "marks.h"
 #include "qemu_api.h"
-#include "sample/mark_channel.h"
-#include "sample/schedule.h"
 #include "sampling.h"
 
 #define MIN_PERIOD_NS (2 * NS_PER_US)

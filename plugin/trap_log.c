@@ -1,7 +1,7 @@
 #include "trap_log.h"
 
+#include "arch/paged.h"
 #include "base/clock.h"
-#include "memory/paged.h"
 #include "unwind/step.h"
 
 #define SLOT_BITS 12

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "unwind/page_cache.h"
-#include "unwind/scan.h"
+#include "unwind/rules/scan.h"
 
 #define TRAP_SITES 256
 #define TRAP_STUBS 8

@@ -44,7 +44,7 @@ def main() -> None:
     styles = sorted(template.parent.glob("*.css"))
     before, after = split_at(assemble(template, styles, scripts), "/*DATA*/")
     output.write_text(
-        '#include "page/template.h"\n'
+        '#include "html/template.h"\n'
         + c_array("page_before_data", before)
         + c_array("page_after_data", after)
     )

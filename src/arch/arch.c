@@ -3,9 +3,9 @@
 #include <elf.h>
 #include <string.h>
 
-#include "arch/arm_cpu.h"
-#include "arch/riscv.h"
-#include "arch/x86.h"
+#include "arch/arm/arm_cpu.h"
+#include "arch/riscv/riscv.h"
+#include "arch/x86/x86.h"
 
 const Arch *const arch_all[] = {&arch_x86_64,  &arch_i386,    &arch_aarch64, &arch_arm,
                                 &arch_riscv64, &arch_riscv32, NULL};

@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
+#include "base/memory.h"
 #include "base/sample.h"
-#include "memory/memory.h"
 
 #define GENERAL_REGISTERS 32
 

@@ -1,5 +1,5 @@
 // What each CPU's registers say of its latest trap. They keep their values after the handler has
-// returned, so a Trap is only a candidate until sample/fault_finder.c has seen it being handled.
+// returned, so a Trap is only a candidate until session/fault_finder.c has seen it being handled.
 #pragma once
 
 #include <glib.h>

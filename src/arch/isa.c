@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "arch/a64_decode.h"
-#include "arch/arm_isa.h"
-#include "arch/riscv.h"
-#include "arch/x86.h"
+#include "arch/arm/a64_decode.h"
+#include "arch/arm/arm_isa.h"
+#include "arch/riscv/riscv.h"
+#include "arch/x86/x86.h"
 
 // The longest call or halt without idle prefixes: REX, opcode, ModRM, SIB and a displacement.
 #define LOOK_BEHIND 8

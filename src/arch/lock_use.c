@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "arch/x86_encoding.h"
+#include "arch/x86/encoding.h"
 
 static unsigned field(uint32_t word, unsigned low, unsigned bits)
 {

@@ -1,10 +1,9 @@
 pure_sources += files(
-  'thread_times.c',
+  'ram_map.c',
 )
 core_sources += files(
   'error.c',
-  'file_draft.c',
-  'shared_memory.c',
+  'option_list.c',
   'text.c',
   'text_decoder.c',
 )

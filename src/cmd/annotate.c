@@ -1,6 +1,6 @@
+#include "annotate/annotation_output.h"
 #include "cmd/commands.h"
-#include "cmd/view_options.h"
-#include "view/annotation_output.h"
+#include "cmd/common/view_options.h"
 #include "view/summary.h"
 
 static GOptionGroup *annotate_flags_group(char ***source_folders)

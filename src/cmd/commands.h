@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "cmd/command.h"
+#include "cmd/common/command.h"
 
 extern const Command command_report;
 extern const Command command_annotate;

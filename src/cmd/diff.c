@@ -1,13 +1,13 @@
-#include "view/diff.h"
+#include "diff/diff_output.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "cmd/commands.h"
-#include "cmd/page_output.h"
-#include "cmd/view_options.h"
-#include "page/page.h"
+#include "cmd/common/page_output.h"
+#include "cmd/common/view_options.h"
+#include "html/page.h"
 
 #define UNCHANGED_ROWS 10
 #define SEPARATOR "vs"

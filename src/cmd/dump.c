@@ -6,14 +6,14 @@
 
 #include "base/clock.h"
 #include "cmd/commands.h"
-#include "cmd/host_command.h"
-#include "cmd/interrupt.h"
-#include "cmd/session_options.h"
-#include "cmd/view_options.h"
-#include "qemu/qmp.h"
-#include "qemu/ram_survey.h"
-#include "sample/crash_watch.h"
-#include "sample/snapshot.h"
+#include "cmd/common/session_options.h"
+#include "cmd/common/view_options.h"
+#include "host/interrupt.h"
+#include "qemu/qmp/qmp.h"
+#include "qemu/ram/ram_survey.h"
+#include "session/crash_watch.h"
+#include "session/host_command.h"
+#include "session/snapshot.h"
 
 #define STEP_NS (20 * NS_PER_MS)
 #define STARTED_GUEST_DELAY 2.0

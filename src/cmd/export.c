@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "cmd/commands.h"
-#include "cmd/result_file.h"
-#include "cmd/view_options.h"
+#include "cmd/common/result_file.h"
+#include "cmd/common/view_options.h"
 #include "view/summary.h"
 
 static bool is_same_file(const char *left, const char *right)

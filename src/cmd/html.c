@@ -1,8 +1,8 @@
 #include "cmd/commands.h"
-#include "cmd/page_output.h"
-#include "cmd/view_options.h"
-#include "page/page.h"
-#include "view/labels.h"
+#include "cmd/common/page_output.h"
+#include "cmd/common/view_options.h"
+#include "html/page.h"
+#include "view/display_names.h"
 #include "view/summary.h"
 
 static GOptionGroup *html_flags_group(PageOutput *output, char ***source_folders,

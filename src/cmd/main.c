@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "cmd/commands.h"
-#include "qemu/shim.h"
+#include "qemu/launch/shim.h"
 
 // A closed standard stream's number would go to the next socket or recording that is opened.
 // Standard output is plugged read-only, so that writing results to it still fails.

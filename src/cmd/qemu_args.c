@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "cmd/commands.h"
-#include "sample/plugin_link.h"
+#include "sampler/plugin/plugin_link.h"
 
 // Commas are doubled for QEMU; quotes are added only where a shell needs them, so that the usual
 // output also works in $(...).

@@ -5,9 +5,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cmd/commands.h"
-#include "cmd/interrupt.h"
-#include "cmd/progress.h"
-#include "cmd/session_options.h"
+#include "cmd/common/progress.h"
+#include "cmd/common/session_options.h"
+#include "host/interrupt.h"
 
 #define DEFAULT_DURATION 5
 #define DEFAULT_PERIOD 0.05

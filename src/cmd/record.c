@@ -1,11 +1,11 @@
 #include "base/clock.h"
 #include "cmd/commands.h"
-#include "cmd/interrupt.h"
-#include "cmd/progress.h"
-#include "cmd/session_options.h"
-#include "cmd/window.h"
-#include "qemu/ram_survey.h"
-#include "sample/crash_watch.h"
+#include "cmd/common/progress.h"
+#include "cmd/common/session_options.h"
+#include "host/interrupt.h"
+#include "qemu/ram/ram_survey.h"
+#include "session/crash_watch.h"
+#include "session/window.h"
 #include "unwind/limit_warnings.h"
 
 #define PROGRESS_NS (250 * NS_PER_MS)

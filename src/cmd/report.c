@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "cmd/commands.h"
-#include "cmd/view_options.h"
+#include "cmd/common/view_options.h"
 #include "view/report.h"
 
 #define TERMINAL_ROWS 30

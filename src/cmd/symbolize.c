@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/text_decoder.h"
 #include "cmd/commands.h"
-#include "image/symbolizer.h"
+#include "placement/symbolizer.h"
 #include "profile/profile.h"
 #include "view/json_writer.h"
 #include "view/pasted_text.h"

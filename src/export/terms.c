@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "profile/timing.h"
+#include "view/display_names.h"
 #include "view/json_writer.h"
-#include "view/labels.h"
 #include "view/summary.h"
 
 CodeKind export_code_kind(const SelectionFrame *frame)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "profile/profile.h"
-#include "unwind/atlas.h"
+#include "unwind/code_cache.h"
 
 typedef struct Live Live;
 

@@ -1,5 +1,5 @@
 // Names from files that are given to a view, after the recording was made.
-#include "image/wrong_file.h"
+#include "placement/wrong_file.h"
 #include "profile/store.h"
 
 // The file's index among the profile's images. One that the recording knows keeps its entry.

@@ -1,10 +1,10 @@
 #include "qemu/guest.h"
 
-#include "qemu/gdb.h"
+#include "qemu/cli/local_qemu.h"
+#include "qemu/gdb/gdb.h"
 #include "qemu/guest_connection.h"
-#include "qemu/launch.h"
-#include "qemu/local_qemu.h"
-#include "qemu/ram_watch.h"
+#include "qemu/launch/launch.h"
+#include "qemu/ram/ram_watch.h"
 
 // How long QEMU's process may last once its sockets have closed.
 #define EXIT_PATIENCE_MS 5000

@@ -6,9 +6,9 @@
 
 #include "arch/arch.h"
 #include "base/error.h"
-#include "memory/ram_map.h"
-#include "qemu/process.h"
-#include "qemu/terminal.h"
+#include "base/ram_map.h"
+#include "host/process.h"
+#include "host/terminal.h"
 
 // With no address, pid or command, the guest is the one QEMU that this user is running.
 typedef struct {

@@ -1,8 +1,8 @@
 #include "qemu/guest_connection.h"
 
-#include "qemu/launch.h"
-#include "qemu/local_qemu.h"
-#include "qemu/qmp_greeting.h"
+#include "qemu/cli/local_qemu.h"
+#include "qemu/launch/launch.h"
+#include "qemu/qmp/qmp_greeting.h"
 
 static pid_t ask_vcpu_thread(Qmp *qmp)
 {

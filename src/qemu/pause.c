@@ -1,8 +1,8 @@
 #include "qemu/pause.h"
 
 #include "base/clock.h"
-#include "qemu/guard.h"
-#include "qemu/qmp.h"
+#include "qemu/guard/guard.h"
+#include "qemu/qmp/qmp.h"
 
 Pause pause_queue(Guest *guest)
 {

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file_draft.h"
+#include "host/file_draft.h"
 #include "recording/piece.h"
 
 struct Output {

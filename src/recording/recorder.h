@@ -2,7 +2,7 @@
 // another appends to the file, so the calls that add samples never wait for DWARF or the disk.
 #pragma once
 
-#include "image/image_set.h"
+#include "placement/image_set.h"
 
 typedef struct Recorder Recorder;
 

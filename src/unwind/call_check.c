@@ -1,8 +1,8 @@
 #include "unwind/call_check.h"
 
-#include "unwind/callee.h"
+#include "arch/x86/retpoline.h"
 #include "unwind/code_view.h"
-#include "unwind/retpoline.h"
+#include "unwind/rules/callee.h"
 
 #define REMEMBERED_BITS 15
 #define MAX_INSTRUCTIONS 1500

@@ -3,8 +3,8 @@
 // return addresses of two different moments.
 #pragma once
 
-#include "image/image_set.h"
-#include "unwind/atlas.h"
+#include "placement/image_set.h"
+#include "unwind/code_cache.h"
 
 typedef struct CallCheck CallCheck;
 

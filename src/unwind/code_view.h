@@ -2,7 +2,7 @@
 // else the guest's memory.
 #pragma once
 
-#include "image/image_set.h"
+#include "placement/image_set.h"
 
 typedef struct {
     Memory memory;

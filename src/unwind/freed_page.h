@@ -2,8 +2,8 @@
 // The file still has that code.
 #pragma once
 
-#include "image/image_set.h"
-#include "unwind/atlas.h"
+#include "placement/image_set.h"
+#include "unwind/code_cache.h"
 
 // The id of a page with the file's code for `caller`, if that has a call of `callee` there;
 // else 0.

@@ -1,7 +1,7 @@
 // Tells the user of the tables that have filled up while sampling. docs/limits.md lists them.
 #pragma once
 
-#include "unwind/atlas.h"
+#include "unwind/code_cache.h"
 
 // Fills in a constant sentence for each limit that was reached, and returns their number.
 unsigned limit_warnings(const Atlas *atlas, const char *warnings[LIMIT_COUNT]);

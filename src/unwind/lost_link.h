@@ -3,7 +3,7 @@
 #pragma once
 
 #include "unwind/code_view.h"
-#include "unwind/scan.h"
+#include "unwind/rules/scan.h"
 
 // Whether the request's function never returns, and overwrites a link register that it keeps
 // nowhere.

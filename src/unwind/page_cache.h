@@ -1,7 +1,7 @@
 // One thread's memory of which code page lies at which address. Pure.
 #pragma once
 
-#include "unwind/atlas.h"
+#include "unwind/code_cache.h"
 
 #define PAGE_CACHE_ENTRIES 4096
 

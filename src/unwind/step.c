@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "unwind/cortex_m_trap.h"
+#include "arch/arm/cortex_m_trap.h"
 
 #define DERIVED_BASES (BASE_ZERO - BASE_ANCHOR)
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "unwind/cortex_m_trap.h"
-#include "unwind/x86_trap.h"
+#include "arch/arm/cortex_m_trap.h"
+#include "arch/x86/trap_frame.h"
 
 // A caller further up than this is on another stack.
 #define MAX_FRAME_BYTES (UINT64_C(64) * 1024)

@@ -9,7 +9,7 @@
 // Otherwise the stack is cut.
 #pragma once
 
-#include "unwind/rule.h"
+#include "unwind/rules/rule.h"
 
 #define WALK_MAX_DEPTH 4096
 #define WALK_MAX_STACKS 8

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "direct/field_table.h"
 #include "profile/short_name.h"
-#include "qemu/version.h"
+#include "qemu/cli/version.h"
+#include "sampler/direct/field_table.h"
 #include "unwind/walk.h"
-#include "view/labels.h"
+#include "view/display_names.h"
 #include "view/rule_coverage.h"
 #include "view/summary.h"
 

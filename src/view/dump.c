@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "unwind/walk.h"
+#include "view/display_names.h"
 #include "view/json_writer.h"
-#include "view/labels.h"
 #include "view/rule_coverage.h"
 #include "view/summary.h"
 

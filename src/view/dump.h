@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "image/image_set.h"
-#include "sample/snapshot.h"
-#include "unwind/atlas.h"
+#include "placement/image_set.h"
+#include "session/snapshot.h"
+#include "unwind/code_cache.h"
 
 // A line of a stack. Its strings are not yet fit to print.
 typedef struct {

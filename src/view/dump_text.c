@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "profile/short_name.h"
+#include "view/display_names.h"
 #include "view/dump.h"
-#include "view/labels.h"
 #include "view/summary.h"
 
 #define BOLD "1"

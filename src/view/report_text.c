@@ -4,7 +4,7 @@
 
 #include "profile/peek.h"
 #include "view/advice.h"
-#include "view/labels.h"
+#include "view/display_names.h"
 #include "view/report.h"
 #include "view/summary.h"
 

@@ -2,7 +2,7 @@
 // calls is from another build, or has another offset.
 #pragma once
 
-#include "image/image.h"
+#include "object/image.h"
 
 typedef enum {
     RETURN_UNCHECKED, // the file holds no code there, or none that qprof can decode

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "image/image_private.h"
-#include "unwind/exidx.h"
-#include "unwind/tables.h"
-#include "view/labels.h"
+#include "arch/arm/exidx.h"
+#include "object/image_private.h"
+#include "unwind/tables/tables.h"
+#include "view/display_names.h"
 
 typedef struct {
     Image *image; // NULL if this build cannot be opened

@@ -2,7 +2,7 @@
 // guest is given from here alone, so that it follows from what the file holds.
 #pragma once
 
-#include "image/image_set.h"
+#include "placement/image_set.h"
 
 typedef enum {
     COVERAGE_UNKNOWN,   // the file is gone, or has been rebuilt

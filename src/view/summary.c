@@ -6,7 +6,7 @@
 #include "arch/arch.h"
 #include "profile/timing.h"
 #include "profile/workload.h"
-#include "qemu/version.h"
+#include "qemu/cli/version.h"
 #include "view/advice.h"
 
 static const struct {

@@ -1,7 +1,7 @@
 // The input is a byte for the encoding, then a function's code, which is decoded and scanned.
 #include "arch/lock_use.h"
 #include "target.h"
-#include "unwind/scan.h"
+#include "unwind/rules/scan.h"
 
 #define MAX_CODE_BYTES 256
 #define SCANS 2

@@ -1,5 +1,5 @@
 // The input is the number of entries in a byte, .ARM.exidx, then .ARM.extab.
-#include "unwind/exidx.h"
+#include "arch/arm/exidx.h"
 
 #include "target.h"
 

@@ -1,5 +1,5 @@
 // The input is what a gdbstub sends. It also serves as a payload, which must survive the framing.
-#include "qemu/gdb_packet.h"
+#include "qemu/gdb/gdb_packet.h"
 
 #include "target.h"
 

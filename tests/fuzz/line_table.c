@@ -1,5 +1,5 @@
 // The input is .debug_line. It stands for the sections of strings too.
-#include "image/line_table.h"
+#include "object/dwarf/line_table.h"
 
 #include "target.h"
 

@@ -1,5 +1,5 @@
 // The input is the monitor's replies in turn, parted by form feeds. The last answers all the rest.
-#include "qemu/ram_survey.h"
+#include "qemu/ram/ram_survey.h"
 
 #include "target.h"
 

@@ -1,5 +1,5 @@
 // The input is the monitor's output, read as memory and as each architecture's registers.
-#include "qemu/register_dump.h"
+#include "qemu/qmp/register_dump.h"
 
 #include "target.h"
 

@@ -1,5 +1,5 @@
 // The input is a symbol map.
-#include "image/symbol_map.h"
+#include "object/map/symbol_map.h"
 
 #include "target.h"
 

@@ -1,5 +1,5 @@
 // The input is target.xml, then a form feed, then the document that stands for any other name.
-#include "qemu/target_xml.h"
+#include "qemu/gdb/target_xml.h"
 
 #include "target.h"
 

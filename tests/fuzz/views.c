@@ -1,13 +1,13 @@
 // The input is a recording. What loads goes through every view.
+#include "annotate/annotation_output.h"
+#include "annotate/annotator.h"
 #include "arch/isa.h"
+#include "diff/diff_output.h"
 #include "export/export.h"
-#include "image/disassembler.h"
-#include "page/page.h"
+#include "html/page.h"
+#include "object/disassembler.h"
 #include "profile/splice.h"
 #include "recording_input.h"
-#include "view/annotation_output.h"
-#include "view/annotator.h"
-#include "view/diff.h"
 #include "view/report.h"
 
 // These three stand-ins keep the paths in an input away from the host's files, and start no

@@ -1,7 +1,7 @@
 // Prints the sizes and offsets of what qprof shares with the plugin, for tests that spoil it.
-#include "sample/channel.h"
-#include "sample/mark_channel.h"
-#include "unwind/atlas.h"
+#include "channel/channel.h"
+#include "channel/mark_channel.h"
+#include "unwind/code_cache.h"
 
 #define SHOW(name, value) printf("%s %zu\n", name, (size_t)(value))
 

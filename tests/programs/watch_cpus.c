@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "arch/arm_isa.h"
+#include "arch/arm/arm_isa.h"
 #include "base/clock.h"
-#include "direct/cpu_copy.h"
+#include "sampler/direct/cpu_copy.h"
 
 #define MAX_CPUS 8
 #define MAX_PAUSE 0.05

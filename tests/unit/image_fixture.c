@@ -2,7 +2,7 @@
 
 #include <glib/gstdio.h>
 
-#include "image/elf_file.h"
+#include "object/elf/elf_file.h"
 
 ImageSet *fixture_set;
 

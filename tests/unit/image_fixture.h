@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "image/image_set.h"
+#include "placement/image_set.h"
 
 // Each test runs in an empty folder of its own, with an empty fixture_set.
 int fixture_set_up(void **state);

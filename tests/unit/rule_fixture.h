@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "unwind/rule.h"
+#include "unwind/rules/rule.h"
 
 #define ASSERT_PLACE(actual, expected) \
     assert_memory_equal((Place[]){actual}, (Place[]){expected}, sizeof(Place))

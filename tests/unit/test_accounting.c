@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "sample/accounting.h"
+#include "sampler/accounting.h"
 
 #define CODE 0x10000
 #define WFI 0xd503207f

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "arch/arm_cpu.h"
-#include "qemu/register_dump.h"
+#include "arch/arm/arm_cpu.h"
+#include "qemu/qmp/register_dump.h"
 
 #define UNMAPPED UINT64_MAX
 #define BIT(number) (UINT64_C(1) << (number))

@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "arch/arm_cpu.h"
-#include "direct/arm_env.h"
+#include "arch/arm/arm_cpu.h"
+#include "arch/arm/arm_env.h"
 
 // In words, from r0 or from the start of their block.
 enum {

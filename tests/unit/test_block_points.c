@@ -9,7 +9,7 @@
 #include <glib.h>
 #include <string.h>
 
-#include "unwind/block_points.h"
+#include "sampler/direct/block_points.h"
 
 #define CODE 0x1000
 #define SP 0x8040
@@ -36,7 +36,8 @@ static bool read_stack(Memory *memory, uint64_t address, void *buffer, size_t si
 
 static void set_scene(Isa isa, const void *code, size_t size, uint64_t fp)
 {
-    scene = (Scene){{read_stack}, .code = {.address = CODE, .bytes = code_bytes}, .state = {CODE, .isa = isa}};
+    scene = (Scene){
+        {read_stack}, .code = {.address = CODE, .bytes = code_bytes}, .state = {CODE, .isa = isa}};
     memset(code_bytes, 0, sizeof code_bytes);
     memcpy(code_bytes, code, size);
     cpu_state_set(&scene.state, REG_SP, SP);
@@ -132,8 +133,9 @@ static void assert_choice(const char *listed, const char *expected)
     unsigned count = g_strv_length(texts);
     for (unsigned i = 0; i < count; i++) {
         PointWalk *walk = &walks[i];
-        *walk = (PointWalk){frames[i], 1, strchr(texts[i], '.') ? STACK_WHOLE : STACK_CUT_BAD_CALLER,
-                            strchr(texts[i], '!') != NULL};
+        *walk =
+            (PointWalk){frames[i], 1, strchr(texts[i], '.') ? STACK_WHOLE : STACK_CUT_BAD_CALLER,
+                        strchr(texts[i], '!') != NULL};
         for (const char *letter = texts[i]; !strchr(".?", *letter); letter++) {
             frames[i][walk->depth++] =
                 *letter == '^' ? (Frame){UINT64_MAX, 1, FRAME_USER}

@@ -2,7 +2,7 @@
 #include <glib.h>
 
 #include "rule_fixture.h"
-#include "unwind/cfi.h"
+#include "unwind/tables/cfi.h"
 
 #define START 0x1000
 #define SECTION_AT 0x8000

@@ -7,8 +7,8 @@
 
 #include <glib.h>
 
-#include "qemu/command_line.h"
-#include "qemu/icount.h"
+#include "qemu/cli/command_line.h"
+#include "qemu/cli/icount.h"
 
 static char **split(const char *line)
 {

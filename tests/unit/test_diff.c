@@ -1,8 +1,8 @@
 // Comparisons of generated profiles, whose true shares are known.
 #include <math.h>
 
+#include "diff/diff_output.h"
 #include "profile_fixture.h"
-#include "view/diff.h"
 
 #define MAX_FUNCTIONS 240
 #define MAX_SIDE DIFF_MAX_RECORDINGS_ADVISED

@@ -8,7 +8,7 @@
 
 #include <unistd.h>
 
-#include "qemu/gdb_chardev.h"
+#include "qemu/gdb/gdb_chardev.h"
 
 #define DEVICE(label, file) "{'label': '" label "', 'filename': '" file "', 'frontend-open': true}"
 #define SERIAL DEVICE("serial0", "vc")

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "qemu/gdb_packet.h"
+#include "qemu/gdb/gdb_packet.h"
 
 // Frames a body as it is, without escaping.
 static GdbToken decode_body(const char *body, GString *payload)

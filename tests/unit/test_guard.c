@@ -6,10 +6,10 @@
 
 #include <cmocka.h>
 
-#include "qemu/gdb_packet.h"
-#include "qemu/guard.h"
+#include "qemu/gdb/gdb_packet.h"
+#include "qemu/guard/guard.h"
 #include "qemu/guest.h"
-#include "qemu/qmp.h"
+#include "qemu/qmp/qmp.h"
 
 #define LISTEN ",server=on,wait=off"
 

@@ -14,9 +14,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/shared_memory.h"
-#include "direct/holder.h"
-#include "direct/traced_thread.h"
+#include "host/holder.h"
+#include "host/shared_memory.h"
+#include "host/traced_thread.h"
 
 #define PATIENCE_NS (30 * NS_PER_SECOND)
 
@@ -27,13 +27,13 @@ static struct {
     _Atomic bool sleepy;      // it is to wait for a signal
     _Atomic bool moved;       // during the latest read
     _Atomic bool fatal;       // a read is to kill the holder
-} *shared;
+} * shared;
 static pid_t subject;
 static Holder *holder;
 
-#define AWAIT(condition)                                                    \
+#define AWAIT(condition)                                                   \
     for (int64_t start_ns = clock_now_ns(); !(condition); g_usleep(100)) { \
-        assert_true(clock_now_ns() - start_ns < PATIENCE_NS);               \
+        assert_true(clock_now_ns() - start_ns < PATIENCE_NS);              \
     }
 
 static void count_signal(int number)

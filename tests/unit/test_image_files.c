@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "image/truncation_guard.h"
+#include "host/truncation_guard.h"
 #include "image_fixture.h"
 
 #define WORK_LINE 2

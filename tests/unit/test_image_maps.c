@@ -1,9 +1,9 @@
 // A map is placed on evidence, and not on what chance gives.
 #include <string.h>
 
-#include "image/image_private.h"
-#include "image/symbol_fit.h"
 #include "image_fixture.h"
+#include "object/image_private.h"
+#include "placement/symbol_fit.h"
 
 #define LINKED 0x100000
 #define RUNNING 0x7700000

@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "image/image_private.h"
 #include "image_fixture.h"
+#include "object/image_private.h"
 
 #define LOAD_OFFSET UINT64_C(0xffffffffc0100000)
 #define FUNCTIONS 40

@@ -1,6 +1,6 @@
 // Which name an address gets: symbols, demangling, lines and inline chains.
-#include "image/demangle.h"
 #include "image_fixture.h"
+#include "object/demangle.h"
 
 static Loaded *open_and_run(const char *path)
 {

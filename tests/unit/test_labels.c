@@ -2,7 +2,7 @@
 
 #include "profile/short_name.h"
 #include "profile_fixture.h"
-#include "view/labels.h"
+#include "view/display_names.h"
 
 static const char *const shortenings[][2] = {
     {"do_page_fault", "do_page_fault"},

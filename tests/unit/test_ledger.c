@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "sample/ledger.h"
+#include "sampler/steal_filter.h"
 
 #define PERIOD_NS NS_PER_MS
 

@@ -1,7 +1,7 @@
 // What must hold while files are placed, and warned of, in the middle of sampling.
-#include "image/image_set_private.h"
-#include "image/nearby_files.h"
 #include "image_fixture.h"
+#include "placement/image_set_private.h"
+#include "placement/nearby_files.h"
 #include "unwind/call_check.h"
 
 #define OFFSET UINT64_C(0xffffffff80000000)

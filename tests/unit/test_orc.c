@@ -1,7 +1,7 @@
 // ORC in each of its layouts, and the thunks that it leaves out.
+#include "arch/x86/retpoline.h"
 #include "rule_fixture.h"
-#include "unwind/orc.h"
-#include "unwind/retpoline.h"
+#include "unwind/tables/orc.h"
 #include "unwind_fixture.h"
 
 #define TEXT_AT UINT64_C(0xffffffff81000000)

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "sample/pacer.h"
+#include "session/pacer.h"
 
 #define START_NS NS_PER_SECOND
 

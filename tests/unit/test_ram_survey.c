@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "qemu/ram_blocks.h"
-#include "qemu/ram_survey.h"
+#include "qemu/ram/ram_blocks.h"
+#include "qemu/ram/ram_survey.h"
 
 #define BUS "FlatView #0\r\n AS \"memory\", root: system\r\n Root memory region: system\r\n"
 #define AT(address, name, host) \

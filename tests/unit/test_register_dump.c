@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "qemu/register_dump.h"
+#include "qemu/qmp/register_dump.h"
 
 enum {
     PC,

@@ -7,8 +7,8 @@
 #include <cmocka.h>
 #include <glib.h>
 
-#include "arch/riscv.h"
-#include "qemu/register_dump.h"
+#include "arch/riscv/riscv.h"
+#include "qemu/qmp/register_dump.h"
 
 #define RAM 0x80000000U
 #define POINTER 0x01

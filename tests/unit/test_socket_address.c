@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "qemu/socket_address.h"
+#include "host/socket_address.h"
 
 static void every_spelling_has_one_meaning(void **state)
 {

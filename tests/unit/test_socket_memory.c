@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "sample/socket_memory.h"
+#include "sampler/socket/socket_memory.h"
 
 #define RAM_START 0x100000
 #define RAM_END 0x110800

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "image/symbol_map.h"
+#include "object/map/symbol_map.h"
 
 #define CLEAN "c0001000 T first\nc0001040 t a::b(int, char const*)\nc0001080 T _etext\n"
 

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "qemu/target_xml.h"
+#include "qemu/gdb/target_xml.h"
 
 // `context` is names and documents in turn, then NULL.
 static char *fetch(void *context, const char *name, GError **error)

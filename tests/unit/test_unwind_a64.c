@@ -1,5 +1,5 @@
 #include "image_fixture.h"
-#include "unwind/scan.h"
+#include "unwind/rules/scan.h"
 #include "unwind/step.h"
 #include "unwind_fixture.h"
 

@@ -1,7 +1,7 @@
+#include "arch/arm/exidx.h"
 #include "image_fixture.h"
-#include "unwind/exidx.h"
-#include "unwind/machine.h"
-#include "unwind/scan.h"
+#include "unwind/rules/machine.h"
+#include "unwind/rules/scan.h"
 #include "unwind_fixture.h"
 
 #define UNKNOWN INT64_MAX

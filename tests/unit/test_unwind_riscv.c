@@ -1,6 +1,6 @@
 #include "unwind_fixture.h"
 
-#include "arch/riscv.h"
+#include "arch/riscv/riscv.h"
 
 // The start-up code at 0 calls through a0 from 0xc, and returns to 0.
 #define TOP (STACK + 0x800)

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "sample/collector.h"
+#include "sampler/collector.h"
 
 #define CODE UINT64_C(0x10000)
 #define STACK UINT64_C(0x20000)

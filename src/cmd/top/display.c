@@ -12,8 +12,8 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "cmd/command.h"
-#include "cmd/interrupt.h"
+#include "cmd/common/command.h"
+#include "host/interrupt.h"
 
 #define ESCAPE_DELAY_MS 25
 #define STYLE_COUNT 8

@@ -1,9 +1,9 @@
 // What the screens of `qprof top` hold, as styled lines; see display.h.
 #pragma once
 
+#include "annotate/annotation.h"
 #include "cmd/top/top.h"
-#include "view/annotation.h"
-#include "view/labels.h"
+#include "view/display_names.h"
 
 typedef struct {
     char *text;

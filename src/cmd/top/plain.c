@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "cmd/command.h"
+#include "cmd/common/command.h"
+#include "cmd/common/view_options.h"
 #include "cmd/top/top.h"
-#include "cmd/view_options.h"
 
 #define CHECK_NS (20 * NS_PER_MS)
 

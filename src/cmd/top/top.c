@@ -6,14 +6,14 @@
 
 #include "base/clock.h"
 #include "cmd/commands.h"
-#include "cmd/host_command.h"
-#include "cmd/interrupt.h"
-#include "cmd/progress.h"
-#include "cmd/session_options.h"
+#include "cmd/common/progress.h"
+#include "cmd/common/session_options.h"
+#include "cmd/common/view_options.h"
 #include "cmd/top/console.h"
 #include "cmd/top/display.h"
-#include "cmd/view_options.h"
-#include "qemu/terminal.h"
+#include "host/interrupt.h"
+#include "host/terminal.h"
+#include "session/host_command.h"
 
 #define STEP_NS (50 * NS_PER_MS)
 #define SHORTEST_SECONDS 0.1

@@ -1,0 +1,6 @@
+pure_sources += files(
+  'ring.c',
+)
+core_sources += files(
+  'loss.c',
+)

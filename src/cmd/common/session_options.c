@@ -1,0 +1,194 @@
+#include "cmd/common/session_options.h"
+
+#include <string.h>
+
+#include "session/choose.h"
+
+#define MIN_FREQUENCY 0.001
+#define MAX_FREQUENCY 200000
+#define DEFAULT_MAX_STACK 256
+#define DEFAULT_MAX_PAUSE_PERCENT 10
+
+void session_flags_clear(SessionFlags *flags)
+{
+    char *texts[] = {flags->qmp,       flags->gdb,        flags->pid,       flags->sampler,
+                     flags->frequency, flags->call_graph, flags->max_stack, flags->max_pause,
+                     flags->event,     flags->clock};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        g_free(texts[i]);
+    g_strfreev(flags->kernels);
+    g_strfreev(flags->symbol_dirs);
+}
+
+GOptionGroup *session_flags_guest_group(SessionFlags *flags)
+{
+    const GOptionEntry entries[] = {
+        {"pid", 'p', 0, G_OPTION_ARG_FILENAME, &flags->pid,
+         "That QEMU, through the sockets on its command line", "PID"},
+        {"qmp", 0, 0, G_OPTION_ARG_FILENAME, &flags->qmp,
+         "A QMP socket: a path, HOST:PORT or :PORT", "ADDR"},
+        {"gdb", 0, 0, G_OPTION_ARG_FILENAME, &flags->gdb, "A gdbstub's socket", "ADDR"},
+        {"keep-running", 0, 0, G_OPTION_ARG_NONE, &flags->keep_running,
+         "Leave a guest that COMMAND started running", NULL},
+        {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->kernels,
+         "Code that may run; repeatable (default: QEMU's ELF files)", "FILE[@OFFSET]"},
+        {"symbol-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->symbol_dirs,
+         "A tree to search for whatever else runs; repeatable", "DIR"},
+        {"call-graph", 0, 0, G_OPTION_ARG_FILENAME, &flags->call_graph,
+         "How to walk stacks: auto, fp, dwarf, orc or none", "METHOD"},
+        {"max-stack", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_stack,
+         "The most frames in a stack (default 256)", "N"},
+        {NULL},
+    };
+    GOptionGroup *group = g_option_group_new(
+        "guest", "The guest (default: the one QEMU that you are running):", "", NULL, NULL);
+    g_option_group_add_entries(group, entries);
+    return group;
+}
+
+GOptionGroup *session_flags_sampling_group(SessionFlags *flags)
+{
+    const GOptionEntry entries[] = {
+        {"event", 'e', 0, G_OPTION_ARG_FILENAME, &flags->event,
+         "time (default), or instructions for exact counts by the plugin", "EVENT"},
+        {"freq", 'F', 0, G_OPTION_ARG_FILENAME, &flags->frequency,
+         "Samples a second on each vCPU (default 1000; plugin 4000)", "HZ"},
+        {"sampler", 0, 0, G_OPTION_ARG_FILENAME, &flags->sampler,
+         "auto, plugin, direct, gdb or qmp", "NAME"},
+        {"clock", 0, 0, G_OPTION_ARG_FILENAME, &flags->clock,
+         "Whose time to sample: host, or guest (default under -icount)", "CLOCK"},
+        {"max-pause", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_pause,
+         "The share of time that the guest may be paused (default 10)", "PERCENT"},
+        {NULL},
+    };
+    GOptionGroup *group = g_option_group_new("sampling", "Sampling:", "", NULL, NULL);
+    g_option_group_add_entries(group, entries);
+    return group;
+}
+
+bool session_flags_number(const char *flag, const char *text, double low, double high,
+                          double fallback, double *number, GError **error)
+{
+    char *end = NULL;
+    *number = text ? g_ascii_strtod(text, &end) : fallback;
+    if (!text || (end != text && !*end && *number >= low && *number <= high))
+        return true;
+    return error_set(error, ERROR_USAGE, "%s: '%s' is not a number from %g to %g", flag, text, low,
+                     high);
+}
+
+static bool parse_count(const char *flag, const char *text, guint64 high, guint64 *count,
+                        GError **error)
+{
+    return !text || g_ascii_string_to_unsigned(text, 10, 1, high, count, NULL) ||
+           error_set(error, ERROR_USAGE,
+                     "%s: '%s' is not a whole number from 1 to %" G_GUINT64_FORMAT, flag, text,
+                     high);
+}
+
+static bool parse_call_graph(const char *text, CallGraph *method, GError **error)
+{
+    for (*method = 0; *method < CALL_GRAPH_COUNT; ++*method) {
+        if (strcmp(text ? text : "auto", call_graph_names[*method]) == 0)
+            return true;
+    }
+    return error_set(error, ERROR_USAGE,
+                     "--call-graph: there is no '%s'; choose from auto, fp, dwarf, orc, none",
+                     text);
+}
+
+static bool parse_max_pause(const char *text, double *share, GError **error)
+{
+    g_autofree char *number =
+        text ? g_strndup(text, strlen(text) - g_str_has_suffix(text, "%")) : NULL;
+    if (!session_flags_number("--max-pause", number, 0, 100, DEFAULT_MAX_PAUSE_PERCENT, share,
+                              error))
+        return false;
+    *share /= 100;
+    return true;
+}
+
+static bool parse_event(const SessionFlags *flags, SessionOptions *options, GError **error)
+{
+    if (!flags->event || strcmp(flags->event, "time") == 0)
+        return true;
+    if (strcmp(flags->event, "instructions") != 0)
+        return error_set(error, ERROR_USAGE,
+                         "--event: there is no '%s'; choose from time, instructions", flags->event);
+    if (options->sampler && options->sampler != &sampler_plugin)
+        return error_set(error, ERROR_USAGE,
+                         "only the plugin can count instructions; leave out --sampler");
+    if (flags->frequency)
+        return error_set(error, ERROR_USAGE,
+                         "-e instructions counts every one, at no rate; leave out --freq");
+    if (options->call_graph != CALL_GRAPH_AUTO && options->call_graph != CALL_GRAPH_NONE)
+        return error_set(error, ERROR_USAGE,
+                         "-e instructions records no stacks; leave out --call-graph");
+    options->sampler = &sampler_counts;
+    options->call_graph = CALL_GRAPH_NONE;
+    return true;
+}
+
+static bool parse_clock(const char *text, SessionOptions *options, GError **error)
+{
+    if (!text)
+        return true;
+    options->clock = strcmp(text, "guest") == 0 ? CLOCK_WISH_GUEST : CLOCK_WISH_HOST;
+    if (options->clock == CLOCK_WISH_HOST && strcmp(text, "host") != 0)
+        return error_set(error, ERROR_USAGE, "--clock: there is no '%s'; choose from host, guest",
+                         text);
+    if (options->sampler == &sampler_counts)
+        return error_set(error, ERROR_USAGE,
+                         "-e instructions counts every one, by no clock; leave out --clock");
+    if (options->clock == CLOCK_WISH_GUEST && options->sampler &&
+        !options->sampler->has_guest_clock)
+        return error_set(error, ERROR_USAGE,
+                         "only the plugin can follow the guest's clock; leave out --sampler");
+    return true;
+}
+
+static bool parse_command(int argc, char **argv, char ***command, GError **error)
+{
+    *command = argc > 2 ? argv + 2 : NULL;
+    if (argc > 1 && strcmp(argv[1], "--") != 0)
+        return error_set(error, ERROR_USAGE,
+                         "unexpected '%s'; a command goes after `--`, and a kernel after -k",
+                         argv[1]);
+    if (argc == 2)
+        return error_set(error, ERROR_USAGE, "there is no command after `--`");
+    return true;
+}
+
+bool session_flags_resolve(const SessionFlags *flags, int argc, char **argv,
+                           SessionOptions *options, char ***host_command, GError **error)
+{
+    guint64 pid = 0;
+    guint64 max_stack = DEFAULT_MAX_STACK;
+    char **command;
+    *options = (SessionOptions){.image_specs = flags->kernels, .symbol_dirs = flags->symbol_dirs};
+    if (!parse_command(argc, argv, &command, error) ||
+        !parse_count("--pid", flags->pid, G_MAXINT, &pid, error) ||
+        !parse_count("--max-stack", flags->max_stack, WALK_MAX_DEPTH, &max_stack, error) ||
+        !parse_call_graph(flags->call_graph, &options->call_graph, error) ||
+        !parse_max_pause(flags->max_pause, &options->max_pause, error) ||
+        !session_flags_number("--freq", flags->frequency, MIN_FREQUENCY, MAX_FREQUENCY, 0,
+                              &options->frequency, error) ||
+        !sampler_by_name(flags->sampler ? flags->sampler : "auto", &options->sampler, error) ||
+        !parse_event(flags, options, error) || !parse_clock(flags->clock, options, error))
+        return false;
+    bool attaching = flags->qmp || flags->gdb || pid;
+    if (flags->keep_running && (attaching || !command))
+        return error_set(error, ERROR_USAGE,
+                         "--keep-running is for a guest that `-- COMMAND` starts; any other is "
+                         "always left running");
+    options->max_depth = max_stack;
+    options->guest = (GuestChoice){
+        .qmp_address = flags->qmp,
+        .gdb_address = flags->gdb,
+        .pid = (pid_t)pid,
+        .command = attaching ? NULL : command,
+        .keep_running = flags->keep_running,
+    };
+    *host_command = attaching ? command : NULL;
+    return true;
+}

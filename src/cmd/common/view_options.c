@@ -1,0 +1,264 @@
+#include "cmd/common/view_options.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cmd/common/command.h"
+
+void view_options_clear(ViewOptions *options)
+{
+    g_free(options->input);
+    g_strfreev(options->kernels);
+    g_strfreev(options->symbol_dirs);
+    g_strfreev(options->focus);
+    g_strfreev(options->ignore);
+    g_strfreev(options->hide);
+    g_free(options->cpus);
+    g_free(options->time);
+    g_free(options->mode);
+}
+
+// `left_out` names flags, and ends with NULL.
+static GOptionGroup *group_without(ViewOptions *options, const char *const *left_out)
+{
+    // GOption's FILENAME kinds take any bytes, in any locale; its STRING kinds do not.
+    const GOptionEntry entries[] = {
+        {"input", 'i', 0, G_OPTION_ARG_FILENAME, &options->input,
+         "The recording (default: qprof.data)", "FILE"},
+        {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &options->kernels,
+         "Name more of the code from this file; repeatable", "FILE[@OFFSET]"},
+        {"symbol-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->symbol_dirs,
+         "Name more of the code from the files in this tree; repeatable", "DIR"},
+        {"focus", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->focus,
+         "Keep only samples with a matching function on their stack", "REGEX"},
+        {"ignore", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->ignore,
+         "Drop samples with a matching function on their stack", "REGEX"},
+        {"hide", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->hide,
+         "Drop matching frames; their time goes to the caller", "REGEX"},
+        {"cpu", 'C', 0, G_OPTION_ARG_FILENAME, &options->cpus, "Only these vCPUs, such as 0,2-3",
+         "CPUS"},
+        {"time", 0, 0, G_OPTION_ARG_FILENAME, &options->time,
+         "Only this span of seconds; either end may be left out", "FROM,TO"},
+        {"mode", 0, 0, G_OPTION_ARG_FILENAME, &options->mode, "kernel, user or all (the default)",
+         "MODE"},
+        {"idle", 0, 0, G_OPTION_ARG_NONE, &options->idle, "Include idle samples", NULL},
+        {"inline", 0, 0, G_OPTION_ARG_NONE, &options->inlines,
+         "Give inlined functions frames of their own", NULL},
+        {"full-names", 0, 0, G_OPTION_ARG_NONE, &options->full_names,
+         "Do not shorten C++, Rust and D names", NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &options->json, "Print JSON", NULL},
+        {NULL},
+    };
+    GOptionGroup *group = g_option_group_new("view", "Viewing:", "", NULL, NULL);
+    for (const GOptionEntry *entry = entries; entry->long_name; entry++) {
+        if (!g_strv_contains(left_out, entry->long_name))
+            g_option_group_add_entries(group, (const GOptionEntry[]){*entry, {NULL}});
+    }
+    return group;
+}
+
+GOptionGroup *view_options_group(ViewOptions *options)
+{
+    return group_without(options, (const char *const[]){NULL});
+}
+
+GOptionGroup *view_options_live_group(ViewOptions *options)
+{
+    return group_without(options,
+                         (const char *const[]){"input", "kernel", "symbol-dir", "time", NULL});
+}
+
+bool view_options_take_operand(ViewOptions *options, int argc, char **argv, GError **error)
+{
+    int first = argc > 1 && strcmp(argv[1], "--") == 0 ? 2 : 1;
+    for (int i = first; i < argc; i++) {
+        if (options->input)
+            return error_set(error, ERROR_USAGE,
+                             "unexpected argument '%s': `qprof %s` reads one recording, here '%s'",
+                             argv[i], argv[0], options->input);
+        options->input = g_strdup(argv[i]);
+    }
+    return true;
+}
+
+const char *view_options_input(const ViewOptions *options)
+{
+    return options->input ? options->input : "qprof.data";
+}
+
+// A flag that is given several times matches what any of its patterns does.
+static bool parse_patterns(const char *flag, char **patterns, Pattern **pattern, GError **error)
+{
+    if (!patterns)
+        return true;
+    g_autoptr(GError) cause = NULL;
+    *pattern = pattern_new((const char *const *)patterns, &cause);
+    return *pattern || error_set(error, ERROR_USAGE,
+                                 "%s: %s; put a backslash before a character to match it as it is",
+                                 flag, cause->message);
+}
+
+static bool parse_cpu_range(const char *text, CpuRange *range)
+{
+    g_auto(GStrv) ends = g_strsplit(text, "-", 2);
+    guint64 first = 0;
+    guint64 last = 0;
+    if (!ends[0] || !g_ascii_string_to_unsigned(ends[0], 10, 0, UINT32_MAX, &first, NULL) ||
+        !g_ascii_string_to_unsigned(ends[ends[1] != NULL], 10, first, UINT32_MAX, &last, NULL))
+        return false;
+    *range = (CpuRange){first, last};
+    return true;
+}
+
+static bool parse_cpus(const char *text, Filter *filter, GError **error)
+{
+    if (!text)
+        return true;
+    filter->cpus = g_array_new(false, false, sizeof(CpuRange));
+    g_auto(GStrv) parts = g_strsplit(text, ",", -1);
+    CpuRange range;
+    char **part = parts;
+    for (; *part && parse_cpu_range(*part, &range); part++)
+        g_array_append_val(filter->cpus, range);
+    if (*part || part == parts)
+        return error_set(error, ERROR_USAGE, "-C: '%s' is not a list of vCPUs, such as 0,2-3",
+                         text);
+    return true;
+}
+
+static bool parse_time(const char *text, Filter *filter, GError **error)
+{
+    if (!text)
+        return true;
+    g_auto(GStrv) ends = g_strsplit(text, ",", -1);
+    if (g_strv_length(ends) != 2)
+        return error_set(error, ERROR_USAGE,
+                         "--time: '%s' is not FROM,TO; try '1,2.5', '500ms,' or ',3'", text);
+    double from = 0;
+    double to = 0;
+    if ((*ends[0] && !command_parse_seconds("--time", ends[0], &from, error)) ||
+        (*ends[1] && !command_parse_seconds("--time", ends[1], &to, error)))
+        return false;
+    filter->from_ns = llround(from * NS_PER_SECOND);
+    filter->to_ns = llround(to * NS_PER_SECOND);
+    if (*ends[1] && filter->to_ns <= filter->from_ns)
+        return error_set(error, ERROR_USAGE, "--time: '%s' must end after it starts", text);
+    return true;
+}
+
+bool view_options_filter(const ViewOptions *options, Filter *filter, GError **error)
+{
+    static const char *const modes[] = {[FILTER_MODE_ALL] = "all",
+                                        [FILTER_MODE_KERNEL] = "kernel",
+                                        [FILTER_MODE_USER] = "user",
+                                        NULL};
+    int mode = FILTER_MODE_ALL;
+    if (!command_parse_choice("--mode", options->mode, modes, &mode, error))
+        return false;
+    *filter = (Filter){.mode = mode, .idle = options->idle, .inlines = options->inlines};
+    return parse_patterns("--focus", options->focus, &filter->focus, error) &&
+           parse_patterns("--ignore", options->ignore, &filter->ignore, error) &&
+           parse_patterns("--hide", options->hide, &filter->hide, error) &&
+           parse_cpus(options->cpus, filter, error) && parse_time(options->time, filter, error);
+}
+
+static bool check_cpus(const Filter *filter, const Profile *profile, GError **error)
+{
+    if (!filter->cpus || profile->cpu_count == 0)
+        return true;
+    for (guint i = 0; i < filter->cpus->len; i++) {
+        uint32_t first = g_array_index(filter->cpus, CpuRange, i).first;
+        if (first >= profile->cpu_count)
+            return error_set(error, ERROR_USAGE,
+                             "-C: %s has no vCPU %" PRIu32 "; its highest is %" PRIu32,
+                             profile->path, first, profile->cpu_count - 1);
+    }
+    return true;
+}
+
+void view_warn(const Profile *profile)
+{
+    for (uint32_t i = 0; i < profile->warning_count; i++)
+        command_warn("%s", profile->warnings[i]);
+}
+
+static void warn_of_pattern(const char *flag, const Pattern *pattern)
+{
+    g_auto(GStrv) texts = pattern_unmatched(pattern);
+    for (char **text = texts; *text; text++) {
+        g_autofree char *printable = text_printable(*text);
+        command_warn("%s: no function that was sampled matches '%s', as a name or as a regular "
+                     "expression",
+                     flag, printable);
+    }
+}
+
+void view_warn_of_patterns(const Filter *filter)
+{
+    warn_of_pattern("--focus", filter->focus);
+    warn_of_pattern("--ignore", filter->ignore);
+    warn_of_pattern("--hide", filter->hide);
+}
+
+void view_warn_of_missing_stacks(const Filter *filter, const Profile *profile)
+{
+    g_auto(GStrv) warnings = filter_stack_warnings(filter, profile);
+    for (char **warning = warnings; *warning; warning++)
+        command_warn("%s: %s", profile->path, *warning);
+}
+
+bool view_open(View *view, const ViewOptions *options, GError **error)
+{
+    if (!view_open_one_of_several(view, options, error))
+        return false;
+    filter_note_matches(&view->filter, view->profile);
+    view_warn_of_patterns(&view->filter);
+    return true;
+}
+
+bool view_open_one_of_several(View *view, const ViewOptions *options, GError **error)
+{
+    if (!view_options_filter(options, &view->filter, error))
+        return false;
+    view->profile = profile_load(view_options_input(options), error);
+    if (!view->profile || !check_cpus(&view->filter, view->profile, error))
+        return false;
+    if (!profile_add_names_from(view->profile, (const char *const *)options->kernels,
+                                (const char *const *)options->symbol_dirs, error))
+        return false;
+    view_warn(view->profile);
+    view_warn_of_missing_stacks(&view->filter, view->profile);
+    view->selection = selection_new(view->profile, &view->filter);
+    return true;
+}
+
+void view_clear(View *view)
+{
+    g_clear_pointer(&view->selection, selection_free);
+    g_clear_pointer(&view->profile, profile_free);
+    filter_clear(&view->filter);
+}
+
+void view_add_source_flag(GOptionGroup *group, char ***source_folders)
+{
+    const GOptionEntry entries[] = {
+        {"source-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, source_folders,
+         "Look in this tree for sources that have moved; repeatable", "DIR"},
+        {NULL},
+    };
+    g_option_group_add_entries(group, entries);
+}
+
+bool view_check_source_folders(char **folders, GError **error)
+{
+    for (; folders && *folders; folders++) {
+        if (!g_file_test(*folders, G_FILE_TEST_IS_DIR))
+            return error_set(error, ERROR_USAGE,
+                             "--source-dir: %s is not a folder; give the root of the sources",
+                             *folders);
+    }
+    return true;
+}

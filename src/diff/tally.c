@@ -1,0 +1,210 @@
+#include "diff/tally.h"
+
+#include "base/clock.h"
+#include "profile/timing.h"
+#include "profile/workload.h"
+
+// Enough to estimate a variance, while each still spans many scheduler slices of a short run.
+#define BATCHES 50
+
+// A function in one recording.
+typedef struct {
+    double weights[TALLY_KIND_COUNT][BATCHES];
+    size_t last_sample; // one more than its index; recursion counts once in a total
+} Series;
+
+typedef struct {
+    GHashTable *series; // by name
+    double weights[BATCHES];
+} Batches;
+
+// A Workload, without the time for which qprof paused it or the host held it up.
+typedef struct {
+    uint32_t count;
+    double seconds; // together
+} Runs;
+
+static void spread_add(Spread *spread, double value)
+{
+    spread->lowest = spread->count ? MIN(spread->lowest, value) : value;
+    spread->highest = MAX(spread->highest, value);
+    spread->sum += value;
+    spread->squares += value * value;
+    spread->count++;
+}
+
+double spread_mean_variance(const Spread *spread, uint32_t recordings)
+{
+    if (recordings < 2)
+        return 0;
+    double scatter = spread->squares - spread->sum * spread->sum / recordings;
+    return MAX(scatter, 0) / (recordings - 1) / recordings;
+}
+
+static Runs find_runs(const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    Workload workload = workload_of(profile);
+    double seconds =
+        ((double)workload.length_ns - (double)profile->totals.paused_ns) / NS_PER_SECOND;
+    seconds = profile_by_guest_clock(profile) ? timing_guest_seconds(profile)
+                                              : seconds * (1 - timing_stolen_share(profile));
+    bool partial = selection->filter->from_ns || selection->filter->to_ns;
+    return partial || !workload.runs || seconds <= 0 ? (Runs){0} : (Runs){workload.runs, seconds};
+}
+
+// What a weight of 1 stands for in one run.
+static double amount_per_weight(const Selection *selection, Runs runs)
+{
+    if (profile_counts_instructions(selection->profile))
+        return 1.0 / MAX(runs.count, 1);
+    // The rate that was reached may be below the one asked for.
+    uint64_t ticks = 1;
+    for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++)
+        ticks = MAX(ticks, counts_ticks(&selection->cpus[cpu]));
+    double tick_seconds =
+        runs.seconds / (1 - timing_stolen_share(selection->profile)) / (double)ticks;
+    double taken = (double)MAX(counts_total(&selection->counts), 1);
+    double missed = (double)selection->counts.kinds[SAMPLE_MISSED];
+    return tick_seconds * (taken + missed) / taken / MAX(runs.count, 1);
+}
+
+static Series *series_named(Batches *batches, const char *name)
+{
+    Series *series = g_hash_table_lookup(batches->series, name);
+    if (!series) {
+        series = g_new0(Series, 1);
+        g_hash_table_insert(batches->series, (char *)name, series);
+    }
+    return series;
+}
+
+static void time_span(const Selection *selection, double *first, double *last)
+{
+    *first = G_MAXDOUBLE;
+    *last = -G_MAXDOUBLE;
+    for (size_t i = 0; i < selection->profile->sample_count; i++) {
+        if (selection->sample_frames[i] != SELECTION_ROOT) {
+            *first = MIN(*first, (double)selection->profile->samples[i].time_ns);
+            *last = MAX(*last, (double)selection->profile->samples[i].time_ns);
+        }
+    }
+}
+
+static void fill_batches(Batches *batches, const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    g_autofree Series **by_function = g_new0(Series *, selection->function_count);
+    double first = 0;
+    double last = 0;
+    time_span(selection, &first, &last);
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        uint32_t leaf = selection->sample_frames[i];
+        if (leaf == SELECTION_ROOT)
+            continue;
+        double progress = ((double)profile->samples[i].time_ns - first) / (last - first + 1);
+        int batch = MIN((int)(progress * BATCHES), BATCHES - 1);
+        double weight = (double)profile_weight(profile, i);
+        batches->weights[batch] += weight;
+        for (uint32_t at = leaf; at != SELECTION_ROOT; at = selection->frames[at].caller) {
+            uint32_t id = selection->frames[at].function;
+            if (id == selection->cut_function)
+                continue;
+            if (!by_function[id])
+                by_function[id] = series_named(batches, selection_function(selection, id)->name);
+            Series *series = by_function[id];
+            if (at == leaf)
+                series->weights[TALLY_SELF][batch] += weight;
+            if (series->last_sample != i + 1)
+                series->weights[TALLY_TOTAL][batch] += weight;
+            series->last_sample = i + 1;
+        }
+    }
+}
+
+// From the steps between neighbouring batches. Distances from the mean would take each long phase
+// of a workload for noise.
+static double batch_variance(const double *weights, const double *wholes, double share)
+{
+    double squares = 0;
+    double previous = 0;
+    int used = 0;
+    for (int i = 0; i < BATCHES; i++) {
+        if (wholes[i] == 0)
+            continue;
+        double excess = weights[i] - share * wholes[i];
+        if (used++)
+            squares += (excess - previous) * (excess - previous);
+        previous = excess;
+    }
+    return used > 1 ? squares / 2 * used / (used - 1) : 0;
+}
+
+static void add_measure(TallyMeasure *measure, const double *weights, const Batches *batches,
+                        double whole, double unit)
+{
+    double weight = 0;
+    for (int i = 0; i < BATCHES; i++)
+        weight += weights[i];
+    measure->weight += weight;
+    measure->batch_variance += batch_variance(weights, batches->weights, weight / whole);
+    spread_add(&measure->shares, weight / whole);
+    spread_add(&measure->amounts, weight * unit);
+}
+
+static void add_recording(Tally *tally, const Selection *selection)
+{
+    Runs runs = find_runs(selection);
+    double unit = amount_per_weight(selection, runs);
+    double whole = (double)selection->counts.selected;
+    tally->recordings++;
+    tally->weight += whole;
+    spread_add(&tally->amounts, whole * unit);
+    spread_add(&tally->stolen, timing_stolen_share(selection->profile));
+    if (runs.count) {
+        tally->bounded++;
+        spread_add(&tally->lengths, runs.seconds / runs.count);
+    }
+
+    Batches batches = {.series = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free)};
+    fill_batches(&batches, selection);
+    GHashTableIter each;
+    gpointer name = NULL;
+    gpointer value = NULL;
+    g_hash_table_iter_init(&each, batches.series);
+    while (g_hash_table_iter_next(&each, &name, &value)) {
+        const Series *series = value;
+        TallyFunction *function = g_hash_table_lookup(tally->functions, name);
+        if (!function) {
+            function = g_new0(TallyFunction, 1);
+            g_hash_table_insert(tally->functions, g_strdup(name), function);
+        }
+        for (TallyKind kind = 0; kind < TALLY_KIND_COUNT; kind++)
+            add_measure(&function->measures[kind], series->weights[kind], &batches, whole, unit);
+    }
+    g_hash_table_unref(batches.series);
+}
+
+Tally *tally_new(const Selection *const *selections, uint32_t count)
+{
+    Tally *tally = g_new0(Tally, 1);
+    tally->functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    for (uint32_t i = 0; i < count; i++)
+        add_recording(tally, selections[i]);
+    return tally;
+}
+
+void tally_free(Tally *tally)
+{
+    if (!tally)
+        return;
+    g_hash_table_unref(tally->functions);
+    g_free(tally);
+}
+
+const TallyMeasure *tally_measure(const Tally *tally, const char *name, TallyKind kind)
+{
+    static const TallyMeasure nothing;
+    const TallyFunction *function = g_hash_table_lookup(tally->functions, name);
+    return function ? &function->measures[kind] : &nothing;
+}

@@ -1,0 +1,311 @@
+#include "host/holder.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "host/shared_memory.h"
+#include "host/traced_thread.h"
+
+// A thread that is on a core stops within this time, which is less than it takes to be woken.
+#define SPIN_NS (20 * NS_PER_US)
+// Another qprof has the thread for a moment at a time.
+#define TRIES 8
+#define TRY_GAP_NS NS_PER_MS
+#define TRY_WAIT_NS (10 * NS_PER_SECOND)
+
+// qprof moves a slot from FREE to ASKED, and from ANSWERED to FREE. The child moves it from ASKED
+// to ANSWERED. Each store of a state publishes what its side wrote before, the reader's results
+// too.
+typedef enum {
+    SLOT_FREE,
+    SLOT_ASKED,
+    SLOT_ANSWERED,
+} SlotState;
+
+typedef struct {
+    _Atomic SlotState state;
+    pid_t thread;
+    _Atomic bool must_hold;
+    HolderAnswer answer;
+} Slot;
+
+typedef struct {
+    _Atomic unsigned used; // no slot from here on has ever been asked
+    Slot slots[HOLDER_SLOTS];
+} Board;
+
+struct Holder {
+    SharedMemory shared;
+    Board *board;
+    pid_t child;
+    // A byte to the child says that there are questions, and one back that all have answers.
+    int channel;
+    bool child_ended;
+};
+
+// The child's own record of a slot.
+typedef struct {
+    TracedThread thread;
+    bool interrupted;
+    ThreadTimes when_interrupted;
+    int64_t turns_when_released;
+} Subject;
+
+typedef struct {
+    Board *board;
+    pid_t qemu;
+    HolderRead read;
+    void *context;
+    TracedThread self;
+    unsigned interrupted; // how many subjects are
+    Subject subjects[HOLDER_SLOTS];
+} Child;
+
+static void answer(Child *child, unsigned slot, int error)
+{
+    child->board->slots[slot].answer.error = error;
+    child->board->slots[slot].state = SLOT_ANSWERED;
+}
+
+// Releases the thread if it has stopped. It had not, or was not to be expected to, at `unseen_ns`.
+static void finish_hold(Child *child, unsigned slot, int64_t unseen_ns)
+{
+    Subject *subject = &child->subjects[slot];
+    ThreadStop stop = traced_thread_poll(&subject->thread);
+    if (stop == THREAD_NOT_YET_STOPPED)
+        return;
+    if (stop == THREAD_STOPPED) {
+        child->read(child->context, slot);
+        ThreadTimes turns = traced_thread_times(&subject->thread);
+        if (!traced_thread_release(&subject->thread))
+            return;
+        subject->turns_when_released = turns.turns;
+        // Time for which it waited for a core is the host's doing. That wait may have begun before
+        // the interrupt, so it must not take away from the time for which it is known to have
+        // stood.
+        HolderAnswer *result = &child->board->slots[slot].answer;
+        int64_t waited_ns = turns.waited_ns - subject->when_interrupted.waited_ns;
+        int64_t since_ns = result->still_since_ns;
+        result->held_ns = clock_now_ns() - CLAMP(unseen_ns, since_ns, since_ns + MAX(waited_ns, 0));
+    }
+    subject->interrupted = false;
+    child->interrupted--;
+    answer(child, slot, stop == THREAD_STOPPED ? 0 : ESRCH);
+}
+
+static void finish_holds(Child *child, int64_t unseen_ns)
+{
+    for (unsigned slot = 0; child->interrupted && slot < child->board->used; slot++) {
+        if (child->subjects[slot].interrupted)
+            finish_hold(child, slot, unseen_ns);
+    }
+}
+
+// To interrupt a thread that has had no turn since its last hold would cost it the next turn too.
+static bool read_without_hold(Child *child, unsigned slot, int64_t turns)
+{
+    const Subject *subject = &child->subjects[slot];
+    if (!turns ||
+        (turns != subject->turns_when_released && !traced_thread_sleeps(&subject->thread)))
+        return false;
+    child->read(child->context, slot);
+    return traced_thread_times(&subject->thread).turns == turns;
+}
+
+static void begin_hold(Child *child, unsigned slot)
+{
+    Subject *subject = &child->subjects[slot];
+    Slot *question = &child->board->slots[slot];
+    if (subject->thread.id != question->thread) {
+        if (subject->thread.id)
+            traced_thread_close(&subject->thread);
+        *subject = (Subject){traced_thread_open(child->qemu, question->thread)};
+    }
+    subject->when_interrupted = traced_thread_times(&subject->thread);
+    question->answer =
+        (HolderAnswer){.still_since_ns = clock_now_ns(), .before = subject->when_interrupted};
+    if (!question->must_hold && read_without_hold(child, slot, subject->when_interrupted.turns)) {
+        answer(child, slot, 0);
+        return;
+    }
+    int error = traced_thread_interrupt(&subject->thread);
+    if (error) {
+        answer(child, slot, error);
+        return;
+    }
+    int64_t start_ns = question->answer.still_since_ns = clock_now_ns();
+    subject->interrupted = true;
+    child->interrupted++;
+    for (int64_t now_ns = start_ns; subject->interrupted && now_ns - start_ns < SPIN_NS;
+         now_ns = clock_now_ns())
+        finish_holds(child, now_ns);
+}
+
+// Returns the channel's new descriptor, which is all that stays open.
+static int detach(int channel)
+{
+    setsid();
+    // Without "qprof" in its name, suspending qprof by name spares it.
+    prctl(PR_SET_NAME, "vcpu-holder");
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    // The kernel sends none for a stop if qprof was started with this signal ignored.
+    (void)signal(SIGCHLD, SIG_DFL);
+    dup2(channel, 0);
+    closefrom(1);
+    return 0;
+}
+
+// Sleeps until there is a question or a thread has stopped, and says when that was. On a busy host
+// it is well before this process runs again. False once qprof has gone.
+static bool await_news(Child *child, struct pollfd *watched, int64_t *woken_ns)
+{
+    int64_t before_ns = child->interrupted ? traced_thread_times(&child->self).waited_ns : 0;
+    poll(watched, 2, -1);
+    *woken_ns = clock_now_ns();
+    if (child->interrupted)
+        *woken_ns -= traced_thread_times(&child->self).waited_ns - before_ns;
+    struct signalfd_siginfo drained;
+    if (watched[1].revents && read(watched[1].fd, &drained, sizeof drained) < 0)
+        return false;
+    return !watched[0].revents || recv(watched[0].fd, &drained, sizeof drained, 0) > 0;
+}
+
+static void serve(Child *child, int channel)
+{
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGCHLD);
+    struct pollfd watched[] = {{channel, POLLIN}, {signalfd(-1, &stops, 0), POLLIN}};
+    child->self = traced_thread_open(getpid(), getpid());
+    int64_t woken_ns;
+    while (watched[1].fd >= 0 && await_news(child, watched, &woken_ns)) {
+        bool busy = child->interrupted;
+        finish_holds(child, woken_ns);
+        for (unsigned slot = 0; slot < child->board->used; slot++) {
+            if (child->board->slots[slot].state != SLOT_ASKED || child->subjects[slot].interrupted)
+                continue;
+            begin_hold(child, slot);
+            busy = true;
+        }
+        if (busy && !child->interrupted)
+            send(channel, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
+}
+
+Holder *holder_start(pid_t qemu, HolderRead read, void *context, GError **error)
+{
+    SharedMemory shared;
+    if (!shared_memory_create(&shared, sizeof(Board), error))
+        return NULL;
+    int ends[2] = {-1, -1};
+    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    if (pid == 0) {
+        static Child child;
+        child.board = shared.data;
+        child.qemu = qemu;
+        child.read = read;
+        child.context = context;
+        serve(&child, detach(ends[1]));
+        _exit(0);
+    }
+    if (pid < 0) {
+        error_set(error, ERROR_UNAVAILABLE, "cannot start the process that holds vCPUs: %s",
+                  g_strerror(errno));
+        shared_memory_clear(&shared);
+        if (ends[0] >= 0) {
+            close(ends[0]);
+            close(ends[1]);
+        }
+        return NULL;
+    }
+    close(ends[1]);
+    Holder *holder = g_new(Holder, 1);
+    *holder = (Holder){shared, shared.data, pid, ends[0]};
+    return holder;
+}
+
+void holder_free(Holder *holder)
+{
+    if (!holder)
+        return;
+    kill(holder->child, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(holder->child, NULL, 0));
+    close(holder->channel);
+    shared_memory_clear(&holder->shared);
+    g_free(holder);
+}
+
+bool holder_is_asked(const Holder *holder, unsigned slot)
+{
+    return holder->board->slots[slot].state != SLOT_FREE;
+}
+
+void holder_ask(Holder *holder, unsigned slot, pid_t thread)
+{
+    Board *board = holder->board;
+    board->used = MAX(board->used, slot + 1);
+    board->slots[slot].thread = thread;
+    board->slots[slot].state = SLOT_ASKED;
+}
+
+static bool lacks_answers(const Holder *holder)
+{
+    for (unsigned slot = 0; slot < holder->board->used; slot++) {
+        if (holder->board->slots[slot].state == SLOT_ASKED)
+            return true;
+    }
+    return false;
+}
+
+void holder_run(Holder *holder, int64_t deadline_ns)
+{
+    if (!lacks_answers(holder))
+        return;
+    send(holder->channel, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    do {
+        struct timespec patience = clock_timespec(MAX(deadline_ns - clock_now_ns(), 0));
+        if (ppoll(&(struct pollfd){holder->channel, POLLIN}, 1, &patience, NULL) <= 0)
+            return;
+        char drained[64];
+        holder->child_ended = recv(holder->channel, drained, sizeof drained, 0) <= 0;
+    } while (!holder->child_ended && lacks_answers(holder));
+}
+
+bool holder_take_answer(Holder *holder, unsigned slot, HolderAnswer *answer)
+{
+    Slot *question = &holder->board->slots[slot];
+    if (question->state == SLOT_ANSWERED)
+        *answer = question->answer;
+    else if (question->state == SLOT_ASKED && holder->child_ended)
+        *answer = (HolderAnswer){ECHILD};
+    else
+        return false;
+    question->state = SLOT_FREE;
+    return true;
+}
+
+int holder_try(Holder *holder, pid_t thread)
+{
+    HolderAnswer answer = {EPERM};
+    holder->board->slots[0].must_hold = true;
+    for (unsigned i = 0; i < TRIES && answer.error == EPERM; i++) {
+        clock_sleep_until(clock_now_ns() + (i ? TRY_GAP_NS : 0));
+        holder_ask(holder, 0, thread);
+        holder_run(holder, clock_now_ns() + TRY_WAIT_NS);
+        // A refusal comes at once, so a thread that is slow to stop has been seized.
+        if (!holder_take_answer(holder, 0, &answer))
+            answer.error = 0;
+    }
+    holder->board->slots[0].must_hold = false;
+    return answer.error;
+}

@@ -1,0 +1,19 @@
+pure_sources += files(
+  'thread_times.c',
+)
+core_sources += files(
+  'file_draft.c',
+  'file_walk.c',
+  'holder.c',
+  'host_ram.c',
+  'interrupt.c',
+  'process.c',
+  'process_memory.c',
+  'shared_memory.c',
+  'sleeping_threads.c',
+  'socket.c',
+  'socket_address.c',
+  'terminal.c',
+  'traced_thread.c',
+  'truncation_guard.c',
+)

@@ -1,0 +1,58 @@
+#include "host/sleeping_threads.h"
+
+#include <string.h>
+
+#define SLEEPING "\nState:\tS"
+#define SLEEP_COUNT "\nvoluntary_ctxt_switches:"
+
+struct Sleepers {
+    pid_t pid;
+    GArray *threads; // of Sleeper
+};
+
+typedef struct {
+    pid_t thread;
+    guint64 sleep;
+} Sleeper;
+
+// Which of its sleeps the thread is in, counted from 1; or 0.
+static guint64 current_sleep(pid_t pid, pid_t thread)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/status", pid, thread);
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents(path, &text, NULL, NULL) || !strstr(text, SLEEPING))
+        return 0;
+    const char *count = strstr(text, SLEEP_COUNT);
+    return count ? g_ascii_strtoull(count + strlen(SLEEP_COUNT), NULL, 10) : 0;
+}
+
+Sleepers *sleepers_note(pid_t pid)
+{
+    Sleepers *sleepers = g_new(Sleepers, 1);
+    *sleepers = (Sleepers){pid, g_array_new(false, false, sizeof(Sleeper))};
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    for (const char *name; folder && (name = g_dir_read_name(folder));) {
+        pid_t thread = (pid_t)g_ascii_strtoll(name, NULL, 10);
+        Sleeper sleeper = {thread, current_sleep(pid, thread)};
+        if (sleeper.sleep)
+            g_array_append_val(sleepers->threads, sleeper);
+    }
+    return sleepers;
+}
+
+void sleepers_free(Sleepers *sleepers)
+{
+    g_array_unref(sleepers->threads);
+    g_free(sleepers);
+}
+
+bool sleepers_slept_through(const Sleepers *sleepers, pid_t thread)
+{
+    for (guint i = 0; i < sleepers->threads->len; i++) {
+        const Sleeper *sleeper = &g_array_index(sleepers->threads, Sleeper, i);
+        if (sleeper->thread == thread)
+            return sleeper->sleep == current_sleep(sleepers->pid, thread);
+    }
+    return false;
+}

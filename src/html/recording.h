@@ -1,0 +1,31 @@
+// One recording as the page's data: RecordingData in web/data.d.ts. For the page's own use.
+#pragma once
+
+#include "html/page.h"
+#include "view/json_writer.h"
+
+#define PAGE_NONE UINT32_MAX
+
+// What no sample reaches is left out, so the page numbers things anew.
+typedef struct {
+    const Selection *selection;
+    bool full_names;
+    json_object *root;
+    uint32_t *frames;    // by the selection's frame: the page's, or 0
+    uint32_t *functions; // by the selection's function: the page's, or PAGE_NONE
+    GHashTable *files;   // from a name to its index, plus one
+} PageRecording;
+
+// Appends to the array `recordings`.
+void page_add_recording(json_object *recordings, const Selection *selection,
+                        const PageOptions *options);
+
+// A source file's index, or PAGE_NONE for NULL.
+uint32_t page_file_index(const PageRecording *page, const char *file);
+
+// PAGE_NONE gives null.
+void page_add_index(json_object *parent, const char *key, uint32_t index);
+
+// Appends those of the hottest functions to the array `annotations`.
+bool page_add_annotations(const PageRecording *page, json_object *annotations, Annotator *annotator,
+                          GError **error);

@@ -1,0 +1,33 @@
+// Lines and inline chains from a file's DWARF. It reads nothing until asked, and then only the
+// units that are hit. Not thread-safe.
+#pragma once
+
+#include "object/source_frame.h"
+#include "object/symbol_table.h"
+
+typedef struct DwarfReader DwarfReader;
+
+// The arguments must outlive the reader.
+DwarfReader *dwarf_reader_new(ElfFile *file, const CodeMap *code, const SymbolTable *symbols);
+void dwarf_reader_free(DwarfReader *reader);
+
+// Fills in the chain, innermost first, and returns its depth: 0 if DWARF says nothing there.
+// The last frame's function is NULL unless it is to replace the symbol's name. Strings live as long
+// as the reader.
+uint32_t dwarf_reader_lookup(DwarfReader *reader, uint64_t address,
+                             SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
+
+// Looks these addresses up on all cores, and keeps the answers until the next call.
+void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t count);
+
+// Appends an address in each inlined copy of the functions that are called `name`, without its
+// scopes; or, unless `whole`, whose name holds it. This may read every unit.
+void dwarf_reader_find_inlined(DwarfReader *reader, const char *name, bool whole,
+                               GArray *addresses);
+
+// The name of a .dwo file that is needed and cannot be found, or NULL. The caller frees it.
+// It tries the units that were read so far, and a sample of the others.
+char *dwarf_reader_missing_file(DwarfReader *reader);
+
+// Whether the file was found overwritten. The reader then answers nothing more.
+bool dwarf_reader_lost_file(const DwarfReader *reader);

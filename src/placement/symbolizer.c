@@ -1,0 +1,272 @@
+#include "placement/symbolizer.h"
+
+#include <elf.h>
+#include <inttypes.h>
+
+#include "object/demangle.h"
+#include "object/image_private.h"
+#include "object/image_spec.h"
+
+typedef struct {
+    Image *image;
+    uint64_t offset;
+} Member;
+
+struct Symbolizer {
+    GArray *members;
+};
+
+static void member_clear(void *member)
+{
+    image_free(((Member *)member)->image);
+}
+
+static const Member *member_at(const Symbolizer *symbolizer, uint32_t index)
+{
+    return &g_array_index(symbolizer->members, Member, index);
+}
+
+Symbolizer *symbolizer_new(void)
+{
+    Symbolizer *symbolizer = g_new(Symbolizer, 1);
+    symbolizer->members = g_array_new(false, false, sizeof(Member));
+    g_array_set_clear_func(symbolizer->members, member_clear);
+    return symbolizer;
+}
+
+void symbolizer_free(Symbolizer *symbolizer)
+{
+    g_array_unref(symbolizer->members);
+    g_free(symbolizer);
+}
+
+static bool is_same_build(const Image *image, const ImageInfo *recorded)
+{
+    return g_strcmp0(image_fingerprint(image), recorded->fingerprint) == 0;
+}
+
+// A debug-only file and the code that it was split from make one member.
+static bool join_member(Symbolizer *symbolizer, const Image *image, const ImageSpec *spec)
+{
+    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
+        Member *member = &g_array_index(symbolizer->members, Member, i);
+        Image *joined = image_join(member->image, image);
+        if (!joined)
+            continue;
+        image_free(member->image);
+        *member = (Member){joined, spec->has_offset ? spec->offset : member->offset};
+        return true;
+    }
+    return false;
+}
+
+bool symbolizer_add_file(Symbolizer *symbolizer, const char *spec, const ImageInfo *recorded,
+                         uint32_t recorded_count, GError **error)
+{
+    ImageSpec parsed;
+    if (!image_spec_parse(spec, &parsed, error))
+        return false;
+    g_autofree char *path = parsed.path;
+    g_autoptr(Image) image = image_open(path, error);
+    if (!image)
+        return false;
+    for (uint32_t i = 0; i < recorded_count && !parsed.has_offset; i++) {
+        parsed.has_offset = recorded[i].placed && is_same_build(image, &recorded[i]);
+        parsed.offset = recorded[i].offset;
+    }
+    if (recorded_count > 0 && !parsed.has_offset)
+        return error_set(error, ERROR_FAILED,
+                         "this build of %s was not seen running in the recording; give the build "
+                         "that ran, or state its offset as %s@OFFSET",
+                         path, path);
+    if (join_member(symbolizer, image, &parsed))
+        return true;
+    Member member = {g_steal_pointer(&image), parsed.offset};
+    g_array_append_val(symbolizer->members, member);
+    return true;
+}
+
+bool symbolizer_add_recorded(Symbolizer *symbolizer, const ImageInfo *recorded, GError **error)
+{
+    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
+        if (is_same_build(member_at(symbolizer, i)->image, recorded))
+            return true;
+    }
+    g_autoptr(Image) image = image_open(recorded->absolute_path, error);
+    if (!image)
+        return false;
+    if (!is_same_build(image, recorded))
+        return error_set(error, ERROR_FAILED,
+                         "%s has been rebuilt since the recording; give the build that ran with -k",
+                         recorded->path);
+    Member member = {g_steal_pointer(&image), recorded->offset};
+    g_array_append_val(symbolizer->members, member);
+    return true;
+}
+
+uint32_t symbolizer_count(const Symbolizer *symbolizer)
+{
+    return symbolizer->members->len;
+}
+
+// A pasted stack holds pointers to data too, and those are not to be named as functions.
+static bool may_be_code(const Image *image, uint64_t address)
+{
+    return code_map_find(image_code_map(image), address) ||
+           (!image_is_in_data(image, address) && image_unmarked_label(image, address));
+}
+
+Spot symbolizer_locate(const Symbolizer *symbolizer, const Image *only, uint64_t address,
+                       bool is_return)
+{
+    Spot spot = {0};
+    for (uint32_t i = 0; i < symbolizer->members->len && !spot.rival; i++) {
+        const Member *member = member_at(symbolizer, i);
+        uint64_t thumb_bit = image_machine(member->image) == EM_ARM ? address & 1 : 0;
+        uint64_t file_address = address - thumb_bit - is_return - member->offset;
+        if ((only && only != member->image) || !may_be_code(member->image, file_address))
+            continue;
+        if (spot.image)
+            spot.rival = member->image;
+        else
+            spot = (Spot){member->image, file_address, NULL};
+    }
+    return spot;
+}
+
+// Linux counts the padding up to the next symbol as part of a function.
+static bool has_size(const SymbolTable *table, const Symbol *symbol, uint64_t size)
+{
+    size_t next = symbol_table_next(table, symbol->function_end);
+    return symbol->function_end - symbol->function_start == size ||
+           (next < table->count && table->symbols[next].start - symbol->function_start == size);
+}
+
+// Whether a C++ or Rust function is spelled `name`, with or without its parameters.
+static bool demangles_to(const char *symbol, const char *name, const char *last_word)
+{
+    if (symbol[0] != '_' || !strstr(symbol, last_word))
+        return false;
+    g_autofree char *full = demangle_symbol(symbol);
+    return g_str_has_prefix(full, name) && (!full[strlen(name)] || full[strlen(name)] == '(');
+}
+
+// The function's own name, without scopes and arguments, which any mangling of it contains.
+static char *last_word_of(const char *name)
+{
+    g_autofree char *plain = g_strndup(name, strcspn(name, "(<"));
+    const char *colon = strrchr(plain, ':');
+    return g_strdup(colon ? colon + 1 + (colon[1] == '~') : plain);
+}
+
+static bool bears_name(const SymbolTable *table, const Symbol *symbol, const char *name,
+                       const char *last_word)
+{
+    size_t count = 0;
+    const SymbolAlias *aliases = symbol_table_aliases(table, symbol->start, &count);
+    for (size_t i = 0; i <= count; i++) {
+        const char *spelling = i < count ? aliases[i].name : symbol->name;
+        if (g_str_equal(spelling, name) || demangles_to(spelling, name, last_word))
+            return true;
+    }
+    return false;
+}
+
+// A clone such as f.cold bears its original's name in the table, so only its size tells it apart.
+static bool fits(const SymbolTable *table, const Symbol *symbol, const char *name,
+                 const char *last_word, uint64_t size)
+{
+    if (symbol->start != symbol->function_start)
+        return false;
+    bool is_clone = symbol->origin != symbol->function_start;
+    bool is_named = !is_clone && bears_name(table, symbol, name, last_word);
+    if (size == 0)
+        return is_named;
+    bool may_be_clone = g_str_has_prefix(name, symbol->name) && name[strlen(symbol->name)] == '.';
+    return (is_named || may_be_clone) && has_size(table, symbol, size);
+}
+
+const Image *symbolizer_find_function(const Symbolizer *symbolizer, const char *name, uint64_t size,
+                                      uint64_t *address)
+{
+    const Image *image = NULL;
+    unsigned found = 0;
+    g_autofree char *last_word = last_word_of(name);
+    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
+        const Member *member = member_at(symbolizer, i);
+        const SymbolTable *table = image_symbols(member->image);
+        for (size_t j = 0; j < table->count; j++) {
+            if (!fits(table, &table->symbols[j], name, last_word, size))
+                continue;
+            *address = table->symbols[j].start + member->offset;
+            image = member->image;
+            found++;
+        }
+    }
+    return found == 1 ? image : NULL;
+}
+
+// Kernel, Kernel.debug and Kernel_shared_object all go by "Kernel".
+static bool is_called(const Image *image, const char *name)
+{
+    g_autofree char *base = g_path_get_basename(image_path(image));
+    return g_ascii_strncasecmp(base, name, strlen(name)) == 0 &&
+           !g_ascii_isalnum(base[strlen(name)]);
+}
+
+const Image *symbolizer_find_in_file(const Symbolizer *symbolizer, const char *name,
+                                     uint64_t offset, uint64_t *address)
+{
+    const Member *member = g_ascii_strcasecmp(name, "kernel") ? NULL : member_at(symbolizer, 0);
+    for (uint32_t i = symbolizer->members->len; i-- > 0;) {
+        if (is_called(member_at(symbolizer, i)->image, name))
+            member = member_at(symbolizer, i);
+    }
+    if (!member)
+        return NULL;
+    // Some print the address less the load offset, and others less the file's first byte.
+    const CodeMap *code = image_code_map(member->image);
+    uint64_t from_base = image_base(member->image) + offset;
+    bool is_from_base = !code_map_find(code, offset) && code_map_find(code, from_base);
+    *address = member->offset + (is_from_base ? from_base : offset);
+    return member->image;
+}
+
+void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t count)
+{
+    g_autofree uint64_t *addresses = g_new(uint64_t, count);
+    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
+        Image *image = member_at(symbolizer, i)->image;
+        size_t taken = 0;
+        for (size_t j = 0; j < count; j++) {
+            if (spots[j].image == image)
+                addresses[taken++] = spots[j].file_address;
+        }
+        image_prepare_names(image, addresses, taken);
+    }
+}
+
+uint32_t symbolizer_name(const Spot *spot, SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
+{
+    uint64_t function_start = 0;
+    return spot->image ? image_name(spot->image, spot->file_address, &function_start, frames) : 0;
+}
+
+char *symbolizer_offset_hint(const Symbolizer *symbolizer)
+{
+    const Member *member = member_at(symbolizer, 0);
+    const CodeMap *code = image_code_map(member->image);
+    const CodeRange *last = &code->ranges[code->count - 1];
+    const char *path = image_path(member->image);
+    return g_strdup_printf("the code of %s lies from 0x%" PRIx64 " to 0x%" PRIx64 ". If it was "
+                           "loaded elsewhere, as with KASLR, give `-k %s@OFFSET` (Linux prints "
+                           "it as \"Kernel Offset\"), or `-i` with a recording of the same boot",
+                           path, code->ranges[0].address + member->offset,
+                           last->address + last->size + member->offset, path);
+}
+
+void symbolizer_add_warnings(const Symbolizer *symbolizer, GPtrArray *warnings)
+{
+    for (uint32_t i = 0; i < symbolizer->members->len; i++)
+        image_add_warnings(member_at(symbolizer, i)->image, warnings);
+}

@@ -1,0 +1,73 @@
+// A client of QEMU's gdbstub. It never resumes a guest that it did not pause, and changes nothing
+// in the stub for longer than one write.
+#pragma once
+
+#include "qemu/gdb/target_xml.h"
+#include "qemu/guest.h"
+
+#define GDB_MAX_CLUSTERS 16
+
+typedef struct Gdb Gdb;
+
+// For a guest that has a gdb_address and a guard, but no QMP: connects, and tells the CPU from the
+// stub's description. The connection stays in guest->gdb.
+const Arch *gdb_probe_arch(Guest *guest, GError **error);
+
+// Sets guest->gdb, unless that is set, and leaves the guest running or paused as it was.
+bool gdb_connect(Guest *guest, const char *address, GError **error);
+
+// Resumes the guest if this client has it paused, or leaves that to the guard if the connection is
+// broken. Call it before the guard is finished and QMP is closed. `gdb` may be NULL.
+void gdb_close(Gdb *gdb);
+
+// Whether an exchange has failed, after which all do; and whether QEMU has said that it quits.
+bool gdb_is_broken(const Gdb *gdb);
+bool gdb_saw_quit(const Gdb *gdb);
+
+// If the connection has closed, gives the guard a new one. True if the stub answered on that.
+bool gdb_reconnect(Gdb *gdb);
+
+const TargetXml *gdb_target(const Gdb *gdb);
+
+// That is the first vCPU's. On a board with several clusters of CPUs, each has its own.
+const TargetXml *gdb_target_of(const Gdb *gdb, uint32_t cpu);
+
+// The most bytes that one `m` packet can read.
+size_t gdb_max_read(const Gdb *gdb);
+
+// Adds a packet to the next exchange, and returns the index of its reply.
+unsigned gdb_queue(Gdb *gdb, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+// Makes the `m` packets that are queued next read physical or virtual addresses, until the end of
+// the exchange. Physical ones need gdb_reads_physical().
+void gdb_queue_addressing(Gdb *gdb, bool physical);
+bool gdb_reads_physical(const Gdb *gdb);
+
+// Pauses the guest if it runs, sends the queue in one write and gathers the replies. The last
+// packet must be one that QEMU always answers.
+bool gdb_exchange(Gdb *gdb, GError **error);
+
+// A reply of the last exchange; empty if there was none. It lasts until the next exchange.
+const char *gdb_reply(const Gdb *gdb, unsigned index);
+
+// The output of an HMP command, in an exchange of its own. The caller frees it.
+char *gdb_monitor(Gdb *gdb, const char *line, GError **error);
+
+// Whether an exchange has paused the guest. If one has not, the pause is the owner's.
+bool gdb_holds_guest(const Gdb *gdb);
+
+// If a breakpoint has stopped the guest, makes that pause this client's. It is an exchange.
+bool gdb_adopt_trap(Gdb *gdb, GError **error);
+
+// How many such pauses there have been.
+unsigned gdb_trap_count(const Gdb *gdb);
+
+// Runs one instruction on one vCPU of a guest that this client holds.
+bool gdb_step(Gdb *gdb, uint32_t cpu, GError **error);
+
+// QEMU may announce every pause, and hangs once the socket is full. So a client that makes no
+// exchanges has to call this now and then.
+void gdb_drop_stop_replies(Gdb *gdb);
+
+// Ends this client's pause, if there is one, and adds its length to *paused_ns.
+bool gdb_release(Gdb *gdb, int64_t *paused_ns, GError **error);

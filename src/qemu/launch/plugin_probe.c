@@ -1,0 +1,70 @@
+#include "qemu/launch/plugin_probe.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/option_list.h"
+#include "host/process.h"
+#include "qemu/cli/command_line.h"
+
+#define PROBE_TIMEOUT_MS 10000
+#define PROBE_ANSWER "qprof plugin API "
+
+static char *accelerator_obstacle(char **arguments)
+{
+    g_auto(GStrv) names = command_line_accelerators(arguments);
+    for (char **name = names; *name && !g_str_equal(*name, "tcg"); name++) {
+        bool has_fallback = name[1] != NULL;
+        bool available = g_str_equal(*name, "kvm") && access("/dev/kvm", R_OK | W_OK) == 0;
+        if (!has_fallback || available) {
+            g_autofree char *shown = g_ascii_strup(*name, -1);
+            return g_strdup_printf("the guest runs under %s, and plugins need -accel tcg", shown);
+        }
+    }
+    return NULL;
+}
+
+// Both of the probe's streams go to `output`.
+static char *run_probe(const char *qemu, const char *plugin_path, int output)
+{
+    g_autofree char *escaped = option_list_escape(plugin_path);
+    g_autofree char *plugin = g_strconcat(escaped, ",probe=on", NULL);
+    const char *arguments[] = {qemu,   "-machine", "none", "-accel",  "tcg",  "-nodefaults", "-nic",
+                               "none", "-display", "none", "-plugin", plugin, NULL};
+    GPid pid = 0;
+    g_autoptr(GError) failure = NULL;
+    if (!g_spawn_async_with_fds(NULL, (char **)arguments, NULL,
+                                G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, &pid,
+                                -1, output, output, &failure))
+        return g_strdup(failure->message);
+
+    bool ended = process_await_end(process_identify(pid), PROBE_TIMEOUT_MS);
+    if (!ended)
+        kill(pid, SIGKILL);
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    if (!ended)
+        return g_strdup("this QEMU did not finish a trial run of the plugin");
+
+    char said[1024] = "";
+    if (pread(output, said, sizeof said - 1, 0) > 0 && status == 0 && strstr(said, PROBE_ANSWER))
+        return NULL;
+    g_strdelimit(g_strstrip(said), "\n", ' ');
+    return g_strdup_printf("this QEMU does not load the plugin (%s)",
+                           *said ? said : "it gave no reason");
+}
+
+char *plugin_probe_obstacle(char **qemu_arguments, const char *plugin_path)
+{
+    char *obstacle = accelerator_obstacle(qemu_arguments);
+    if (obstacle)
+        return obstacle;
+    int output = memfd_create("qprof-probe", MFD_CLOEXEC);
+    if (output < 0)
+        return g_strdup_printf("the plugin could not be tried: %s", g_strerror(errno));
+    obstacle = run_probe(qemu_arguments[0], plugin_path, output);
+    close(output);
+    return obstacle;
+}

@@ -1,0 +1,71 @@
+#include "qemu/ram/ram_watch.h"
+
+#include "base/clock.h"
+#include "qemu/ram/ram_survey.h"
+
+// Asking holds QEMU's global lock, so the gap grows with the time that the map has stood still.
+#define SHORTEST_GAP_NS (25 * NS_PER_MS)
+#define LONGEST_GAP_NS (10 * NS_PER_SECOND)
+#define SETTLED_NS (2 * NS_PER_SECOND)
+
+struct RamWatch {
+    RamSurvey *survey;
+    int64_t changed_ns;
+    int64_t due_ns;
+};
+
+static char *ask_machine_ram(Qmp *qmp)
+{
+    json_object *arguments = json_object_new_object();
+    json_object_object_add(arguments, "path", json_object_new_string("/machine"));
+    json_object_object_add(arguments, "property", json_object_new_string("memory-backend"));
+    g_autoptr(json_object) path = qmp_execute(qmp, "qom-get", arguments, NULL);
+    return g_strdup(json_object_is_type(path, json_type_string) ? json_object_get_string(path)
+                                                                : "");
+}
+
+static char *ask_monitor(void *qmp, const char *line, GError **error)
+{
+    return qmp_hmp(qmp, QMP_ANY_CPU, line, error);
+}
+
+RamWatch *ram_watch_new(Qmp *qmp, pid_t pid, bool booting)
+{
+    g_autofree char *machine_ram = ask_machine_ram(qmp);
+    RamWatch *watch = g_new(RamWatch, 1);
+    *watch = (RamWatch){
+        .survey = ram_survey_new(ask_monitor, qmp, pid, machine_ram),
+        .changed_ns = clock_now_ns() - (booting ? 0 : SETTLED_NS),
+    };
+    return watch;
+}
+
+void ram_watch_free(RamWatch *watch)
+{
+    if (!watch)
+        return;
+    ram_survey_free(watch->survey);
+    g_free(watch);
+}
+
+void ram_watch_expect_changes(RamWatch *watch)
+{
+    watch->changed_ns = watch->due_ns = clock_now_ns();
+}
+
+bool ram_watch_is_due(const RamWatch *watch)
+{
+    return clock_now_ns() >= watch->due_ns;
+}
+
+bool ram_watch_update(RamWatch *watch, RamMap *map)
+{
+    int64_t now_ns = clock_now_ns();
+    bool first = watch->due_ns == 0;
+    bool changed = ram_survey_update(watch->survey, map, NULL);
+    if (changed && !first)
+        watch->changed_ns = now_ns;
+    int64_t gap_ns = (now_ns - watch->changed_ns) / 2;
+    watch->due_ns = now_ns + CLAMP(gap_ns, SHORTEST_GAP_NS, LONGEST_GAP_NS);
+    return changed;
+}

@@ -1,0 +1,423 @@
+#include "sampler/collector.h"
+
+#include "arch/arm/cortex_m_trap.h"
+#include "base/clock.h"
+#include "sampler/accounting.h"
+#include "sampler/steal_filter.h"
+#include "unwind/code_view.h"
+#include "unwind/freed_page.h"
+#include "unwind/page_cache.h"
+
+// Each check of a page may cost a round trip to QEMU.
+#define KERNEL_TRUST_NS (100 * NS_PER_MS)
+#define USER_TRUST_NS (2 * NS_PER_MS)
+
+enum {
+    PAGE_OFFERED = 1,
+    PAGE_DELIVERED = 2
+};
+
+typedef struct {
+    int64_t latest_ns;
+    bool seen;
+    bool parked;  // at its latest sample
+    bool counted; // it has given a sample that counts
+    CpuPast past;
+} CpuHistory;
+
+struct Collector {
+    SharedMemory shared;
+    Atlas *atlas;
+    ImageSet *images;
+    Rulebook *rules;
+    CallCheck *calls;
+    uint32_t max_depth;
+    SampleSink sink;
+    int64_t start_ns;
+    Ledger *ledger;
+    uint64_t weights[SAMPLE_KIND_COUNT];
+    uint32_t cpu_count;
+    GArray *cpus;
+    bool paging_seen; // on any vCPU, since the last reset
+    PageCache pages;
+    uint8_t page_marks[ATLAS_MAX_PAGES];
+    Frame frames[WALK_MAX_DEPTH + 1];
+};
+
+// What the walk and the rewind call back into.
+typedef struct {
+    union {
+        WalkSource walk;
+        RewindSource rewind;
+    };
+    Collector *collector;
+    const Stack *stack;
+    int64_t now_ns;
+    const uint32_t *depth; // of the walk, if there is one
+    bool crossed;          // it is in the context that stack->trap interrupted
+} Lookup;
+
+static CpuHistory *history_of(Collector *collector, uint32_t cpu)
+{
+    if (cpu >= collector->cpus->len)
+        g_array_set_size(collector->cpus, cpu + 1);
+    return &g_array_index(collector->cpus, CpuHistory, cpu);
+}
+
+static void release_sample(void *context, const Sample *released)
+{
+    Collector *collector = context;
+    // A start mark moves the start, while earlier samples may still be on their way.
+    if (released->time_ns < collector->start_ns)
+        return;
+    CpuHistory *history = history_of(collector, released->cpu);
+    Sample sample = *released;
+    sample.time_ns = MAX(history->latest_ns, sample.time_ns - collector->start_ns);
+    history->latest_ns = sample.time_ns;
+    collector->weights[sample.kind] += sample.weight;
+    if (sample_kind_counts(sample.kind)) {
+        collector->cpu_count += !history->counted;
+        history->counted = true;
+    }
+    collector->sink.add_sample(collector->sink.context, &sample);
+}
+
+Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth, GError **error)
+{
+    SharedMemory shared;
+    if (!shared_memory_create(&shared, sizeof(Atlas), error))
+        return NULL;
+    Collector *collector = g_new0(Collector, 1);
+    collector->shared = shared;
+    collector->atlas = collector->pages.atlas = shared.data;
+    atlas_init(collector->atlas);
+    collector->images = images;
+    collector->rules = rulebook_new(collector->atlas, images, method);
+    collector->calls = call_check_new(images, collector->atlas);
+    collector->max_depth = method == CALL_GRAPH_NONE ? 0 : MIN(max_depth, WALK_MAX_DEPTH);
+    collector->cpus = g_array_new(false, true, sizeof(CpuHistory));
+    collector->ledger = ledger_new(release_sample, collector);
+    collector->pages.kernel_trust_ns = KERNEL_TRUST_NS;
+    collector->pages.user_trust_ns = USER_TRUST_NS;
+    return collector;
+}
+
+bool collector_check_method(Collector *collector, GPtrArray *notes, GError **error)
+{
+    return rulebook_check(collector->rules, notes, error);
+}
+
+void collector_free(Collector *collector)
+{
+    rulebook_free(collector->rules);
+    call_check_free(collector->calls);
+    ledger_free(collector->ledger);
+    g_array_unref(collector->cpus);
+    shared_memory_clear(&collector->shared);
+    g_free(collector);
+}
+
+void collector_start(Collector *collector, const SampleSink *sink, int64_t start_ns)
+{
+    collector->sink = *sink;
+    collector->start_ns = start_ns;
+    for (guint cpu = 0; cpu < collector->cpus->len; cpu++)
+        g_array_index(collector->cpus, CpuHistory, cpu).latest_ns = 0;
+}
+
+ImageSet *collector_images(const Collector *collector)
+{
+    return collector->images;
+}
+
+const SharedMemory *collector_atlas(const Collector *collector)
+{
+    return &collector->shared;
+}
+
+uint32_t collector_max_depth(const Collector *collector)
+{
+    return collector->max_depth;
+}
+
+uint64_t collector_sample_count(const Collector *collector)
+{
+    uint64_t count = 0;
+    for (SampleKind kind = 0; sample_kind_counts(kind); kind++)
+        count += collector->weights[kind];
+    return count;
+}
+
+uint64_t collector_weight(const Collector *collector, SampleKind kind)
+{
+    return collector->weights[kind];
+}
+
+uint32_t collector_cpu_limit(const Collector *collector)
+{
+    return collector->cpus->len;
+}
+
+uint32_t collector_cpu_count(const Collector *collector)
+{
+    return collector->cpu_count;
+}
+
+void collector_note_reset(Collector *collector)
+{
+    for (guint cpu = 0; cpu < collector->cpus->len; cpu++)
+        g_array_index(collector->cpus, CpuHistory, cpu).past = (CpuPast){0};
+    collector->paging_seen = false;
+}
+
+static void refresh(Collector *collector)
+{
+    rulebook_refresh(collector->rules);
+    call_check_refresh(collector->calls);
+}
+
+// The page, once the images have had their chance to place it.
+static const CodePage *offered_page(Collector *collector, uint32_t id)
+{
+    const CodePage *page = atlas_page(collector->atlas, id);
+    if (page && !(collector->page_marks[id] & PAGE_OFFERED)) {
+        collector->page_marks[id] |= PAGE_OFFERED;
+        image_set_add_page(collector->images, page);
+        refresh(collector);
+    }
+    return page;
+}
+
+static void view_code(Collector *collector, const Stack *stack, const Frame *frame, CodeView *view)
+{
+    code_view_init(view, collector->images, offered_page(collector, frame->page), frame,
+                   stack->code);
+}
+
+static Memory *code_of(const Lookup *lookup)
+{
+    return lookup->crossed ? lookup->stack->trap_code : lookup->stack->code;
+}
+
+static uint32_t find_page(WalkSource *source, const Frame *frame)
+{
+    const Lookup *lookup = (const Lookup *)source;
+    Collector *collector = lookup->collector;
+    const Stack *stack = lookup->stack;
+    const CpuState *state = lookup->crossed ? &stack->trap->interrupted : &stack->state;
+    if (stack->tentative &&
+        !page_cache_find(&collector->pages, state, NULL, frame, lookup->now_ns) &&
+        (frame->flags & FRAME_RETURN
+             ? !isa_preceded_by(frame->isa, code_of(lookup), frame->address, FLOW_CALL)
+             : lookup->depth && *lookup->depth == 1))
+        return 0;
+    // Processes that followed each other in one address space must not seem to be one, however
+    // quickly their samples are worked off.
+    int64_t now_ns =
+        stack->captured_ns && (frame->flags & FRAME_USER) ? stack->captured_ns : lookup->now_ns;
+    return page_cache_find(&collector->pages, state, code_of(lookup), frame, now_ns);
+}
+
+static const Rule *find_rule(WalkSource *source, const Frame *frame, RuleRank rank)
+{
+    const Lookup *lookup = (const Lookup *)source;
+    offered_page(lookup->collector, frame->page);
+    return rulebook_find(lookup->collector->rules, frame, rank, code_of(lookup),
+                         lookup->stack->state.vector);
+}
+
+static uint32_t find_freed_page(WalkSource *source, const Frame *caller, const Frame *callee)
+{
+    Collector *collector = ((const Lookup *)source)->collector;
+    return freed_page_find(collector->atlas, collector->images, caller, callee);
+}
+
+static CallVerdict check_call(WalkSource *source, const Frame *caller, const Frame *callee)
+{
+    Lookup *lookup = (Lookup *)source;
+    Collector *collector = lookup->collector;
+    offered_page(collector, callee->page);
+    offered_page(collector, caller->page);
+    return call_check(collector->calls, code_of(lookup), caller, callee);
+}
+
+static const TrapRecord *find_trap(WalkSource *source, uint64_t stack)
+{
+    const TrapRecord *trap = ((const Lookup *)source)->stack->trap;
+    return trap && trap->stack == stack ? trap : NULL;
+}
+
+static void enter_trap(WalkSource *source, const TrapRecord *trap)
+{
+    ((Lookup *)source)->crossed = true;
+}
+
+static Lookup walk_lookup(Collector *collector, const Stack *stack, Memory *stack_memory)
+{
+    return (Lookup){{.walk = {stack_memory, find_page, find_rule, find_freed_page, check_call,
+                              find_trap, enter_trap}},
+                    collector,
+                    stack,
+                    clock_now_ns()};
+}
+
+const CodePage *collector_begin_stack(Collector *collector, Stack *stack)
+{
+    const CpuState *state = &stack->state;
+    Frame *top = &stack->frames[0];
+    *top = (Frame){state->pc, 0, state->user ? FRAME_USER : 0, state->isa};
+    top->page = page_cache_find(&collector->pages, state, stack->code, top, clock_now_ns());
+    return atlas_page(collector->atlas, top->page);
+}
+
+void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory)
+{
+    Lookup lookup = walk_lookup(collector, stack, stack_memory);
+    lookup.depth = &walk->depth;
+    lookup.crossed = walk->crossed_record && stack->trap;
+    walk_run(walk, &lookup.walk, stack->frames);
+    stack->depth = walk->depth;
+    stack->end = walk->end;
+}
+
+bool collector_check_calls(Collector *collector, Stack *stack)
+{
+    Lookup lookup = walk_lookup(collector, stack, NULL);
+    return walk_check_calls(&lookup.walk, stack->frames, &stack->depth, &stack->end);
+}
+
+// The stack's own frames are the better witness: the guest has moved on since.
+static const CodePage *find_page_again(RewindSource *source, Frame *frame)
+{
+    Lookup *lookup = (Lookup *)source;
+    const Stack *stack = lookup->stack;
+    frame->page = 0;
+    for (uint32_t i = 0; i < MIN(stack->depth, REWIND_FRAMES) && !frame->page; i++) {
+        const Frame *known = &stack->frames[i];
+        if (PAGE_START(frame_code_address(known)) == PAGE_START(frame_code_address(frame)) &&
+            !((known->flags ^ frame->flags) & FRAME_USER))
+            frame->page = known->page;
+    }
+    if (!frame->page)
+        frame->page = find_page(&lookup->walk, frame);
+    return atlas_page(lookup->collector->atlas, frame->page);
+}
+
+static bool may_call(RewindSource *source, const Frame *caller, const Frame *callee)
+{
+    WalkSource *lookup = &((Lookup *)source)->walk;
+    return (find_rule(lookup, caller, RANK_FIRST)->flags & RULE_AFTER_CALL) &&
+           check_call(lookup, caller, callee) <= CALL_UNDECIDED;
+}
+
+void collector_rewind(Collector *collector, Stack *stack, const Block *block, uint64_t shift)
+{
+    WalkPoint point = walk_point_of(&stack->state);
+    Lookup lookup = {{.rewind = {find_page_again, may_call, cortex_m_is_running(&point)}},
+                     collector,
+                     stack,
+                     clock_now_ns()};
+    stack->depth = rewind_stack(&lookup.rewind, block, shift, stack->frames, stack->depth);
+    if (stack->depth > collector->max_depth) {
+        stack->depth = MAX(collector->max_depth, 1);
+        stack->end = collector->max_depth ? STACK_CUT_DEPTH : STACK_NOT_WALKED;
+    }
+}
+
+SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *stack)
+{
+    const CpuState *state = &stack->state;
+    const Frame *top = &stack->frames[0];
+    CpuPast *past = &history_of(collector, cpu)->past;
+    collector->paging_seen |= state->mmu.enabled;
+    if (top->flags & FRAME_USER) {
+        *past = (CpuPast){.left_firmware = true};
+        return SAMPLE_USER;
+    }
+    if (state->halted_known && !state->halted && past->left_firmware)
+        return SAMPLE_KERNEL;
+
+    CodeView code;
+    view_code(collector, stack, top, &code);
+    return accounting_classify(&(Sighting){cpu, state, stack->frames, stack->depth, &code}, past);
+}
+
+static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
+                    const Stack *stack, uint64_t weight)
+{
+    // A search of --symbol-dir may have placed a file since the last sample.
+    refresh(collector);
+    for (uint32_t i = 0; i < stack->depth; i++) {
+        uint32_t id = stack->frames[i].page;
+        if (id < ATLAS_MAX_PAGES && (collector->page_marks[id] & PAGE_DELIVERED))
+            continue;
+        const CodePage *page = offered_page(collector, id);
+        if (!page) {
+            stack->frames[i].page = 0;
+            continue;
+        }
+        collector->page_marks[id] |= PAGE_DELIVERED;
+        collector->sink.add_page(collector->sink.context, page);
+    }
+    CpuHistory *history = history_of(collector, cpu);
+    // Firmware may hold a vCPU in a busy loop, as OpenSBI does when an interrupt is pending.
+    bool waits = kind == SAMPLE_IDLE || kind == SAMPLE_STUCK ||
+                 (kind == SAMPLE_KERNEL && !history->past.left_firmware);
+    // Decided only now, since the plugin has a wait classified once, however long it lasts.
+    if (waits && collector->paging_seen && accounting_waits_unpaged(&stack->state))
+        kind = SAMPLE_PARKED;
+    history->parked = kind == SAMPLE_PARKED;
+    history->seen = true;
+    ledger_add(collector->ledger,
+               &(Sample){time_ns, weight, cpu, kind, stack->end, stack->depth, stack->frames});
+}
+
+void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
+                       const Stack *stack)
+{
+    if (time_ns >= collector->start_ns)
+        deliver(collector, time_ns, cpu, kind, stack, 1);
+}
+
+void collector_deliver_missed(Collector *collector, int64_t time_ns, uint32_t cpu, uint64_t count)
+{
+    const CpuHistory *history = history_of(collector, cpu);
+    if (count && history->seen)
+        ledger_add(collector->ledger,
+                   &(Sample){time_ns, count, cpu, history->parked ? SAMPLE_PARKED : SAMPLE_MISSED,
+                             STACK_NOT_WALKED});
+}
+
+void collector_note_thread(Collector *collector, uint32_t cpu, const ThreadTimes *times,
+                           int64_t period_ns)
+{
+    if (times->time_ns)
+        ledger_note(collector->ledger, cpu, times, period_ns);
+}
+
+void collector_settle(Collector *collector)
+{
+    ledger_close(collector->ledger);
+}
+
+void collector_deliver_count(Collector *collector, int64_t time_ns, uint32_t cpu, Frame frame,
+                             uint64_t times)
+{
+    Stack stack = {.end = STACK_NOT_WALKED, .depth = 1, .frames = &frame};
+    deliver(collector, MAX(time_ns, collector->start_ns), cpu,
+            frame.flags & FRAME_USER ? SAMPLE_USER : SAMPLE_KERNEL, &stack, times);
+}
+
+void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const CpuState *state,
+                   Memory *memory)
+{
+    Stack stack = {*state, memory, STACK_NOT_WALKED, 1, collector->frames};
+    if (memory && collector->max_depth && (state->known >> REG_SP & 1)) {
+        Walk walk;
+        walk_begin(&walk, state, collector->max_depth);
+        collector_finish_walk(collector, &stack, &walk, memory);
+    } else {
+        collector_begin_stack(collector, &stack);
+    }
+    collector_deliver(collector, time_ns, cpu, collector_classify(collector, cpu, &stack), &stack);
+}

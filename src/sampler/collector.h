@@ -1,0 +1,89 @@
+// Where samplers deliver: turns a vCPU's state into a stack, and hands it on.
+#pragma once
+
+#include "host/shared_memory.h"
+#include "host/thread_times.h"
+#include "unwind/call_check.h"
+#include "unwind/rewind.h"
+#include "unwind/rule_builder.h"
+#include "unwind/walk.h"
+
+typedef struct Collector Collector;
+
+typedef struct {
+    void *context;
+    // Called once for a page, before the first sample that refers to it.
+    void (*add_page)(void *context, const CodePage *page);
+    void (*add_sample)(void *context, const Sample *sample);
+} SampleSink;
+
+// The images hold on to the collector's pages, so free them first.
+Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth, GError **error);
+void collector_free(Collector *collector);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Collector, collector_free)
+
+// As rulebook_check().
+bool collector_check_method(Collector *collector, GPtrArray *notes, GError **error);
+
+// Samples' times count from `start_ns`.
+void collector_start(Collector *collector, const SampleSink *sink, int64_t start_ns);
+
+// Walks the stack of one vCPU now. `time_ns` is from clock_now_ns(). `memory` is that vCPU's
+// virtual memory, from which stacks and code are read; NULL records the pc alone.
+void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const CpuState *state,
+                   Memory *memory);
+
+// So many ticks of that vCPU came too late to be taken.
+void collector_deliver_missed(Collector *collector, int64_t time_ns, uint32_t cpu, uint64_t count);
+
+// A reading of the vCPU's thread, if it has a time. From then on its samples are held back until
+// the next readings show which were stolen; collector_settle() ends that. See ledger.h.
+void collector_note_thread(Collector *collector, uint32_t cpu, const ThreadTimes *times,
+                           int64_t period_ns);
+void collector_settle(Collector *collector);
+
+// After a reset, vCPUs wait in firmware again.
+void collector_note_reset(Collector *collector);
+
+// Samples delivered so far, of all vCPUs that count, and how many those are.
+uint64_t collector_sample_count(const Collector *collector);
+uint32_t collector_cpu_count(const Collector *collector);
+uint64_t collector_weight(const Collector *collector, SampleKind kind);
+
+// One more than the highest vCPU so far.
+uint32_t collector_cpu_limit(const Collector *collector);
+
+// The rest is for samplers that begin their walks themselves.
+
+ImageSet *collector_images(const Collector *collector);
+
+// The Atlas, and the depth to walk to: 0 for the pc alone.
+const SharedMemory *collector_atlas(const Collector *collector);
+uint32_t collector_max_depth(const Collector *collector);
+
+typedef struct {
+    CpuState state;
+    Memory *code; // the vCPU's memory as it is by now; may be NULL
+    StackEnd end;
+    uint32_t depth;
+    Frame *frames; // with room for WALK_MAX_DEPTH + 1
+    // The walk may have begun at the wrong point, so that any word may stand for the next frame. To
+    // keep data out of the atlas, a new page is then taken only for a word that follows a call.
+    bool tentative;
+    const TrapRecord *trap; // one that the walk may come to, or has crossed; may be NULL
+    Memory *trap_code;      // as `code`, for the context that it interrupted
+    int64_t captured_ns;    // when the plugin read the state; 0 if that was just now
+} Stack;
+
+// Fills in the first frame from the state, and returns its page or NULL.
+const CodePage *collector_begin_stack(Collector *collector, Stack *stack);
+void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory);
+// For the frames of a walk that ran in the plugin. True if one of them ended the stack.
+bool collector_check_calls(Collector *collector, Stack *stack);
+void collector_rewind(Collector *collector, Stack *stack, const Block *block, uint64_t shift);
+SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *stack);
+void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
+                       const Stack *stack);
+// An instruction that ran so many times. It adds as many to collector_sample_count().
+void collector_deliver_count(Collector *collector, int64_t time_ns, uint32_t cpu, Frame frame,
+                             uint64_t times);

@@ -1,0 +1,91 @@
+#include "sampler/direct/held_stack.h"
+
+#include "sampler/direct/block_points.h"
+
+// The copy, which remembers what it was last asked for in vain.
+typedef struct {
+    Memory memory;
+    CopiedStack copied;
+    uint64_t lacked; // 0 if the last read was served
+} WatchedCopy;
+
+struct HeldWalker {
+    Collector *collector;
+    // For each point of the block:
+    Walk walks[BLOCK_MAX_POINTS];
+    uint64_t lacked[BLOCK_MAX_POINTS];
+    Frame frames[BLOCK_MAX_POINTS][WALK_MAX_DEPTH + 1];
+};
+
+HeldWalker *held_walker_new(Collector *collector)
+{
+    HeldWalker *walker = g_new0(HeldWalker, 1);
+    walker->collector = collector;
+    return walker;
+}
+
+void held_walker_free(HeldWalker *walker)
+{
+    g_free(walker);
+}
+
+static bool read_watched(Memory *memory, uint64_t address, void *buffer, size_t size)
+{
+    WatchedCopy *copy = (WatchedCopy *)memory;
+    bool served = copy->copied.memory.read(&copy->copied.memory, address, buffer, size);
+    copy->lacked = served ? 0 : address;
+    return served;
+}
+
+static PointWalk walk_from(HeldWalker *walker, unsigned index, const BlockPoint *point, Stack stack,
+                           WatchedCopy *copy)
+{
+    Walk *walk = &walker->walks[index];
+    stack.frames = walker->frames[index];
+    CpuState state = stack.state;
+    state.pc = point->address;
+    state.registers[REG_SP] += (uint64_t)point->stack_shift;
+    walk_begin(walk, &state, collector_max_depth(walker->collector));
+    copy->lacked = 0;
+    collector_finish_walk(walker->collector, &stack, walk, &copy->memory);
+    walker->lacked[index] = copy->lacked;
+    return (PointWalk){stack.frames, stack.depth, stack.end, point->contradicted};
+}
+
+// A rule that was only assumed may have followed any number, which is no reason to copy more.
+static bool copy_was_short(const Walk *walk, uint64_t lacked, Memory *live)
+{
+    uint8_t byte;
+    return lacked && !(walk->rule_flags & RULE_ASSUMED) && live->read(live, lacked, &byte, 1);
+}
+
+Stack held_walker_walk(HeldWalker *walker, const CpuCopy *copy, Memory *live, CopyNeeds *needs)
+{
+    const CpuState *state = &copy->state;
+    Stack stack = {*state, live, STACK_CUT_TORN, 1, walker->frames[0]};
+    const CodePage *code = collector_begin_stack(walker->collector, &stack);
+    Frame top = stack.frames[0];
+
+    WatchedCopy watched = {{read_watched}, copied_stack_open(copy->stacks, copy->size)};
+    BlockPoint points[BLOCK_MAX_POINTS] = {{state->pc}};
+    bool between_blocks = !code || (state->halted_known && state->halted);
+    unsigned count = between_blocks ? 1 : block_points_find(state, code, &watched.memory, points);
+    if (count == 0)
+        return stack;
+    stack.tentative = count > 1;
+    PointWalk walks[BLOCK_MAX_POINTS];
+    for (unsigned i = 0; i < count; i++)
+        walks[i] = walk_from(walker, i, &points[i], stack, &watched);
+
+    unsigned chosen = block_points_choose(walks, count);
+    stack.frames = walker->frames[chosen];
+    stack.frames[0] = top;
+    stack.depth = walks[chosen].depth;
+    stack.end = walks[chosen].end;
+    if (copy_was_short(&walker->walks[chosen], walker->lacked[chosen], live)) {
+        copy_needs_add(needs, &walker->walks[chosen], walker->lacked[chosen]);
+        if (stack.end == STACK_CUT_UNREADABLE)
+            stack.end = STACK_CUT_TORN;
+    }
+    return stack;
+}

@@ -1,0 +1,14 @@
+// Walks the copied stack of a vCPU that was held, perhaps in the middle of a translated block.
+#pragma once
+
+#include "sampler/collector.h"
+#include "sampler/direct/cpu_copy.h"
+
+typedef struct HeldWalker HeldWalker;
+
+HeldWalker *held_walker_new(Collector *collector);
+void held_walker_free(HeldWalker *walker);
+
+// `live` is the vCPU's memory as it is by now, from which only code is taken. If the walk wants
+// more than was copied, `needs` is told. The stack's frames last until the next call.
+Stack held_walker_walk(HeldWalker *walker, const CpuCopy *copy, Memory *live, CopyNeeds *needs);

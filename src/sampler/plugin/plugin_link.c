@@ -1,0 +1,190 @@
+#include "sampler/plugin/plugin_link.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "qemu/cli/version.h"
+#include "qemu/pause.h"
+#include "qemu/qmp/qmp.h"
+
+#define PLUGIN_NAME "qprof-plugin.so"
+#define ANSWER_SECONDS 5
+
+char *plugin_link_path(GError **error)
+{
+    g_autofree char *program = g_file_read_link("/proc/self/exe", error);
+    if (!program)
+        return NULL;
+    g_autofree char *folder = g_path_get_dirname(program);
+    const char *places[] = {PLUGIN_NAME, "../lib/qprof/" PLUGIN_NAME};
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        g_autofree char *path = g_canonicalize_filename(places[i], folder);
+        if (access(path, R_OK) == 0)
+            return g_steal_pointer(&path);
+    }
+    error_set(error, ERROR_UNAVAILABLE,
+              PLUGIN_NAME " is neither in %s nor in %s/../lib/qprof; build or install qprof again",
+              folder, folder);
+    return NULL;
+}
+
+typedef enum {
+    TO_SAMPLE,
+    TO_COUNT,
+    TO_MARK,
+} Purpose;
+
+static bool reaches_qemu(int link, pid_t pid, Purpose purpose)
+{
+    struct sockaddr_un address;
+    socklen_t length = channel_address(&address, pid, purpose == TO_MARK);
+    struct timeval limit = {.tv_sec = ANSWER_SECONDS};
+    struct ucred peer;
+    socklen_t peer_size = sizeof peer;
+    return pid > 0 && setsockopt(link, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) == 0 &&
+           setsockopt(link, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) == 0 &&
+           connect(link, (struct sockaddr *)&address, length) == 0 &&
+           getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) == 0 && peer.pid == pid;
+}
+
+static int thread_of(json_object *cpus, size_t index)
+{
+    json_object *cpu = json_object_array_get_idx(cpus, index);
+    return json_object_get_int(qmp_member(cpu, "thread-id", json_type_int));
+}
+
+static bool vcpus_share_a_thread(Qmp *qmp)
+{
+    g_autoptr(json_object) cpus = qmp_execute(qmp, "query-cpus-fast", NULL, NULL);
+    return json_object_is_type(cpus, json_type_array) && json_object_array_length(cpus) > 1 &&
+           thread_of(cpus, 0) == thread_of(cpus, 1);
+}
+
+// What would stand in the way even if QEMU had the plugin loaded.
+static bool check_guest(const Guest *guest, Purpose purpose, GError **error)
+{
+    if (g_strcmp0(guest->accelerator, "kvm") == 0)
+        return error_set(error, ERROR_UNAVAILABLE, "plugins work only with -accel tcg");
+    if (guest->plugin_absent)
+        return error_set(error, ERROR_UNAVAILABLE, "%s", guest->plugin_absent);
+    if (purpose == TO_SAMPLE && guest->qmp && vcpus_share_a_thread(guest->qmp))
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "QEMU runs all vCPUs in one thread, where a plugin cannot tell them "
+                         "apart; use -smp 1, or -accel tcg,thread=multi without -icount");
+    return true;
+}
+
+bool plugin_link_may_sample(const Guest *guest, GError **error)
+{
+    return check_guest(guest, TO_SAMPLE, error);
+}
+
+static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *hello,
+                  GError **error)
+{
+    if (!check_guest(guest, purpose, error))
+        return false;
+    if (!guest->qmp)
+        return error_set(error, ERROR_UNAVAILABLE, "it needs a QMP socket; give --qmp");
+    if (!reaches_qemu(link, guest->pid, purpose)) {
+        if (purpose == TO_SAMPLE && !qemu_version_at_least(guest->version, 9, 2))
+            return error_set(error, ERROR_UNAVAILABLE,
+                             "it needs QEMU 9.2 or later to read the guest's stack, and this is %s",
+                             guest->version);
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "this QEMU was started without it; start the guest by `qprof record -- "
+                         "COMMAND`, or add the flags that `qprof qemu-args` prints");
+    }
+    if (recv(link, hello, sizeof *hello, 0) != sizeof *hello)
+        return error_set(error, ERROR_UNAVAILABLE, "it does not answer; run qprof as QEMU's user");
+    if (hello->version != CHANNEL_VERSION || hello->max_cpus > CHANNEL_MAX_CPUS ||
+        strncmp(hello->qprof_version, QPROF_VERSION, sizeof hello->qprof_version) != 0)
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "this QEMU has loaded that of another qprof; restart it with the flags "
+                         "that `qprof qemu-args` prints");
+    if (purpose == TO_SAMPLE && hello->api < CHANNEL_SAMPLING_API)
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "QEMU %s has plugin API %u, which cannot read the guest's stack; QEMU 9.2 "
+                         "and later can",
+                         guest->version, hello->api);
+    if (hello->answer != CHANNEL_READY)
+        return error_set(error, ERROR_UNAVAILABLE, "another qprof is using it; end that one first");
+    return true;
+}
+
+static int open_link(const Guest *guest, Purpose purpose, ChannelHello *hello, GError **error)
+{
+    int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (link < 0) {
+        error_set(error, ERROR_FAILED, "cannot make a socket: %s", g_strerror(errno));
+    } else if (!greet(link, guest, purpose, hello, error)) {
+        close(link);
+        return -1;
+    }
+    return link;
+}
+
+int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error)
+{
+    return open_link(guest, TO_SAMPLE, hello, error);
+}
+
+int plugin_link_open_to_count(const Guest *guest, ChannelHello *hello, GError **error)
+{
+    return open_link(guest, TO_COUNT, hello, error);
+}
+
+int plugin_link_open_for_marks(const Guest *guest, bool *in_use, GError **error)
+{
+    ChannelHello hello = {0};
+    int link = open_link(guest, TO_MARK, &hello, error);
+    *in_use = hello.answer == CHANNEL_IN_USE;
+    return link;
+}
+
+// A guest that its owner has paused is left so; the plugin wakes when it goes on.
+static bool pause_briefly(Guest *guest, GError **error)
+{
+    if (guest_poll(guest) != GUEST_RUNNING)
+        return true;
+    Pause pause = pause_queue(guest);
+    bool answered = pause_await(&pause, error);
+    return pause_end(&pause, answered ? error : NULL) && answered;
+}
+
+static bool await_receipt(int link, char *receipt, int *memory_fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *memory_fd)];
+    struct msghdr message = {.msg_iov = &(struct iovec){receipt, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = memory_fd ? sizeof control : 0};
+    if (recvmsg(link, &message, MSG_CMSG_CLOEXEC) != 1)
+        return false;
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    if (memory_fd && header && header->cmsg_type == SCM_RIGHTS)
+        memcpy(memory_fd, CMSG_DATA(header), sizeof *memory_fd);
+    return true;
+}
+
+bool plugin_link_share(Guest *guest, int link, int atlas_fd, int channel_fd, int *memory_fd,
+                       GError **error)
+{
+    int fds[] = {atlas_fd, channel_fd};
+    char byte = 0;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    header->cmsg_len = CMSG_LEN(sizeof fds);
+    memcpy(CMSG_DATA(header), fds, sizeof fds);
+    if (sendmsg(link, &message, MSG_NOSIGNAL) != 1 || !await_receipt(link, &byte, memory_fd))
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "it could not map the shared memory; raise QEMU's `ulimit -v`");
+    return byte != RECEIPT_NEEDS_PAUSE || pause_briefly(guest, error);
+}

@@ -1,0 +1,60 @@
+// What every sampler offers. The session decides when to sample; a sampler knows no symbols.
+#pragma once
+
+#include "channel/loss.h"
+#include "qemu/guest.h"
+#include "qemu/vcpu/cpu_probe.h"
+#include "recording/recorder.h"
+#include "sampler/collector.h"
+
+typedef struct {
+    double frequency;
+    double max_pause; // the share of time, from 0 to 1; with 0 a sampler must not pause
+    bool stacks;      // false for the pc alone
+    bool snapshot;    // for one look at all vCPUs in one stop, which may be the owner's
+    RecordingClock clock;
+    bool named; // the user asked for this very sampler
+} SamplerOptions;
+
+typedef struct SamplerKind SamplerKind;
+
+// The first member of each sampler's own state.
+typedef struct {
+    const SamplerKind *kind;
+    int64_t paused_ns; // how long it has held the guest paused so far
+    uint64_t lost[LOSS_COUNT];
+    bool sees_stolen;  // it reads its vCPUs' threads' times itself; else the session may
+    int64_t period_ns; // what a sample stands for; the session sets it before it asks for one
+    bool pauses;       // whether take() pauses the guest
+    // For a snapshot: called after each vCPU's sample, within the same pause. May be NULL.
+    void (*inspect)(void *inspector, CpuProbe *probe);
+    void *inspector;
+} Sampler;
+
+typedef enum {
+    TAKE_SAMPLED,
+    TAKE_GUEST_PAUSED, // by its owner, and left so; nothing was sampled, but for a snapshot
+    TAKE_FAILED,       // with ERROR_GUEST_ENDED if QEMU is gone
+} TakeResult;
+
+struct SamplerKind {
+    const char *name;
+    // Fails with ERROR_UNAVAILABLE where another sampler may serve. Leaves the guest as it was.
+    Sampler *(*open)(Guest *guest, const SamplerOptions *options, Collector *collector,
+                     GError **error);
+    // Delivers one sample of every vCPU, and leaves the guest running. A sampler that keeps its
+    // own pace delivers those that have gathered.
+    TakeResult (*take)(Sampler *sampler, GError **error);
+    // Only for a sampler that keeps its own pace: starts or suspends it.
+    void (*set_active)(Sampler *sampler, bool active);
+    // A warning about the samples so far, to be freed, or NULL. The member may be NULL too.
+    char *(*describe_shortfall)(const Sampler *sampler);
+    void (*close)(Sampler *sampler);
+    bool has_guest_clock;
+};
+
+extern const SamplerKind sampler_plugin;
+extern const SamplerKind sampler_counts; // the plugin, counting instructions
+extern const SamplerKind sampler_direct;
+extern const SamplerKind sampler_gdb;
+extern const SamplerKind sampler_qmp;

@@ -1,0 +1,155 @@
+#include "sampler/steal_filter.h"
+
+#include "base/clock.h"
+
+// A thread that sleeps gives no news, and the file must not lag far behind. A wait that is longer
+// still is paid for in part.
+#define ASLEEP_PATIENCE_NS (40 * NS_PER_MS)
+#define BUSY_PATIENCE_NS NS_PER_SECOND
+// A wait may be a little longer than its samples stand for, since they fall at random.
+#define MAX_OWED_PERIODS 2
+
+typedef struct {
+    Sample sample;
+    uint64_t stolen; // the part of its weight
+    Frame frames[];
+} Held;
+
+typedef struct {
+    GQueue held;
+    ThreadTimes latest;
+    ThreadTimes moved; // the latest reading that differed from the one before
+    int64_t period_ns;
+    int64_t owed_ns;
+} Account;
+
+struct Ledger {
+    void (*release)(void *context, const Sample *sample);
+    void *context;
+    GArray *accounts; // by vCPU
+};
+
+Ledger *ledger_new(void (*release)(void *context, const Sample *sample), void *context)
+{
+    Ledger *ledger = g_new(Ledger, 1);
+    *ledger = (Ledger){release, context, g_array_new(false, true, sizeof(Account))};
+    return ledger;
+}
+
+void ledger_free(Ledger *ledger)
+{
+    for (guint cpu = 0; cpu < ledger->accounts->len; cpu++)
+        g_queue_clear_full(&g_array_index(ledger->accounts, Account, cpu).held, g_free);
+    g_array_unref(ledger->accounts);
+    g_free(ledger);
+}
+
+static Account *account_of(Ledger *ledger, uint32_t cpu)
+{
+    if (cpu >= ledger->accounts->len)
+        g_array_set_size(ledger->accounts, cpu + 1);
+    return &g_array_index(ledger->accounts, Account, cpu);
+}
+
+static void release_oldest(Ledger *ledger, Account *account)
+{
+    g_autofree Held *held = g_queue_pop_head(&account->held);
+    Sample stolen = {held->sample.time_ns, held->stolen, held->sample.cpu, SAMPLE_STOLEN,
+                     STACK_NOT_WALKED};
+    held->sample.weight -= held->stolen;
+    if (stolen.weight)
+        ledger->release(ledger->context, &stolen);
+    if (held->sample.weight)
+        ledger->release(ledger->context, &held->sample);
+}
+
+static const Sample *oldest(const Account *account)
+{
+    return account->held.head ? &((const Held *)account->held.head->data)->sample : NULL;
+}
+
+static bool owes(const Account *account)
+{
+    return account->owed_ns > account->period_ns / 2;
+}
+
+static void pay_with(Account *account, Held *held)
+{
+    if (!owes(account) || held->sample.kind == SAMPLE_PARKED)
+        return;
+    uint64_t periods = (account->owed_ns + account->period_ns / 2) / account->period_ns;
+    periods = MIN(periods, held->sample.weight - held->stolen);
+    held->stolen += periods;
+    account->owed_ns -= (int64_t)periods * account->period_ns;
+}
+
+// A host that is itself virtual can lose the core under a thread, which then neither runs nor
+// waits. That shows only if the thread has kept its core; else it may have slept in a device.
+static int64_t taken_from_host(const Account *account, const ThreadTimes *times)
+{
+    if (times->turns != account->moved.turns || times->ran_ns == account->moved.ran_ns)
+        return 0;
+    int64_t least_ns = account->latest.time_ns - account->moved.time_ns;
+    return MAX(least_ns - (times->ran_ns - account->moved.ran_ns), 0);
+}
+
+void ledger_note(Ledger *ledger, uint32_t cpu, const ThreadTimes *times, int64_t period_ns)
+{
+    Account *account = account_of(ledger, cpu);
+    const ThreadTimes before = account->latest;
+    account->period_ns = MAX(period_ns, 1);
+    if (!before.turns) {
+        account->latest = account->moved = *times;
+        return;
+    }
+    // Two threads take readings, so one may come after a newer one.
+    if (times->turns < before.turns || times->waited_ns < before.waited_ns ||
+        times->ran_ns < before.ran_ns)
+        return;
+    account->owed_ns = MIN(account->owed_ns, MAX_OWED_PERIODS * account->period_ns) +
+                       times->waited_ns - before.waited_ns + taken_from_host(account, times);
+    for (GList *link = account->held.tail; link && owes(account); link = link->prev)
+        pay_with(account, link->data);
+    account->latest = *times;
+    if (times->turns == before.turns && times->ran_ns == before.ran_ns)
+        return;
+    account->moved = *times;
+    while (oldest(account) && oldest(account)->time_ns <= before.time_ns)
+        release_oldest(ledger, account);
+}
+
+static bool is_overdue(const Sample *sample, int64_t now_ns)
+{
+    bool busy = sample->kind == SAMPLE_KERNEL || sample->kind == SAMPLE_USER;
+    return now_ns - sample->time_ns > (busy ? BUSY_PATIENCE_NS : ASLEEP_PATIENCE_NS);
+}
+
+void ledger_add(Ledger *ledger, const Sample *sample)
+{
+    Account *account = account_of(ledger, sample->cpu);
+    if (!account->latest.turns) {
+        ledger->release(ledger->context, sample);
+        return;
+    }
+    Held *held = g_malloc(sizeof(Held) + sample->depth * sizeof(Frame));
+    *held = (Held){*sample};
+    held->sample.frames = held->frames;
+    for (uint32_t i = 0; i < sample->depth; i++)
+        held->frames[i] = sample->frames[i];
+    // The timer tells of the ticks that it missed only with its next.
+    if (sample->kind == SAMPLE_MISSED)
+        pay_with(account, held);
+    g_queue_push_tail(&account->held, held);
+    while (is_overdue(oldest(account), sample->time_ns))
+        release_oldest(ledger, account);
+}
+
+void ledger_close(Ledger *ledger)
+{
+    for (guint cpu = 0; cpu < ledger->accounts->len; cpu++) {
+        Account *account = account_of(ledger, cpu);
+        while (oldest(account))
+            release_oldest(ledger, account);
+        *account = (Account){0};
+    }
+}

@@ -1,0 +1,20 @@
+// A command on the host, during which a running guest is recorded.
+#pragma once
+
+#include "base/error.h"
+#include "host/terminal.h"
+
+typedef struct {
+    Outputs outputs; // may be set before it starts
+    GPid pid;        // 0 if none is running
+    bool ended;
+    int wait_status;
+} HostCommand;
+
+bool host_command_start(HostCommand *command, char **arguments, GError **error);
+
+// Whether it has ended, which is never so for one that was not started.
+bool host_command_ended(HostCommand *command);
+
+// Ends it if it still runs. Fails if it had failed by itself.
+bool host_command_finish(HostCommand *command, GError **error);

@@ -1,0 +1,84 @@
+#include "session/line_matcher.h"
+
+#include <string.h>
+
+#define ESCAPE '\033'
+
+static void try_patterns(LineMatcher *matcher, GRegexMatchFlags flags)
+{
+    if (matcher->length == 0)
+        return;
+    g_autofree char *text = g_utf8_make_valid(matcher->text, (gssize)matcher->length);
+    for (uint32_t i = 0; i < LINE_PATTERNS; i++) {
+        if (!matcher->patterns[i] || matcher->reported[i] ||
+            !g_regex_match(matcher->patterns[i], text, flags, NULL))
+            continue;
+        matcher->reported[i] = true;
+        matcher->report(matcher->context,
+                        &(LineMatch){matcher->grown_ns, matcher->lines + 1, matcher->stream, i});
+    }
+}
+
+void line_matcher_end_line(LineMatcher *matcher)
+{
+    try_patterns(matcher, 0);
+    matcher->lines++;
+    if (memchr(matcher->reported, true, sizeof matcher->reported))
+        matcher->report(matcher->context, &(LineMatch){matcher->grown_ns, matcher->lines,
+                                                       matcher->stream, LINE_ENDED});
+    matcher->length = 0;
+    matcher->escape = ESCAPE_NONE;
+    matcher->unsettled = false;
+    memset(matcher->reported, 0, sizeof matcher->reported);
+}
+
+// ECMA-48: ESC [ runs to a final byte, ESC ] to BEL or ESC \, and any other to its first letter.
+static EscapeState after_escape_byte(EscapeState state, unsigned char byte)
+{
+    if (state == ESCAPE_STRING)
+        return byte == '\a' ? ESCAPE_NONE : state;
+    if (state == ESCAPE_PARAMETERS)
+        return byte >= '@' ? ESCAPE_NONE : state;
+    if (byte == '[')
+        return ESCAPE_PARAMETERS;
+    if (byte == ']')
+        return ESCAPE_STRING;
+    return byte < '0' ? state : ESCAPE_NONE;
+}
+
+static void append(LineMatcher *matcher, char byte, int64_t time_ns)
+{
+    if (matcher->length == LINE_MAX_BYTES) {
+        try_patterns(matcher, G_REGEX_MATCH_PARTIAL_HARD);
+        matcher->length = LINE_MAX_BYTES / 2;
+        memcpy(matcher->text, matcher->text + matcher->length, matcher->length);
+    }
+    matcher->text[matcher->length++] = byte;
+    matcher->grown_ns = time_ns;
+    matcher->unsettled = true;
+}
+
+void line_matcher_feed(LineMatcher *matcher, const char *bytes, size_t count, int64_t time_ns)
+{
+    for (size_t i = 0; i < count; i++) {
+        char byte = bytes[i];
+        if (byte == '\n' || byte == '\r')
+            line_matcher_end_line(matcher);
+        else if (byte == ESCAPE)
+            matcher->escape = ESCAPE_BEGUN;
+        else if (matcher->escape != ESCAPE_NONE)
+            matcher->escape = after_escape_byte(matcher->escape, (unsigned char)byte);
+        else if (byte == '\t' || !g_ascii_iscntrl(byte))
+            append(matcher, byte, time_ns);
+    }
+    // So `run 1$` does not match while "run 10" is being written.
+    try_patterns(matcher, G_REGEX_MATCH_PARTIAL_HARD);
+}
+
+void line_matcher_settle(LineMatcher *matcher, int64_t quiet_since_ns)
+{
+    if (!matcher->unsettled || matcher->grown_ns > quiet_since_ns)
+        return;
+    matcher->unsettled = false;
+    try_patterns(matcher, 0);
+}

@@ -1,0 +1,18 @@
+core_sources += files(
+  'breakpoints.c',
+  'choose.c',
+  'clock_choice.c',
+  'crash_watch.c',
+  'fault_finder.c',
+  'function_marks.c',
+  'handler_trace.c',
+  'host_command.c',
+  'line_matcher.c',
+  'line_watch.c',
+  'log_tail.c',
+  'pacer.c',
+  'preroll.c',
+  'session.c',
+  'snapshot.c',
+  'window.c',
+)

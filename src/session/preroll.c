@@ -1,0 +1,60 @@
+#include "session/preroll.h"
+
+static void clear_sample(void *sample)
+{
+    g_free((void *)((Sample *)sample)->frames);
+}
+
+Preroll *preroll_new(const FunctionMarks *marks, int64_t delay_ns)
+{
+    Preroll *preroll = g_new(Preroll, 1);
+    *preroll = (Preroll){marks, .delay_ns = delay_ns, .pages = g_ptr_array_new(),
+                         .samples = g_array_new(false, false, sizeof(Sample))};
+    g_array_set_clear_func(preroll->samples, clear_sample);
+    return preroll;
+}
+
+void preroll_free(Preroll *preroll)
+{
+    g_ptr_array_unref(preroll->pages);
+    g_array_unref(preroll->samples);
+    g_free(preroll);
+}
+
+int64_t preroll_origin(const Preroll *preroll)
+{
+    int64_t mark_ns = function_marks_time(preroll->marks, MARK_START);
+    return mark_ns ? mark_ns + preroll->delay_ns : 0;
+}
+
+static void add_page(void *preroll, const CodePage *page)
+{
+    g_ptr_array_add(((Preroll *)preroll)->pages, (void *)page);
+}
+
+static void add_sample(void *context, const Sample *sample)
+{
+    Preroll *preroll = context;
+    int64_t origin_ns = preroll_origin(preroll);
+    Sample kept = *sample;
+    kept.time_ns += preroll->start_ns - origin_ns;
+    if (!origin_ns || kept.time_ns < 0) {
+        preroll->dropped += sample_kind_counts(sample->kind);
+        return;
+    }
+    kept.frames = g_memdup2(sample->frames, sample->depth * sizeof(Frame));
+    g_array_append_val(preroll->samples, kept);
+}
+
+SampleSink preroll_sink(Preroll *preroll)
+{
+    return (SampleSink){preroll, add_page, add_sample};
+}
+
+void preroll_replay(const Preroll *preroll, const SampleSink *sink)
+{
+    for (guint i = 0; i < preroll->pages->len; i++)
+        sink->add_page(sink->context, preroll->pages->pdata[i]);
+    for (guint i = 0; i < preroll->samples->len; i++)
+        sink->add_sample(sink->context, &g_array_index(preroll->samples, Sample, i));
+}

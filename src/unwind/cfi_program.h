@@ -1,7 +1,0 @@
-// Runs an FDE's instructions up to an address. For the CFI reader's own use.
-#pragma once
-
-#include "unwind/cfi_entry.h"
-
-// As cfi_table_rule(), for an address within the entry.
-Rule cfi_program_rule(const CfiEntry *entry, Isa isa, uint64_t address);
