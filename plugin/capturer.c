@@ -33,13 +33,13 @@ static uint32_t find_page(WalkSource *source, const Frame *frame)
 
 static const Rule *find_rule(WalkSource *source, const Frame *frame, RuleRank rank)
 {
-    return atlas_rule(((Lookup *)source)->capturer->pages.atlas, frame, rank);
+    return code_cache_rule(((Lookup *)source)->capturer->pages.code_cache, frame, rank);
 }
 
 static uint32_t find_freed_page(WalkSource *source, const Frame *caller, const Frame *callee)
 {
     Capturer *capturer = ((Lookup *)source)->capturer;
-    uint32_t id = atlas_freed_page(capturer->pages.atlas, frame_code_address(caller));
+    uint32_t id = code_cache_freed_page(capturer->pages.code_cache, frame_code_address(caller));
     if (id || !(callee->flags & FRAME_RETURN))
         return id;
     int64_t now_ns = capturer->capture.time_ns;
@@ -56,7 +56,7 @@ static const TrapRecord *find_trap(WalkSource *source, uint64_t stack)
     if (trap_log_find(stack, &lookup->trap))
         return &lookup->trap;
     if (trap_log_displaced(stack))
-        atlas_note_limit(lookup->capturer->pages.atlas, LIMIT_TRAPS);
+        code_cache_note_limit(lookup->capturer->pages.code_cache, LIMIT_TRAPS);
     return NULL;
 }
 
@@ -160,7 +160,7 @@ static uint8_t *add_mappings(Capture *capture, const PagedMemory *paged, const P
 
 static Memory *open_ram(Capturer *capturer, const Attachment *attachment, unsigned cpu)
 {
-    capturer->pages.atlas = attachment->atlas;
+    capturer->pages.code_cache = attachment->code_cache;
     capturer->pages.kernel_trust_ns = KERNEL_TRUST_NS;
     return guest_ram_update(&capturer->ram, attachment->channel, cpu);
 }
@@ -194,7 +194,7 @@ static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, con
     capture->finished = !earlier && walk_run(&walk, &lookup.source, frames);
     capture->depth = walk.depth;
     capture->end = walk.end;
-    StackLinks *links = &attachment->atlas->links;
+    StackLinks *links = &attachment->code_cache->links;
     stack_links_learn(links, &walk);
 
     uint8_t *end = (uint8_t *)(frames + walk.depth);

@@ -8,7 +8,7 @@
 
 // What qprof has shared, while it is attached.
 typedef struct {
-    Atlas *atlas;
+    CodeCache *code_cache;
     Channel *channel;
 } Attachment;
 

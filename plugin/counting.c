@@ -96,8 +96,8 @@ static uint32_t find_page(const Setting *setting, const uint8_t *host, uint64_t 
     uint32_t offset = PAGE_OFFSET(address);
     size_t slot = (uintptr_t)host / PAGE_BYTES % KNOWN_PAGES;
     if (known_pages[slot].host == host && known_pages[slot].user == state->user &&
-        atlas_page_holds(attached->atlas, known_pages[slot].id, address, host + offset,
-                         MIN(size, PAGE_BYTES - offset)))
+        code_cache_page_holds(attached->code_cache, known_pages[slot].id, address, host + offset,
+                              MIN(size, PAGE_BYTES - offset)))
         return known_pages[slot].id;
     memcpy(scratch, host, PAGE_BYTES);
     CodePage page = {.first_pc = offset,
@@ -109,7 +109,7 @@ static uint32_t find_page(const Setting *setting, const uint8_t *host, uint64_t 
                      .bytes = scratch};
     known_pages[slot].host = host;
     known_pages[slot].user = state->user;
-    known_pages[slot].id = atlas_add_page(attached->atlas, &page);
+    known_pages[slot].id = code_cache_add_page(attached->code_cache, &page);
     return known_pages[slot].id;
 }
 

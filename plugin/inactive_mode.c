@@ -15,13 +15,13 @@ static bool watched;
 static _Atomic bool has_bare_code;
 static _Atomic int64_t doubt_until_ns;
 
-void dormancy_allow(void)
+void inactive_mode_allow(void)
 {
     if (!atomic_load(&allowed))
         atomic_store(&allowed, true);
 }
 
-bool dormancy_set_watched(bool now_watched)
+bool inactive_mode_set_watched(bool now_watched)
 {
     pthread_mutex_lock(&lock);
     watched = now_watched;
@@ -29,7 +29,7 @@ bool dormancy_set_watched(bool now_watched)
     return atomic_load(now_watched ? &has_bare_code : &allowed);
 }
 
-bool dormancy_leaves_bare(void)
+bool inactive_mode_leaves_bare(void)
 {
     pthread_mutex_lock(&lock);
     bool bare = !watched && atomic_load(&allowed);
@@ -39,19 +39,19 @@ bool dormancy_leaves_bare(void)
     return bare;
 }
 
-bool dormancy_has_bare_code(void)
+bool inactive_mode_has_bare_code(void)
 {
     return atomic_load(&has_bare_code);
 }
 
-void dormancy_flushed(void)
+void inactive_mode_flushed(void)
 {
     if (atomic_load(&has_bare_code))
         atomic_store(&doubt_until_ns, clock_now_ns() + DOUBT_NS);
     atomic_store(&has_bare_code, false);
 }
 
-bool dormancy_just_ended(int64_t now_ns)
+bool inactive_mode_just_ended(int64_t now_ns)
 {
     return now_ns < atomic_load(&doubt_until_ns);
 }

@@ -6,18 +6,18 @@
 #include <stdint.h>
 
 // QEMU has shown that it tells of sleeping vCPUs, and can translate their code again.
-void dormancy_allow(void);
+void inactive_mode_allow(void);
 
 // True if the code so far should be translated again.
-bool dormancy_set_watched(bool now_watched);
+bool inactive_mode_set_watched(bool now_watched);
 
 // Whether the block that is being translated is to stay bare.
-bool dormancy_leaves_bare(void);
+bool inactive_mode_leaves_bare(void);
 
-bool dormancy_has_bare_code(void);
+bool inactive_mode_has_bare_code(void);
 
 // Every translated block is gone.
-void dormancy_flushed(void);
+void inactive_mode_flushed(void);
 
 // Whether bare code ran so lately that a vCPU may have left its halt unnoticed.
-bool dormancy_just_ended(int64_t now_ns);
+bool inactive_mode_just_ended(int64_t now_ns);

@@ -13,20 +13,20 @@
 #define ACCEPT_AGAIN_NS (2 * NS_PER_MS)
 #define OPENING_PATIENCE_SECONDS 5
 
-bool doorway_open(Doorway *doorway, bool for_marks, unsigned max_cpus)
+bool listener_open(Listener *listener, bool for_marks, unsigned max_cpus)
 {
     struct sockaddr_un address;
     socklen_t length = channel_address(&address, getpid(), for_marks);
-    *doorway = (Doorway){socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), max_cpus};
-    return doorway->listener >= 0 &&
-           bind(doorway->listener, (struct sockaddr *)&address, length) == 0 &&
-           listen(doorway->listener, 4) == 0;
+    *listener = (Listener){socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), max_cpus};
+    return listener->listener >= 0 &&
+           bind(listener->listener, (struct sockaddr *)&address, length) == 0 &&
+           listen(listener->listener, 4) == 0;
 }
 
 // Returns the client, or -1 if it was turned away.
-static int greet(const Doorway *doorway, ChannelAnswer answer, pid_t *pid)
+static int greet(const Listener *listener, ChannelAnswer answer, pid_t *pid)
 {
-    int client = accept4(doorway->listener, NULL, NULL, SOCK_CLOEXEC);
+    int client = accept4(listener->listener, NULL, NULL, SOCK_CLOEXEC);
     if (client < 0) {
         // Out of descriptors, the same client would wake us at once.
         clock_sleep_until(clock_now_ns() + ACCEPT_AGAIN_NS);
@@ -34,7 +34,7 @@ static int greet(const Doorway *doorway, ChannelAnswer answer, pid_t *pid)
     }
     struct ucred peer;
     socklen_t size = sizeof peer;
-    ChannelHello hello = {CHANNEL_VERSION, answer, qemu.api, doorway->max_cpus, QPROF_VERSION};
+    ChannelHello hello = {CHANNEL_VERSION, answer, qemu.api, listener->max_cpus, QPROF_VERSION};
     if (getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
         (peer.uid != geteuid() && peer.uid != 0) ||
         send(client, &hello, sizeof hello, MSG_NOSIGNAL | MSG_DONTWAIT) != sizeof hello ||
@@ -64,16 +64,16 @@ static void receive_descriptors(Client *client)
                MIN(header->cmsg_len - CMSG_LEN(0), sizeof client->fds));
 }
 
-Client doorway_admit(const Doorway *doorway)
+Client listener_admit(const Listener *listener)
 {
-    Client client = {doorway, -1, .fds = {-1, -1}};
+    Client client = {listener, -1, .fds = {-1, -1}};
     while (client.socket < 0)
-        client.socket = greet(doorway, CHANNEL_READY, &client.pid);
+        client.socket = greet(listener, CHANNEL_READY, &client.pid);
     receive_descriptors(&client);
     return client;
 }
 
-void doorway_answer(const Client *client, char byte, int fd)
+void listener_answer(const Client *client, char byte, int fd)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1}, .msg_iovlen = 1};
@@ -87,7 +87,7 @@ void doorway_answer(const Client *client, char byte, int fd)
     sendmsg(client->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-void doorway_dismiss(const Client *client)
+void listener_dismiss(const Client *client)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(client->fds); i++) {
         if (client->fds[i] >= 0)
@@ -96,20 +96,20 @@ void doorway_dismiss(const Client *client)
     close(client->socket);
 }
 
-bool doorway_listen(const Client *client, int64_t timeout_ns)
+bool listener_listen(const Client *client, int64_t timeout_ns)
 {
-    struct pollfd watched[] = {{client->socket, POLLIN}, {client->doorway->listener, POLLIN}};
+    struct pollfd watched[] = {{client->socket, POLLIN}, {client->listener->listener, POLLIN}};
     struct timespec timeout = clock_timespec(timeout_ns);
     char byte;
     if (ppoll(watched, G_N_ELEMENTS(watched), timeout_ns < 0 ? NULL : &timeout, NULL) <= 0)
         return true;
     if (watched[0].revents)
         return recv(client->socket, &byte, 1, MSG_DONTWAIT) == 1;
-    greet(client->doorway, CHANNEL_IN_USE, &(pid_t){0});
+    greet(client->listener, CHANNEL_IN_USE, &(pid_t){0});
     return true;
 }
 
-bool doorway_is_sealed(int fd, size_t size)
+bool listener_is_sealed(int fd, size_t size)
 {
     struct stat status;
     int seals = fcntl(fd, F_GET_SEALS);

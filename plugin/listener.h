@@ -10,28 +10,28 @@
 typedef struct {
     int listener;
     unsigned max_cpus; // for the greeting
-} Doorway;
+} Listener;
 
 typedef struct {
-    const Doorway *doorway;
+    const Listener *listener;
     int socket;
     pid_t pid;
     int fds[2]; // what it has shared; -1 for one that did not come
 } Client;
 
 // Sets errno if it fails.
-bool doorway_open(Doorway *doorway, bool for_marks, unsigned max_cpus);
+bool listener_open(Listener *listener, bool for_marks, unsigned max_cpus);
 
 // Waits for a client that may come in, and for its descriptors.
-Client doorway_admit(const Doorway *doorway);
-void doorway_dismiss(const Client *client);
+Client listener_admit(const Listener *listener);
+void listener_dismiss(const Client *client);
 
 // Sends a byte, with a copy of `fd` unless that is -1. Never waits.
-void doorway_answer(const Client *client, char byte, int fd);
+void listener_answer(const Client *client, char byte, int fd);
 
 // Waits for news, for ever if `timeout_ns` is negative, and tells other clients that the plugin is
 // in use. False once this one has gone.
-bool doorway_listen(const Client *client, int64_t timeout_ns);
+bool listener_listen(const Client *client, int64_t timeout_ns);
 
 // Whether that is memory of this size, which cannot shrink under a mapping.
-bool doorway_is_sealed(int fd, size_t size);
+bool listener_is_sealed(int fd, size_t size);

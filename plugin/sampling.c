@@ -157,7 +157,7 @@ static void send_block(Cpu *cpu, unsigned index, uint64_t address, uint64_t late
     if (latest >= FIRST_BLOCK && latest < MAX_BLOCKS)
         capture->previous = blocks[latest];
     else if (latest == UNLISTED_BLOCK && (!blocks || FIRST_BLOCK + block_count >= MAX_BLOCKS))
-        atlas_note_limit(attachment->atlas, LIMIT_BLOCKS);
+        code_cache_note_limit(attachment->code_cache, LIMIT_BLOCKS);
     capture->state.halted = false;
     capture->state.halted_known = true;
     capture->shift = capture->state.pc - address;
@@ -291,7 +291,7 @@ static void on_translate(QemuBlock *block)
     size_t length = qemu.block_length(block);
     if (length == 0 || atomic_load(&thread_is_shared))
         return;
-    if (!dormancy_leaves_bare())
+    if (!inactive_mode_leaves_bare())
         watch_block(block, length);
     // Halts are noted in bare code too, for a qprof that comes after the last one.
     for (size_t i = 0; i < length; i++) {
@@ -346,16 +346,16 @@ static void on_flush(void)
 {
     forget_blocks();
     // One that has yet to wake from a pause is not halted. A reset has the others fall asleep anew.
-    for (unsigned index = 0; dormancy_has_bare_code() && index < cpu_limit; index++)
+    for (unsigned index = 0; inactive_mode_has_bare_code() && index < cpu_limit; index++)
         set_asleep(index, false);
-    dormancy_flushed();
+    inactive_mode_flushed();
 }
 
 static void on_sleep(unsigned index)
 {
     set_asleep(index, true);
     if (sampling_can_retranslate())
-        dormancy_allow();
+        inactive_mode_allow();
 }
 
 static void on_wake(unsigned index)
@@ -401,7 +401,7 @@ static void tick_cpu(unsigned index)
         return;
     Words *words = qemu.scoreboard_find(scoreboard, index);
     Channel *channel = atomic_load(&attached)->channel;
-    if (dormancy_has_bare_code()) {
+    if (inactive_mode_has_bare_code()) {
         if (tick_ns - first_tick_ns > BARE_PATIENCE_NS)
             atomic_fetch_add(&channel->lost_ticks[LOSS_BARE_CODE], 1);
         return;
@@ -415,7 +415,7 @@ static void tick_cpu(unsigned index)
                                       : TICK_RUNNING,
                  ticks_missed};
     bool asleep = atomic_load(&cpu->asleep);
-    if (tick.state != TICK_RUNNING && !asleep && dormancy_just_ended(tick_ns))
+    if (tick.state != TICK_RUNNING && !asleep && inactive_mode_just_ended(tick_ns))
         return;
     // The first vCPU is never parked. It ran bare code, and has since been unable to fetch any.
     if (tick.state == TICK_NEVER_RAN && index == 0 && !asleep)
@@ -459,13 +459,13 @@ void sampling_retranslate(void)
 
 void sampling_set_watched(bool watched)
 {
-    if (dormancy_set_watched(watched))
+    if (inactive_mode_set_watched(watched))
         sampling_retranslate();
 }
 
 bool sampling_awaits_waking(void)
 {
-    return atomic_load(&wants_retranslation) && dormancy_has_bare_code();
+    return atomic_load(&wants_retranslation) && inactive_mode_has_bare_code();
 }
 
 static void wait_for(Cpu *cpu)

@@ -29,7 +29,7 @@ static bool exiting;
 
 static void *map_sealed(int fd, size_t size)
 {
-    if (!doorway_is_sealed(fd, size))
+    if (!listener_is_sealed(fd, size))
         return NULL;
     void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
     if (data == MAP_FAILED)
@@ -65,7 +65,7 @@ static bool keep_time(const Client *client, const Channel *channel, bool counts)
         bool far_off = due_ns - now_ns > 2 * LISTEN_EVERY_NS;
         if (far_off || now_ns - listened_ns > LISTEN_EVERY_NS) {
             listened_ns = now_ns;
-            if (!doorway_listen(client, far_off ? due_ns - now_ns - LISTEN_EVERY_NS : 0))
+            if (!listener_listen(client, far_off ? due_ns - now_ns - LISTEN_EVERY_NS : 0))
                 return false;
         } else if (due_ns > now_ns) {
             clock_sleep_until(due_ns);
@@ -91,28 +91,28 @@ static void confirm(const Client *client, bool lend_memory)
     // qprof reads code that only the rest of a stack refers to, which Yama may forbid. This lets it
     // read, where PR_SET_PTRACER would also let it write to QEMU and run code there.
     int memory = lend_memory ? open("/proc/self/mem", O_RDONLY | O_CLOEXEC) : -1;
-    doorway_answer(client, receipt, memory);
+    listener_answer(client, receipt, memory);
     if (memory >= 0)
         close(memory);
 }
 
 static void serve_samples(const Client *client)
 {
-    Attachment attachment = {map_sealed(client->fds[0], sizeof(Atlas)),
+    Attachment attachment = {map_sealed(client->fds[0], sizeof(CodeCache)),
                              map_sealed(client->fds[1], channel_size(cpu_limit))};
-    if (attachment.atlas && attachment.channel) {
+    if (attachment.code_cache && attachment.channel) {
         // It is read once, since the client can change it.
         bool counts = attachment.channel->counts.wanted;
         set_watched(true);
         (counts ? counting_attach : sampling_attach)(&attachment);
         confirm(client, !counts);
-        while (keep_time(client, attachment.channel, counts) && doorway_listen(client, -1)) {
+        while (keep_time(client, attachment.channel, counts) && listener_listen(client, -1)) {
         }
         (counts ? counting_detach : sampling_detach)();
         set_watched(false);
     }
-    if (attachment.atlas)
-        munmap(attachment.atlas, sizeof(Atlas));
+    if (attachment.code_cache)
+        munmap(attachment.code_cache, sizeof(CodeCache));
     if (attachment.channel)
         munmap(attachment.channel, channel_size(cpu_limit));
 }
@@ -120,13 +120,13 @@ static void serve_samples(const Client *client)
 static void serve_marks(const Client *client)
 {
     pthread_mutex_lock(&exit_lock);
-    bool attached = !exiting && doorway_is_sealed(client->fds[0], sizeof(MarkChannel)) &&
+    bool attached = !exiting && listener_is_sealed(client->fds[0], sizeof(MarkChannel)) &&
                     marks_attach(client->fds[0]);
     pthread_mutex_unlock(&exit_lock);
     if (!attached)
         return;
     confirm(client, false);
-    while (doorway_listen(client, -1)) {
+    while (listener_listen(client, -1)) {
     }
     marks_detach();
 }
@@ -135,7 +135,7 @@ static void serve_marks(const Client *client)
 typedef struct {
     const char *thread_name;
     void (*serve)(const Client *client);
-    Doorway doorway;
+    Listener listener;
 } Service;
 
 static void *run(void *data)
@@ -144,16 +144,16 @@ static void *run(void *data)
     prctl(PR_SET_NAME, service->thread_name);
     punctual_thread();
     for (;;) {
-        Client client = doorway_admit(&service->doorway);
+        Client client = listener_admit(&service->listener);
         service->serve(&client);
-        doorway_dismiss(&client);
+        listener_dismiss(&client);
     }
     return NULL;
 }
 
 static bool start_service(Service *service)
 {
-    if (!doorway_open(&service->doorway, service->serve == serve_marks, cpu_limit))
+    if (!listener_open(&service->listener, service->serve == serve_marks, cpu_limit))
         return false;
 
     // Signals are for QEMU's own threads.

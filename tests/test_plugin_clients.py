@@ -92,7 +92,7 @@ def wrong_openings(sizes):
 def test_wrong_messages(subject, layout):
     machine = subject.machine
     sizes = {
-        "plugin": (layout["atlas_bytes"], layout["channel_bytes"]),
+        "plugin": (layout["code_cache_bytes"], layout["channel_bytes"]),
         "marks": (layout["marks_bytes"],),
     }
     for service in SERVICES:
@@ -137,7 +137,7 @@ def test_two_clients_that_ask_for_new_code_at_once(subject, layout):
         faults.finish(record)
     with ThreadPoolExecutor() as pool:
         other = pool.submit(come_and_go, *marks)
-        come_and_go("plugin", [layout["atlas_bytes"], layout["channel_bytes"]])
+        come_and_go("plugin", [layout["code_cache_bytes"], layout["channel_bytes"]])
         other.result()
     assert_serves_again(subject)
 
@@ -198,7 +198,7 @@ def get(file, offset, form):
 def test_scribbles(subject, layout, event):
     with memory_of_a_stuck_qprof(subject, "-e", event, *NEVER) as files:
         channel = files.pop(layout["channel_bytes"])
-        assert set(files) == {layout["atlas_bytes"], layout["marks_bytes"]}
+        assert set(files) == {layout["code_cache_bytes"], layout["marks_bytes"]}
         for share in 0.02, 0.2:
             for file in files.values():
                 scribble(file, share)

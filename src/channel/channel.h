@@ -1,5 +1,5 @@
 // What the plugin and qprof say to each other. They meet on a unix socket named after QEMU's pid:
-// the plugin sends a ChannelHello, and qprof answers with the descriptors of an Atlas and a
+// the plugin sends a ChannelHello, and qprof answers with the descriptors of an CodeCache and a
 // Channel. The plugin samples until that socket closes.
 //
 // The plugin's timer writes a Tick for every sample that is due, and raises a flag. The vCPU sees

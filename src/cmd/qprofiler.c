@@ -57,7 +57,8 @@ static char *describe(const Session *session, const Frame *frame)
     CodeName name;
     bool placed = image_set_name(session->images, frame, &name);
     if (!placed || name.depth == 0) {
-        const CodePage *page = atlas_page(collector_atlas(session->collector)->data, frame->page);
+        const CodePage *page =
+            code_cache_page(collector_code_cache(session->collector)->data, frame->page);
         return g_strdup_printf("%s at ??:0", frame_bucket_name(frame, placed ? NULL : page));
     }
     const SourceFrame *real = &name.frames[name.depth - 1];

@@ -48,7 +48,7 @@ static void add_sample(void *context, const Sample *sample)
 
 static unsigned limits_reached(const Session *session, const char *warnings[LIMIT_COUNT])
 {
-    return limit_warnings(collector_atlas(session->collector)->data, warnings);
+    return limit_warnings(collector_code_cache(session->collector)->data, warnings);
 }
 
 // At once, since the recording may be read before it ends, and qprof may be killed.

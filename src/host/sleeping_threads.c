@@ -5,7 +5,7 @@
 #define SLEEPING "\nState:\tS"
 #define SLEEP_COUNT "\nvoluntary_ctxt_switches:"
 
-struct Sleepers {
+struct SleepingThreads {
     pid_t pid;
     GArray *threads; // of Sleeper
 };
@@ -26,33 +26,33 @@ static guint64 current_sleep(pid_t pid, pid_t thread)
     return count ? g_ascii_strtoull(count + strlen(SLEEP_COUNT), NULL, 10) : 0;
 }
 
-Sleepers *sleepers_note(pid_t pid)
+SleepingThreads *sleeping_threads_note(pid_t pid)
 {
-    Sleepers *sleepers = g_new(Sleepers, 1);
-    *sleepers = (Sleepers){pid, g_array_new(false, false, sizeof(Sleeper))};
+    SleepingThreads *sleeping_threads = g_new(SleepingThreads, 1);
+    *sleeping_threads = (SleepingThreads){pid, g_array_new(false, false, sizeof(Sleeper))};
     g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
         pid_t thread = (pid_t)g_ascii_strtoll(name, NULL, 10);
         Sleeper sleeper = {thread, current_sleep(pid, thread)};
         if (sleeper.sleep)
-            g_array_append_val(sleepers->threads, sleeper);
+            g_array_append_val(sleeping_threads->threads, sleeper);
     }
-    return sleepers;
+    return sleeping_threads;
 }
 
-void sleepers_free(Sleepers *sleepers)
+void sleeping_threads_free(SleepingThreads *sleeping_threads)
 {
-    g_array_unref(sleepers->threads);
-    g_free(sleepers);
+    g_array_unref(sleeping_threads->threads);
+    g_free(sleeping_threads);
 }
 
-bool sleepers_slept_through(const Sleepers *sleepers, pid_t thread)
+bool sleeping_threads_slept_through(const SleepingThreads *sleeping_threads, pid_t thread)
 {
-    for (guint i = 0; i < sleepers->threads->len; i++) {
-        const Sleeper *sleeper = &g_array_index(sleepers->threads, Sleeper, i);
+    for (guint i = 0; i < sleeping_threads->threads->len; i++) {
+        const Sleeper *sleeper = &g_array_index(sleeping_threads->threads, Sleeper, i);
         if (sleeper->thread == thread)
-            return sleeper->sleep == current_sleep(sleepers->pid, thread);
+            return sleeper->sleep == current_sleep(sleeping_threads->pid, thread);
     }
     return false;
 }

@@ -5,12 +5,12 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-typedef struct Sleepers Sleepers;
+typedef struct SleepingThreads SleepingThreads;
 
 // Starts that span for all of a process's threads. `pid` may be 0.
-Sleepers *sleepers_note(pid_t pid);
-void sleepers_free(Sleepers *sleepers);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sleepers, sleepers_free)
+SleepingThreads *sleeping_threads_note(pid_t pid);
+void sleeping_threads_free(SleepingThreads *sleeping_threads);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SleepingThreads, sleeping_threads_free)
 
 // False too if that cannot be known.
-bool sleepers_slept_through(const Sleepers *sleepers, pid_t thread);
+bool sleeping_threads_slept_through(const SleepingThreads *sleeping_threads, pid_t thread);

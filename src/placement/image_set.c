@@ -23,7 +23,7 @@ void image_set_free(ImageSet *set)
         return;
     if (set->tree)
         symbol_tree_cancel(set->tree);
-    g_clear_pointer(&set->finder, finder_free);
+    g_clear_pointer(&set->finder, search_thread_free);
     g_clear_pointer(&set->tree, symbol_tree_free);
     g_hash_table_unref(set->opened);
     for (size_t i = 0; i < G_N_ELEMENTS(set->searched); i++)
@@ -37,7 +37,7 @@ void image_set_free(ImageSet *set)
     g_free(set);
 }
 
-static void list_member(ImageSet *set, Member *member)
+static void list_member(ImageSet *set, ImageEntry *member)
 {
     if (member->listing != UNLISTED)
         return;
@@ -50,7 +50,7 @@ static bool join_member(ImageSet *set, const Image *image, const ImageSpec *spec
 {
     LOCK_SCOPE(set);
     for (uint32_t i = 0; i < set->members->len; i++) {
-        Member *member = member_at(set, i);
+        ImageEntry *member = member_at(set, i);
         Image *joined = image_join(member->image, image);
         if (!joined)
             continue;
@@ -85,15 +85,15 @@ bool image_set_add_file(ImageSet *set, const char *spec, bool optional, GError *
         return true;
     }
 
-    Member *member = g_new(Member, 1);
-    *member = (Member){.image = image,
-                       .has_offset = parsed.has_offset,
-                       .offset = parsed.offset,
-                       .placer = placer_new(image, parsed.has_offset ? &parsed.offset : NULL),
-                       .absolute_path = g_canonicalize_filename(path, NULL),
-                       .optional = optional,
-                       .follows = {true, true},
-                       .listing = UNLISTED};
+    ImageEntry *member = g_new(ImageEntry, 1);
+    *member = (ImageEntry){.image = image,
+                           .has_offset = parsed.has_offset,
+                           .offset = parsed.offset,
+                           .placer = placer_new(image, parsed.has_offset ? &parsed.offset : NULL),
+                           .absolute_path = g_canonicalize_filename(path, NULL),
+                           .optional = optional,
+                           .follows = {true, true},
+                           .listing = UNLISTED};
     LOCK_SCOPE(set);
     g_ptr_array_add(set->candidates, member);
     list_member(set, member);
@@ -121,7 +121,7 @@ bool image_set_check_arch(ImageSet *set, const Arch *arch, GError **error)
 {
     LOCK_SCOPE(set);
     for (uint32_t i = 0; i < set->members->len; i++) {
-        const Member *member = member_at(set, i);
+        const ImageEntry *member = member_at(set, i);
         if (member->optional || arch_runs(arch, image_machine(member->image)))
             continue;
         g_autofree char *name = machine_name(image_machine(member->image));
@@ -162,7 +162,7 @@ static bool place_page(ImageSet *set, const CodePage *page)
     g_ptr_array_add(set->pages, (void *)page);
     g_autoptr(GPtrArray) changed = g_ptr_array_new();
     for (guint i = 0; i < set->candidates->len; i++) {
-        const Member *member = set->candidates->pdata[i];
+        const ImageEntry *member = set->candidates->pdata[i];
         if (member->follows[page->user])
             placer_add_page(member->placer, page, changed);
     }
@@ -248,8 +248,8 @@ Image *image_set_image(ImageSet *set, uint32_t index)
 ImageInfo image_set_describe(ImageSet *set, uint32_t index)
 {
     LOCK_SCOPE(set);
-    const Member *member = member_at(set, index);
-    const Load *load = placer_main_load(member->placer);
+    const ImageEntry *member = member_at(set, index);
+    const Mapping *load = placer_main_load(member->placer);
     return (ImageInfo){.path = image_path(member->image),
                        .absolute_path = member->absolute_path,
                        .fingerprint = image_fingerprint(member->image),
@@ -260,8 +260,8 @@ ImageInfo image_set_describe(ImageSet *set, uint32_t index)
 bool image_set_offset(ImageSet *set, uint32_t index, uint64_t *offset)
 {
     LOCK_SCOPE(set);
-    const Member *member = member_at(set, index);
-    const Load *load = placer_main_load(member->placer);
+    const ImageEntry *member = member_at(set, index);
+    const Mapping *load = placer_main_load(member->placer);
     if (load || member->has_offset)
         *offset = load ? load->offset : member->offset;
     return load || member->has_offset;
@@ -270,7 +270,7 @@ bool image_set_offset(ImageSet *set, uint32_t index, uint64_t *offset)
 char **image_set_finish(ImageSet *set)
 {
     if (set->finder)
-        finder_wait(set->finder);
+        search_thread_wait(set->finder);
     g_mutex_lock(&set->lock);
     image_set_choose_owners(set, set->pages);
     g_mutex_unlock(&set->lock);

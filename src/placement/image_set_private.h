@@ -9,15 +9,15 @@
 
 struct ImageSet {
     GMutex lock;           // never held while DWARF is read
-    GPtrArray *candidates; // every Member
+    GPtrArray *candidates; // every ImageEntry
     GPtrArray *members;    // those that are listed
     GPtrArray *pages;
     GHashTable *owners; // page id to PageOwner
     uint32_t generation;
 
-    SymbolTree *tree; // or NULL
-    Finder *finder;   // NULL while searches are made on the spot
-    // The search's own: a Lead's path to its Member, or to NULL if it is of no use.
+    SymbolTree *tree;     // or NULL
+    SearchThread *finder; // NULL while searches are made on the spot
+    // The search's own: a CandidateFile's path to its ImageEntry, or to NULL if it is of no use.
     GHashTable *opened;
     GHashTable *searched[2]; // likewise; by CodePage.user, the bytes that were looked up
     bool leads_left_out;     // a page found no file, though more were like it than were tried
@@ -27,7 +27,7 @@ struct ImageSet {
 #define LOCK_SCOPE(set) \
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&(set)->lock)
 
-static inline Member *member_at(const ImageSet *set, uint32_t index)
+static inline ImageEntry *member_at(const ImageSet *set, uint32_t index)
 {
     return set->members->pdata[index];
 }

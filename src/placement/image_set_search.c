@@ -20,23 +20,24 @@ static const CodePage *page_at(ImageSet *set, guint index)
     return index < set->pages->len ? set->pages->pdata[index] : NULL;
 }
 
-static Member *open_lead(ImageSet *set, const char *path)
+static ImageEntry *open_lead(ImageSet *set, const char *path)
 {
     Image *image = image_open_with(path, set->tree, NULL);
     if (!image)
         return NULL;
-    Member *member = g_new(Member, 1);
-    *member = (Member){.image = image,
-                       .placer = placer_new(image, NULL),
-                       .absolute_path = g_canonicalize_filename(path, NULL),
-                       .optional = true,
-                       .found = true,
-                       .listing = UNLISTED};
+    ImageEntry *member = g_new(ImageEntry, 1);
+    *member = (ImageEntry){.image = image,
+                           .placer = placer_new(image, NULL),
+                           .absolute_path = g_canonicalize_filename(path, NULL),
+                           .optional = true,
+                           .found = true,
+                           .listing = UNLISTED};
     return member;
 }
 
 // Gives the placer the pages of one privilege from `next` on, and all later ones. Hold the lock.
-static void follow_pages(ImageSet *set, Member *member, bool user, guint next, GPtrArray *changed)
+static void follow_pages(ImageSet *set, ImageEntry *member, bool user, guint next,
+                         GPtrArray *changed)
 {
     for (; next < set->pages->len; next++) {
         const CodePage *page = set->pages->pdata[next];
@@ -49,7 +50,7 @@ static void follow_pages(ImageSet *set, Member *member, bool user, guint next, G
 // Appends to `changed` the pages that the file claims.
 static void try_lead(ImageSet *set, const char *path, bool user, GPtrArray *changed)
 {
-    Member *member = g_hash_table_lookup(set->opened, path);
+    ImageEntry *member = g_hash_table_lookup(set->opened, path);
     if (member && !member->follows[user]) {
         LOCK_SCOPE(set);
         follow_pages(set, member, user, 0, changed);
@@ -85,7 +86,7 @@ static void search_tree(void *context, const CodePage *page)
     if (is_explained(set, page) ||
         !g_hash_table_add(set->searched[page->user], (void *)page->bytes))
         return;
-    Lead leads[SYMBOL_TREE_MAX_LEADS];
+    CandidateFile leads[SYMBOL_TREE_MAX_LEADS];
     unsigned count = symbol_tree_leads(set->tree, page, leads);
     g_autoptr(GPtrArray) changed = g_ptr_array_new();
     // Close rivals are all opened before any is listed.
@@ -105,7 +106,7 @@ bool image_set_add_folders(ImageSet *set, const char *const *folders, const Arch
         return true;
     set->tree = symbol_tree_new(folders, arch, error);
     if (set->tree)
-        set->finder = finder_new(search_tree, set);
+        set->finder = search_thread_new(search_tree, set);
     return set->tree != NULL;
 }
 
@@ -114,13 +115,13 @@ void image_set_search_on_the_spot(ImageSet *set)
     if (!set->finder)
         return;
     symbol_tree_wait(set->tree);
-    g_clear_pointer(&set->finder, finder_free);
+    g_clear_pointer(&set->finder, search_thread_free);
 }
 
 void image_set_search(ImageSet *set, const CodePage *page)
 {
     if (set->finder)
-        finder_add(set->finder, page);
+        search_thread_add(set->finder, page);
     else
         search_tree(set, page);
 }

@@ -28,7 +28,7 @@ static GArray *take_standings(const ImageSet *set)
     GArray *standings = g_array_new(false, false, sizeof(FileStanding));
     g_array_set_clear_func(standings, clear_standing);
     for (uint32_t i = 0; i < set->members->len; i++) {
-        const Member *member = member_at(set, i);
+        const ImageEntry *member = member_at(set, i);
         bool placed = placer_main_load(member->placer) != NULL;
         if (member->found || (member->optional && any_placed && !placed))
             continue;
@@ -90,7 +90,7 @@ static GPtrArray *given_images(ImageSet *set)
     LOCK_SCOPE(set);
     GPtrArray *images = g_ptr_array_new();
     for (uint32_t i = 0; i < set->members->len; i++) {
-        const Member *member = member_at(set, i);
+        const ImageEntry *member = member_at(set, i);
         if (!member->found && placer_main_load(member->placer))
             g_ptr_array_add(images, member->image);
     }

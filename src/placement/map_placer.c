@@ -16,8 +16,8 @@
 
 // An offset under consideration.
 typedef struct {
-    Load load;
-    Claim claim; // the same for all its pages. It counts no equal bytes, so a file with code wins
+    Mapping load;
+    PageHit claim; // the same for all its pages. It counts no equal bytes, so a file with code wins
     bool paged;
     double evidence;       // of the pages that fit
     GHashTable *pages;     // those
@@ -183,7 +183,7 @@ static void judge(MapPlacer *placer, GPtrArray *changed)
 {
     for (unsigned i = 0; i < placer->candidates->len; i++) {
         Candidate *candidate = placer->candidates->pdata[i];
-        Load *load = &candidate->load;
+        Mapping *load = &candidate->load;
         load->stale = load->matching_pages < (uint64_t)load->other_build_pages * MATCHES_PER_DOUBT;
         bool trusted =
             (!placer->offset_given || is_given(placer, candidate)) && is_proven(placer, candidate);
@@ -210,7 +210,7 @@ void map_placer_add_page(MapPlacer *placer, const CodePage *page, GPtrArray *cha
     judge(placer, changed);
 }
 
-const Claim *map_placer_claim(const MapPlacer *placer, const CodePage *page)
+const PageHit *map_placer_claim(const MapPlacer *placer, const CodePage *page)
 {
     for (unsigned i = 0; i < placer->candidates->len; i++) {
         const Candidate *candidate = placer->candidates->pdata[i];
@@ -220,11 +220,11 @@ const Claim *map_placer_claim(const MapPlacer *placer, const CodePage *page)
     return NULL;
 }
 
-const Load *map_placer_main_load(const MapPlacer *placer)
+const Mapping *map_placer_main_load(const MapPlacer *placer)
 {
-    const Load *largest = NULL;
+    const Mapping *largest = NULL;
     for (unsigned i = 0; i < placer->candidates->len; i++) {
-        const Load *load = &((const Candidate *)placer->candidates->pdata[i])->load;
+        const Mapping *load = &((const Candidate *)placer->candidates->pdata[i])->load;
         if (load->trusted && (!largest || load->matching_pages >= largest->matching_pages))
             largest = load;
     }
@@ -257,7 +257,7 @@ static char *explain_refusal(const MapPlacer *placer, const char *path)
 char *map_placer_warning(const MapPlacer *placer)
 {
     const char *path = image_path(placer->image);
-    const Load *load = map_placer_main_load(placer);
+    const Mapping *load = map_placer_main_load(placer);
     if (!load)
         return explain_refusal(placer, path);
     if (load->other_build_pages == 0)

@@ -9,6 +9,6 @@ typedef struct MapPlacer MapPlacer;
 MapPlacer *map_placer_new(const Image *image, const uint64_t *given_offset);
 void map_placer_free(MapPlacer *placer);
 void map_placer_add_page(MapPlacer *placer, const CodePage *page, GPtrArray *changed);
-const Claim *map_placer_claim(const MapPlacer *placer, const CodePage *page);
-const Load *map_placer_main_load(const MapPlacer *placer);
+const PageHit *map_placer_claim(const MapPlacer *placer, const CodePage *page);
+const Mapping *map_placer_main_load(const MapPlacer *placer);
 char *map_placer_warning(const MapPlacer *placer);

@@ -2,7 +2,7 @@
 
 void member_free(void *data)
 {
-    Member *member = data;
+    ImageEntry *member = data;
     placer_free(member->placer);
     image_free(member->image);
     g_free(member->absolute_path);
@@ -16,20 +16,20 @@ void page_owner_free(void *data)
     g_free(owner);
 }
 
-static int64_t closeness(const Claim *claim)
+static int64_t closeness(const PageHit *claim)
 {
     return (int64_t)claim->equal_bytes - claim->different_bytes;
 }
 
 // Where files share code, the closest match wins, and then the file of which more has run.
-static int64_t compare_claims(const Claim *claim, const Claim *other)
+static int64_t compare_claims(const PageHit *claim, const PageHit *other)
 {
     int64_t lead = closeness(claim) - closeness(other);
     return lead != 0 ? lead : (int64_t)claim->load->matching_pages - other->load->matching_pages;
 }
 
 // Between copies of one file: the one that was given, and then the one that is not stripped.
-static bool is_better_copy(const Member *member, const Member *other)
+static bool is_better_copy(const ImageEntry *member, const ImageEntry *other)
 {
     size_t symbols = image_symbols(member->image)->count;
     size_t other_symbols = image_symbols(other->image)->count;
@@ -58,7 +58,7 @@ static int64_t compare_owners(const PageOwner *a, const PageOwner *b)
 // from one that fits it as well.
 static bool is_lookalike(const PageOwner *next, const PageOwner *best)
 {
-    const Load *load = next->claim->load;
+    const Mapping *load = next->claim->load;
     return next->member->found && load->space && closeness(next->claim) <= closeness(best->claim) &&
            load->other_build_pages >= MAX(best->claim->load->other_build_pages, 1);
 }
@@ -80,8 +80,8 @@ static bool fits_as_well(const PageOwner *other, const PageOwner *best)
 // That the user gave one of the two settles the matter.
 static bool is_twin(const PageOwner *other, const PageOwner *best)
 {
-    const Member *a = other->member;
-    const Member *b = best->member;
+    const ImageEntry *a = other->member;
+    const ImageEntry *b = best->member;
     return a != b && a->found == b->found && a->optional == b->optional &&
            image_has_code(a->image) && image_has_code(b->image) && fits_as_well(other, best) &&
            !twins_are_copies(a->image, b->image);
@@ -91,7 +91,7 @@ static GArray *find_twins(const GPtrArray *candidates, const PageOwner *best)
 {
     GArray *twins = NULL;
     for (guint i = 0; i < candidates->len; i++) {
-        Member *member = candidates->pdata[i];
+        ImageEntry *member = candidates->pdata[i];
         PageOwner other = {best->page, placer_claim(member->placer, best->page), member, NULL};
         if (!other.claim || !is_twin(&other, best))
             continue;
@@ -121,7 +121,7 @@ bool page_owner_choose(PageOwner *owner, const GPtrArray *candidates)
     PageOwner best = {.page = owner->page};
     unsigned claims = 0;
     for (guint i = 0; i < candidates->len; i++) {
-        Member *member = candidates->pdata[i];
+        ImageEntry *member = candidates->pdata[i];
         PageOwner next = {owner->page, placer_claim(member->placer, owner->page), member, NULL};
         claims += next.claim != NULL;
         if (!next.claim || (best.claim && is_lookalike(&next, &best)))

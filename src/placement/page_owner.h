@@ -14,20 +14,20 @@ typedef struct {
     bool found;       // in the tree; it is listed once it owns a page, and never warned about
     bool follows[2];  // by CodePage.user: whether its placer is given those pages
     uint32_t listing; // its index among the members, or UNLISTED
-} Member;
+} ImageEntry;
 
 void member_free(void *data);
 
 typedef struct {
     const CodePage *page;
-    const Claim *claim; // the one that won, or NULL
-    Member *member;     // whose claim it is
-    GArray *twins;      // of Twin: the others that fit as well; or NULL. Replaced, never changed
+    const PageHit *claim; // the one that won, or NULL
+    ImageEntry *member;   // whose claim it is
+    GArray *twins;        // of Twin: the others that fit as well; or NULL. Replaced, never changed
 } PageOwner;
 
 void page_owner_free(void *data);
 
-// Chooses anew among these Members. Returns whether the owner or its twins changed.
+// Chooses anew among these ImageEntries. Returns whether the owner or its twins changed.
 bool page_owner_choose(PageOwner *owner, const GPtrArray *candidates);
 
 // Whether a twin gives this running address another name.

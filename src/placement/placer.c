@@ -36,7 +36,7 @@ struct Placer {
     uint64_t expected_offset; // the given one, else 0
     GPtrArray *loads;         // owns all, of every space
     GHashTable *spaces;       // a set of Spaces, by id
-    GHashTable *claims;       // CodePage to Claim
+    GHashTable *claims;       // CodePage to PageHit
 };
 
 typedef struct {
@@ -54,7 +54,7 @@ static void space_free(void *data)
 
 static void load_free(void *load)
 {
-    g_ptr_array_unref(((Load *)load)->pages);
+    g_ptr_array_unref(((Mapping *)load)->pages);
     g_free(load);
 }
 
@@ -107,11 +107,11 @@ static Space *open_space(Placer *placer, uint64_t id)
     return space;
 }
 
-static Load *find_load(const Placer *placer, uint64_t offset, uint64_t space_id)
+static Mapping *find_load(const Placer *placer, uint64_t offset, uint64_t space_id)
 {
     const Space *space = find_space(placer, space_id);
     for (unsigned i = 0; space && i < space->loads->len; i++) {
-        Load *load = space->loads->pdata[i];
+        Mapping *load = space->loads->pdata[i];
         if (load->offset == offset)
             return load;
     }
@@ -119,17 +119,17 @@ static Load *find_load(const Placer *placer, uint64_t offset, uint64_t space_id)
 }
 
 // In a full space the load with the fewest pages gives way. It keeps its claims.
-static Load *add_load(Placer *placer, Space *space, uint64_t offset)
+static Mapping *add_load(Placer *placer, Space *space, uint64_t offset)
 {
-    Load **loads = (Load **)space->loads->pdata;
+    Mapping **loads = (Mapping **)space->loads->pdata;
     if (space->loads->len == (space->id ? PROGRAM_LOADS : KERNEL_LOADS)) {
         unsigned least = 0;
         for (unsigned i = 1; i < space->loads->len; i++)
             least = loads[i]->matching_pages < loads[least]->matching_pages ? i : least;
         g_ptr_array_remove_index(space->loads, least);
     }
-    Load *load = g_new(Load, 1);
-    *load = (Load){.offset = offset, .space = space->id, .pages = g_ptr_array_new()};
+    Mapping *load = g_new(Mapping, 1);
+    *load = (Mapping){.offset = offset, .space = space->id, .pages = g_ptr_array_new()};
     g_ptr_array_add(placer->loads, load);
     g_ptr_array_add(space->loads, load);
     return load;
@@ -205,7 +205,7 @@ static Fit find_best_fit(const Placer *placer, const Space *space, const CodePag
 {
     Fit best = {0};
     for (unsigned i = 0; i < space->loads->len; i++)
-        try_offset(placer, page, ((const Load *)space->loads->pdata[i])->offset, &best);
+        try_offset(placer, page, ((const Mapping *)space->loads->pdata[i])->offset, &best);
     if (best.match.verdict == MATCH_SAME && (!page->space || best.match.different == 0))
         return best;
 
@@ -242,7 +242,7 @@ static bool is_repeated(const Placer *placer, const CodePage *page, uint64_t off
     return false;
 }
 
-static void count_page(Placer *placer, Load *load, const CodePage *page, const PageMatch *match)
+static void count_page(Placer *placer, Mapping *load, const CodePage *page, const PageMatch *match)
 {
     if (match->verdict == MATCH_OTHER_BUILD && match->may_be_patched &&
         !is_program(placer, load->offset, load->space)) {
@@ -259,13 +259,13 @@ static void count_page(Placer *placer, Load *load, const CodePage *page, const P
     if (page->floating && is_repeated(placer, page, load->offset))
         return;
     g_ptr_array_add(load->pages, (void *)page);
-    Claim *claim = g_new(Claim, 1);
-    *claim = (Claim){load, match->equal, match->different};
+    PageHit *claim = g_new(PageHit, 1);
+    *claim = (PageHit){load, match->equal, match->different};
     g_hash_table_insert(placer->claims, (void *)page, claim);
 }
 
 // Pages with little code, or many patches, cannot show their offset but can confirm it.
-static void claim_earlier_pages(Placer *placer, Space *space, Load *load)
+static void claim_earlier_pages(Placer *placer, Space *space, Mapping *load)
 {
     unsigned left = 0;
     for (unsigned i = 0; i < space->unclaimed->len; i++) {
@@ -281,25 +281,25 @@ static void claim_earlier_pages(Placer *placer, Space *space, Load *load)
 
 // When a function grows, all that follows it moves. The file then seems to be loaded twice, a few
 // bytes apart, which no loader does.
-static bool are_rivals(const Placer *placer, const Load *a, const Load *b)
+static bool are_rivals(const Placer *placer, const Mapping *a, const Mapping *b)
 {
     uint64_t distance = MIN(a->offset - b->offset, b->offset - a->offset);
     return PAGE_OFFSET(distance) != 0 && distance < placer->code->total_bytes;
 }
 
-static uint32_t count_doubts(const Placer *placer, const Load *load)
+static uint32_t count_doubts(const Placer *placer, const Mapping *load)
 {
     uint32_t doubts = load->other_build_pages;
     const GPtrArray *loads = find_space(placer, load->space)->loads;
     for (unsigned i = 0; i < loads->len; i++) {
-        const Load *other = loads->pdata[i];
+        const Mapping *other = loads->pdata[i];
         if (are_rivals(placer, load, other))
             doubts += other->matching_pages + other->other_build_pages + other->rewritten_pages;
     }
     return doubts;
 }
 
-static void judge(const Placer *placer, Load *load, GPtrArray *changed)
+static void judge(const Placer *placer, Mapping *load, GPtrArray *changed)
 {
     bool was_trusted = load->trusted;
     // A program's equal pages speak for themselves: the others may be those of the next process to
@@ -328,7 +328,7 @@ void placer_add_page(Placer *placer, const CodePage *page, GPtrArray *changed)
         return;
     }
 
-    Load *load = find_load(placer, fit.offset, page->space);
+    Mapping *load = find_load(placer, fit.offset, page->space);
     if (!load) {
         load = add_load(placer, space, fit.offset);
         claim_earlier_pages(placer, space, load);
@@ -344,19 +344,19 @@ void placer_add_page(Placer *placer, const CodePage *page, GPtrArray *changed)
     }
 }
 
-const Claim *placer_claim(const Placer *placer, const CodePage *page)
+const PageHit *placer_claim(const Placer *placer, const CodePage *page)
 {
     if (placer->by_symbols)
         return map_placer_claim(placer->by_symbols, page);
-    const Claim *claim = g_hash_table_lookup(placer->claims, page);
+    const PageHit *claim = g_hash_table_lookup(placer->claims, page);
     return claim && claim->load->trusted ? claim : NULL;
 }
 
-static const Load *largest_load(const Placer *placer, bool trusted)
+static const Mapping *largest_load(const Placer *placer, bool trusted)
 {
-    const Load *largest = NULL;
+    const Mapping *largest = NULL;
     for (unsigned i = 0; i < placer->loads->len; i++) {
-        const Load *load = placer->loads->pdata[i];
+        const Mapping *load = placer->loads->pdata[i];
         // A tie goes to the later one, which outlasts an early boot mapping.
         if (load->trusted == trusted &&
             (!largest || load->matching_pages >= largest->matching_pages))
@@ -365,7 +365,7 @@ static const Load *largest_load(const Placer *placer, bool trusted)
     return largest;
 }
 
-const Load *placer_main_load(const Placer *placer)
+const Mapping *placer_main_load(const Placer *placer)
 {
     if (placer->by_symbols)
         return map_placer_main_load(placer->by_symbols);
@@ -381,7 +381,7 @@ bool placer_saw_its_code(const Placer *placer)
 
 // Whether code has moved, in a program that is otherwise this one. Another program may share a
 // library with it, as a kernel's decompressor does, but then most of its pages are unlike the file.
-static bool shows_another_build(const Placer *placer, const Load *load)
+static bool shows_another_build(const Placer *placer, const Mapping *load)
 {
     uint32_t doubts = count_doubts(placer, load);
     uint32_t unlike = 0;
@@ -399,8 +399,8 @@ char *placer_warning(const Placer *placer)
     if (placer->by_symbols)
         return map_placer_warning(placer->by_symbols);
     const char *path = image_path(placer->image);
-    const Load *trusted = largest_load(placer, true);
-    const Load *refused = largest_load(placer, false);
+    const Mapping *trusted = largest_load(placer, true);
+    const Mapping *refused = largest_load(placer, false);
     if (trusted) {
         uint32_t doubts = count_doubts(placer, trusted);
         if (refused && refused->stale && refused->matching_pages > trusted->matching_pages)

@@ -16,14 +16,14 @@ typedef struct {
     bool stale;               // too many pages say that another build runs here
     bool trusted;             // its pages get names
     GPtrArray *pages;         // those that it claims
-} Load;
+} Mapping;
 
 // A page that matches the file.
 typedef struct {
-    const Load *load;
+    const Mapping *load;
     uint32_t equal_bytes;
     uint32_t different_bytes;
-} Claim;
+} PageHit;
 
 typedef struct Placer Placer;
 
@@ -36,10 +36,10 @@ void placer_free(Placer *placer);
 void placer_add_page(Placer *placer, const CodePage *page, GPtrArray *changed);
 
 // NULL unless the page belongs to a trusted load.
-const Claim *placer_claim(const Placer *placer, const CodePage *page);
+const PageHit *placer_claim(const Placer *placer, const CodePage *page);
 
 // The trusted load with the most pages, or NULL.
-const Load *placer_main_load(const Placer *placer);
+const Mapping *placer_main_load(const Placer *placer);
 
 // Whether any page was the file's, in some build and at some offset.
 bool placer_saw_its_code(const Placer *placer);

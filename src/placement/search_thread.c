@@ -3,7 +3,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-struct Finder {
+struct SearchThread {
     FinderSearch search;
     void *context;
     GThread *thread;
@@ -15,7 +15,7 @@ struct Finder {
 
 static void *search_pages(void *data)
 {
-    Finder *finder = data;
+    SearchThread *finder = data;
     g_mutex_lock(&finder->lock);
     while (!finder->ending) {
         const CodePage *page = g_queue_peek_head(&finder->pages);
@@ -33,17 +33,17 @@ static void *search_pages(void *data)
     return NULL;
 }
 
-Finder *finder_new(FinderSearch search, void *context)
+SearchThread *search_thread_new(FinderSearch search, void *context)
 {
-    Finder *finder = g_new(Finder, 1);
-    *finder = (Finder){.search = search, .context = context};
+    SearchThread *finder = g_new(SearchThread, 1);
+    *finder = (SearchThread){.search = search, .context = context};
     g_mutex_init(&finder->lock);
     g_cond_init(&finder->changed);
     finder->thread = g_thread_new("finder", search_pages, finder);
     return finder;
 }
 
-void finder_free(Finder *finder)
+void search_thread_free(SearchThread *finder)
 {
     g_mutex_lock(&finder->lock);
     finder->ending = true;
@@ -56,7 +56,7 @@ void finder_free(Finder *finder)
     g_free(finder);
 }
 
-void finder_add(Finder *finder, const CodePage *page)
+void search_thread_add(SearchThread *finder, const CodePage *page)
 {
     g_mutex_lock(&finder->lock);
     g_queue_push_tail(&finder->pages, (void *)page);
@@ -64,7 +64,7 @@ void finder_add(Finder *finder, const CodePage *page)
     g_mutex_unlock(&finder->lock);
 }
 
-void finder_wait(Finder *finder)
+void search_thread_wait(SearchThread *finder)
 {
     g_mutex_lock(&finder->lock);
     while (finder->pages.length > 0)

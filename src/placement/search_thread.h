@@ -3,16 +3,16 @@
 
 #include "base/sample.h"
 
-typedef struct Finder Finder;
+typedef struct SearchThread SearchThread;
 typedef void (*FinderSearch)(void *context, const CodePage *page);
 
-Finder *finder_new(FinderSearch search, void *context);
+SearchThread *search_thread_new(FinderSearch search, void *context);
 
 // Drops the pages that still wait.
-void finder_free(Finder *finder);
+void search_thread_free(SearchThread *finder);
 
 // The page is borrowed.
-void finder_add(Finder *finder, const CodePage *page);
+void search_thread_add(SearchThread *finder, const CodePage *page);
 
 // Returns once every page has been searched for.
-void finder_wait(Finder *finder);
+void search_thread_wait(SearchThread *finder);

@@ -258,7 +258,7 @@ static int compare_votes(const void *left, const void *right)
 }
 
 // Keeps the best leads in order, and returns their new number.
-static unsigned add_lead(Lead *leads, unsigned count, Lead lead)
+static unsigned add_lead(CandidateFile *leads, unsigned count, CandidateFile lead)
 {
     unsigned i = 0;
     while (i < count && leads[i].path != lead.path)
@@ -275,7 +275,7 @@ static unsigned add_lead(Lead *leads, unsigned count, Lead lead)
 }
 
 unsigned symbol_tree_leads(SymbolTree *tree, const CodePage *page,
-                           Lead leads[SYMBOL_TREE_MAX_LEADS])
+                           CandidateFile leads[SYMBOL_TREE_MAX_LEADS])
 {
     symbol_tree_wait(tree);
     g_autoptr(GArray) votes = g_array_new(false, false, sizeof(uint64_t));
@@ -290,7 +290,8 @@ unsigned symbol_tree_leads(SymbolTree *tree, const CodePage *page,
             end++;
         const TreeFile *file = &tree->files[choice >> 32];
         if (end - first >= MIN_VOTES)
-            count = add_lead(leads, count, (Lead){file->path, (end - first) * file->stride});
+            count =
+                add_lead(leads, count, (CandidateFile){file->path, (end - first) * file->stride});
     }
     return count;
 }

@@ -22,11 +22,11 @@ void symbol_tree_cancel(SymbolTree *tree);
 typedef struct {
     const char *path; // lives as long as the tree, and is the same pointer each time
     uint32_t bytes;   // an estimate of how much of the page equals the file
-} Lead;
+} CandidateFile;
 
 // Fills in the files that the page may come from, likeliest first, and returns their number.
 unsigned symbol_tree_leads(SymbolTree *tree, const CodePage *page,
-                           Lead leads[SYMBOL_TREE_MAX_LEADS]);
+                           CandidateFile leads[SYMBOL_TREE_MAX_LEADS]);
 
 // Appends copies of the paths of files with symbols that have this build id or this base name.
 // Either may be NULL.

@@ -10,7 +10,7 @@
 typedef struct {
     Image *image;
     uint64_t offset;
-} Member;
+} ImageEntry;
 
 struct Symbolizer {
     GArray *members;
@@ -18,18 +18,18 @@ struct Symbolizer {
 
 static void member_clear(void *member)
 {
-    image_free(((Member *)member)->image);
+    image_free(((ImageEntry *)member)->image);
 }
 
-static const Member *member_at(const Symbolizer *symbolizer, uint32_t index)
+static const ImageEntry *member_at(const Symbolizer *symbolizer, uint32_t index)
 {
-    return &g_array_index(symbolizer->members, Member, index);
+    return &g_array_index(symbolizer->members, ImageEntry, index);
 }
 
 Symbolizer *symbolizer_new(void)
 {
     Symbolizer *symbolizer = g_new(Symbolizer, 1);
-    symbolizer->members = g_array_new(false, false, sizeof(Member));
+    symbolizer->members = g_array_new(false, false, sizeof(ImageEntry));
     g_array_set_clear_func(symbolizer->members, member_clear);
     return symbolizer;
 }
@@ -49,12 +49,12 @@ static bool is_same_build(const Image *image, const ImageInfo *recorded)
 static bool join_member(Symbolizer *symbolizer, const Image *image, const ImageSpec *spec)
 {
     for (uint32_t i = 0; i < symbolizer->members->len; i++) {
-        Member *member = &g_array_index(symbolizer->members, Member, i);
+        ImageEntry *member = &g_array_index(symbolizer->members, ImageEntry, i);
         Image *joined = image_join(member->image, image);
         if (!joined)
             continue;
         image_free(member->image);
-        *member = (Member){joined, spec->has_offset ? spec->offset : member->offset};
+        *member = (ImageEntry){joined, spec->has_offset ? spec->offset : member->offset};
         return true;
     }
     return false;
@@ -81,7 +81,7 @@ bool symbolizer_add_file(Symbolizer *symbolizer, const char *spec, const ImageIn
                          path, path);
     if (join_member(symbolizer, image, &parsed))
         return true;
-    Member member = {g_steal_pointer(&image), parsed.offset};
+    ImageEntry member = {g_steal_pointer(&image), parsed.offset};
     g_array_append_val(symbolizer->members, member);
     return true;
 }
@@ -99,7 +99,7 @@ bool symbolizer_add_recorded(Symbolizer *symbolizer, const ImageInfo *recorded, 
         return error_set(error, ERROR_FAILED,
                          "%s has been rebuilt since the recording; give the build that ran with -k",
                          recorded->path);
-    Member member = {g_steal_pointer(&image), recorded->offset};
+    ImageEntry member = {g_steal_pointer(&image), recorded->offset};
     g_array_append_val(symbolizer->members, member);
     return true;
 }
@@ -121,7 +121,7 @@ Spot symbolizer_locate(const Symbolizer *symbolizer, const Image *only, uint64_t
 {
     Spot spot = {0};
     for (uint32_t i = 0; i < symbolizer->members->len && !spot.rival; i++) {
-        const Member *member = member_at(symbolizer, i);
+        const ImageEntry *member = member_at(symbolizer, i);
         uint64_t thumb_bit = image_machine(member->image) == EM_ARM ? address & 1 : 0;
         uint64_t file_address = address - thumb_bit - is_return - member->offset;
         if ((only && only != member->image) || !may_be_code(member->image, file_address))
@@ -193,7 +193,7 @@ const Image *symbolizer_find_function(const Symbolizer *symbolizer, const char *
     unsigned found = 0;
     g_autofree char *last_word = last_word_of(name);
     for (uint32_t i = 0; i < symbolizer->members->len; i++) {
-        const Member *member = member_at(symbolizer, i);
+        const ImageEntry *member = member_at(symbolizer, i);
         const SymbolTable *table = image_symbols(member->image);
         for (size_t j = 0; j < table->count; j++) {
             if (!fits(table, &table->symbols[j], name, last_word, size))
@@ -217,7 +217,7 @@ static bool is_called(const Image *image, const char *name)
 const Image *symbolizer_find_in_file(const Symbolizer *symbolizer, const char *name,
                                      uint64_t offset, uint64_t *address)
 {
-    const Member *member = g_ascii_strcasecmp(name, "kernel") ? NULL : member_at(symbolizer, 0);
+    const ImageEntry *member = g_ascii_strcasecmp(name, "kernel") ? NULL : member_at(symbolizer, 0);
     for (uint32_t i = symbolizer->members->len; i-- > 0;) {
         if (is_called(member_at(symbolizer, i)->image, name))
             member = member_at(symbolizer, i);
@@ -254,7 +254,7 @@ uint32_t symbolizer_name(const Spot *spot, SourceFrame frames[IMAGE_MAX_INLINE_D
 
 char *symbolizer_offset_hint(const Symbolizer *symbolizer)
 {
-    const Member *member = member_at(symbolizer, 0);
+    const ImageEntry *member = member_at(symbolizer, 0);
     const CodeMap *code = image_code_map(member->image);
     const CodeRange *last = &code->ranges[code->count - 1];
     const char *path = image_path(member->image);

@@ -23,7 +23,7 @@ typedef struct {
 struct Live {
     RecordingSetup setup;
     ImageSet *images;
-    const Atlas *pages;
+    const CodeCache *pages;
     int64_t window_ns;
     int64_t start_unix_us;
     Slice *open;
@@ -63,7 +63,8 @@ static size_t slice_bytes(const Slice *slice)
            slice->frames->len * sizeof(Frame);
 }
 
-Live *live_new(const RecordingSetup *setup, ImageSet *images, const Atlas *pages, int64_t window_ns)
+Live *live_new(const RecordingSetup *setup, ImageSet *images, const CodeCache *pages,
+               int64_t window_ns)
 {
     Live *live = g_new(Live, 1);
     *live = (Live){
@@ -153,12 +154,12 @@ static void encode_samples(Encoder *encoder, const Slice *slice, int64_t start_n
 }
 
 // Only those that the samples refer to.
-static void encode_pages(Encoder *encoder, const Atlas *pages)
+static void encode_pages(Encoder *encoder, const CodeCache *pages)
 {
     g_autoptr(GHashTable) added = g_hash_table_new(NULL, NULL);
     for (uint32_t i = 0; i < encoder_location_count(encoder); i++) {
         uint32_t id = encoder_location(encoder, i).page;
-        const CodePage *page = atlas_page(pages, id);
+        const CodePage *page = code_cache_page(pages, id);
         if (page && g_hash_table_add(added, GUINT_TO_POINTER(id)))
             encoder_add_page(encoder, page);
     }

@@ -12,7 +12,7 @@ typedef struct Live Live;
 // Keeps `window_ns` of the guest's running time, or less if that would take more than
 // LIVE_MAX_BYTES. What the pointers lead to must outlive it.
 #define LIVE_MAX_BYTES (64u << 20)
-Live *live_new(const RecordingSetup *setup, ImageSet *images, const Atlas *pages,
+Live *live_new(const RecordingSetup *setup, ImageSet *images, const CodeCache *pages,
                int64_t window_ns);
 void live_free(Live *live);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Live, live_free)

@@ -25,35 +25,35 @@ static bool is_arm(Isa isa)
     return isa == ISA_A64 || isa == ISA_ARM || isa == ISA_THUMB;
 }
 
-static bool decode_at(const Sighting *sighting, uint64_t address, Instruction *instruction)
+static bool decode_at(const CpuObservation *observation, uint64_t address, Instruction *instruction)
 {
-    const ScanRequest request = {sighting->frames[0].isa, &sighting->code->memory};
+    const ScanRequest request = {observation->frames[0].isa, &observation->code->memory};
     return isa_decode_at(request.isa, request.code, address, instruction);
 }
 
-static bool follows(const Sighting *sighting, Flow flow)
+static bool follows(const CpuObservation *observation, Flow flow)
 {
-    const Frame *top = &sighting->frames[0];
-    return isa_preceded_by(top->isa, &sighting->code->memory, top->address, flow);
+    const Frame *top = &observation->frames[0];
+    return isa_preceded_by(top->isa, &observation->code->memory, top->address, flow);
 }
 
-static Position first_position(const Sighting *sighting)
+static Position first_position(const CpuObservation *observation)
 {
-    Position position = {.address = sighting->frames[0].address};
+    Position position = {.address = observation->frames[0].address};
     uint32_t callers = 0;
-    while (callers < MAX_LOOP_CALLS / 2 && callers + 1 < sighting->depth &&
-           (sighting->frames[callers + 1].flags & FRAME_RETURN))
+    while (callers < MAX_LOOP_CALLS / 2 && callers + 1 < observation->depth &&
+           (observation->frames[callers + 1].flags & FRAME_RETURN))
         callers++;
     for (; callers > 0; callers--)
-        position.returns[position.depth++] = sighting->frames[callers].address;
+        position.returns[position.depth++] = observation->frames[callers].address;
     return position;
 }
 
 // False where the code might let an interrupt in, or has a choice of ways.
-static bool advance(const Sighting *sighting, Position *position)
+static bool advance(const CpuObservation *observation, Position *position)
 {
     Instruction instruction;
-    if (!decode_at(sighting, position->address, &instruction) || instruction.unmasks ||
+    if (!decode_at(observation, position->address, &instruction) || instruction.unmasks ||
         instruction.conditional)
         return false;
     position->address += instruction.length;
@@ -81,13 +81,13 @@ static bool advance(const Sighting *sighting, Position *position)
     }
 }
 
-static bool loops_for_good(const Sighting *sighting)
+static bool loops_for_good(const CpuObservation *observation)
 {
     Position seen[MAX_LOOP_INSTRUCTIONS];
-    Position position = first_position(sighting);
+    Position position = first_position(observation);
     for (unsigned count = 0; count < MAX_LOOP_INSTRUCTIONS; count++) {
         seen[count] = position;
-        if (!advance(sighting, &position))
+        if (!advance(observation, &position))
             return false;
         for (unsigned i = 0; i <= count; i++) {
             if (memcmp(&seen[i], &position, sizeof position) == 0)
@@ -98,20 +98,20 @@ static bool loops_for_good(const Sighting *sighting)
 }
 
 // The plugin sees a vCPU as it begins to wait, and the other samplers find it past the instruction.
-static bool is_at_wait(const Sighting *sighting)
+static bool is_at_wait(const CpuObservation *observation)
 {
     Instruction instruction;
-    return follows(sighting, FLOW_HALT) ||
-           (decode_at(sighting, sighting->frames[0].address, &instruction) &&
+    return follows(observation, FLOW_HALT) ||
+           (decode_at(observation, observation->frames[0].address, &instruction) &&
             instruction.flow == FLOW_HALT);
 }
 
 // Of all waits, only x86's one-byte hlt sleeps through an interrupt that is masked.
-static bool is_at_hlt(const Sighting *sighting)
+static bool is_at_hlt(const CpuObservation *observation)
 {
-    for (unsigned back = 0; back <= 1 && is_x86(sighting->frames[0].isa); back++) {
+    for (unsigned back = 0; back <= 1 && is_x86(observation->frames[0].isa); back++) {
         Instruction instruction;
-        if (decode_at(sighting, sighting->frames[0].address - back, &instruction) &&
+        if (decode_at(observation, observation->frames[0].address - back, &instruction) &&
             instruction.flow == FLOW_HALT && instruction.length == 1)
             return true;
     }
@@ -119,58 +119,58 @@ static bool is_at_hlt(const Sighting *sighting)
 }
 
 // As it came out of reset, or in the pen where a loader keeps all but the first vCPU.
-static bool has_not_started(const Sighting *sighting)
+static bool has_not_started(const CpuObservation *observation)
 {
-    const CpuState *state = sighting->state;
-    return sighting->cpu > 0 && !state->mmu.enabled && state->registers[REG_SP] == 0;
+    const CpuState *state = observation->state;
+    return observation->cpu > 0 && !state->mmu.enabled && state->registers[REG_SP] == 0;
 }
 
 // Where QEMU does not say that a vCPU is off, it shows by never coming back from its PSCI call.
-static bool stays_in_firmware_call(const Sighting *sighting, const CpuPast *past)
+static bool stays_in_firmware_call(const CpuObservation *observation, const CpuPast *past)
 {
-    const Frame *top = &sighting->frames[0];
-    return is_arm(top->isa) && sighting->state->interrupts_masked &&
-           top->address == past->last_pc && follows(sighting, FLOW_SYSTEM_CALL);
+    const Frame *top = &observation->frames[0];
+    return is_arm(top->isa) && observation->state->interrupts_masked &&
+           top->address == past->last_pc && follows(observation, FLOW_SYSTEM_CALL);
 }
 
-static SampleKind classify_halted(const Sighting *sighting, const CpuPast *past)
+static SampleKind classify_halted(const CpuObservation *observation, const CpuPast *past)
 {
-    if (!sighting->state->interrupts_masked)
+    if (!observation->state->interrupts_masked)
         return SAMPLE_IDLE;
-    if (sighting->cpu > 0 && !past->left_firmware)
+    if (observation->cpu > 0 && !past->left_firmware)
         return SAMPLE_PARKED;
-    if (!sighting->code->page)
-        return is_x86(sighting->frames[0].isa) ? SAMPLE_STUCK : SAMPLE_IDLE;
+    if (!observation->code->page)
+        return is_x86(observation->frames[0].isa) ? SAMPLE_STUCK : SAMPLE_IDLE;
     // Halted by no instruction of its own, it has been switched off.
-    if (!is_at_wait(sighting))
+    if (!is_at_wait(observation))
         return SAMPLE_PARKED;
-    if (sighting->state->cannot_wake)
+    if (observation->state->cannot_wake)
         return SAMPLE_STUCK;
-    return is_at_hlt(sighting) || loops_for_good(sighting) ? SAMPLE_STUCK : SAMPLE_IDLE;
+    return is_at_hlt(observation) || loops_for_good(observation) ? SAMPLE_STUCK : SAMPLE_IDLE;
 }
 
-static SampleKind classify(const Sighting *sighting, CpuPast *past)
+static SampleKind classify(const CpuObservation *observation, CpuPast *past)
 {
-    const CpuState *state = sighting->state;
-    bool halted = state->halted_known ? state->halted : follows(sighting, FLOW_HALT);
-    if (has_not_started(sighting) && !past->left_firmware) {
+    const CpuState *state = observation->state;
+    bool halted = state->halted_known ? state->halted : follows(observation, FLOW_HALT);
+    if (has_not_started(observation) && !past->left_firmware) {
         if (halted || !state->halted_known)
             return SAMPLE_PARKED;
-    } else if (sighting->code->placement.image ||
+    } else if (observation->code->placement.image ||
                (state->mmu.enabled && (!halted || !is_x86(state->isa)))) {
         // A PC's firmware may leave a vCPU halted with paging on, as UEFI does.
         past->left_firmware = true;
     }
     if (halted)
-        return classify_halted(sighting, past);
-    return !state->halted_known && stays_in_firmware_call(sighting, past) ? SAMPLE_PARKED
-                                                                          : SAMPLE_KERNEL;
+        return classify_halted(observation, past);
+    return !state->halted_known && stays_in_firmware_call(observation, past) ? SAMPLE_PARKED
+                                                                             : SAMPLE_KERNEL;
 }
 
-SampleKind accounting_classify(const Sighting *sighting, CpuPast *past)
+SampleKind accounting_classify(const CpuObservation *observation, CpuPast *past)
 {
-    SampleKind kind = classify(sighting, past);
-    past->last_pc = sighting->frames[0].address;
+    SampleKind kind = classify(observation, past);
+    past->last_pc = observation->frames[0].address;
     return kind;
 }
 

@@ -15,10 +15,10 @@ typedef struct {
     const Frame *frames;
     uint32_t depth;
     CodeView *code; // around the first frame
-} Sighting;
+} CpuObservation;
 
 // For a vCPU that is not in user mode. Brings `past` up to date.
-SampleKind accounting_classify(const Sighting *sighting, CpuPast *past);
+SampleKind accounting_classify(const CpuObservation *observation, CpuPast *past);
 
 // Whether a waiting vCPU has been left behind in firmware, given that some vCPU uses paging.
 bool accounting_waits_unpaged(const CpuState *state);

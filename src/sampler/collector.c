@@ -27,20 +27,20 @@ typedef struct {
 
 struct Collector {
     SharedMemory shared;
-    Atlas *atlas;
+    CodeCache *code_cache;
     ImageSet *images;
-    Rulebook *rules;
+    RuleBuilder *rules;
     CallCheck *calls;
     uint32_t max_depth;
     SampleSink sink;
     int64_t start_ns;
-    Ledger *ledger;
+    StealFilter *steal_filter;
     uint64_t weights[SAMPLE_KIND_COUNT];
     uint32_t cpu_count;
     GArray *cpus;
     bool paging_seen; // on any vCPU, since the last reset
     PageCache pages;
-    uint8_t page_marks[ATLAS_MAX_PAGES];
+    uint8_t page_marks[CODE_CACHE_MAX_PAGES];
     Frame frames[WALK_MAX_DEPTH + 1];
 };
 
@@ -85,18 +85,18 @@ static void release_sample(void *context, const Sample *released)
 Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth, GError **error)
 {
     SharedMemory shared;
-    if (!shared_memory_create(&shared, sizeof(Atlas), error))
+    if (!shared_memory_create(&shared, sizeof(CodeCache), error))
         return NULL;
     Collector *collector = g_new0(Collector, 1);
     collector->shared = shared;
-    collector->atlas = collector->pages.atlas = shared.data;
-    atlas_init(collector->atlas);
+    collector->code_cache = collector->pages.code_cache = shared.data;
+    code_cache_init(collector->code_cache);
     collector->images = images;
-    collector->rules = rulebook_new(collector->atlas, images, method);
-    collector->calls = call_check_new(images, collector->atlas);
+    collector->rules = rule_builder_new(collector->code_cache, images, method);
+    collector->calls = call_check_new(images, collector->code_cache);
     collector->max_depth = method == CALL_GRAPH_NONE ? 0 : MIN(max_depth, WALK_MAX_DEPTH);
     collector->cpus = g_array_new(false, true, sizeof(CpuHistory));
-    collector->ledger = ledger_new(release_sample, collector);
+    collector->steal_filter = steal_filter_new(release_sample, collector);
     collector->pages.kernel_trust_ns = KERNEL_TRUST_NS;
     collector->pages.user_trust_ns = USER_TRUST_NS;
     return collector;
@@ -104,14 +104,14 @@ Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth,
 
 bool collector_check_method(Collector *collector, GPtrArray *notes, GError **error)
 {
-    return rulebook_check(collector->rules, notes, error);
+    return rule_builder_check(collector->rules, notes, error);
 }
 
 void collector_free(Collector *collector)
 {
-    rulebook_free(collector->rules);
+    rule_builder_free(collector->rules);
     call_check_free(collector->calls);
-    ledger_free(collector->ledger);
+    steal_filter_free(collector->steal_filter);
     g_array_unref(collector->cpus);
     shared_memory_clear(&collector->shared);
     g_free(collector);
@@ -130,7 +130,7 @@ ImageSet *collector_images(const Collector *collector)
     return collector->images;
 }
 
-const SharedMemory *collector_atlas(const Collector *collector)
+const SharedMemory *collector_code_cache(const Collector *collector)
 {
     return &collector->shared;
 }
@@ -172,14 +172,14 @@ void collector_note_reset(Collector *collector)
 
 static void refresh(Collector *collector)
 {
-    rulebook_refresh(collector->rules);
+    rule_builder_refresh(collector->rules);
     call_check_refresh(collector->calls);
 }
 
 // The page, once the images have had their chance to place it.
 static const CodePage *offered_page(Collector *collector, uint32_t id)
 {
-    const CodePage *page = atlas_page(collector->atlas, id);
+    const CodePage *page = code_cache_page(collector->code_cache, id);
     if (page && !(collector->page_marks[id] & PAGE_OFFERED)) {
         collector->page_marks[id] |= PAGE_OFFERED;
         image_set_add_page(collector->images, page);
@@ -222,14 +222,14 @@ static const Rule *find_rule(WalkSource *source, const Frame *frame, RuleRank ra
 {
     const Lookup *lookup = (const Lookup *)source;
     offered_page(lookup->collector, frame->page);
-    return rulebook_find(lookup->collector->rules, frame, rank, code_of(lookup),
-                         lookup->stack->state.vector);
+    return rule_builder_find(lookup->collector->rules, frame, rank, code_of(lookup),
+                             lookup->stack->state.vector);
 }
 
 static uint32_t find_freed_page(WalkSource *source, const Frame *caller, const Frame *callee)
 {
     Collector *collector = ((const Lookup *)source)->collector;
-    return freed_page_find(collector->atlas, collector->images, caller, callee);
+    return freed_page_find(collector->code_cache, collector->images, caller, callee);
 }
 
 static CallVerdict check_call(WalkSource *source, const Frame *caller, const Frame *callee)
@@ -267,7 +267,7 @@ const CodePage *collector_begin_stack(Collector *collector, Stack *stack)
     Frame *top = &stack->frames[0];
     *top = (Frame){state->pc, 0, state->user ? FRAME_USER : 0, state->isa};
     top->page = page_cache_find(&collector->pages, state, stack->code, top, clock_now_ns());
-    return atlas_page(collector->atlas, top->page);
+    return code_cache_page(collector->code_cache, top->page);
 }
 
 void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memory *stack_memory)
@@ -300,7 +300,7 @@ static const CodePage *find_page_again(RewindSource *source, Frame *frame)
     }
     if (!frame->page)
         frame->page = find_page(&lookup->walk, frame);
-    return atlas_page(lookup->collector->atlas, frame->page);
+    return code_cache_page(lookup->collector->code_cache, frame->page);
 }
 
 static bool may_call(RewindSource *source, const Frame *caller, const Frame *callee)
@@ -339,7 +339,8 @@ SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *s
 
     CodeView code;
     view_code(collector, stack, top, &code);
-    return accounting_classify(&(Sighting){cpu, state, stack->frames, stack->depth, &code}, past);
+    return accounting_classify(&(CpuObservation){cpu, state, stack->frames, stack->depth, &code},
+                               past);
 }
 
 static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
@@ -349,7 +350,7 @@ static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleK
     refresh(collector);
     for (uint32_t i = 0; i < stack->depth; i++) {
         uint32_t id = stack->frames[i].page;
-        if (id < ATLAS_MAX_PAGES && (collector->page_marks[id] & PAGE_DELIVERED))
+        if (id < CODE_CACHE_MAX_PAGES && (collector->page_marks[id] & PAGE_DELIVERED))
             continue;
         const CodePage *page = offered_page(collector, id);
         if (!page) {
@@ -368,8 +369,8 @@ static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleK
         kind = SAMPLE_PARKED;
     history->parked = kind == SAMPLE_PARKED;
     history->seen = true;
-    ledger_add(collector->ledger,
-               &(Sample){time_ns, weight, cpu, kind, stack->end, stack->depth, stack->frames});
+    steal_filter_add(collector->steal_filter, &(Sample){time_ns, weight, cpu, kind, stack->end,
+                                                        stack->depth, stack->frames});
 }
 
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
@@ -383,21 +384,22 @@ void collector_deliver_missed(Collector *collector, int64_t time_ns, uint32_t cp
 {
     const CpuHistory *history = history_of(collector, cpu);
     if (count && history->seen)
-        ledger_add(collector->ledger,
-                   &(Sample){time_ns, count, cpu, history->parked ? SAMPLE_PARKED : SAMPLE_MISSED,
-                             STACK_NOT_WALKED});
+        steal_filter_add(collector->steal_filter,
+                         &(Sample){time_ns, count, cpu,
+                                   history->parked ? SAMPLE_PARKED : SAMPLE_MISSED,
+                                   STACK_NOT_WALKED});
 }
 
 void collector_note_thread(Collector *collector, uint32_t cpu, const ThreadTimes *times,
                            int64_t period_ns)
 {
     if (times->time_ns)
-        ledger_note(collector->ledger, cpu, times, period_ns);
+        steal_filter_note(collector->steal_filter, cpu, times, period_ns);
 }
 
 void collector_settle(Collector *collector)
 {
-    ledger_close(collector->ledger);
+    steal_filter_close(collector->steal_filter);
 }
 
 void collector_deliver_count(Collector *collector, int64_t time_ns, uint32_t cpu, Frame frame,

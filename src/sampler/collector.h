@@ -22,7 +22,7 @@ Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth,
 void collector_free(Collector *collector);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Collector, collector_free)
 
-// As rulebook_check().
+// As rule_builder_check().
 bool collector_check_method(Collector *collector, GPtrArray *notes, GError **error);
 
 // Samples' times count from `start_ns`.
@@ -37,7 +37,7 @@ void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const Cp
 void collector_deliver_missed(Collector *collector, int64_t time_ns, uint32_t cpu, uint64_t count);
 
 // A reading of the vCPU's thread, if it has a time. From then on its samples are held back until
-// the next readings show which were stolen; collector_settle() ends that. See ledger.h.
+// the next readings show which were stolen; collector_settle() ends that. See steal_filter.h.
 void collector_note_thread(Collector *collector, uint32_t cpu, const ThreadTimes *times,
                            int64_t period_ns);
 void collector_settle(Collector *collector);
@@ -57,8 +57,8 @@ uint32_t collector_cpu_limit(const Collector *collector);
 
 ImageSet *collector_images(const Collector *collector);
 
-// The Atlas, and the depth to walk to: 0 for the pc alone.
-const SharedMemory *collector_atlas(const Collector *collector);
+// The CodeCache, and the depth to walk to: 0 for the pc alone.
+const SharedMemory *collector_code_cache(const Collector *collector);
 uint32_t collector_max_depth(const Collector *collector);
 
 typedef struct {
@@ -68,7 +68,8 @@ typedef struct {
     uint32_t depth;
     Frame *frames; // with room for WALK_MAX_DEPTH + 1
     // The walk may have begun at the wrong point, so that any word may stand for the next frame. To
-    // keep data out of the atlas, a new page is then taken only for a word that follows a call.
+    // keep data out of the code cache, a new page is then taken only for a word that follows a
+    // call.
     bool tentative;
     const TrapRecord *trap; // one that the walk may come to, or has crossed; may be NULL
     Memory *trap_code;      // as `code`, for the context that it interrupted

@@ -23,44 +23,44 @@ typedef struct {
     int64_t owed_ns;
 } Account;
 
-struct Ledger {
+struct StealFilter {
     void (*release)(void *context, const Sample *sample);
     void *context;
     GArray *accounts; // by vCPU
 };
 
-Ledger *ledger_new(void (*release)(void *context, const Sample *sample), void *context)
+StealFilter *steal_filter_new(void (*release)(void *context, const Sample *sample), void *context)
 {
-    Ledger *ledger = g_new(Ledger, 1);
-    *ledger = (Ledger){release, context, g_array_new(false, true, sizeof(Account))};
-    return ledger;
+    StealFilter *steal_filter = g_new(StealFilter, 1);
+    *steal_filter = (StealFilter){release, context, g_array_new(false, true, sizeof(Account))};
+    return steal_filter;
 }
 
-void ledger_free(Ledger *ledger)
+void steal_filter_free(StealFilter *steal_filter)
 {
-    for (guint cpu = 0; cpu < ledger->accounts->len; cpu++)
-        g_queue_clear_full(&g_array_index(ledger->accounts, Account, cpu).held, g_free);
-    g_array_unref(ledger->accounts);
-    g_free(ledger);
+    for (guint cpu = 0; cpu < steal_filter->accounts->len; cpu++)
+        g_queue_clear_full(&g_array_index(steal_filter->accounts, Account, cpu).held, g_free);
+    g_array_unref(steal_filter->accounts);
+    g_free(steal_filter);
 }
 
-static Account *account_of(Ledger *ledger, uint32_t cpu)
+static Account *account_of(StealFilter *steal_filter, uint32_t cpu)
 {
-    if (cpu >= ledger->accounts->len)
-        g_array_set_size(ledger->accounts, cpu + 1);
-    return &g_array_index(ledger->accounts, Account, cpu);
+    if (cpu >= steal_filter->accounts->len)
+        g_array_set_size(steal_filter->accounts, cpu + 1);
+    return &g_array_index(steal_filter->accounts, Account, cpu);
 }
 
-static void release_oldest(Ledger *ledger, Account *account)
+static void release_oldest(StealFilter *steal_filter, Account *account)
 {
     g_autofree Held *held = g_queue_pop_head(&account->held);
     Sample stolen = {held->sample.time_ns, held->stolen, held->sample.cpu, SAMPLE_STOLEN,
                      STACK_NOT_WALKED};
     held->sample.weight -= held->stolen;
     if (stolen.weight)
-        ledger->release(ledger->context, &stolen);
+        steal_filter->release(steal_filter->context, &stolen);
     if (held->sample.weight)
-        ledger->release(ledger->context, &held->sample);
+        steal_filter->release(steal_filter->context, &held->sample);
 }
 
 static const Sample *oldest(const Account *account)
@@ -93,9 +93,10 @@ static int64_t taken_from_host(const Account *account, const ThreadTimes *times)
     return MAX(least_ns - (times->ran_ns - account->moved.ran_ns), 0);
 }
 
-void ledger_note(Ledger *ledger, uint32_t cpu, const ThreadTimes *times, int64_t period_ns)
+void steal_filter_note(StealFilter *steal_filter, uint32_t cpu, const ThreadTimes *times,
+                       int64_t period_ns)
 {
-    Account *account = account_of(ledger, cpu);
+    Account *account = account_of(steal_filter, cpu);
     const ThreadTimes before = account->latest;
     account->period_ns = MAX(period_ns, 1);
     if (!before.turns) {
@@ -115,7 +116,7 @@ void ledger_note(Ledger *ledger, uint32_t cpu, const ThreadTimes *times, int64_t
         return;
     account->moved = *times;
     while (oldest(account) && oldest(account)->time_ns <= before.time_ns)
-        release_oldest(ledger, account);
+        release_oldest(steal_filter, account);
 }
 
 static bool is_overdue(const Sample *sample, int64_t now_ns)
@@ -124,11 +125,11 @@ static bool is_overdue(const Sample *sample, int64_t now_ns)
     return now_ns - sample->time_ns > (busy ? BUSY_PATIENCE_NS : ASLEEP_PATIENCE_NS);
 }
 
-void ledger_add(Ledger *ledger, const Sample *sample)
+void steal_filter_add(StealFilter *steal_filter, const Sample *sample)
 {
-    Account *account = account_of(ledger, sample->cpu);
+    Account *account = account_of(steal_filter, sample->cpu);
     if (!account->latest.turns) {
-        ledger->release(ledger->context, sample);
+        steal_filter->release(steal_filter->context, sample);
         return;
     }
     Held *held = g_malloc(sizeof(Held) + sample->depth * sizeof(Frame));
@@ -141,15 +142,15 @@ void ledger_add(Ledger *ledger, const Sample *sample)
         pay_with(account, held);
     g_queue_push_tail(&account->held, held);
     while (is_overdue(oldest(account), sample->time_ns))
-        release_oldest(ledger, account);
+        release_oldest(steal_filter, account);
 }
 
-void ledger_close(Ledger *ledger)
+void steal_filter_close(StealFilter *steal_filter)
 {
-    for (guint cpu = 0; cpu < ledger->accounts->len; cpu++) {
-        Account *account = account_of(ledger, cpu);
+    for (guint cpu = 0; cpu < steal_filter->accounts->len; cpu++) {
+        Account *account = account_of(steal_filter, cpu);
         while (oldest(account))
-            release_oldest(ledger, account);
+            release_oldest(steal_filter, account);
         *account = (Account){0};
     }
 }

@@ -9,18 +9,19 @@
 #include "base/sample.h"
 #include "host/thread_times.h"
 
-typedef struct Ledger Ledger;
+typedef struct StealFilter StealFilter;
 
 // Each vCPU's samples are released in the order in which they were added.
-Ledger *ledger_new(void (*release)(void *context, const Sample *sample), void *context);
-void ledger_free(Ledger *ledger);
+StealFilter *steal_filter_new(void (*release)(void *context, const Sample *sample), void *context);
+void steal_filter_free(StealFilter *steal_filter);
 
 // Give a reading after the samples that came before it, and with times on their clock.
 // `period_ns` is the time that a weight of 1 stands for.
-void ledger_note(Ledger *ledger, uint32_t cpu, const ThreadTimes *times, int64_t period_ns);
+void steal_filter_note(StealFilter *steal_filter, uint32_t cpu, const ThreadTimes *times,
+                       int64_t period_ns);
 
 // The samples of a vCPU without a reading are released at once.
-void ledger_add(Ledger *ledger, const Sample *sample);
+void steal_filter_add(StealFilter *steal_filter, const Sample *sample);
 
 // Releases all, and forgets the readings. For the end of sampling, or a gap in it.
-void ledger_close(Ledger *ledger);
+void steal_filter_close(StealFilter *steal_filter);

@@ -18,7 +18,7 @@ typedef struct {
 
 struct CallCheck {
     ImageSet *images;
-    const Atlas *atlas;
+    const CodeCache *code_cache;
     uint32_t generation;
     CalleeCache callees;
     Remembered remembered[1U << REMEMBERED_BITS];
@@ -35,11 +35,11 @@ typedef struct {
     uint64_t branches[MAX_BRANCHES];
 } Search;
 
-CallCheck *call_check_new(ImageSet *images, const Atlas *atlas)
+CallCheck *call_check_new(ImageSet *images, const CodeCache *code_cache)
 {
     CallCheck *check = g_new0(CallCheck, 1);
     check->images = images;
-    check->atlas = atlas;
+    check->code_cache = code_cache;
     return check;
 }
 
@@ -227,7 +227,8 @@ static CallVerdict judge_by_both(CallCheck *check, Memory *guest, const Frame *c
                                  const Frame *callee)
 {
     CodeView view;
-    code_view_init(&view, check->images, atlas_page(check->atlas, caller->page), caller, guest);
+    code_view_init(&view, check->images, code_cache_page(check->code_cache, caller->page), caller,
+                   guest);
     check->callees.program = code_view_program(&view);
     CallVerdict verdict = judge(check, &view, &view.memory, caller, callee);
     // A program may have ended by now, and a kernel may have patched the call, or a jump on the

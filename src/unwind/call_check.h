@@ -8,7 +8,7 @@
 
 typedef struct CallCheck CallCheck;
 
-CallCheck *call_check_new(ImageSet *images, const Atlas *atlas);
+CallCheck *call_check_new(ImageSet *images, const CodeCache *code_cache);
 void call_check_free(CallCheck *check);
 
 // Drops the verdicts, if code has been placed since they were made.

@@ -6,48 +6,51 @@
 #define INDEX_BITS 24
 #define MIXER UINT64_C(0x9e3779b97f4a7c15)
 
-void atlas_init(Atlas *atlas)
+void code_cache_init(CodeCache *code_cache)
 {
-    atlas->contents_in_qprof = (uintptr_t)atlas->contents;
+    code_cache->contents_in_qprof = (uintptr_t)code_cache->contents;
 }
 
-void atlas_note_limit(Atlas *atlas, Limit limit)
+void code_cache_note_limit(CodeCache *code_cache, Limit limit)
 {
-    atomic_fetch_or(&atlas->limits_reached, 1U << limit);
+    atomic_fetch_or(&code_cache->limits_reached, 1U << limit);
 }
 
-static const AtlasPage *entry_of(const Atlas *atlas, uint32_t id)
+static const CodeCachePage *entry_of(const CodeCache *code_cache, uint32_t id)
 {
-    return id > 0 && id < ATLAS_MAX_PAGES && atlas->pages[id].page.id == id ? &atlas->pages[id]
-                                                                            : NULL;
+    return id > 0 && id < CODE_CACHE_MAX_PAGES && code_cache->pages[id].page.id == id
+               ? &code_cache->pages[id]
+               : NULL;
 }
 
-static const uint8_t *content_of(const Atlas *atlas, uint32_t content)
+static const uint8_t *content_of(const CodeCache *code_cache, uint32_t content)
 {
-    return atlas->contents[content % ATLAS_MAX_CONTENTS];
+    return code_cache->contents[content % CODE_CACHE_MAX_CONTENTS];
 }
 
-const CodePage *atlas_page(const Atlas *atlas, uint32_t id)
+const CodePage *code_cache_page(const CodeCache *code_cache, uint32_t id)
 {
-    const AtlasPage *entry = entry_of(atlas, id);
-    return entry && entry->page.bytes == content_of(atlas, entry->content) ? &entry->page : NULL;
+    const CodeCachePage *entry = entry_of(code_cache, id);
+    return entry && entry->page.bytes == content_of(code_cache, entry->content) ? &entry->page
+                                                                                : NULL;
 }
 
-bool atlas_page_holds(const Atlas *atlas, uint32_t id, uint64_t address, const uint8_t *bytes,
-                      size_t size)
+bool code_cache_page_holds(const CodeCache *code_cache, uint32_t id, uint64_t address,
+                           const uint8_t *bytes, size_t size)
 {
-    const AtlasPage *entry = entry_of(atlas, id);
+    const CodeCachePage *entry = entry_of(code_cache, id);
     return entry && (entry->page.floating || entry->page.address == PAGE_START(address)) &&
-           memcmp(content_of(atlas, entry->content) + PAGE_OFFSET(address), bytes, size) == 0;
+           memcmp(content_of(code_cache, entry->content) + PAGE_OFFSET(address), bytes, size) == 0;
 }
 
 // The next number from 1 upward, or 0 once they have run out.
-static uint32_t take_number(Atlas *atlas, _Atomic uint32_t *count, uint32_t end, Limit limit)
+static uint32_t take_number(CodeCache *code_cache, _Atomic uint32_t *count, uint32_t end,
+                            Limit limit)
 {
     uint32_t number = atomic_load(count) < end ? atomic_fetch_add(count, 1) + 1 : end;
     if (number < end)
         return number;
-    atlas_note_limit(atlas, limit);
+    code_cache_note_limit(code_cache, limit);
     return 0;
 }
 
@@ -63,37 +66,38 @@ static uint32_t hash_bytes(const uint8_t *bytes)
 }
 
 // Here and for pages, what finds no free slot, or loses a race for one, is merely kept twice.
-static uint32_t add_content(Atlas *atlas, const uint8_t *bytes)
+static uint32_t add_content(CodeCache *code_cache, const uint8_t *bytes)
 {
     uint32_t hash = hash_bytes(bytes);
     _Atomic uint32_t *slot = NULL;
     for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
-        slot = &atlas->content_slots[(hash + probe) % ATLAS_CONTENT_SLOTS];
-        uint32_t known = atomic_load(slot) % ATLAS_MAX_CONTENTS;
+        slot = &code_cache->content_slots[(hash + probe) % CODE_CACHE_CONTENT_SLOTS];
+        uint32_t known = atomic_load(slot) % CODE_CACHE_MAX_CONTENTS;
         if (known == 0)
             break;
-        if (memcmp(content_of(atlas, known), bytes, PAGE_BYTES) == 0)
+        if (memcmp(content_of(code_cache, known), bytes, PAGE_BYTES) == 0)
             return known;
     }
-    uint32_t content =
-        take_number(atlas, &atlas->content_count, ATLAS_MAX_CONTENTS, LIMIT_CONTENTS);
+    uint32_t content = take_number(code_cache, &code_cache->content_count, CODE_CACHE_MAX_CONTENTS,
+                                   LIMIT_CONTENTS);
     if (content) {
-        memcpy(atlas->contents[content], bytes, PAGE_BYTES);
+        memcpy(code_cache->contents[content], bytes, PAGE_BYTES);
         atomic_store(slot, content);
     }
     return content;
 }
 
 // The id of the page that equals `wanted`; or 0, with the slot to put it in.
-static uint32_t find_page(Atlas *atlas, const AtlasPage *wanted, _Atomic uint32_t **slot)
+static uint32_t find_page(CodeCache *code_cache, const CodeCachePage *wanted,
+                          _Atomic uint32_t **slot)
 {
     const CodePage *page = &wanted->page;
     uint64_t address = page->floating ? 0 : page->address;
     uint32_t hash = (wanted->content * MIXER + address / PAGE_BYTES) * MIXER >> 32;
     for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
-        *slot = &atlas->page_slots[(hash + probe) % ATLAS_PAGE_SLOTS];
+        *slot = &code_cache->page_slots[(hash + probe) % CODE_CACHE_PAGE_SLOTS];
         uint32_t id = atomic_load(*slot);
-        const AtlasPage *known = entry_of(atlas, id);
+        const CodeCachePage *known = entry_of(code_cache, id);
         if (!known)
             break;
         if (known->content == wanted->content && known->page.user == page->user &&
@@ -104,37 +108,39 @@ static uint32_t find_page(Atlas *atlas, const AtlasPage *wanted, _Atomic uint32_
     return 0;
 }
 
-uint32_t atlas_add_page(Atlas *atlas, const CodePage *page)
+uint32_t code_cache_add_page(CodeCache *code_cache, const CodePage *page)
 {
-    AtlasPage wanted = {*page, add_content(atlas, page->bytes)};
+    CodeCachePage wanted = {*page, add_content(code_cache, page->bytes)};
     if (!wanted.content)
         return 0;
     _Atomic uint32_t *slot;
-    uint32_t id = find_page(atlas, &wanted, &slot);
+    uint32_t id = find_page(code_cache, &wanted, &slot);
     if (!id && page->space) {
-        _Atomic uint32_t *addresses = &atlas->fixed_addresses[wanted.content];
-        wanted.page.floating = atomic_load(addresses) >= ATLAS_FIXED_ADDRESSES;
+        _Atomic uint32_t *addresses = &code_cache->fixed_addresses[wanted.content];
+        wanted.page.floating = atomic_load(addresses) >= CODE_CACHE_FIXED_ADDRESSES;
         if (wanted.page.floating)
-            id = find_page(atlas, &wanted, &slot);
+            id = find_page(code_cache, &wanted, &slot);
         else
             atomic_fetch_add(addresses, 1);
     }
     if (id)
         return id;
-    id = wanted.page.id = take_number(atlas, &atlas->page_count, ATLAS_MAX_PAGES, LIMIT_PAGES);
+    id = wanted.page.id =
+        take_number(code_cache, &code_cache->page_count, CODE_CACHE_MAX_PAGES, LIMIT_PAGES);
     if (id) {
-        wanted.page.bytes =
-            (const uint8_t *)(atlas->contents_in_qprof + (uintptr_t)wanted.content * PAGE_BYTES);
-        atlas->pages[id] = wanted;
+        wanted.page.bytes = (const uint8_t *)(code_cache->contents_in_qprof +
+                                              (uintptr_t)wanted.content * PAGE_BYTES);
+        code_cache->pages[id] = wanted;
         atomic_store(slot, id);
     }
     return id;
 }
 
-uint32_t atlas_freed_page(const Atlas *atlas, uint64_t address)
+uint32_t code_cache_freed_page(const CodeCache *code_cache, uint64_t address)
 {
-    for (unsigned i = 0; i < ATLAS_FREED_PAGES && i < atomic_load(&atlas->freed_count); i++) {
-        const AtlasPage *entry = entry_of(atlas, atomic_load(&atlas->freed[i]));
+    for (unsigned i = 0; i < CODE_CACHE_FREED_PAGES && i < atomic_load(&code_cache->freed_count);
+         i++) {
+        const CodeCachePage *entry = entry_of(code_cache, atomic_load(&code_cache->freed[i]));
         if (entry && entry->page.address == PAGE_START(address))
             return entry->page.id;
     }
@@ -142,9 +148,11 @@ uint32_t atlas_freed_page(const Atlas *atlas, uint64_t address)
 }
 
 // The oldest gives way, and is made again when a walk needs it.
-void atlas_add_freed_page(Atlas *atlas, uint32_t id)
+void code_cache_add_freed_page(CodeCache *code_cache, uint32_t id)
 {
-    atomic_store(&atlas->freed[atomic_fetch_add(&atlas->freed_count, 1) % ATLAS_FREED_PAGES], id);
+    atomic_store(
+        &code_cache->freed[atomic_fetch_add(&code_cache->freed_count, 1) % CODE_CACHE_FREED_PAGES],
+        id);
 }
 
 static uint64_t rule_key(const Frame *frame, RuleRank rank)
@@ -155,34 +163,35 @@ static uint64_t rule_key(const Frame *frame, RuleRank rank)
 
 static uint32_t rule_slot(uint64_t key, unsigned probe)
 {
-    return ((key * MIXER >> 40) + probe) % ATLAS_RULE_SLOTS;
+    return ((key * MIXER >> 40) + probe) % CODE_CACHE_RULE_SLOTS;
 }
 
-const Rule *atlas_rule(const Atlas *atlas, const Frame *frame, RuleRank rank)
+const Rule *code_cache_rule(const CodeCache *code_cache, const Frame *frame, RuleRank rank)
 {
     uint64_t key = rule_key(frame, rank);
     for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
-        uint64_t entry = atomic_load(&atlas->rule_slots[rule_slot(key, probe)]);
+        uint64_t entry = atomic_load(&code_cache->rule_slots[rule_slot(key, probe)]);
         if (entry == 0)
             break;
         if (entry >> INDEX_BITS == key)
-            return &atlas->rules[entry % ATLAS_MAX_RULES];
+            return &code_cache->rules[entry % CODE_CACHE_MAX_RULES];
     }
     return NULL;
 }
 
-void atlas_set_rule(Atlas *atlas, const Frame *frame, RuleRank rank, uint32_t index)
+void code_cache_set_rule(CodeCache *code_cache, const Frame *frame, RuleRank rank, uint32_t index)
 {
     uint64_t key = rule_key(frame, rank);
     unsigned probe = 0;
-    while (probe < MAX_PROBES && atomic_load(&atlas->rule_slots[rule_slot(key, probe)]) != 0)
+    while (probe < MAX_PROBES && atomic_load(&code_cache->rule_slots[rule_slot(key, probe)]) != 0)
         probe++;
     // In a crowded table the newcomer takes another's place.
-    atomic_store(&atlas->rule_slots[rule_slot(key, probe % MAX_PROBES)], key << INDEX_BITS | index);
+    atomic_store(&code_cache->rule_slots[rule_slot(key, probe % MAX_PROBES)],
+                 key << INDEX_BITS | index);
 }
 
-void atlas_forget_rules(Atlas *atlas)
+void code_cache_forget_rules(CodeCache *code_cache)
 {
-    for (uint32_t slot = 0; slot < ATLAS_RULE_SLOTS; slot++)
-        atomic_store_explicit(&atlas->rule_slots[slot], 0, memory_order_relaxed);
+    for (uint32_t slot = 0; slot < CODE_CACHE_RULE_SLOTS; slot++)
+        atomic_store_explicit(&code_cache->rule_slots[slot], 0, memory_order_relaxed);
 }

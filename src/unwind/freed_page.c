@@ -16,11 +16,12 @@ static void fill_from_file(uint8_t *page, Image *image, uint64_t start)
     }
 }
 
-uint32_t freed_page_find(Atlas *atlas, ImageSet *images, const Frame *caller, const Frame *callee)
+uint32_t freed_page_find(CodeCache *code_cache, ImageSet *images, const Frame *caller,
+                         const Frame *callee)
 {
     uint64_t address = frame_code_address(caller);
-    uint32_t id = atlas_freed_page(atlas, address);
-    const CodePage *above = atlas_page(atlas, callee->page);
+    uint32_t id = code_cache_freed_page(code_cache, address);
+    const CodePage *above = code_cache_page(code_cache, callee->page);
     if (id || !above)
         return id;
     CodeView file;
@@ -36,12 +37,12 @@ uint32_t freed_page_find(Atlas *atlas, ImageSet *images, const Frame *caller, co
         return 0;
     uint8_t bytes[PAGE_BYTES] = {0};
     fill_from_file(bytes, image, PAGE_START(address) - file.offset);
-    id = atlas_add_page(atlas, &(CodePage){.first_pc = PAGE_OFFSET(address),
-                                           .isa = caller->isa,
-                                           .paged = above->paged,
-                                           .address = PAGE_START(address),
-                                           .bytes = bytes});
+    id = code_cache_add_page(code_cache, &(CodePage){.first_pc = PAGE_OFFSET(address),
+                                                     .isa = caller->isa,
+                                                     .paged = above->paged,
+                                                     .address = PAGE_START(address),
+                                                     .bytes = bytes});
     if (id)
-        atlas_add_freed_page(atlas, id);
+        code_cache_add_freed_page(code_cache, id);
     return id;
 }

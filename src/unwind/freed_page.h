@@ -7,4 +7,5 @@
 
 // The id of a page with the file's code for `caller`, if that has a call of `callee` there;
 // else 0.
-uint32_t freed_page_find(Atlas *atlas, ImageSet *images, const Frame *caller, const Frame *callee);
+uint32_t freed_page_find(CodeCache *code_cache, ImageSet *images, const Frame *caller,
+                         const Frame *callee);

@@ -16,9 +16,9 @@ static const char *const sentences[LIMIT_COUNT] = {
                     "are cut at the trap handler",
 };
 
-unsigned limit_warnings(const Atlas *atlas, const char *warnings[LIMIT_COUNT])
+unsigned limit_warnings(const CodeCache *code_cache, const char *warnings[LIMIT_COUNT])
 {
-    uint32_t reached = atomic_load(&atlas->limits_reached);
+    uint32_t reached = atomic_load(&code_cache->limits_reached);
     unsigned count = 0;
     for (Limit limit = 0; limit < LIMIT_COUNT; limit++) {
         if (reached >> limit & 1)

@@ -4,4 +4,4 @@
 #include "unwind/code_cache.h"
 
 // Fills in a constant sentence for each limit that was reached, and returns their number.
-unsigned limit_warnings(const Atlas *atlas, const char *warnings[LIMIT_COUNT]);
+unsigned limit_warnings(const CodeCache *code_cache, const char *warnings[LIMIT_COUNT]);

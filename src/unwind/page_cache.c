@@ -5,12 +5,12 @@
 // Only the bytes near the pc are compared: data on the same page may change all the time.
 #define COMPARED_BYTES 32
 
-static bool still_there(const Atlas *atlas, uint32_t id, Memory *memory, uint64_t address)
+static bool still_there(const CodeCache *code_cache, uint32_t id, Memory *memory, uint64_t address)
 {
     uint64_t start = address - address % COMPARED_BYTES;
     uint8_t now[COMPARED_BYTES];
     return memory->read(memory, start, now, sizeof now) &&
-           atlas_page_holds(atlas, id, start, now, sizeof now);
+           code_cache_page_holds(code_cache, id, start, now, sizeof now);
 }
 
 static uint32_t capture(PageCache *cache, const CpuState *state, Memory *memory, const Frame *frame)
@@ -26,7 +26,7 @@ static uint32_t capture(PageCache *cache, const CpuState *state, Memory *memory,
                      .bytes = cache->scratch};
     if (!memory->read(memory, page.address, cache->scratch, PAGE_BYTES))
         return 0;
-    return atlas_add_page(cache->atlas, &page);
+    return code_cache_add_page(cache->code_cache, &page);
 }
 
 uint32_t page_cache_find(PageCache *cache, const CpuState *state, Memory *memory,
@@ -44,7 +44,7 @@ uint32_t page_cache_find(PageCache *cache, const CpuState *state, Memory *memory
         // The samples of several vCPUs may come out of order.
         if (!memory || llabs(now_ns - entry->checked_ns) < trust_ns)
             return entry->id;
-        if (still_there(cache->atlas, entry->id, memory, address)) {
+        if (still_there(cache->code_cache, entry->id, memory, address)) {
             entry->checked_ns = now_ns;
             return entry->id;
         }

@@ -6,7 +6,7 @@
 #define PAGE_CACHE_ENTRIES 4096
 
 typedef struct {
-    Atlas *atlas;
+    CodeCache *code_cache;
     // How long a page is trusted before its bytes at the pc are compared again.
     int64_t kernel_trust_ns;
     int64_t user_trust_ns;

@@ -15,12 +15,12 @@
 
 const char *const call_graph_names[CALL_GRAPH_COUNT] = {"auto", "fp", "dwarf", "orc", "none"};
 
-struct Rulebook {
-    Atlas *atlas;
+struct RuleBuilder {
+    CodeCache *code_cache;
     ImageSet *images;
     CallGraph method;
     uint32_t generation;
-    GHashTable *distinct; // the rules in the atlas
+    GHashTable *distinct; // the rules in the code cache
     GArray *tables;       // of each image
     LostLinks *lost_links;
     Rule latest;
@@ -40,13 +40,13 @@ static gboolean rules_equal(gconstpointer a, gconstpointer b)
     return memcmp(a, b, sizeof(Rule)) == 0;
 }
 
-static bool uses(const Rulebook *book, CallGraph method)
+static bool uses(const RuleBuilder *book, CallGraph method)
 {
     return book->method == CALL_GRAPH_AUTO || book->method == method;
 }
 
 // Reads those of all images up to this one, unless that has been done.
-static const Tables *tables_of(const Rulebook *book, uint32_t index)
+static const Tables *tables_of(const RuleBuilder *book, uint32_t index)
 {
     while (book->tables->len <= index) {
         Image *image = image_set_image(book->images, book->tables->len);
@@ -60,23 +60,23 @@ static const Tables *tables_of(const Rulebook *book, uint32_t index)
     return &g_array_index(book->tables, Tables, index);
 }
 
-Rulebook *rulebook_new(Atlas *atlas, ImageSet *images, CallGraph method)
+RuleBuilder *rule_builder_new(CodeCache *code_cache, ImageSet *images, CallGraph method)
 {
-    Rulebook *book = g_new(Rulebook, 1);
-    *book = (Rulebook){atlas,
-                       images,
-                       method,
-                       image_set_generation(images),
-                       g_hash_table_new(hash_rule, rules_equal),
-                       g_array_new(false, false, sizeof(Tables)),
-                       lost_links_new()};
+    RuleBuilder *book = g_new(RuleBuilder, 1);
+    *book = (RuleBuilder){code_cache,
+                          images,
+                          method,
+                          image_set_generation(images),
+                          g_hash_table_new(hash_rule, rules_equal),
+                          g_array_new(false, false, sizeof(Tables)),
+                          lost_links_new()};
     // Now, so that no sample has to wait for an index.
     for (uint32_t i = 0; i < image_set_count(images); i++)
         tables_of(book, i);
     return book;
 }
 
-void rulebook_free(Rulebook *book)
+void rule_builder_free(RuleBuilder *book)
 {
     for (guint i = 0; i < book->tables->len; i++)
         tables_clear(&g_array_index(book->tables, Tables, i));
@@ -86,7 +86,7 @@ void rulebook_free(Rulebook *book)
     g_free(book);
 }
 
-bool rulebook_check(Rulebook *book, GPtrArray *notes, GError **error)
+bool rule_builder_check(RuleBuilder *book, GPtrArray *notes, GError **error)
 {
     bool offered = book->method != CALL_GRAPH_DWARF && book->method != CALL_GRAPH_ORC;
     const GError *refusal = NULL;
@@ -118,11 +118,11 @@ bool rulebook_check(Rulebook *book, GPtrArray *notes, GError **error)
                      lack);
 }
 
-void rulebook_refresh(Rulebook *book)
+void rule_builder_refresh(RuleBuilder *book)
 {
     uint32_t generation = image_set_generation(book->images);
     if (generation != book->generation)
-        atlas_forget_rules(book->atlas);
+        code_cache_forget_rules(book->code_cache);
     book->generation = generation;
 }
 
@@ -149,7 +149,7 @@ static Rule rule_from_code(const ScanRequest *request, const ScanExit *exit)
     return rule;
 }
 
-static Rule rule_from_cfi(const Rulebook *book, const CodeView *code, Isa isa)
+static Rule rule_from_cfi(const RuleBuilder *book, const CodeView *code, Isa isa)
 {
     const Placement *at = &code->placement;
     return at->image ? tables_cfi_rule(tables_of(book, at->index), isa, at->address)
@@ -174,8 +174,8 @@ static Rule rule_from_exidx(const CodeView *code, const ScanRequest *request, co
     return entry.rule.kind != RULE_NONE ? entry.rule : rule;
 }
 
-static Rule rule_as_called(const Rulebook *book, const CodeView *code, const ScanRequest *request,
-                           const ScanExit *exit, const OrcTable *orc)
+static Rule rule_as_called(const RuleBuilder *book, const CodeView *code,
+                           const ScanRequest *request, const ScanExit *exit, const OrcTable *orc)
 {
     if (!exit->returns && scan_from_entry(request).own_stack)
         return rule_new(RULE_END, request->isa);
@@ -203,8 +203,8 @@ static bool is_context_switch(const ScanRequest *request, const ScanExit *exit)
             scan_from_entry(request).other_stack);
 }
 
-static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const ScanRequest *request,
-                             const OrcTable *orc)
+static Rule rule_without_orc(const RuleBuilder *book, const CodeView *code,
+                             const ScanRequest *request, const OrcTable *orc)
 {
     ScanExit exit = scan_to_exit(request);
     Rule rule =
@@ -223,7 +223,7 @@ static Rule rule_without_orc(const Rulebook *book, const CodeView *code, const S
     return rule;
 }
 
-static const OrcTable *orc_of(const Rulebook *book, const CodeView *code, Isa isa)
+static const OrcTable *orc_of(const RuleBuilder *book, const CodeView *code, Isa isa)
 {
     const Placement *at = &code->placement;
     return at->image && isa == ISA_X86_64 ? tables_of(book, at->index)->orc : NULL;
@@ -238,7 +238,7 @@ static Rule entry_function_rule(const ScanRequest *request)
     return is_stub ? exit.rule : rule_new(RULE_END, request->isa);
 }
 
-static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRequest *request)
+static Rule choose_rule(const RuleBuilder *book, const CodeView *code, const ScanRequest *request)
 {
     if (code->placement.image &&
         image_is_entry_function(code->placement.image, code->placement.address))
@@ -256,7 +256,7 @@ static Rule choose_rule(const Rulebook *book, const CodeView *code, const ScanRe
 
 // Some return addresses are put on the stack by other means than a call, and the tables say so: a
 // signal handler's, and the one that marks the end of the stack.
-static bool may_be_returned_to(const Rulebook *book, const CodeView *code,
+static bool may_be_returned_to(const RuleBuilder *book, const CodeView *code,
                                const ScanRequest *request)
 {
     if (isa_preceded_by(request->isa, request->code, request->address, FLOW_CALL))
@@ -269,11 +269,12 @@ static bool may_be_returned_to(const Rulebook *book, const CodeView *code,
     return kind == RULE_TRAP || kind == RULE_END;
 }
 
-static Rule make_rule(Rulebook *book, const Frame *frame, RuleRank rank, Memory *guest,
+static Rule make_rule(RuleBuilder *book, const Frame *frame, RuleRank rank, Memory *guest,
                       uint64_t vector)
 {
     CodeView code;
-    code_view_init(&code, book->images, atlas_page(book->atlas, frame->page), frame, guest);
+    code_view_init(&code, book->images, code_cache_page(book->code_cache, frame->page), frame,
+                   guest);
     ScanRequest request = {frame->isa,
                            &code.memory,
                            frame->address,
@@ -323,27 +324,27 @@ static bool names_an_address(const Rule *rule)
     return found;
 }
 
-const Rule *rulebook_find(Rulebook *book, const Frame *frame, RuleRank rank, Memory *guest,
-                          uint64_t vector)
+const Rule *rule_builder_find(RuleBuilder *book, const Frame *frame, RuleRank rank, Memory *guest,
+                              uint64_t vector)
 {
-    const Rule *rule = atlas_rule(book->atlas, frame, rank);
+    const Rule *rule = code_cache_rule(book->code_cache, frame, rank);
     if (rule)
         return rule;
     book->latest = make_rule(book, frame, rank, guest, vector);
-    const CodePage *page = atlas_page(book->atlas, frame->page);
+    const CodePage *page = code_cache_page(book->code_cache, frame->page);
     if (page && page->floating && names_an_address(&book->latest))
         return &book->latest;
     rule = g_hash_table_lookup(book->distinct, &book->latest);
     if (!rule) {
         guint count = g_hash_table_size(book->distinct);
-        if (count == ATLAS_MAX_RULES) {
-            atlas_note_limit(book->atlas, LIMIT_RULES);
+        if (count == CODE_CACHE_MAX_RULES) {
+            code_cache_note_limit(book->code_cache, LIMIT_RULES);
             return &book->latest;
         }
-        book->atlas->rules[count] = book->latest;
-        rule = &book->atlas->rules[count];
-        g_hash_table_add(book->distinct, &book->atlas->rules[count]);
+        book->code_cache->rules[count] = book->latest;
+        rule = &book->code_cache->rules[count];
+        g_hash_table_add(book->distinct, &book->code_cache->rules[count]);
     }
-    atlas_set_rule(book->atlas, frame, rank, rule - book->atlas->rules);
+    code_cache_set_rule(book->code_cache, frame, rank, rule - book->code_cache->rules);
     return rule;
 }

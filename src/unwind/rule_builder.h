@@ -1,4 +1,5 @@
-// Works out the rule of an address, from the best evidence there is, and keeps it in the atlas.
+// Works out the rule of an address, from the best evidence there is, and keeps it in the code
+// cache.
 #pragma once
 
 #include "placement/image_set.h"
@@ -16,20 +17,20 @@ typedef enum {
 // As --call-graph spells them.
 extern const char *const call_graph_names[CALL_GRAPH_COUNT];
 
-typedef struct Rulebook Rulebook;
+typedef struct RuleBuilder RuleBuilder;
 
 // Both are borrowed.
-Rulebook *rulebook_new(Atlas *atlas, ImageSet *images, CallGraph method);
-void rulebook_free(Rulebook *book);
+RuleBuilder *rule_builder_new(CodeCache *code_cache, ImageSet *images, CallGraph method);
+void rule_builder_free(RuleBuilder *book);
 
 // Fails if the method is one kind of table and no file has it. Appends a sentence to `notes` for
 // each table that was refused.
-bool rulebook_check(Rulebook *book, GPtrArray *notes, GError **error);
+bool rule_builder_check(RuleBuilder *book, GPtrArray *notes, GError **error);
 
 // The frame's page must be known to the images. `guest` supplies code that no file holds, and may
 // be NULL. `vector` is as in CpuState. The result lasts until the next call.
-const Rule *rulebook_find(Rulebook *book, const Frame *frame, RuleRank rank, Memory *guest,
-                          uint64_t vector);
+const Rule *rule_builder_find(RuleBuilder *book, const Frame *frame, RuleRank rank, Memory *guest,
+                              uint64_t vector);
 
 // Drops the rules, if code has been placed since they were made.
-void rulebook_refresh(Rulebook *book);
+void rule_builder_refresh(RuleBuilder *book);

@@ -52,7 +52,7 @@ static void add_frame(GArray *lines, ImageSet *images, const Frame *frame, DumpF
     g_array_append_val(lines, line);
 }
 
-void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Atlas *pages, bool inlines)
+void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const CodeCache *pages, bool inlines)
 {
     const Sample *sample = &snapshot->sample;
     DumpCpu cpu = {sample->cpu,
@@ -69,7 +69,7 @@ void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Atlas *pages, b
         const Frame *frame = &sample->frames[i];
         DumpFrame line = {
             .address = frame->address,
-            .bucket = frame_bucket_name(frame, atlas_page(pages, frame->page)),
+            .bucket = frame_bucket_name(frame, code_cache_page(pages, frame->page)),
             .flags = frame->flags,
             .unreadable = frame->page == 0,
             .interrupted = i > 0 && !(frame->flags & FRAME_RETURN),

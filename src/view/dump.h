@@ -45,7 +45,7 @@ void dump_clear(Dump *dump);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Dump, dump_clear)
 
 // Names a vCPU's frames. With `inlines`, inlined functions become frames of their own.
-void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Atlas *pages, bool inlines);
+void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const CodeCache *pages, bool inlines);
 
 // Whether a vCPU, other than a parked one, runs privileged code that belongs to no file.
 bool dump_has_unplaced_code(const Dump *dump);

@@ -7,7 +7,7 @@
 
 int main(void)
 {
-    SHOW("atlas_bytes", sizeof(Atlas));
+    SHOW("code_cache_bytes", sizeof(CodeCache));
     SHOW("channel_bytes", channel_size(1));
     SHOW("marks_bytes", sizeof(MarkChannel));
     SHOW("counts_wanted", offsetof(Channel, counts.wanted));

@@ -54,7 +54,7 @@ static SampleKind kind_at(const CpuState *state, CpuPast *past, unsigned pc, uns
     CodeView code = {{read_page}, &page};
     const Frame frames[] = {{CODE + pc, 1, 0, state->isa},
                             {CODE + caller, 1, FRAME_RETURN, state->isa}};
-    return accounting_classify(&(Sighting){1, state, frames, caller ? 2 : 1, &code}, past);
+    return accounting_classify(&(CpuObservation){1, state, frames, caller ? 2 : 1, &code}, past);
 }
 
 static SampleKind halted_at(Isa isa, unsigned pc, unsigned caller)

@@ -52,9 +52,9 @@ static void test_a_call_is_judged_again_once_its_file_is_placed(void **state)
 {
     build_kernel("kernel", 1);
     Loaded *loaded = fixture_load("kernel", OFFSET, 0);
-    g_autofree Atlas *atlas = g_new0(Atlas, 1);
-    atlas_init(atlas);
-    loaded->pages[0].id = atlas_add_page(atlas, &loaded->pages[0]);
+    g_autofree CodeCache *code_cache = g_new0(CodeCache, 1);
+    code_cache_init(code_cache);
+    loaded->pages[0].id = code_cache_add_page(code_cache, &loaded->pages[0]);
     Frame caller = fixture_frame(loaded, fixture_symbol("kernel", "returned"));
     Frame callee = fixture_frame(loaded, fixture_symbol("kernel", "callee") + 3);
     caller.isa = callee.isa = ISA_X86_64;
@@ -62,7 +62,7 @@ static void test_a_call_is_judged_again_once_its_file_is_placed(void **state)
 
     const char *folders[] = {".", NULL};
     assert_true(image_set_add_folders(fixture_set, folders, arch_by_name("x86_64"), NULL));
-    CallCheck *check = call_check_new(fixture_set, atlas);
+    CallCheck *check = call_check_new(fixture_set, code_cache);
     assert_int_equal(call_check(check, NULL, &caller, &callee), CALL_LEADS_ELSEWHERE);
     fixture_add_pages(loaded);
     g_strfreev(image_set_finish(fixture_set));

@@ -152,7 +152,7 @@ static void json_follows_the_contract(void **state)
     assert_json(plain, "/paused_seconds", "0.25");
     assert_json(plain, "/samples",
                 "{'total':150,'kernel':82,'user':18,'idle':50,'stuck':2,'stolen':0,'missed':0,"
-"'selected':100,'lost':3}");
+                "'selected':100,'lost':3}");
     assert_json(plain, "/parked_cpus", "[2]");
     assert_json(plain, "/images",
                 "[{'path':'boot/kernel','offset':'0xffffffff80000000'},"

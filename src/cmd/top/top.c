@@ -168,7 +168,7 @@ static bool open_session(Run *run, GError **error)
     return opened;
 }
 
-// The pages stay in the collector's atlas.
+// The pages stay in the collector's code cache.
 static void skip_page(void *live, const CodePage *page)
 {
 }
@@ -193,8 +193,8 @@ static bool start_sampling(Run *run, GError **error)
     }
     RecordingSetup setup = session->setup;
     setup.command_line = run->command_line;
-    run->top.live = live_new(&setup, session->images, collector_atlas(session->collector)->data,
-                             run->window_ns);
+    run->top.live = live_new(&setup, session->images,
+                             collector_code_cache(session->collector)->data, run->window_ns);
     run->top.notes = session->notes;
     if (!session_start(session, &(SampleSink){run->top.live, skip_page, add_sample}, error))
         return false;

@@ -331,18 +331,18 @@ static bool read_features(Gdb *gdb, GError **error)
     return true;
 }
 
-static bool first_vcpu_slept(const Sleepers *sleepers, const char *cpus)
+static bool first_vcpu_slept(const SleepingThreads *sleeping_threads, const char *cpus)
 {
     static const char key[] = "thread_id=";
     const char *id = strstr(cpus, key);
-    return id &&
-           sleepers_slept_through(sleepers, (pid_t)g_ascii_strtoll(id + strlen(key), NULL, 10));
+    return id && sleeping_threads_slept_through(sleeping_threads,
+                                                (pid_t)g_ascii_strtoll(id + strlen(key), NULL, 10));
 }
 
 // Learns from the monitor what QMP would have told. Connecting has paused the guest, and only
 // traces show whether it ran before: QEMU names every kind of pause but the plain one; up to
 // version 7 it announces ours; and to pause a running guest it wakes each vCPU, even a halted one.
-static bool describe_without_qmp(Gdb *gdb, const Sleepers *sleepers, GError **error)
+static bool describe_without_qmp(Gdb *gdb, const SleepingThreads *sleeping_threads, GError **error)
 {
     g_autofree char *status = gdb_monitor(gdb, "info status", error);
     g_autofree char *version = status ? gdb_monitor(gdb, "info version", error) : NULL;
@@ -352,7 +352,7 @@ static bool describe_without_qmp(Gdb *gdb, const Sleepers *sleepers, GError **er
         return false;
     guint64 major = g_ascii_strtoull(version, NULL, 10);
     if (strstr(status, "paused (") || (major > 0 && major < 8 && !gdb->saw_stop) ||
-        first_vcpu_slept(sleepers, cpus))
+        first_vcpu_slept(sleeping_threads, cpus))
         disown_pause(gdb);
     Guest *guest = gdb->guest;
     if (major > 0 && !guest->version)
@@ -441,12 +441,13 @@ static void claim_late_pause(Gdb *gdb, uint32_t stops_before)
         begin_pause(gdb);
 }
 
-static bool greet(Gdb *gdb, const Sleepers *sleepers, uint32_t stops_before, GError **error)
+static bool greet(Gdb *gdb, const SleepingThreads *sleeping_threads, uint32_t stops_before,
+                  GError **error)
 {
     if (!read_features(gdb, error))
         return false;
     claim_late_pause(gdb, stops_before);
-    if (!gdb->guest->qmp && !describe_without_qmp(gdb, sleepers, error))
+    if (!gdb->guest->qmp && !describe_without_qmp(gdb, sleeping_threads, error))
         return false;
     // Until this is read, QEMU 7.2 refuses `p` and lays out `g` in an older way.
     gdb->target = target_xml_read(fetch_document, gdb, error);
@@ -459,14 +460,15 @@ bool gdb_connect(Guest *guest, const char *address, GError **error)
     if (guest->gdb)
         return true;
     Gdb *gdb = new_client(guest);
-    g_autoptr(Sleepers) sleepers = sleepers_note(guest->qmp ? 0 : guest->pid);
+    g_autoptr(SleepingThreads) sleeping_threads =
+        sleeping_threads_note(guest->qmp ? 0 : guest->pid);
     QmpState before = guest->qmp ? qmp_poll(guest->qmp) : (QmpState){.running = true};
     if (before.running)
         begin_pause(gdb);
     gdb->socket = guard_connect_gdb(guest->guard, address, error);
     if (!gdb->socket)
         disown_pause(gdb);
-    if (!gdb->socket || !greet(gdb, sleepers, before.stops, error)) {
+    if (!gdb->socket || !greet(gdb, sleeping_threads, before.stops, error)) {
         gdb_close(gdb);
         return false;
     }

@@ -52,8 +52,8 @@ static bool finish_walk(const Capture *capture, const uint8_t *rest, size_t size
     collector_finish_walk(collector, stack, walk, live ? stack->code : &copy.memory);
     stack->trap = NULL;
     stack->trap_code = NULL;
-    Atlas *atlas = collector_atlas(collector)->data;
-    stack_links_learn(&atlas->links, walk);
+    CodeCache *code_cache = collector_code_cache(collector)->data;
+    stack_links_learn(&code_cache->links, walk);
     return true;
 }
 
@@ -61,7 +61,7 @@ static bool finish_walk(const Capture *capture, const uint8_t *rest, size_t size
 static void find_instruction(const Capture *capture, const Collector *collector, Frame *top)
 {
     const Block *block = &capture->previous;
-    const CodePage *page = atlas_page(collector_atlas(collector)->data, top->page);
+    const CodePage *page = code_cache_page(collector_code_cache(collector)->data, top->page);
     size_t offset = PAGE_OFFSET(top->address);
     if (!page || offset != PAGE_OFFSET(block->address))
         return;

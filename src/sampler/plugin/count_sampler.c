@@ -36,7 +36,7 @@ static bool share_channel(CountSampler *counts, Guest *guest, GError **error)
     channel->period_ns = TICK_NS;
     channel->counts.wanted = true;
     atomic_store(&channel->active, true);
-    if (!plugin_link_share(guest, counts->link, collector_atlas(counts->collector)->fd,
+    if (!plugin_link_share(guest, counts->link, collector_code_cache(counts->collector)->fd,
                            counts->shared.fd, NULL, error))
         return false;
     return atomic_load(&channel->counts.problem) != COUNT_TOO_LATE ||

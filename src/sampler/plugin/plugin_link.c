@@ -168,10 +168,10 @@ static bool await_receipt(int link, char *receipt, int *memory_fd)
     return true;
 }
 
-bool plugin_link_share(Guest *guest, int link, int atlas_fd, int channel_fd, int *memory_fd,
+bool plugin_link_share(Guest *guest, int link, int code_cache_fd, int channel_fd, int *memory_fd,
                        GError **error)
 {
-    int fds[] = {atlas_fd, channel_fd};
+    int fds[] = {code_cache_fd, channel_fd};
     char byte = 0;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},

@@ -23,5 +23,5 @@ bool plugin_link_may_sample(const Guest *guest, GError **error);
 // Hands over the shared memory, and waits until the plugin has taken it. Rousing a dormant
 // plugin may pause the guest for a moment.
 // Unless NULL, *memory_fd gets the descriptor of QEMU's memory if the plugin sends one.
-bool plugin_link_share(Guest *guest, int link, int atlas_fd, int channel_fd, int *memory_fd,
+bool plugin_link_share(Guest *guest, int link, int code_cache_fd, int channel_fd, int *memory_fd,
                        GError **error);

@@ -79,7 +79,7 @@ static bool share_channel(PluginSampler *plugin, const SamplerOptions *options, 
     publish_ram(plugin);
     int memory_fd = -1;
     bool shared =
-        plugin_link_share(plugin->guest, plugin->link, collector_atlas(plugin->collector)->fd,
+        plugin_link_share(plugin->guest, plugin->link, collector_code_cache(plugin->collector)->fd,
                           plugin->shared.fd, &memory_fd, error);
     // Without QEMU's memory no new code could be read, so nothing would get a name or a caller.
     plugin->ram = host_ram_open_with(plugin->guest->pid, memory_fd, &plugin->guest->ram,

@@ -4,21 +4,21 @@
 #include "recording_fixture.h"
 #include "unwind/limit_warnings.h"
 
-static Atlas *atlas;
+static CodeCache *code_cache;
 
 static int set_up(void **state)
 {
-    atlas = mmap(NULL, sizeof *atlas, PROT_READ | PROT_WRITE,
-                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (atlas == MAP_FAILED)
+    code_cache = mmap(NULL, sizeof *code_cache, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (code_cache == MAP_FAILED)
         return -1;
-    atlas_init(atlas);
+    code_cache_init(code_cache);
     return 0;
 }
 
 static int tear_down(void **state)
 {
-    return munmap(atlas, sizeof *atlas);
+    return munmap(code_cache, sizeof *code_cache);
 }
 
 // A space of 0 is the kernel's.
@@ -27,13 +27,13 @@ static const CodePage *add(uint8_t content, uint64_t page_number, uint64_t space
     uint8_t bytes[PAGE_BYTES] = {content};
     CodePage page = {
         .user = space != 0, .address = page_number * PAGE_BYTES, .space = space, .bytes = bytes};
-    return atlas_page(atlas, atlas_add_page(atlas, &page));
+    return code_cache_page(code_cache, code_cache_add_page(code_cache, &page));
 }
 
 static void assert_warning(const char *words)
 {
     const char *warnings[LIMIT_COUNT];
-    assert_int_equal(limit_warnings(atlas, warnings), words != NULL);
+    assert_int_equal(limit_warnings(code_cache, warnings), words != NULL);
     assert_true(!words || strstr(warnings[0], words));
 }
 
@@ -54,8 +54,8 @@ static void a_kernel_keeps_every_address_and_its_bytes_once(void **state)
 static void a_program_at_ever_new_addresses_is_one_page(void **state)
 {
     for (uint64_t i = 0; i < 1000; i++)
-        assert_int_equal(add(1, i, 7)->floating, i >= ATLAS_FIXED_ADDRESSES);
-    assert_int_equal(atlas->page_count, ATLAS_FIXED_ADDRESSES + 1);
+        assert_int_equal(add(1, i, 7)->floating, i >= CODE_CACHE_FIXED_ADDRESSES);
+    assert_int_equal(code_cache->page_count, CODE_CACHE_FIXED_ADDRESSES + 1);
     assert_false(add(1, 0, 8)->floating);
     assert_false(add(1, 500, 0)->floating);
     assert_false(add(2, 500, 7)->floating);
@@ -63,7 +63,7 @@ static void a_program_at_ever_new_addresses_is_one_page(void **state)
 
 static void running_out_of_contents_is_told(void **state)
 {
-    atlas->content_count = ATLAS_MAX_CONTENTS - 2;
+    code_cache->content_count = CODE_CACHE_MAX_CONTENTS - 2;
     assert_non_null(add(1, 0, 0));
     assert_warning(NULL);
     assert_null(add(2, 0, 0));
@@ -73,7 +73,7 @@ static void running_out_of_contents_is_told(void **state)
 
 static void running_out_of_pages_is_told(void **state)
 {
-    atlas->page_count = ATLAS_MAX_PAGES - 2;
+    code_cache->page_count = CODE_CACHE_MAX_PAGES - 2;
     assert_non_null(add(1, 0, 0));
     assert_warning(NULL);
     assert_null(add(1, 1, 0));
@@ -85,8 +85,8 @@ static void every_limit_has_its_warning(void **state)
 {
     const char *warnings[LIMIT_COUNT];
     for (Limit limit = 0; limit < LIMIT_COUNT; limit++) {
-        atlas_note_limit(atlas, limit);
-        assert_int_equal(limit_warnings(atlas, warnings), limit + 1);
+        code_cache_note_limit(code_cache, limit);
+        assert_int_equal(limit_warnings(code_cache, warnings), limit + 1);
         assert_non_null(warnings[limit]);
     }
 }

@@ -12,7 +12,7 @@
 
 // A vCPU that is sampled each millisecond. What comes out is a letter for each unit of weight.
 typedef struct {
-    Ledger *ledger;
+    StealFilter *steal_filter;
     ThreadTimes times;
     char released[256];
     size_t count;
@@ -34,12 +34,12 @@ static void note(Bench *bench, int64_t ran_ms, int64_t waited_ms)
     bench->times.ran_ns += ran_ms * NS_PER_MS;
     bench->times.waited_ns += waited_ms * NS_PER_MS;
     bench->times.turns += waited_ms > 0;
-    ledger_note(bench->ledger, 0, &bench->times, PERIOD_NS);
+    steal_filter_note(bench->steal_filter, 0, &bench->times, PERIOD_NS);
 }
 
 static void begin(Bench *bench)
 {
-    *bench = (Bench){ledger_new(release, bench), {NS_PER_SECOND, .turns = 1}};
+    *bench = (Bench){steal_filter_new(release, bench), {NS_PER_SECOND, .turns = 1}};
     note(bench, 0, 0);
 }
 
@@ -49,8 +49,9 @@ static void add(Bench *bench, SampleKind kind, int count)
     Frame frame = {kind};
     for (int i = 0; i < count; i++) {
         note(bench, 0, 0);
-        ledger_add(bench->ledger, &(Sample){bench->times.time_ns, 1, 0, kind, STACK_WHOLE,
-                                            sample_kind_counts(kind), &frame});
+        steal_filter_add(bench->steal_filter,
+                         &(Sample){bench->times.time_ns, 1, 0, kind, STACK_WHOLE,
+                                   sample_kind_counts(kind), &frame});
         bench->times.time_ns += PERIOD_NS;
     }
 }
@@ -58,13 +59,13 @@ static void add(Bench *bench, SampleKind kind, int count)
 static void miss(Bench *bench, int count)
 {
     bench->times.time_ns += count * PERIOD_NS;
-    ledger_add(bench->ledger, &(Sample){bench->times.time_ns, count, 0, SAMPLE_MISSED});
+    steal_filter_add(bench->steal_filter, &(Sample){bench->times.time_ns, count, 0, SAMPLE_MISSED});
 }
 
 static void end(Bench *bench, const char *expected)
 {
-    ledger_close(bench->ledger);
-    ledger_free(bench->ledger);
+    steal_filter_close(bench->steal_filter);
+    steal_filter_free(bench->steal_filter);
     assert_string_equal(bench->released, expected);
 }
 
@@ -140,7 +141,7 @@ static void a_sleeping_vcpu_is_not_held_for_long(void **state)
     begin(&bench);
     add(&bench, SAMPLE_IDLE, 100);
     assert_in_range(bench.count, 50, 99);
-    ledger_free(bench.ledger);
+    steal_filter_free(bench.steal_filter);
 }
 
 int main(void)
