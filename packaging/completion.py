@@ -1,10 +1,10 @@
-"""A program's help as bash and zsh completion. Bash's works without bash-completion too."""
+"""A program's options as bash and zsh completion. Bash's works without bash-completion too."""
 
 import re
 import shlex
 from string import Template
 
-from helptext import Help, Option
+from description import Option, Page
 
 # Bash splits "--sort=self" into three words. With no reply, it offers file names.
 BASH = Template(r"""_${program}() {
@@ -48,18 +48,20 @@ esac
 """)
 
 
-def bash_cases(command: str, page: Help) -> list[str]:
+def bash_cases(command: str, page: Page) -> list[str]:
     cases = []
     for option in page.options:
-        if option.value and not option.takes_path:
+        if option.kind not in ("switch", "file"):
             pattern = " | ".join(f"{command}' {flag} '*" for flag in option.flags)
+            folders = " -o dirnames" if option.kind == "folder" else ""
             cases.append(f"{pattern}) words='{' '.join(option.choices)}'; "
-                         "compopt +o default 2>/dev/null ;;")
+                         f"compopt +o default{folders} 2>/dev/null ;;")
     flags = " ".join(option.flags[-1] for option in page.options)
     return [*cases, f"{command}' '*' -'*) words='{flags}' ;;"]
 
 
-def bash(program: Help, commands: dict[str, Help]) -> str:
+def bash(program: Page) -> str:
+    commands = program.commands
     if commands:
         names = " ".join(commands)
         cases = [f"""*" $1 $word") words='{names} --help --version' ;;""",
@@ -71,26 +73,28 @@ def bash(program: Help, commands: dict[str, Help]) -> str:
 
 
 def zsh_specs(option: Option) -> list[str]:
-    text = re.sub(r"([\[\]:\\])", r"\\\1", option.text)
-    repeats = "*" if "repeatable" in option.text.lower() else ""
-    if not option.value:
+    text = re.sub(r"([\[\]:\\])", r"\\\1", option.help)
+    repeats = "*" if option.repeatable else ""
+    if option.kind == "switch":
         return [f"{flag}[{text}]" for flag in option.flags]
-    action = f"({' '.join(option.choices)})" if option.choices else " "
-    value = option.value.replace(":", r"\:") + ":" + ("_files" if option.takes_path else action)
+    action = {"text": " ", "file": "_files", "folder": "_files -/",
+              "choice": f"({' '.join(option.choices)})"}[option.kind]
+    value = option.placeholder.replace(":", r"\:") + ":" + action
     return [
         f"{repeats}{flag}{'=' if flag.startswith('--') else '+'}[{text}]:{value}"
         for flag in option.flags
     ]
 
 
-def zsh_arguments(page: Help) -> str:
+def zsh_arguments(page: Page) -> str:
     specs = [spec for option in page.options for spec in zsh_specs(option)]
     specs.append("1:command:{_describe command commands}" if page.name == "qprof help"
                  else "*:file:_files")
     return " \\\n    ".join(["_arguments", *map(shlex.quote, specs)])
 
 
-def zsh(program: Help, commands: dict[str, Help]) -> str:
+def zsh(program: Page) -> str:
+    commands = program.commands
     heading = f"#compdef {program.name}\n"
     if not commands:
         return f"{heading}{zsh_arguments(program)}\n"

@@ -1,13 +1,11 @@
-"""A command's help as a man page."""
+"""A command's description as a man page."""
 
-import re
-
-from helptext import Help, Option
+from description import Option, Page
 
 ESCAPES = str.maketrans({"\\": r"\e", "-": r"\-", "'": r"\(aq", "`": r"\(ga", "~": r"\(ti"})
 
 
-def title(page: Help) -> str:
+def title(page: Page) -> str:
     return page.name.replace(" ", "-")
 
 
@@ -17,24 +15,24 @@ def roff(text: str) -> str:
 
 def option_lines(option: Option) -> list[str]:
     flags = ", ".join(rf"\fB{roff(flag)}\fR" for flag in option.flags)
-    value = rf"=\fI{roff(option.value)}\fR" if option.value else ""
-    return [".TP", flags + value, roff(option.text)]
+    value = rf"=\fI{roff(option.placeholder)}\fR" if option.placeholder else ""
+    return [".TP", flags + value, roff(option.help)]
 
 
-def example_lines(example: str) -> list[str]:
-    command, *remarks = re.split(r" {2,}", example)
+def example_lines(example: list[str]) -> list[str]:
+    command, *remarks = example
     return [".TP", rf"\fB{roff(command)}\fR", *map(roff, remarks)]
 
 
-def render(page: Help, version: str, related: list[Help]) -> str:
+def render(page: Page, version: str, related: list[Page]) -> str:
     summary = page.summary.removeprefix(f"{page.name} ").removesuffix(".")
     lines = [f'.TH {title(page).upper()} 1 "" "{version}" "qprof manual"', ".nh", ".ad l"]
     lines += [".SH NAME", rf"{title(page)} \- {summary.translate(ESCAPES)}"]
     lines += [".SH SYNOPSIS", ".nf", *map(roff, page.usage), ".fi"]
     if page.commands:
         lines.append(".SH COMMANDS")
-    for name, text in page.commands.items():
-        lines += [".TP", rf"\fB{roff(name)}\fR", roff(text)]
+    for name, command in page.commands.items():
+        lines += [".TP", rf"\fB{roff(name)}\fR", roff(command.summary)]
     if page.groups:
         lines.append(".SH OPTIONS")
     for heading, options in page.groups.items():

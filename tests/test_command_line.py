@@ -1,5 +1,6 @@
 """What every command shares: help, usage errors and a standard output that fails."""
 
+import json
 import os
 import re
 import subprocess
@@ -15,6 +16,18 @@ def test_every_listed_command_has_help(qprof):
         text = qprof.run("help", name).stdout
         assert f"qprof {name} " in text
         assert qprof.run(name, "--help").stdout == text
+
+
+def test_completion_offers_the_choices_that_each_option_accepts(qprof):
+    commands = json.loads(qprof.run("--describe").stdout)["qprof"]["commands"]
+    choices = {(name, option["name"]): option["choices"] for name, command in commands.items()
+               for group in command["groups"].values() for option in group
+               if option["kind"] == "choice"}
+    assert ("export", "format") in choices
+    needed = {"diff": ["old.data", "new.data"], "export": ["-f", "svg"]}
+    for (name, flag), offered in choices.items():
+        refusal = qprof.run(name, *needed.get(name, []), f"--{flag}=nonsense", status=2).stderr
+        assert re.search(r"(?:one of:|choose from) (.*)", refusal)[1].split(", ") == offered
 
 
 def test_version(qprof):

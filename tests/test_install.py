@@ -89,6 +89,8 @@ def test_every_command_has_a_man_page_with_its_options_and_example(prefix):
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
 def test_tab_completes(prefix, tmp_path, shell):
     (tmp_path / "Kernel.elf").touch()
+    (tmp_path / "sysroot.tar").touch()
+    (tmp_path / "systems").mkdir()
     share = shlex.quote(str(prefix / "share"))
     start, load = {
         "bash": ("bash --norc", f"for f in {share}/bash-completion/*/*; do . \"$f\"; done"),
@@ -104,6 +106,8 @@ def test_tab_completes(prefix, tmp_path, shell):
             ("qprof record --keep", "-running"),
             ("qprof record --sampler pl", "ugin"),
             ("qprof export --format=spe", "edscope"),
+            ("qprof record --clock gu", "est"),
+            ("qprof report --symbol-dir=sys", "tems/"),
             ("qprof top -k Ker", "nel.elf"),
             ("qprof record -- cat Ker", "nel.elf"),
             ("qprofiler --freq", "uency"),

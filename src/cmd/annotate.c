@@ -3,12 +3,11 @@
 #include "cmd/common/view_options.h"
 #include "view/summary.h"
 
-static GOptionGroup *annotate_flags_group(char ***source_folders)
-{
-    GOptionGroup *group = g_option_group_new("annotate", "Annotate:", "", NULL, NULL);
-    view_add_source_flag(group, source_folders);
-    return group;
-}
+static const OptionGroup groups[] = {
+    {"Annotate", view_source_options},
+    {"Viewing", view_options},
+    {NULL},
+};
 
 static bool refuse_unknown(const char *text, GError **error)
 {
@@ -51,11 +50,11 @@ static bool refuse_choice(const GArray *targets, const Selection *selection, con
 }
 
 static bool print(Annotator *annotator, const Selection *selection, const char *function,
-                  const ViewOptions *options, GError **error)
+                  const ViewFlags *flags, GError **error)
 {
     g_autoptr(GArray) targets = annotation_targets_find(annotator, selection, function);
     if (targets->len != 1)
-        return refuse_choice(targets, selection, function, options->json, error);
+        return refuse_choice(targets, selection, function, flags->json, error);
     g_autoptr(Annotation) annotation = annotation_new_for(
         annotator, selection, &g_array_index(targets, AnnotationTarget, 0), error);
     if (!annotation)
@@ -63,8 +62,8 @@ static bool print(Annotator *annotator, const Selection *selection, const char *
     for (guint i = 0; i < annotation->warnings->len; i++)
         command_warn("%s", (const char *)annotation->warnings->pdata[i]);
     g_autoptr(GString) text = g_string_new(NULL);
-    AnnotationStyle style = {options->full_names, command_wants_colour()};
-    if (options->json)
+    AnnotationStyle style = {flags->full_names, command_wants_colour()};
+    if (flags->json)
         annotation_json(annotation, selection, text);
     else
         annotation_text(annotation, selection, &style, text);
@@ -72,15 +71,11 @@ static bool print(Annotator *annotator, const Selection *selection, const char *
     return true;
 }
 
-static bool annotate(int argc, char **argv, GError **error)
+static bool run_annotate(Invocation *call, GError **error)
 {
-    g_auto(GStrv) source_folders = NULL;
-    g_auto(ViewOptions) options = {0};
-    GOptionGroup *groups[] = {annotate_flags_group(&source_folders), view_options_group(&options),
-                              NULL};
-    if (!command_parse(&command_annotate, "[[FILE:]FUNCTION[@ADDRESS] | ADDRESS]",
-                       "qprof annotate page_fault", groups, &argc, &argv, error))
-        return false;
+    const ViewFlags *flags = call->flags;
+    int argc = call->argc;
+    char **argv = call->argv;
     int first = argc > 1 && g_str_equal(argv[1], "--") ? 2 : 1;
     if (argc > first + 1)
         return error_set(error, ERROR_USAGE,
@@ -88,19 +83,20 @@ static bool annotate(int argc, char **argv, GError **error)
                          "the recording with -i",
                          argv[first + 1]);
     g_auto(View) view = {0};
-    if (!view_check_source_folders(source_folders, error) || !view_open(&view, &options, error))
+    if (!view_check_source_folders(flags->source_folders, error) || !view_open(&view, flags, error))
         return false;
     g_autoptr(Annotator) annotator = annotator_new(&(AnnotatorOptions){
-        (const char *const *)options.kernels, (const char *const *)options.symbol_dirs,
-        (const char *const *)source_folders});
-    return print(annotator, view.selection, argc > first ? argv[first] : NULL, &options, error);
-}
-
-static int run_annotate(int argc, char **argv)
-{
-    g_autoptr(GError) error = NULL;
-    return annotate(argc, argv, &error) ? EXIT_DONE : command_fail(error);
+        (const char *const *)flags->kernels, (const char *const *)flags->symbol_dirs,
+        (const char *const *)flags->source_folders});
+    return print(annotator, view.selection, argc > first ? argv[first] : NULL, flags, error);
 }
 
 const Command command_annotate = {
-    "annotate", "Show a function's source and instructions with their samples", run_annotate};
+    .name = "annotate",
+    .summary = "Show a function's source and instructions with their samples",
+    .operands = "[[FILE:]FUNCTION[@ADDRESS] | ADDRESS]",
+    .example = "qprof annotate page_fault",
+    .groups = groups,
+    .flags_size = sizeof(ViewFlags),
+    .run = run_annotate,
+};

@@ -2,13 +2,36 @@
 
 #include <string.h>
 
+#include "cmd/top/command.h"
+
 #define MAX_TYPOS 2
 
-// In the order of `qprof --help`.
-static const Command *const commands[] = {
-    &command_record, &command_report,    &command_top,       &command_annotate,
-    &command_html,   &command_diff,      &command_dump,      &command_export,
-    &command_merge,  &command_symbolize, &command_qemu_args, &command_help,
+const char commands_summary[] = "qprof profiles whatever runs inside QEMU, from the outside.";
+
+const char *const commands_usage[] = {"qprof COMMAND [OPTION...]", "qprof --version", NULL};
+
+const Command *const commands_all[] = {
+    &command_record,
+    &command_report,
+    &command_top,
+    &command_annotate,
+    &command_html,
+    &command_diff,
+    &command_dump,
+    &command_export,
+    &command_merge,
+    &command_symbolize,
+    &command_qemu_args,
+    &command_help,
+    NULL,
+};
+
+const Example commands_examples[] = {
+    {"qprof record -k Kernel -- qemu-system-x86_64 ...", "start a guest and profile it"},
+    {"qprof record -k Kernel --qmp qmp-sock -d 5", "profile one that is running"},
+    {"qprof report", "see where the time went"},
+    {"qprof dump -k Kernel", "see where a guest hangs"},
+    {NULL},
 };
 
 // What other profilers call our commands.
@@ -53,14 +76,14 @@ const Command *commands_find(const char *name, GError **error)
 {
     const Command *nearest = NULL;
     size_t fewest_typos = MAX_TYPOS + 1;
-    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        if (strcmp(commands[i]->name, name) == 0)
-            return commands[i];
-        bool abbreviates = strlen(name) >= 3 && g_str_has_prefix(commands[i]->name, name);
-        size_t typos = abbreviates ? 0 : edit_distance(name, commands[i]->name);
+    for (size_t i = 0; commands_all[i]; i++) {
+        if (strcmp(commands_all[i]->name, name) == 0)
+            return commands_all[i];
+        bool abbreviates = strlen(name) >= 3 && g_str_has_prefix(commands_all[i]->name, name);
+        size_t typos = abbreviates ? 0 : edit_distance(name, commands_all[i]->name);
         if (typos < fewest_typos) {
             fewest_typos = typos;
-            nearest = commands[i];
+            nearest = commands_all[i];
         }
     }
     const char *meant = synonym_of(name);
@@ -79,40 +102,33 @@ const Command *commands_find(const char *name, GError **error)
 
 void commands_print_help(FILE *out)
 {
-    fputs("qprof profiles whatever runs inside QEMU, from the outside.\n"
-          "\n"
-          "Usage:\n"
-          "  qprof COMMAND [OPTION...]\n"
-          "  qprof --version\n"
-          "\n"
-          "Commands:\n",
-          out);
-    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        fprintf(out, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\n"
-          "Examples:\n"
-          "  qprof record -k Kernel -- qemu-system-x86_64 ...   start a guest and profile it\n"
-          "  qprof record -k Kernel --qmp qmp-sock -d 5         profile one that is running\n"
-          "  qprof report                                       see where the time went\n"
-          "  qprof dump -k Kernel                               see where a guest hangs\n",
-          out);
+    fprintf(out, "%s\n\nUsage:\n", commands_summary);
+    for (const char *const *usage = commands_usage; *usage; usage++)
+        fprintf(out, "  %s\n", *usage);
+    fputs("\nCommands:\n", out);
+    for (const Command *const *command = commands_all; *command; command++)
+        fprintf(out, "  %-11s %s\n", (*command)->name, (*command)->summary);
+    fputs("\nExamples:\n", out);
+    for (const Example *example = commands_examples; example->line; example++)
+        fprintf(out, "  %-50s %s\n", example->line, example->remark);
 }
 
-static int run_help(int argc, char **argv)
+static bool run_help(Invocation *call, GError **error)
 {
-    g_autoptr(GError) error = NULL;
-    if (!command_parse(&command_help, "[COMMAND]", "qprof help report", NULL, &argc, &argv, &error))
-        return command_fail(error);
-    if (argc < 2) {
+    if (call->argc < 2) {
         commands_print_help(stdout);
-        return EXIT_DONE;
+        return true;
     }
-    const Command *command = commands_find(argv[1], &error);
-    if (!command)
-        return command_fail(error);
-    char flag[] = "--help";
-    char *arguments[] = {argv[1], flag, NULL};
-    return command->run(2, arguments);
+    const Command *command = commands_find(call->argv[1], error);
+    if (command)
+        command_print_help(command);
+    return command != NULL;
 }
 
-const Command command_help = {"help", "Show a command's options", run_help};
+const Command command_help = {
+    .name = "help",
+    .summary = "Show a command's options",
+    .operands = "[COMMAND]",
+    .example = "qprof help report",
+    .run = run_help,
+};

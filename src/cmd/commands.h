@@ -17,7 +17,17 @@ extern const Command command_qemu_args;
 extern const Command command_qprofiler; // a program of its own, so not in the table
 extern const Command command_record;
 extern const Command command_symbolize;
-extern const Command command_top;
+
+typedef struct {
+    const char *line;
+    const char *remark; // or NULL
+} Example;
+
+// What `qprof --help` says, in its order. Each list ends with NULL.
+extern const char commands_summary[];
+extern const char *const commands_usage[];
+extern const Command *const commands_all[];
+extern const Example commands_examples[];
 
 // Fails with ERROR_USAGE, suggesting the nearest name, if there is no such command.
 const Command *commands_find(const char *name, GError **error);

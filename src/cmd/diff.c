@@ -20,17 +20,31 @@ typedef struct {
     char *limit;
     gboolean html;
     PageOutput page;
+    ViewFlags view;
 } DiffFlags;
 
-static void diff_flags_clear(DiffFlags *flags)
-{
-    g_free(flags->fail_above);
-    g_free(flags->noise);
-    g_free(flags->sort);
-    g_free(flags->limit);
-    page_output_clear(&flags->page);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DiffFlags, diff_flags_clear)
+static const char *const orders[] = {[TALLY_SELF] = "self", [TALLY_TOTAL] = "total", NULL};
+
+static const Option diff_options[] = {
+    {"fail-above", 0, OPTION_FIELD(DiffFlags, fail_above), "PERCENT",
+     "Exit with 3 if what got slower adds more than this to the whole"},
+    {"noise", 0, OPTION_FIELD(DiffFlags, noise), "PERCENT",
+     "How far the host alone may move a function's time (default: 40)"},
+    {"sort", 0, OPTION_FIELD(DiffFlags, sort), "ORDER", "self (the default) or total",
+     .choices = orders},
+    {"limit", 0, OPTION_FIELD(DiffFlags, limit), "N",
+     "At most N unchanged rows; 0 for all (default: " G_STRINGIFY(UNCHANGED_ROWS) ")"},
+    {"html", 0, OPTION_FIELD(DiffFlags, html), NULL,
+     "Also write a page with a flame graph of the change"},
+    {NULL},
+};
+
+static const OptionGroup groups[] = {
+    {"Comparing", diff_options},
+    {NULL, page_output_options, offsetof(DiffFlags, page)},
+    {"Viewing", view_options, offsetof(DiffFlags, view)},
+    {NULL},
+};
 
 typedef struct {
     GPtrArray *paths;
@@ -53,11 +67,11 @@ static void side_clear(Side *side)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Side, side_clear)
 
-static bool side_open(Side *side, const ViewOptions *options, GError **error)
+static bool side_open(Side *side, const ViewFlags *options, GError **error)
 {
     side->views = g_new0(View, side->paths->len);
     for (guint i = 0; i < side->paths->len; i++) {
-        ViewOptions borrowed = *options;
+        ViewFlags borrowed = *options;
         borrowed.input = side->paths->pdata[i];
         if (!view_open_one_of_several(&side->views[i], &borrowed, error))
             return false;
@@ -89,26 +103,6 @@ static char *side_name(const Side *side)
     return g_strconcat(first, side->paths->len > 1 ? ", ..." : "", NULL);
 }
 
-static GOptionGroup *diff_flags_group(DiffFlags *flags)
-{
-    const GOptionEntry entries[] = {
-        {"fail-above", 0, 0, G_OPTION_ARG_FILENAME, &flags->fail_above,
-         "Exit with 3 if what got slower adds more than this to the whole", "PERCENT"},
-        {"noise", 0, 0, G_OPTION_ARG_FILENAME, &flags->noise,
-         "How far the host alone may move a function's time (default: 40)", "PERCENT"},
-        {"sort", 0, 0, G_OPTION_ARG_FILENAME, &flags->sort, "self (the default) or total", "ORDER"},
-        {"limit", 0, 0, G_OPTION_ARG_FILENAME, &flags->limit,
-         "At most N unchanged rows; 0 for all (default: " G_STRINGIFY(UNCHANGED_ROWS) ")", "N"},
-        {"html", 0, 0, G_OPTION_ARG_NONE, &flags->html,
-         "Also write a page with a flame graph of the change"},
-        {NULL},
-    };
-    GOptionGroup *group = g_option_group_new("diff", "Comparing:", "", NULL, NULL);
-    g_option_group_add_entries(group, entries);
-    page_output_add_flags(&flags->page, group);
-    return group;
-}
-
 // Without a text, *fraction keeps its default.
 static bool parse_percent(const char *flag, const char *text, double *fraction, GError **error)
 {
@@ -123,10 +117,9 @@ static bool parse_percent(const char *flag, const char *text, double *fraction, 
 
 static bool parse_table(const DiffFlags *flags, DiffOptions *options, GError **error)
 {
-    static const char *const kinds[] = {[TALLY_SELF] = "self", [TALLY_TOTAL] = "total", NULL};
     int kind = TALLY_SELF;
     guint64 limit = UNCHANGED_ROWS;
-    if (!command_parse_choice("--sort", flags->sort, kinds, &kind, error))
+    if (!command_parse_choice("--sort", flags->sort, orders, &kind, error))
         return false;
     if (flags->limit && !g_ascii_string_to_unsigned(flags->limit, 10, 0, UINT32_MAX, &limit, NULL))
         return error_set(error, ERROR_USAGE, "--limit: '%s' is not a number of rows", flags->limit);
@@ -146,7 +139,7 @@ static bool choose_default_before(Side *before, const char *input, GError **erro
                      old, input);
 }
 
-static bool choose_recordings(int argc, char **argv, const ViewOptions *options, Side *before,
+static bool choose_recordings(int argc, char **argv, const ViewFlags *options, Side *before,
                               Side *after, GError **error)
 {
     Side *side = before;
@@ -211,45 +204,47 @@ static int check_regression(const Diff *diff, double allowed)
     return EXIT_REGRESSION;
 }
 
-static int run_diff(int argc, char **argv)
+static bool run_diff(Invocation *call, GError **error)
 {
-    g_autoptr(GError) error = NULL;
-    g_auto(DiffFlags) flags = {0};
-    g_auto(ViewOptions) view_options = {0};
+    const DiffFlags *flags = call->flags;
     g_auto(Side) before = side_new();
     g_auto(Side) after = side_new();
-    GOptionGroup *groups[] = {diff_flags_group(&flags), view_options_group(&view_options), NULL};
     DiffOptions options = {.colour = command_wants_colour()};
     double allowed = INFINITY;
     double noise = DIFF_DEFAULT_NOISE;
-    if (!command_parse(&command_diff, "[BEFORE AFTER | BEFORE... " SEPARATOR " AFTER...]",
-                       "qprof diff --fail-above 5 old*.data " SEPARATOR " new*.data", groups, &argc,
-                       &argv, &error) ||
-        !parse_percent("--fail-above", flags.fail_above, &allowed, &error) ||
-        !parse_percent("--noise", flags.noise, &noise, &error) ||
-        !parse_table(&flags, &options, &error) || !check_page(&flags, &error) ||
-        !choose_recordings(argc, argv, &view_options, &before, &after, &error) ||
-        !side_open(&before, &view_options, &error) || !side_open(&after, &view_options, &error))
-        return command_fail(error);
+    if (!parse_percent("--fail-above", flags->fail_above, &allowed, error) ||
+        !parse_percent("--noise", flags->noise, &noise, error) ||
+        !parse_table(flags, &options, error) || !check_page(flags, error) ||
+        !choose_recordings(call->argc, call->argv, &flags->view, &before, &after, error) ||
+        !side_open(&before, &flags->view, error) || !side_open(&after, &flags->view, error))
+        return false;
     warn_of_patterns(&before, &after);
 
-    g_autoptr(Diff) diff = diff_new(side_input(&before), side_input(&after), noise, &error);
+    g_autoptr(Diff) diff = diff_new(side_input(&before), side_input(&after), noise, error);
     if (!diff)
-        return command_fail(error);
+        return false;
     g_autofree char *before_name = side_name(&before);
     g_autofree char *after_name = side_name(&after);
     options.before = before_name;
     options.after = after_name;
-    options.full_names = view_options.full_names;
+    options.full_names = flags->view.full_names;
     for (guint i = 0; i < diff->warnings->len; i++)
         command_warn("%s", (const char *)diff->warnings->pdata[i]);
     diff_sort(diff, options.kind);
-    if (g_strcmp0(flags.page.path, "-") != 0)
-        print(diff, &options, view_options.json);
-    if (flags.html && !write_page(diff, &before, &after, &options, &flags.page, &error))
-        return command_fail(error);
-    return check_regression(diff, allowed);
+    if (g_strcmp0(flags->page.path, "-") != 0)
+        print(diff, &options, flags->view.json);
+    if (flags->html && !write_page(diff, &before, &after, &options, &flags->page, error))
+        return false;
+    call->status = check_regression(diff, allowed);
+    return true;
 }
 
-const Command command_diff = {"diff", "Show what changed, and whether that is more than noise",
-                              run_diff};
+const Command command_diff = {
+    .name = "diff",
+    .summary = "Show what changed, and whether that is more than noise",
+    .operands = "[BEFORE AFTER | BEFORE... " SEPARATOR " AFTER...]",
+    .example = "qprof diff --fail-above 5 old*.data " SEPARATOR " new*.data",
+    .groups = groups,
+    .flags_size = sizeof(DiffFlags),
+    .run = run_diff,
+};

@@ -19,16 +19,42 @@
 #define STARTED_GUEST_DELAY 2.0
 
 typedef struct {
+    SessionFlags session;
+    ViewFlags view;
+    char *delay;
+} DumpFlags;
+
+static const char *const samplers[] = {"auto", "gdb", "qmp", NULL};
+
+static const Option dump_options[] = {
+    {"cpu", 'C', OPTION_FIELD(DumpFlags, view.cpus), "CPUS", "Only these vCPUs, such as 0,2-3"},
+    {"inline", 0, OPTION_FIELD(DumpFlags, view.inlines), NULL, "Show inlined functions too"},
+    {"full-names", 0, OPTION_FIELD(DumpFlags, view.full_names), NULL,
+     "Do not shorten C++, Rust and D names"},
+    {"json", 0, OPTION_FIELD(DumpFlags, view.json), NULL, "Print JSON"},
+    {"delay", 'D', OPTION_FIELD(DumpFlags, delay), "TIME",
+     "Wait this long first (default 0; 2 for a guest that COMMAND starts)"},
+    {"sampler", 0, OPTION_FIELD(DumpFlags, session.sampler), "NAME", "auto, gdb or qmp",
+     .choices = samplers},
+    {NULL},
+};
+
+static const OptionGroup groups[] = {
+    {SESSION_GUEST_HEADING, session_guest_options, offsetof(DumpFlags, session)},
+    {"Dumping", dump_options},
+    {NULL},
+};
+
+typedef struct {
     SessionOptions session;
     char **host_command;
     double delay; // below 0 to wait for the host command
-    ViewOptions view;
+    const ViewFlags *view;
     Filter filter;
 } Plan;
 
 static void plan_clear(Plan *plan)
 {
-    view_options_clear(&plan->view);
     filter_clear(&plan->filter);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Plan, plan_clear)
@@ -70,11 +96,11 @@ static bool add_cpus(Dump *dump, const Session *session, const GArray *samples, 
         const CpuSnapshot *cpu = &g_array_index(samples, CpuSnapshot, i);
         if (filter_has_cpu(&plan->filter, cpu->sample.cpu))
             dump_add_cpu(dump, cpu, collector_code_cache(session->collector)->data,
-                         plan->view.inlines);
+                         plan->view->inlines);
     }
     return dump->cpus ||
            error_set(error, ERROR_USAGE, "-C: the guest has no vCPU %s; its highest is %" PRIu32,
-                     plan->view.cpus, highest);
+                     plan->view->cpus, highest);
 }
 
 static bool any_placed(ImageSet *images)
@@ -86,7 +112,7 @@ static bool any_placed(ImageSet *images)
     return false;
 }
 
-static void print_dump(const Dump *dump, const ViewOptions *view)
+static void print_dump(const Dump *dump, const ViewFlags *view)
 {
     g_autoptr(GString) out = g_string_new(NULL);
     g_autofree char *folder = g_get_current_dir();
@@ -128,7 +154,7 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
         command_warn("%s", ram_left_out);
     if (resets)
         command_warn("%s", resets);
-    print_dump(&dump, &plan->view);
+    print_dump(&dump, plan->view);
     return true;
 }
 
@@ -159,39 +185,27 @@ static bool complete_plan(Plan *plan, const char *delay, GError **error)
     if (plan->host_command)
         plan->delay = -1;
     return (!delay || command_parse_seconds("--delay", delay, &plan->delay, error)) &&
-           view_options_filter(&plan->view, &plan->filter, error);
+           view_options_filter(plan->view, &plan->filter, error);
 }
 
-static int run_dump(int argc, char **argv)
+static bool run_dump(Invocation *call, GError **error)
 {
-    static const char *const samplers[] = {"auto", "gdb", "qmp", NULL};
-    g_auto(SessionFlags) flags = {0};
-    g_auto(Plan) plan = {0};
-    g_autofree char *delay = NULL;
-    const GOptionEntry entries[] = {
-        {"cpu", 'C', 0, G_OPTION_ARG_FILENAME, &plan.view.cpus, "Only these vCPUs, such as 0,2-3",
-         "CPUS"},
-        {"inline", 0, 0, G_OPTION_ARG_NONE, &plan.view.inlines, "Show inlined functions too", NULL},
-        {"full-names", 0, 0, G_OPTION_ARG_NONE, &plan.view.full_names,
-         "Do not shorten C++, Rust and D names", NULL},
-        {"json", 0, 0, G_OPTION_ARG_NONE, &plan.view.json, "Print JSON", NULL},
-        {"delay", 'D', 0, G_OPTION_ARG_FILENAME, &delay,
-         "Wait this long first (default 0; 2 for a guest that COMMAND starts)", "TIME"},
-        {"sampler", 0, 0, G_OPTION_ARG_FILENAME, &flags.sampler, "auto, gdb or qmp", "NAME"},
-        {NULL},
-    };
-    GOptionGroup *own = g_option_group_new("dump", "Dumping:", "", NULL, NULL);
-    g_option_group_add_entries(own, entries);
-    GOptionGroup *groups[] = {session_flags_guest_group(&flags), own, NULL};
-    g_autoptr(GError) error = NULL;
+    const DumpFlags *flags = call->flags;
+    g_auto(Plan) plan = {.view = &flags->view};
     int sampler = 0;
-    if (!command_parse(&command_dump, "[-- COMMAND...]", "qprof dump -k Kernel", groups, &argc,
-                       &argv, &error) ||
-        !command_parse_choice("--sampler", flags.sampler, samplers, &sampler, &error) ||
-        !session_flags_resolve(&flags, argc, argv, &plan.session, &plan.host_command, &error) ||
-        !complete_plan(&plan, delay, &error) || !dump_guest(&plan, &error))
-        return command_fail(error);
-    return EXIT_DONE;
+    return command_parse_choice("--sampler", flags->session.sampler, samplers, &sampler, error) &&
+           session_flags_resolve(&flags->session, call->argc, call->argv, &plan.session,
+                                 &plan.host_command, error) &&
+           complete_plan(&plan, flags->delay, error) && dump_guest(&plan, error);
 }
 
-const Command command_dump = {"dump", "Show every vCPU's stack, once", run_dump};
+const Command command_dump = {
+    .name = "dump",
+    .summary = "Show every vCPU's stack, once",
+    .operands = "[-- COMMAND...]",
+    .takes_command = true,
+    .example = "qprof dump -k Kernel",
+    .groups = groups,
+    .flags_size = sizeof(DumpFlags),
+    .run = run_dump,
+};

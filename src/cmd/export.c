@@ -9,6 +9,26 @@
 #include "cmd/common/view_options.h"
 #include "view/summary.h"
 
+typedef struct {
+    char *format;
+    char *output;
+    ViewFlags view;
+} ExportFlags;
+
+static const Option export_options[] = {
+    {"format", 'f', OPTION_FIELD(ExportFlags, format), "FORMAT",
+     "One of: ", .list_choices = export_names},
+    {"output", 'o', OPTION_FIELD(ExportFlags, output), "FILE",
+     "Where to write (default: standard output)", PATH_OF_FILE},
+    {NULL},
+};
+
+static const OptionGroup groups[] = {
+    {"Export", export_options},
+    {"Viewing", view_options, offsetof(ExportFlags, view)},
+    {NULL},
+};
+
 static bool is_same_file(const char *left, const char *right)
 {
     struct stat a;
@@ -36,43 +56,30 @@ static bool write_file(const ExportFormat *format, const Selection *selection, c
     return result_file_close(&file, error);
 }
 
-static bool export(int argc, char **argv, GError **error)
+static bool run_export(Invocation *call, GError **error)
 {
-    g_autofree char *format_name = NULL;
-    g_autofree char *output = NULL;
-    g_autofree char *names = export_names();
-    g_autofree char *format_help = g_strconcat("One of: ", names, NULL);
-    const GOptionEntry entries[] = {
-        {"format", 'f', 0, G_OPTION_ARG_FILENAME, &format_name, format_help, "FORMAT"},
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
-         "Where to write (default: standard output)", "FILE"},
-        {NULL},
-    };
-    g_auto(ViewOptions) options = {0};
-    GOptionGroup *groups[] = {g_option_group_new("export", "Export:", "", NULL, NULL),
-                              view_options_group(&options), NULL};
-    g_option_group_add_entries(groups[0], entries);
-    if (!command_parse(&command_export, "[RECORDING]", "qprof export -f svg -o flame.svg", groups,
-                       &argc, &argv, error) ||
-        !view_options_take_operand(&options, argc, argv, error))
+    ExportFlags *flags = call->flags;
+    const char *output = flags->output;
+    if (!view_options_take_operand(&flags->view, call->argc, call->argv, error))
         return false;
 
-    if (!format_name)
+    g_autofree char *names = export_names();
+    if (!flags->format)
         return error_set(error, ERROR_USAGE, "choose a format with -f, one of: %s", names);
-    const ExportFormat *format = export_find(format_name);
+    const ExportFormat *format = export_find(flags->format);
     if (!format)
-        return error_set(error, ERROR_USAGE, "-f: '%s' is not one of: %s", format_name, names);
+        return error_set(error, ERROR_USAGE, "-f: '%s' is not one of: %s", flags->format, names);
     bool to_file = output && strcmp(output, "-") != 0;
-    if (to_file && is_same_file(output, view_options_input(&options)))
+    if (to_file && is_same_file(output, view_options_input(&flags->view)))
         return error_set(error, ERROR_USAGE, "-o: %s is the recording itself; choose another file",
                          output);
     if (!to_file && format->binary && isatty(STDOUT_FILENO))
         return refuse_terminal(format, error);
-    if (options.json)
+    if (flags->view.json)
         command_warn("--json changes nothing in an export: -f chooses the format");
 
     g_auto(View) view = {0};
-    if (!view_open(&view, &options, error))
+    if (!view_open(&view, &flags->view, error))
         return false;
     if (format->unweighted && profile_counts_instructions(view.profile))
         return error_set(
@@ -87,10 +94,12 @@ static bool export(int argc, char **argv, GError **error)
     return true;
 }
 
-static int run_export(int argc, char **argv)
-{
-    g_autoptr(GError) error = NULL;
-    return export(argc, argv, &error) ? EXIT_DONE : command_fail(error);
-}
-
-const Command command_export = {"export", "Write a recording for another viewer", run_export};
+const Command command_export = {
+    .name = "export",
+    .summary = "Write a recording for another viewer",
+    .operands = "[RECORDING]",
+    .example = "qprof export -f svg -o flame.svg",
+    .groups = groups,
+    .flags_size = sizeof(ExportFlags),
+    .run = run_export,
+};

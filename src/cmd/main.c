@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cmd/commands.h"
+#include "cmd/describe.h"
 #include "qemu/launch/shim.h"
 
 // A closed standard stream's number would go to the next socket or recording that is opened.
@@ -41,20 +42,24 @@ static int dispatch(int argc, char **argv)
 {
     g_autofree char *program = g_path_get_basename(argv[0]);
     if (strcmp(program, command_qprofiler.name) == 0)
-        return command_qprofiler.run(argc, argv);
+        return command_run(&command_qprofiler, argc, argv);
     if (argc < 2) {
         commands_print_help(stderr);
         return EXIT_USAGE;
     }
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
-        return command_help.run(argc - 1, argv + 1);
+        return command_run(&command_help, argc - 1, argv + 1);
     if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0) {
         puts("qprof " QPROF_VERSION);
         return EXIT_DONE;
     }
+    if (strcmp(argv[1], "--describe") == 0) {
+        describe_programs();
+        return EXIT_DONE;
+    }
     g_autoptr(GError) error = NULL;
     const Command *command = commands_find(argv[1], &error);
-    return command ? command->run(argc - 1, argv + 1) : command_fail(error);
+    return command ? command_run(command, argc - 1, argv + 1) : command_fail(error);
 }
 
 int main(int argc, char **argv)

@@ -214,33 +214,39 @@ static bool merge_files(char **paths, int count, const char *output, const char 
     return true;
 }
 
-static bool parse_and_merge(int argc, char **argv, GError **error)
+typedef struct {
+    char *output;
+} MergeFlags;
+
+static const Option merge_options[] = {
+    {"output", 'o', OPTION_FIELD(MergeFlags, output), "FILE",
+     "The merged recording; an old one becomes FILE.old", PATH_OF_FILE},
+    {NULL},
+};
+
+static const OptionGroup groups[] = {
+    {"Merging", merge_options},
+    {NULL},
+};
+
+static bool run_merge(Invocation *call, GError **error)
 {
-    g_autofree char *arguments = g_strjoinv(" ", argv);
-    g_autofree char *command_line = g_strconcat("qprof ", arguments, NULL);
-    g_autofree char *output = NULL;
-    const GOptionEntry entries[] = {
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
-         "The merged recording; an old one becomes FILE.old", "FILE"},
-        {NULL},
-    };
-    GOptionGroup *groups[] = {g_option_group_new("merge", "Merging:", "", NULL, NULL), NULL};
-    g_option_group_add_entries(groups[0], entries);
-    if (!command_parse(&command_merge, "RECORDING...",
-                       "qprof merge -o all.data run1.data run2.data", groups, &argc, &argv, error))
-        return false;
-    int first = argc > 1 && strcmp(argv[1], "--") == 0 ? 2 : 1;
-    if (!output || argc <= first)
+    const MergeFlags *flags = call->flags;
+    int first = call->argc > 1 && strcmp(call->argv[1], "--") == 0 ? 2 : 1;
+    if (!flags->output || call->argc <= first)
         return error_set(error, ERROR_USAGE,
                          "name the result and the recordings: qprof merge -o OUT FILE...");
-    return output_check_path(output, error) &&
-           merge_files(argv + first, argc - first, output, command_line, error);
+    return output_check_path(flags->output, error) &&
+           merge_files(call->argv + first, call->argc - first, flags->output, call->command_line,
+                       error);
 }
 
-static int run_merge(int argc, char **argv)
-{
-    g_autoptr(GError) error = NULL;
-    return parse_and_merge(argc, argv, &error) ? EXIT_DONE : command_fail(error);
-}
-
-const Command command_merge = {"merge", "Join several recordings into one", run_merge};
+const Command command_merge = {
+    .name = "merge",
+    .summary = "Join several recordings into one",
+    .operands = "RECORDING...",
+    .example = "qprof merge -o all.data run1.data run2.data",
+    .groups = groups,
+    .flags_size = sizeof(MergeFlags),
+    .run = run_merge,
+};

@@ -1,6 +1,7 @@
 command_sources += files(
   'annotate.c',
   'commands.c',
+  'describe.c',
   'diff.c',
   'dump.c',
   'export.c',
@@ -13,6 +14,7 @@ command_sources += files(
   'report.c',
   'symbolize.c',
   'common/command.c',
+  'common/options.c',
   'common/page_output.c',
   'common/progress.c',
   'common/result_file.c',

@@ -3,6 +3,24 @@
 #include "cmd/commands.h"
 #include "sampler/plugin/plugin_link.h"
 
+typedef struct {
+    char *socket;
+    gboolean no_plugin;
+} QemuArgsFlags;
+
+static const Option qemu_args_options[] = {
+    {"qmp", 0, OPTION_FIELD(QemuArgsFlags, socket), "PATH",
+     "Where QEMU makes the socket (default: qprof.sock, where it starts)", PATH_OF_FILE},
+    {"no-plugin", 0, OPTION_FIELD(QemuArgsFlags, no_plugin), NULL,
+     "For KVM, or a QEMU that was built without plugins"},
+    {NULL},
+};
+
+static const OptionGroup groups[] = {
+    {"Options", qemu_args_options},
+    {NULL},
+};
+
 // Commas are doubled for QEMU; quotes are added only where a shell needs them, so that the usual
 // output also works in $(...).
 static void print_flag(const char *flag, const char *prefix, const char *path, const char *suffix)
@@ -17,37 +35,28 @@ static void print_flag(const char *flag, const char *prefix, const char *path, c
     printf("%s %s", flag, plain ? value->str : quoted);
 }
 
-static int run_qemu_args(int argc, char **argv)
+static bool run_qemu_args(Invocation *call, GError **error)
 {
-    g_autofree char *socket = NULL;
-    gboolean no_plugin = false;
-    const GOptionEntry entries[] = {
-        {"qmp", 0, 0, G_OPTION_ARG_FILENAME, &socket,
-         "Where QEMU makes the socket (default: qprof.sock, where it starts)", "PATH"},
-        {"no-plugin", 0, 0, G_OPTION_ARG_NONE, &no_plugin,
-         "For KVM, or a QEMU that was built without plugins", NULL},
-        {NULL},
-    };
-    GOptionGroup *group = g_option_group_new("qemu-args", "Options:", "", NULL, NULL);
-    g_option_group_add_entries(group, entries);
-    g_autoptr(GError) error = NULL;
-    if (!command_parse(&command_qemu_args, "",
-                       "qemu-system-x86_64 -kernel Kernel $(qprof qemu-args)",
-                       (GOptionGroup *[]){group, NULL}, &argc, &argv, &error))
-        return command_fail(error);
-    if (argc > 1) {
-        error_set(&error, ERROR_USAGE, "unexpected '%s'; see `qprof qemu-args --help`", argv[1]);
-        return command_fail(error);
-    }
-    g_autofree char *plugin = no_plugin ? NULL : plugin_link_path(&error);
-    if (error)
-        return command_fail(error);
-    print_flag("-qmp", "unix:", socket ? socket : "qprof.sock", ",server=on,wait=off");
+    const QemuArgsFlags *flags = call->flags;
+    if (call->argc > 1)
+        return error_set(error, ERROR_USAGE, "unexpected '%s'; see `qprof qemu-args --help`",
+                         call->argv[1]);
+    g_autofree char *plugin = flags->no_plugin ? NULL : plugin_link_path(error);
+    if (!flags->no_plugin && !plugin)
+        return false;
+    print_flag("-qmp", "unix:", flags->socket ? flags->socket : "qprof.sock",
+               ",server=on,wait=off");
     if (plugin)
         print_flag(" -plugin", "file=", plugin, "");
     putchar('\n');
-    return EXIT_DONE;
+    return true;
 }
 
-const Command command_qemu_args = {"qemu-args", "Print the flags to add to a run script",
-                                   run_qemu_args};
+const Command command_qemu_args = {
+    .name = "qemu-args",
+    .summary = "Print the flags to add to a run script",
+    .example = "qemu-system-x86_64 -kernel Kernel $(qprof qemu-args)",
+    .groups = groups,
+    .flags_size = sizeof(QemuArgsFlags),
+    .run = run_qemu_args,
+};

@@ -16,6 +16,32 @@
 #define DEFAULT_MAX_PAUSE "30"
 
 typedef struct {
+    SessionFlags session;
+    char *duration;
+    char *period;
+} QprofilerFlags;
+
+static const Option qprofiler_options[] = {
+    {"path", 0, OPTION_FIELD(QprofilerFlags, session.qmp), "SOCKET", "QEMU's QMP socket",
+     PATH_OF_FILE},
+    {"filename", 0, OPTION_FIELD(QprofilerFlags, session.kernels), "ELF", "The guest's ELF file",
+     PATH_OF_FILE},
+    {"duration", 0, OPTION_FIELD(QprofilerFlags, duration), "SECONDS",
+     "How long to sample (default 5)"},
+    {"frequency", 0, OPTION_FIELD(QprofilerFlags, period), "SECONDS",
+     "The time between samples (default 0.05)"},
+    {"frecuency", 0, OPTION_FIELD(QprofilerFlags, period), NULL, NULL},
+    {"max-pause", 0, OPTION_FIELD(QprofilerFlags, session.max_pause), "PERCENT",
+     "The share of time that the guest may be paused (default " DEFAULT_MAX_PAUSE ")"},
+    {NULL},
+};
+
+static const OptionGroup groups[] = {
+    {"Options", qprofiler_options},
+    {NULL},
+};
+
+typedef struct {
     Frame frame;
     uint64_t count;
 } Hit;
@@ -132,53 +158,37 @@ static bool profile(const SessionOptions *options, double duration, GError **err
     return status != SESSION_FAILED;
 }
 
-static int run_qprofiler(int argc, char **argv)
+static bool run_qprofiler(Invocation *call, GError **error)
 {
-    g_auto(SessionFlags) flags = {0};
-    g_autofree char *duration_text = NULL;
-    g_autofree char *period_text = NULL;
-    const GOptionEntry entries[] = {
-        {"path", 0, 0, G_OPTION_ARG_FILENAME, &flags.qmp, "QEMU's QMP socket", "SOCKET"},
-        {"filename", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags.kernels, "The guest's ELF file",
-         "ELF"},
-        {"duration", 0, 0, G_OPTION_ARG_FILENAME, &duration_text, "How long to sample (default 5)",
-         "SECONDS"},
-        {"frequency", 0, 0, G_OPTION_ARG_FILENAME, &period_text,
-         "The time between samples (default 0.05)", "SECONDS"},
-        {"frecuency", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &period_text, "", ""},
-        {"max-pause", 0, 0, G_OPTION_ARG_FILENAME, &flags.max_pause,
-         "The share of time that the guest may be paused (default " DEFAULT_MAX_PAUSE ")",
-         "PERCENT"},
-        {NULL},
-    };
-    GOptionGroup *group = g_option_group_new("qprofiler", "Options:", "", NULL, NULL);
-    g_option_group_add_entries(group, entries);
-    g_autoptr(GError) error = NULL;
-    if (!command_parse(&command_qprofiler, "",
-                       "qprofiler --path=qmp-sock --filename=Kernel --duration=5",
-                       (GOptionGroup *[]){group, NULL}, &argc, &argv, &error))
-        return command_fail(error);
-    if (argc > 1 || !flags.qmp || !flags.kernels) {
-        error_set(&error, ERROR_USAGE,
-                  "give --path=SOCKET and --filename=ELF, and flags only; see `qprofiler --help`");
-        return command_fail(error);
-    }
-    if (!flags.max_pause)
-        flags.max_pause = g_strdup(DEFAULT_MAX_PAUSE);
+    QprofilerFlags *flags = call->flags;
+    if (call->argc > 1 || !flags->session.qmp || !flags->session.kernels)
+        return error_set(
+            error, ERROR_USAGE,
+            "give --path=SOCKET and --filename=ELF, and flags only; see `qprofiler --help`");
+    if (!flags->session.max_pause)
+        flags->session.max_pause = g_strdup(DEFAULT_MAX_PAUSE);
     SessionOptions options;
     char **no_command;
     double duration = DEFAULT_DURATION;
     double period;
-    if (!session_flags_resolve(&flags, argc, argv, &options, &no_command, &error) ||
-        (duration_text && !command_parse_seconds("--duration", duration_text, &duration, &error)) ||
-        !session_flags_number("--frequency", period_text, 1e-5, 1000, DEFAULT_PERIOD, &period,
-                              &error))
-        return command_fail(error);
+    if (!session_flags_resolve(&flags->session, call->argc, call->argv, &options, &no_command,
+                               error) ||
+        (flags->duration &&
+         !command_parse_seconds("--duration", flags->duration, &duration, error)) ||
+        !session_flags_number("--frequency", flags->period, 1e-5, 1000, DEFAULT_PERIOD, &period,
+                              error))
+        return false;
     options.frequency = 1 / period;
     options.clock = CLOCK_WISH_HOST;
     options.call_graph = CALL_GRAPH_NONE;
-    return profile(&options, duration, &error) ? EXIT_DONE : command_fail(error);
+    return profile(&options, duration, error);
 }
 
-const Command command_qprofiler = {"qprofiler", "Count the source lines that a guest runs",
-                                   run_qprofiler};
+const Command command_qprofiler = {
+    .name = "qprofiler",
+    .summary = "Count the source lines that a guest runs",
+    .example = "qprofiler --path=qmp-sock --filename=Kernel --duration=5",
+    .groups = groups,
+    .flags_size = sizeof(QprofilerFlags),
+    .run = run_qprofiler,
+};

@@ -11,6 +11,44 @@
 #define PROGRESS_NS (250 * NS_PER_MS)
 
 typedef struct {
+    SessionFlags session;
+    WindowFlags window;
+    char *output;
+} RecordFlags;
+
+static const Option window_options[] = {
+    {"duration", 'd', OPTION_FIELD(WindowFlags, duration), "TIME",
+     "How long to sample, as 5, 500ms or 2m (default: until Ctrl-C)"},
+    {"delay", 'D', OPTION_FIELD(WindowFlags, delay), "TIME",
+     "Wait this long first, after the start mark if there is one"},
+    {"start-on", 0, OPTION_FIELD(WindowFlags, lines[WINDOW_START]), "REGEX",
+     "Start at a line of the command's output that matches"},
+    {"stop-on", 0, OPTION_FIELD(WindowFlags, lines[WINDOW_STOP]), "REGEX",
+     "Stop at a later line that matches"},
+    {"watch", 0, OPTION_FIELD(WindowFlags, log), "FILE",
+     "Look for those among the new lines of this serial log instead", PATH_OF_FILE},
+    {"start-at", 0, OPTION_FIELD(WindowFlags, functions[WINDOW_START]), "FUNCTION",
+     "Start when the guest enters this function"},
+    {"stop-at", 0, OPTION_FIELD(WindowFlags, functions[WINDOW_STOP]), "FUNCTION",
+     "Stop when it next enters this one"},
+    {NULL},
+};
+
+static const Option record_options[] = {
+    {"output", 'o', OPTION_FIELD(RecordFlags, output), "FILE",
+     "The recording (default qprof.data); an old one becomes FILE.old", PATH_OF_FILE},
+    {NULL},
+};
+
+static const OptionGroup groups[] = {
+    {SESSION_GUEST_HEADING, session_guest_options, offsetof(RecordFlags, session)},
+    {"Sampling", session_sampling_options, offsetof(RecordFlags, session)},
+    {"When to record", window_options, offsetof(RecordFlags, window)},
+    {"Recording", record_options},
+    {NULL},
+};
+
+typedef struct {
     SessionOptions session;
     const char *output;
     WindowFlags *window;
@@ -190,32 +228,24 @@ static bool record(Plan *plan, GError **error)
                                    : status != SESSION_FAILED;
 }
 
-static int run_record(int argc, char **argv)
+static bool run_record(Invocation *call, GError **error)
 {
-    g_autofree char *arguments = g_strjoinv(" ", argv);
-    g_autofree char *command_line = g_strconcat("qprof ", arguments, NULL);
-    g_auto(SessionFlags) flags = {0};
-    g_autofree char *output = NULL;
-    g_auto(WindowFlags) window = {0};
-    const GOptionEntry entries[] = {
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
-         "The recording (default qprof.data); an old one becomes FILE.old", "FILE"},
-        {NULL},
-    };
-    GOptionGroup *own = g_option_group_new("record", "Recording:", "", NULL, NULL);
-    g_option_group_add_entries(own, entries);
-    GOptionGroup *groups[] = {session_flags_guest_group(&flags),
-                              session_flags_sampling_group(&flags), window_flags_group(&window),
-                              own, NULL};
-    g_autoptr(GError) error = NULL;
-    Plan plan = {.window = &window, .command_line = command_line};
-    if (!command_parse(&command_record, "[-- COMMAND...]",
-                       "qprof record -k Kernel -d 5 -- make run", groups, &argc, &argv, &error) ||
-        !session_flags_resolve(&flags, argc, argv, &plan.session, &plan.host_command, &error))
-        return command_fail(error);
-    plan.output = output ? output : "qprof.data";
-    return record(&plan, &error) ? EXIT_DONE : command_fail(error);
+    RecordFlags *flags = call->flags;
+    Plan plan = {.output = flags->output ? flags->output : "qprof.data",
+                 .window = &flags->window,
+                 .command_line = call->command_line};
+    return session_flags_resolve(&flags->session, call->argc, call->argv, &plan.session,
+                                 &plan.host_command, error) &&
+           record(&plan, error);
 }
 
-const Command command_record = {"record", "Profile a guest that is running, or start one",
-                                run_record};
+const Command command_record = {
+    .name = "record",
+    .summary = "Profile a guest that is running, or start one",
+    .operands = "[-- COMMAND...]",
+    .takes_command = true,
+    .example = "qprof record -k Kernel -d 5 -- make run",
+    .groups = groups,
+    .flags_size = sizeof(RecordFlags),
+    .run = run_record,
+};

@@ -1,5 +1,3 @@
-#include "cmd/report.h"
-
 #include <string.h>
 #include <unistd.h>
 
@@ -19,40 +17,43 @@ typedef struct {
     char *min_percent;
     gboolean tree;
     gboolean inverted;
+    ViewFlags view;
 } ReportFlags;
 
-static void report_flags_clear(ReportFlags *flags)
-{
-    g_free(flags->sort);
-    g_free(flags->by);
-    g_free(flags->peek);
-    g_free(flags->limit);
-    g_free(flags->min_percent);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ReportFlags, report_flags_clear)
+enum {
+    ROW_CPU = BREAKDOWN_IMAGE + 1
+};
 
-static GOptionGroup *report_flags_group(ReportFlags *flags)
-{
-    const GOptionEntry entries[] = {
-        {"sort", 0, 0, G_OPTION_ARG_FILENAME, &flags->sort, "self (the default) or total", "ORDER"},
-        {"by", 0, 0, G_OPTION_ARG_FILENAME, &flags->by,
-         "function (the default), line, address, image or cpu", "ROW"},
-        {"tree", 0, 0, G_OPTION_ARG_NONE, &flags->tree, "Show the call tree, callers first", NULL},
-        {"inverted", 0, 0, G_OPTION_ARG_NONE, &flags->inverted,
-         "Show the call tree from the sampled functions up", NULL},
-        {"peek", 0, 0, G_OPTION_ARG_FILENAME, &flags->peek, "Show a function's callers and callees",
-         "FUNCTION"},
-        {"limit", 0, 0, G_OPTION_ARG_FILENAME, &flags->limit,
-         "At most N rows; 0 for all (default: " G_STRINGIFY(TERMINAL_ROWS) " on a terminal)", "N"},
-        {"min-percent", 0, 0, G_OPTION_ARG_FILENAME, &flags->min_percent,
-         "Leave lighter calls out of the tree (default: " G_STRINGIFY(TREE_MIN_PERCENT) ")",
-         "PERCENT"},
-        {NULL},
-    };
-    GOptionGroup *group = g_option_group_new("report", "Report:", "", NULL, NULL);
-    g_option_group_add_entries(group, entries);
-    return group;
-}
+static const char *const rows[] = {
+    [BREAKDOWN_FUNCTION] = "function", [BREAKDOWN_LINE] = "line", [BREAKDOWN_ADDRESS] = "address",
+    [BREAKDOWN_IMAGE] = "image",       [ROW_CPU] = "cpu",         NULL,
+};
+
+static const char *const orders[] = {
+    [BREAKDOWN_BY_SELF] = "self", [BREAKDOWN_BY_TOTAL] = "total", NULL};
+
+static const Option report_options[] = {
+    {"sort", 0, OPTION_FIELD(ReportFlags, sort), "ORDER", "self (the default) or total",
+     .choices = orders},
+    {"by", 0, OPTION_FIELD(ReportFlags, by), "ROW",
+     "function (the default), line, address, image or cpu", .choices = rows},
+    {"tree", 0, OPTION_FIELD(ReportFlags, tree), NULL, "Show the call tree, callers first"},
+    {"inverted", 0, OPTION_FIELD(ReportFlags, inverted), NULL,
+     "Show the call tree from the sampled functions up"},
+    {"peek", 0, OPTION_FIELD(ReportFlags, peek), "FUNCTION",
+     "Show a function's callers and callees"},
+    {"limit", 0, OPTION_FIELD(ReportFlags, limit), "N",
+     "At most N rows; 0 for all (default: " G_STRINGIFY(TERMINAL_ROWS) " on a terminal)"},
+    {"min-percent", 0, OPTION_FIELD(ReportFlags, min_percent), "PERCENT",
+     "Leave lighter calls out of the tree (default: " G_STRINGIFY(TREE_MIN_PERCENT) ")"},
+    {NULL},
+};
+
+static const OptionGroup groups[] = {
+    {"Report", report_options},
+    {"Viewing", view_options, offsetof(ReportFlags, view)},
+    {NULL},
+};
 
 static bool environment_has(const char *variable)
 {
@@ -87,19 +88,6 @@ static ReportOptions default_options(bool json)
 
 static bool parse_layout(const ReportFlags *flags, ReportOptions *options, GError **error)
 {
-    enum {
-        ROW_CPU = BREAKDOWN_IMAGE + 1
-    };
-    static const char *const rows[] = {
-        [BREAKDOWN_FUNCTION] = "function",
-        [BREAKDOWN_LINE] = "line",
-        [BREAKDOWN_ADDRESS] = "address",
-        [BREAKDOWN_IMAGE] = "image",
-        [ROW_CPU] = "cpu",
-        NULL,
-    };
-    static const char *const orders[] = {
-        [BREAKDOWN_BY_SELF] = "self", [BREAKDOWN_BY_TOTAL] = "total", NULL};
     int row = BREAKDOWN_FUNCTION;
     int order = BREAKDOWN_BY_SELF;
     if (!command_parse_choice("--by", flags->by, rows, &row, error) ||
@@ -163,37 +151,24 @@ static bool print(const Selection *selection, const ReportOptions *options, bool
     return true;
 }
 
-void report_print(const Profile *profile)
+static bool run_report(Invocation *call, GError **error)
 {
-    view_warn(profile);
-    Filter everything = {0};
-    g_autoptr(Selection) selection = selection_new(profile, &everything);
-    ReportOptions options = default_options(false);
-    print(selection, &options, false, NULL);
-}
-
-static bool report(int argc, char **argv, GError **error)
-{
-    g_auto(ReportFlags) flags = {0};
-    g_auto(ViewOptions) view_options = {0};
-    GOptionGroup *groups[] = {report_flags_group(&flags), view_options_group(&view_options), NULL};
-    if (!command_parse(&command_report, "[RECORDING]", "qprof report --tree --focus page_fault",
-                       groups, &argc, &argv, error) ||
-        !view_options_take_operand(&view_options, argc, argv, error))
-        return false;
-
-    ReportOptions options = default_options(view_options.json);
-    options.full_names = view_options.full_names;
+    ReportFlags *flags = call->flags;
+    ReportOptions options = default_options(flags->view.json);
+    options.full_names = flags->view.full_names;
     g_auto(View) view = {0};
-    return parse_layout(&flags, &options, error) && parse_bounds(&flags, &options, error) &&
-           view_open(&view, &view_options, error) &&
-           print(view.selection, &options, view_options.json, error);
+    return view_options_take_operand(&flags->view, call->argc, call->argv, error) &&
+           parse_layout(flags, &options, error) && parse_bounds(flags, &options, error) &&
+           view_open(&view, &flags->view, error) &&
+           print(view.selection, &options, flags->view.json, error);
 }
 
-static int run_report(int argc, char **argv)
-{
-    g_autoptr(GError) error = NULL;
-    return report(argc, argv, &error) ? EXIT_DONE : command_fail(error);
-}
-
-const Command command_report = {"report", "Show where the time went", run_report};
+const Command command_report = {
+    .name = "report",
+    .summary = "Show where the time went",
+    .operands = "[RECORDING]",
+    .example = "qprof report --tree --focus page_fault",
+    .groups = groups,
+    .flags_size = sizeof(ReportFlags),
+    .run = run_report,
+};

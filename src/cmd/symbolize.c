@@ -16,6 +16,29 @@
 #define ENOUGH_FALSE_RETURNS 3 // to warn before the input ends
 
 typedef struct {
+    char **specs;
+    char *recording;
+    gboolean return_addresses;
+    gboolean json;
+} SymbolizeFlags;
+
+static const Option symbolize_options[] = {
+    {"kernel", 'k', OPTION_FIELD(SymbolizeFlags, specs), "FILE[@OFFSET]",
+     "A file of code; OFFSET is added to its addresses. Repeatable", PATH_OF_FILE},
+    {"input", 'i', OPTION_FIELD(SymbolizeFlags, recording), "RECORDING",
+     "Take the files and their offsets from a recording", PATH_OF_FILE},
+    {"return-addresses", 'r', OPTION_FIELD(SymbolizeFlags, return_addresses), NULL,
+     "Name the call before each address, as a backtrace needs"},
+    {"json", 0, OPTION_FIELD(SymbolizeFlags, json), NULL, "Print a JSON object for each address"},
+    {NULL},
+};
+
+static const OptionGroup groups[] = {
+    {"Naming", symbolize_options},
+    {NULL},
+};
+
+typedef struct {
     Symbolizer *symbolizer;
     gboolean json;
     gboolean return_addresses;
@@ -310,30 +333,14 @@ static bool open_files(Symbolizer *symbolizer, char **specs, const char *recordi
                      recording);
 }
 
-static bool symbolize(int argc, char **argv, GError **error)
+static bool run_symbolize(Invocation *call, GError **error)
 {
-    g_auto(GStrv) specs = NULL;
-    g_autofree char *recording = NULL;
+    const SymbolizeFlags *flags = call->flags;
     g_autoptr(Symbolizer) symbolizer = symbolizer_new();
-    Job job = {.symbolizer = symbolizer};
-    const GOptionEntry entries[] = {
-        {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &specs,
-         "A file of code; OFFSET is added to its addresses. Repeatable", "FILE[@OFFSET]"},
-        {"input", 'i', 0, G_OPTION_ARG_FILENAME, &recording,
-         "Take the files and their offsets from a recording", "RECORDING"},
-        {"return-addresses", 'r', 0, G_OPTION_ARG_NONE, &job.return_addresses,
-         "Name the call before each address, as a backtrace needs", NULL},
-        {"json", 0, 0, G_OPTION_ARG_NONE, &job.json, "Print a JSON object for each address", NULL},
-        {NULL},
-    };
-    GOptionGroup *groups[] = {g_option_group_new("symbolize", "Naming:", "", NULL, NULL), NULL};
-    g_option_group_add_entries(groups[0], entries);
+    Job job = {symbolizer, flags->json, flags->return_addresses};
     g_autoptr(GArray) operands = mentions_new();
-    if (!command_parse(&command_symbolize, "[ADDRESS...]",
-                       "qprof symbolize -r -k vmlinux@0x35200000 < panic.txt", groups, &argc, &argv,
-                       error) ||
-        !open_files(symbolizer, specs, recording, error) ||
-        !scan_operands(&job, argv + 1, argc - 1, operands, error))
+    if (!open_files(symbolizer, flags->specs, flags->recording, error) ||
+        !scan_operands(&job, call->argv + 1, call->argc - 1, operands, error))
         return false;
 
     if (operands->len > 0)
@@ -348,11 +355,12 @@ static bool symbolize(int argc, char **argv, GError **error)
     return true;
 }
 
-static int run_symbolize(int argc, char **argv)
-{
-    g_autoptr(GError) error = NULL;
-    return symbolize(argc, argv, &error) ? EXIT_DONE : command_fail(error);
-}
-
-const Command command_symbolize = {"symbolize", "Name the addresses in a panic or a log",
-                                   run_symbolize};
+const Command command_symbolize = {
+    .name = "symbolize",
+    .summary = "Name the addresses in a panic or a log",
+    .operands = "[ADDRESS...]",
+    .example = "qprof symbolize -r -k vmlinux@0x35200000 < panic.txt",
+    .groups = groups,
+    .flags_size = sizeof(SymbolizeFlags),
+    .run = run_symbolize,
+};

@@ -45,41 +45,6 @@ struct Window {
 static const char *const line_flags[WINDOW_EDGES] = {"--start-on", "--stop-on"};
 static const char *const function_flags[WINDOW_EDGES] = {"--start-at", "--stop-at"};
 
-GOptionGroup *window_flags_group(WindowFlags *flags)
-{
-    const GOptionEntry entries[] = {
-        {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &flags->duration,
-         "How long to sample, as 5, 500ms or 2m (default: until Ctrl-C)", "TIME"},
-        {"delay", 'D', 0, G_OPTION_ARG_FILENAME, &flags->delay,
-         "Wait this long first, after the start mark if there is one", "TIME"},
-        {"start-on", 0, 0, G_OPTION_ARG_FILENAME, &flags->lines[WINDOW_START],
-         "Start at a line of the command's output that matches", "REGEX"},
-        {"stop-on", 0, 0, G_OPTION_ARG_FILENAME, &flags->lines[WINDOW_STOP],
-         "Stop at a later line that matches", "REGEX"},
-        {"watch", 0, 0, G_OPTION_ARG_FILENAME, &flags->log,
-         "Look for those among the new lines of this serial log instead", "FILE"},
-        {"start-at", 0, 0, G_OPTION_ARG_FILENAME, &flags->functions[WINDOW_START],
-         "Start when the guest enters this function", "FUNCTION"},
-        {"stop-at", 0, 0, G_OPTION_ARG_FILENAME, &flags->functions[WINDOW_STOP],
-         "Stop when it next enters this one", "FUNCTION"},
-        {NULL},
-    };
-    GOptionGroup *group = g_option_group_new("window", "When to record:", "", NULL, NULL);
-    g_option_group_add_entries(group, entries);
-    return group;
-}
-
-void window_flags_clear(WindowFlags *flags)
-{
-    g_free(flags->duration);
-    g_free(flags->delay);
-    g_free(flags->log);
-    for (WindowEdge edge = 0; edge < WINDOW_EDGES; edge++) {
-        g_free(flags->lines[edge]);
-        g_free(flags->functions[edge]);
-    }
-}
-
 static bool parse_time(const char *flag, const char *text, int64_t *ns, GError **error)
 {
     double seconds = 0;

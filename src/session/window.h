@@ -20,10 +20,6 @@ typedef struct {
     char *log;
 } WindowFlags;
 
-GOptionGroup *window_flags_group(WindowFlags *flags);
-void window_flags_clear(WindowFlags *flags);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(WindowFlags, window_flags_clear)
-
 typedef struct Window Window;
 
 // Checks the flags, which must outlive it, and begins to watch. Call it before session_open(): it

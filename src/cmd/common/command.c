@@ -4,7 +4,6 @@
 #include <math.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -63,127 +62,53 @@ int command_finish(int status)
     return status == EXIT_DONE ? EXIT_FAILED : status;
 }
 
-// GOption does not reveal a group's entries, but its help spells each as "-F, --freq=HZ".
-static bool short_flag_takes_value(const char *help, char letter)
-{
-    g_autofree char *start = g_strdup_printf("\n  -%c, --", letter);
-    const char *entry = strstr(help, start);
-    if (!entry)
-        return false;
-    entry += strlen(start);
-    return entry[strcspn(entry, "= \n")] == '=';
-}
-
-static bool awaits_value(const char *help, const char *word)
-{
-    if (word[0] != '-' || !word[1])
-        return false;
-    if (word[1] != '-')
-        return !word[2] && short_flag_takes_value(help, word[1]);
-    g_autofree char *entry = g_strdup_printf(" %s=", word);
-    return strstr(help, entry) != NULL;
-}
-
-// Copies the words before "--" to `words`, with "-F1000" made two. Returns where it stopped.
-static int split_glued_flags(const char *help, int argc, char **argv, GPtrArray *words,
-                             GStringChunk *storage)
-{
-    int next = 0;
-    while (next < argc && strcmp(argv[next], "--") != 0) {
-        char *word = argv[next++];
-        if (word[0] == '-' && word[1] && word[2] && short_flag_takes_value(help, word[1])) {
-            g_ptr_array_add(words, g_string_chunk_insert_len(storage, word, 2));
-            g_ptr_array_add(words, word + 2);
-            continue;
-        }
-        g_ptr_array_add(words, word);
-        if (next < argc && strcmp(argv[next], "--") != 0 && awaits_value(help, word))
-            g_ptr_array_add(words, argv[next++]);
-    }
-    return next;
-}
-
-// The first word after the program's that is neither a flag nor a flag's value, or NULL.
-static const char *first_operand(const char *help, const GPtrArray *words)
-{
-    for (guint i = 1; i < words->len; i++) {
-        const char *word = words->pdata[i];
-        if (word[0] != '-')
-            return word;
-        i += awaits_value(help, word);
-    }
-    return NULL;
-}
-
-static GOptionContext *new_context(const Command *command, const char *operands,
-                                   const char *example, GOptionGroup **groups)
-{
-    GOptionContext *context = g_option_context_new(operands && *operands ? operands : NULL);
-    // GLib's own --help hides all groups but the first, and garbles text in the C locale.
-    g_option_context_set_help_enabled(context, false);
-    g_option_context_set_summary(context, command->summary);
-    if (example) {
-        g_autofree char *description = g_strdup_printf("Example:\n  %s", example);
-        g_option_context_set_description(context, description);
-    }
-    for (; groups && *groups; groups++)
-        g_option_context_add_group(context, *groups);
-    return context;
-}
-
-bool command_parse(const Command *command, const char *operands, const char *example,
-                   GOptionGroup **groups, int *argc, char ***argv, GError **error)
+char *command_full_name(const Command *command)
 {
     // qprofiler is a program of its own rather than a word after "qprof".
-    g_autofree char *program = g_str_has_prefix(command->name, "qprof")
-                                   ? g_strdup(command->name)
-                                   : g_strconcat("qprof ", command->name, NULL);
-    g_set_prgname(program);
+    return g_strconcat(g_str_has_prefix(command->name, "qprof") ? "" : "qprof ", command->name,
+                       NULL);
+}
 
-    gboolean wants_help = false;
-    gboolean wants_version = false;
-    const GOptionEntry help_entries[] = {
-        {"help", 'h', 0, G_OPTION_ARG_NONE, &wants_help, "Show this help", NULL},
-        {"version", 0, 0, G_OPTION_ARG_NONE, &wants_version, "Show the version", NULL},
-        {NULL},
-    };
-    g_autoptr(GOptionContext) context = new_context(command, operands, example, groups);
-    GOptionGroup *help_group = g_option_group_new("help", "Help:", "", NULL, NULL);
-    g_option_group_add_entries(help_group, help_entries);
-    g_option_context_add_group(context, help_group);
-    g_autofree char *help = g_option_context_get_help(context, false, NULL);
+void command_print_help(const Command *command)
+{
+    g_autofree char *name = command_full_name(command);
+    g_autoptr(OptionSet) set = option_set_new(command->groups, command->flags_size);
+    g_autofree char *help =
+        option_set_help(set, name, command->operands, command->summary, command->example);
+    fputs(help, stdout);
+}
 
-    g_autoptr(GStringChunk) storage = g_string_chunk_new(64);
-    g_autoptr(GPtrArray) words = g_ptr_array_new();
-    int separator = split_glued_flags(help, *argc, *argv, words, storage);
-    // Without the separator, the flags of the user's command are taken for ours.
-    const char *stray = separator == *argc && operands && strstr(operands, "-- COMMAND")
-                            ? first_operand(help, words)
-                            : NULL;
-    int left = (int)words->len;
-    g_ptr_array_add(words, NULL);
-    char **remaining = (char **)words->pdata;
-
+static bool parse_options(const Command *command, OptionSet *set, Invocation *call, GError **error)
+{
     g_autoptr(GError) cause = NULL;
-    if (!g_option_context_parse(context, &left, &remaining, &cause)) {
-        if (stray)
-            return error_set(error, ERROR_USAGE,
-                             "%s; if '%s' begins a command, put `--` before it. See `%s --help`",
-                             cause->message, stray, program);
-        return error_set(error, ERROR_USAGE, "%s; see `%s --help`", cause->message, program);
-    }
-    if (wants_help || wants_version) {
-        fputs(wants_help ? help : "qprof " QPROF_VERSION "\n", stdout);
-        exit(command_finish(EXIT_DONE));
-    }
+    const char *operand;
+    if (option_set_parse(set, &call->argc, call->argv, &operand, &cause))
+        return true;
+    g_autofree char *name = command_full_name(command);
+    // Without the separator, the options of the user's command are taken for ours.
+    if (operand && command->takes_command)
+        return error_set(error, ERROR_USAGE,
+                         "%s; if '%s' begins a command, put `--` before it. See `%s --help`",
+                         cause->message, operand, name);
+    return error_set(error, ERROR_USAGE, "%s; see `%s --help`", cause->message, name);
+}
 
-    int untouched = *argc - separator;
-    memmove(*argv + left, *argv + separator, untouched * sizeof(char *));
-    memcpy(*argv, remaining, left * sizeof(char *));
-    if (left + untouched < *argc)
-        (*argv)[left + untouched] = NULL;
-    *argc = left + untouched;
-    return true;
+int command_run(const Command *command, int argc, char **argv)
+{
+    g_autofree char *arguments = g_strjoinv(" ", argv);
+    g_autofree char *command_line = g_strconcat("qprof ", arguments, NULL);
+    g_autoptr(OptionSet) set = option_set_new(command->groups, command->flags_size);
+    Invocation call = {set->values, argc, argv, command_line, EXIT_DONE};
+    g_autoptr(GError) error = NULL;
+    if (!parse_options(command, set, &call, &error))
+        return command_fail(error);
+    if (set->wants_help)
+        command_print_help(command);
+    else if (set->wants_version)
+        puts("qprof " QPROF_VERSION);
+    else if (!command->run(&call, &error))
+        return command_fail(error);
+    return call.status;
 }
 
 bool command_parse_seconds(const char *flag, const char *text, double *seconds, GError **error)

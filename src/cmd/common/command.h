@@ -1,7 +1,7 @@
 // What the commands share. Only this layer prints or chooses an exit status.
 #pragma once
 
-#include "base/error.h"
+#include "cmd/common/options.h"
 
 enum {
     EXIT_DONE = 0,
@@ -10,12 +10,34 @@ enum {
     EXIT_REGRESSION = 3,
 };
 
+// One run of a command.
+typedef struct {
+    void *flags; // the command's own struct, with the values of its options
+    int argc;    // the command's name and its operands; the options have been taken out
+    char **argv;
+    const char *command_line; // as typed, for a recording to keep
+    int status;               // the exit status if the command succeeds; EXIT_DONE at first
+} Invocation;
+
 typedef struct {
     const char *name;
-    const char *summary; // one line, for `qprof --help`
-    // argv[0] is the command's name. Returns the exit status.
-    int (*run)(int argc, char **argv);
+    const char *summary;  // one line
+    const char *operands; // as the help shows them; NULL if there are none
+    bool takes_command;   // another program's command line may follow "--"
+    const char *example;
+    const OptionGroup *groups; // or NULL
+    size_t flags_size;         // of the struct that the groups fill in
+    bool (*run)(Invocation *call, GError **error);
 } Command;
+
+// Parses the options, runs the command, and prints its error, if any. argv[0] is the command's
+// name. Returns the exit status.
+int command_run(const Command *command, int argc, char **argv);
+
+void command_print_help(const Command *command);
+
+// As it is typed, such as "qprof record". The caller frees it.
+char *command_full_name(const Command *command);
 
 // Prints the error on standard error, and returns the exit status that goes with it.
 int command_fail(const GError *error);
@@ -23,12 +45,6 @@ int command_fail(const GError *error);
 // These print a line on standard error, with control codes made harmless.
 void command_note(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void command_warn(const char *format, ...) G_GNUC_PRINTF(1, 2);
-
-// Parses flags, with ERROR_USAGE and a pointer to --help if they are wrong.
-// `operands` and `example` go into --help; `groups` ends with NULL, and is consumed.
-// What is left in argv is the command's name and its operands.
-bool command_parse(const Command *command, const char *operands, const char *example,
-                   GOptionGroup **groups, int *argc, char ***argv, GError **error);
 
 // "1.5", "500ms" or "2m", not negative. `flag` is for the message.
 bool command_parse_seconds(const char *flag, const char *text, double *seconds, GError **error);

@@ -13,21 +13,12 @@
 #define BROWSER_POLLS 50
 #define BROWSER_POLL_US 10000
 
-void page_output_clear(PageOutput *output)
-{
-    g_clear_pointer(&output->path, g_free);
-}
-
-void page_output_add_flags(PageOutput *output, GOptionGroup *group)
-{
-    const GOptionEntry entries[] = {
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output->path,
-         "Where to write the page (default: " DEFAULT_PATH "); - for standard output", "FILE"},
-        {"open", 0, 0, G_OPTION_ARG_NONE, &output->open, "Open the page with $BROWSER or xdg-open"},
-        {NULL},
-    };
-    g_option_group_add_entries(group, entries);
-}
+const Option page_output_options[] = {
+    {"output", 'o', OPTION_FIELD(PageOutput, path), "FILE",
+     "Where to write the page (default: " DEFAULT_PATH "); - for standard output", PATH_OF_FILE},
+    {"open", 0, OPTION_FIELD(PageOutput, open), NULL, "Open the page with $BROWSER or xdg-open"},
+    {NULL},
+};
 
 static const char *output_path(const PageOutput *output)
 {

@@ -9,62 +9,41 @@
 #define DEFAULT_MAX_STACK 256
 #define DEFAULT_MAX_PAUSE_PERCENT 10
 
-void session_flags_clear(SessionFlags *flags)
-{
-    char *texts[] = {flags->qmp,       flags->gdb,        flags->pid,       flags->sampler,
-                     flags->frequency, flags->call_graph, flags->max_stack, flags->max_pause,
-                     flags->event,     flags->clock};
-    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
-        g_free(texts[i]);
-    g_strfreev(flags->kernels);
-    g_strfreev(flags->symbol_dirs);
-}
+const Option session_guest_options[] = {
+    {"pid", 'p', OPTION_FIELD(SessionFlags, pid), "PID",
+     "That QEMU, through the sockets on its command line"},
+    {"qmp", 0, OPTION_FIELD(SessionFlags, qmp), "ADDR", "A QMP socket: a path, HOST:PORT or :PORT",
+     PATH_OF_FILE},
+    {"gdb", 0, OPTION_FIELD(SessionFlags, gdb), "ADDR", "A gdbstub's socket", PATH_OF_FILE},
+    {"keep-running", 0, OPTION_FIELD(SessionFlags, keep_running), NULL,
+     "Leave a guest that COMMAND started running"},
+    {"kernel", 'k', OPTION_FIELD(SessionFlags, kernels), "FILE[@OFFSET]",
+     "Code that may run; repeatable (default: QEMU's ELF files)", PATH_OF_FILE},
+    {"symbol-dir", 0, OPTION_FIELD(SessionFlags, symbol_dirs), "DIR",
+     "A tree to search for whatever else runs; repeatable", PATH_OF_FOLDER},
+    {"call-graph", 0, OPTION_FIELD(SessionFlags, call_graph), "METHOD",
+     "How to walk stacks: auto, fp, dwarf, orc or none",
+     .choices = OPTION_CHOICES("auto", "fp", "dwarf", "orc", "none")},
+    {"max-stack", 0, OPTION_FIELD(SessionFlags, max_stack), "N",
+     "The most frames in a stack (default 256)"},
+    {NULL},
+};
 
-GOptionGroup *session_flags_guest_group(SessionFlags *flags)
-{
-    const GOptionEntry entries[] = {
-        {"pid", 'p', 0, G_OPTION_ARG_FILENAME, &flags->pid,
-         "That QEMU, through the sockets on its command line", "PID"},
-        {"qmp", 0, 0, G_OPTION_ARG_FILENAME, &flags->qmp,
-         "A QMP socket: a path, HOST:PORT or :PORT", "ADDR"},
-        {"gdb", 0, 0, G_OPTION_ARG_FILENAME, &flags->gdb, "A gdbstub's socket", "ADDR"},
-        {"keep-running", 0, 0, G_OPTION_ARG_NONE, &flags->keep_running,
-         "Leave a guest that COMMAND started running", NULL},
-        {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->kernels,
-         "Code that may run; repeatable (default: QEMU's ELF files)", "FILE[@OFFSET]"},
-        {"symbol-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->symbol_dirs,
-         "A tree to search for whatever else runs; repeatable", "DIR"},
-        {"call-graph", 0, 0, G_OPTION_ARG_FILENAME, &flags->call_graph,
-         "How to walk stacks: auto, fp, dwarf, orc or none", "METHOD"},
-        {"max-stack", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_stack,
-         "The most frames in a stack (default 256)", "N"},
-        {NULL},
-    };
-    GOptionGroup *group = g_option_group_new(
-        "guest", "The guest (default: the one QEMU that you are running):", "", NULL, NULL);
-    g_option_group_add_entries(group, entries);
-    return group;
-}
-
-GOptionGroup *session_flags_sampling_group(SessionFlags *flags)
-{
-    const GOptionEntry entries[] = {
-        {"event", 'e', 0, G_OPTION_ARG_FILENAME, &flags->event,
-         "time (default), or instructions for exact counts by the plugin", "EVENT"},
-        {"freq", 'F', 0, G_OPTION_ARG_FILENAME, &flags->frequency,
-         "Samples a second on each vCPU (default 1000; plugin 4000)", "HZ"},
-        {"sampler", 0, 0, G_OPTION_ARG_FILENAME, &flags->sampler,
-         "auto, plugin, direct, gdb or qmp", "NAME"},
-        {"clock", 0, 0, G_OPTION_ARG_FILENAME, &flags->clock,
-         "Whose time to sample: host, or guest (default under -icount)", "CLOCK"},
-        {"max-pause", 0, 0, G_OPTION_ARG_FILENAME, &flags->max_pause,
-         "The share of time that the guest may be paused (default 10)", "PERCENT"},
-        {NULL},
-    };
-    GOptionGroup *group = g_option_group_new("sampling", "Sampling:", "", NULL, NULL);
-    g_option_group_add_entries(group, entries);
-    return group;
-}
+const Option session_sampling_options[] = {
+    {"event", 'e', OPTION_FIELD(SessionFlags, event), "EVENT",
+     "time (default), or instructions for exact counts by the plugin",
+     .choices = OPTION_CHOICES("time", "instructions")},
+    {"freq", 'F', OPTION_FIELD(SessionFlags, frequency), "HZ",
+     "Samples a second on each vCPU (default 1000; plugin 4000)"},
+    {"sampler", 0, OPTION_FIELD(SessionFlags, sampler), "NAME", "auto, plugin, direct, gdb or qmp",
+     .choices = OPTION_CHOICES("auto", "plugin", "direct", "gdb", "qmp")},
+    {"clock", 0, OPTION_FIELD(SessionFlags, clock), "CLOCK",
+     "Whose time to sample: host, or guest (default under -icount)",
+     .choices = OPTION_CHOICES("host", "guest")},
+    {"max-pause", 0, OPTION_FIELD(SessionFlags, max_pause), "PERCENT",
+     "The share of time that the guest may be paused (default 10)"},
+    {NULL},
+};
 
 bool session_flags_number(const char *flag, const char *text, double low, double high,
                           double fallback, double *number, GError **error)

@@ -1,6 +1,7 @@
 // The flags that choose a guest and say how to sample it, for every command that does.
 #pragma once
 
+#include "cmd/common/options.h"
 #include "session/session.h"
 
 // The flags' text, as given.
@@ -20,13 +21,13 @@ typedef struct {
     char *max_pause;
 } SessionFlags;
 
-void session_flags_clear(SessionFlags *flags);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SessionFlags, session_flags_clear)
+#define SESSION_GUEST_HEADING "The guest (default: the one QEMU that you are running)"
 
-GOptionGroup *session_flags_guest_group(SessionFlags *flags);
-GOptionGroup *session_flags_sampling_group(SessionFlags *flags);
+// Both fill in a SessionFlags.
+extern const Option session_guest_options[];
+extern const Option session_sampling_options[];
 
-// Checks the flags and what command_parse() left of the arguments. `options` borrows from both.
+// Checks the flags and the operands. `options` borrows from both.
 // `host_command` is what follows `--` when a running guest was chosen too, else NULL.
 bool session_flags_resolve(const SessionFlags *flags, int argc, char **argv,
                            SessionOptions *options, char ***host_command, GError **error);

@@ -8,70 +8,43 @@
 #include "base/text.h"
 #include "cmd/common/command.h"
 
-void view_options_clear(ViewOptions *options)
-{
-    g_free(options->input);
-    g_strfreev(options->kernels);
-    g_strfreev(options->symbol_dirs);
-    g_strfreev(options->focus);
-    g_strfreev(options->ignore);
-    g_strfreev(options->hide);
-    g_free(options->cpus);
-    g_free(options->time);
-    g_free(options->mode);
-}
+static const char *const modes[] = {
+    [FILTER_MODE_ALL] = "all", [FILTER_MODE_KERNEL] = "kernel", [FILTER_MODE_USER] = "user", NULL};
 
-// `left_out` names flags, and ends with NULL.
-static GOptionGroup *group_without(ViewOptions *options, const char *const *left_out)
-{
-    // GOption's FILENAME kinds take any bytes, in any locale; its STRING kinds do not.
-    const GOptionEntry entries[] = {
-        {"input", 'i', 0, G_OPTION_ARG_FILENAME, &options->input,
-         "The recording (default: qprof.data)", "FILE"},
-        {"kernel", 'k', 0, G_OPTION_ARG_FILENAME_ARRAY, &options->kernels,
-         "Name more of the code from this file; repeatable", "FILE[@OFFSET]"},
-        {"symbol-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->symbol_dirs,
-         "Name more of the code from the files in this tree; repeatable", "DIR"},
-        {"focus", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->focus,
-         "Keep only samples with a matching function on their stack", "REGEX"},
-        {"ignore", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->ignore,
-         "Drop samples with a matching function on their stack", "REGEX"},
-        {"hide", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->hide,
-         "Drop matching frames; their time goes to the caller", "REGEX"},
-        {"cpu", 'C', 0, G_OPTION_ARG_FILENAME, &options->cpus, "Only these vCPUs, such as 0,2-3",
-         "CPUS"},
-        {"time", 0, 0, G_OPTION_ARG_FILENAME, &options->time,
-         "Only this span of seconds; either end may be left out", "FROM,TO"},
-        {"mode", 0, 0, G_OPTION_ARG_FILENAME, &options->mode, "kernel, user or all (the default)",
-         "MODE"},
-        {"idle", 0, 0, G_OPTION_ARG_NONE, &options->idle, "Include idle samples", NULL},
-        {"inline", 0, 0, G_OPTION_ARG_NONE, &options->inlines,
-         "Give inlined functions frames of their own", NULL},
-        {"full-names", 0, 0, G_OPTION_ARG_NONE, &options->full_names,
-         "Do not shorten C++, Rust and D names", NULL},
-        {"json", 0, 0, G_OPTION_ARG_NONE, &options->json, "Print JSON", NULL},
-        {NULL},
-    };
-    GOptionGroup *group = g_option_group_new("view", "Viewing:", "", NULL, NULL);
-    for (const GOptionEntry *entry = entries; entry->long_name; entry++) {
-        if (!g_strv_contains(left_out, entry->long_name))
-            g_option_group_add_entries(group, (const GOptionEntry[]){*entry, {NULL}});
-    }
-    return group;
-}
+const Option view_options[] = {
+    {"input", 'i', OPTION_FIELD(ViewFlags, input), "FILE", "The recording (default: qprof.data)",
+     PATH_OF_FILE},
+    {"kernel", 'k', OPTION_FIELD(ViewFlags, kernels), "FILE[@OFFSET]",
+     "Name more of the code from this file; repeatable", PATH_OF_FILE},
+    {"symbol-dir", 0, OPTION_FIELD(ViewFlags, symbol_dirs), "DIR",
+     "Name more of the code from the files in this tree; repeatable", PATH_OF_FOLDER},
+    {"focus", 0, OPTION_FIELD(ViewFlags, focus), "REGEX",
+     "Keep only samples with a matching function on their stack"},
+    {"ignore", 0, OPTION_FIELD(ViewFlags, ignore), "REGEX",
+     "Drop samples with a matching function on their stack"},
+    {"hide", 0, OPTION_FIELD(ViewFlags, hide), "REGEX",
+     "Drop matching frames; their time goes to the caller"},
+    {"cpu", 'C', OPTION_FIELD(ViewFlags, cpus), "CPUS", "Only these vCPUs, such as 0,2-3"},
+    {"time", 0, OPTION_FIELD(ViewFlags, time), "FROM,TO",
+     "Only this span of seconds; either end may be left out"},
+    {"mode", 0, OPTION_FIELD(ViewFlags, mode), "MODE", "kernel, user or all (the default)",
+     .choices = modes},
+    {"idle", 0, OPTION_FIELD(ViewFlags, idle), NULL, "Include idle samples"},
+    {"inline", 0, OPTION_FIELD(ViewFlags, inlines), NULL,
+     "Give inlined functions frames of their own"},
+    {"full-names", 0, OPTION_FIELD(ViewFlags, full_names), NULL,
+     "Do not shorten C++, Rust and D names"},
+    {"json", 0, OPTION_FIELD(ViewFlags, json), NULL, "Print JSON"},
+    {NULL},
+};
 
-GOptionGroup *view_options_group(ViewOptions *options)
-{
-    return group_without(options, (const char *const[]){NULL});
-}
+const Option view_source_options[] = {
+    {"source-dir", 0, OPTION_FIELD(ViewFlags, source_folders), "DIR",
+     "Look in this tree for sources that have moved; repeatable", PATH_OF_FOLDER},
+    {NULL},
+};
 
-GOptionGroup *view_options_live_group(ViewOptions *options)
-{
-    return group_without(options,
-                         (const char *const[]){"input", "kernel", "symbol-dir", "time", NULL});
-}
-
-bool view_options_take_operand(ViewOptions *options, int argc, char **argv, GError **error)
+bool view_options_take_operand(ViewFlags *options, int argc, char **argv, GError **error)
 {
     int first = argc > 1 && strcmp(argv[1], "--") == 0 ? 2 : 1;
     for (int i = first; i < argc; i++) {
@@ -84,7 +57,7 @@ bool view_options_take_operand(ViewOptions *options, int argc, char **argv, GErr
     return true;
 }
 
-const char *view_options_input(const ViewOptions *options)
+const char *view_options_input(const ViewFlags *options)
 {
     return options->input ? options->input : "qprof.data";
 }
@@ -149,12 +122,8 @@ static bool parse_time(const char *text, Filter *filter, GError **error)
     return true;
 }
 
-bool view_options_filter(const ViewOptions *options, Filter *filter, GError **error)
+bool view_options_filter(const ViewFlags *options, Filter *filter, GError **error)
 {
-    static const char *const modes[] = {[FILTER_MODE_ALL] = "all",
-                                        [FILTER_MODE_KERNEL] = "kernel",
-                                        [FILTER_MODE_USER] = "user",
-                                        NULL};
     int mode = FILTER_MODE_ALL;
     if (!command_parse_choice("--mode", options->mode, modes, &mode, error))
         return false;
@@ -210,7 +179,7 @@ void view_warn_of_missing_stacks(const Filter *filter, const Profile *profile)
         command_warn("%s: %s", profile->path, *warning);
 }
 
-bool view_open(View *view, const ViewOptions *options, GError **error)
+bool view_open(View *view, const ViewFlags *options, GError **error)
 {
     if (!view_open_one_of_several(view, options, error))
         return false;
@@ -219,7 +188,7 @@ bool view_open(View *view, const ViewOptions *options, GError **error)
     return true;
 }
 
-bool view_open_one_of_several(View *view, const ViewOptions *options, GError **error)
+bool view_open_one_of_several(View *view, const ViewFlags *options, GError **error)
 {
     if (!view_options_filter(options, &view->filter, error))
         return false;
@@ -240,16 +209,6 @@ void view_clear(View *view)
     g_clear_pointer(&view->selection, selection_free);
     g_clear_pointer(&view->profile, profile_free);
     filter_clear(&view->filter);
-}
-
-void view_add_source_flag(GOptionGroup *group, char ***source_folders)
-{
-    const GOptionEntry entries[] = {
-        {"source-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, source_folders,
-         "Look in this tree for sources that have moved; repeatable", "DIR"},
-        {NULL},
-    };
-    g_option_group_add_entries(group, entries);
 }
 
 bool view_check_source_folders(char **folders, GError **error)

@@ -1,9 +1,10 @@
 // The flags that every view shares, and the opening of a recording by them.
 #pragma once
 
+#include "cmd/common/options.h"
 #include "profile/selection.h"
 
-// As typed. Start from all zero.
+// As typed.
 typedef struct {
     char *input;
     char **kernels;
@@ -11,6 +12,7 @@ typedef struct {
     char **focus;
     char **ignore;
     char **hide;
+    char **source_folders;
     char *cpus;
     char *time;
     char *mode;
@@ -18,28 +20,22 @@ typedef struct {
     gboolean inlines;
     gboolean full_names;
     gboolean json;
-} ViewOptions;
+} ViewFlags;
 
-void view_options_clear(ViewOptions *options);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ViewOptions, view_options_clear)
+// Both fill in a ViewFlags.
+extern const Option view_options[];
+extern const Option view_source_options[]; // --source-dir, for the views that show source
 
-// For command_parse().
-GOptionGroup *view_options_group(ViewOptions *options);
-// Only the flags that mean something without a recording.
-GOptionGroup *view_options_live_group(ViewOptions *options);
-
-// --source-dir, for the views that show source.
-void view_add_source_flag(GOptionGroup *group, char ***source_folders);
 bool view_check_source_folders(char **folders, GError **error);
 
 // For a command without operands of its own: takes the one that may stand for -i FILE.
-bool view_options_take_operand(ViewOptions *options, int argc, char **argv, GError **error);
+bool view_options_take_operand(ViewFlags *options, int argc, char **argv, GError **error);
 
 // The recording's path.
-const char *view_options_input(const ViewOptions *options);
+const char *view_options_input(const ViewFlags *options);
 
 // Fails with ERROR_USAGE if a flag's value is wrong. Clear the filter either way.
-bool view_options_filter(const ViewOptions *options, Filter *filter, GError **error);
+bool view_options_filter(const ViewFlags *options, Filter *filter, GError **error);
 
 // A recording, filtered. Start from all zero, and do not move it.
 typedef struct {
@@ -52,10 +48,10 @@ void view_clear(View *view);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(View, view_clear)
 
 // Checks the flags, loads the recording, adds the names of -k, prints its warnings, and filters it.
-bool view_open(View *view, const ViewOptions *options, GError **error);
+bool view_open(View *view, const ViewFlags *options, GError **error);
 
 // The same, but it says nothing of patterns that match no function, since they may in another view.
-bool view_open_one_of_several(View *view, const ViewOptions *options, GError **error);
+bool view_open_one_of_several(View *view, const ViewFlags *options, GError **error);
 
 // Warns of each pattern for which filter_note_matches() has found no function.
 void view_warn_of_patterns(const Filter *filter);

@@ -1,14 +1,15 @@
 // `qprof top`: its flags, and the thread that samples.
 #include "cmd/top/top.h"
 
+#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cmd/commands.h"
 #include "cmd/common/progress.h"
 #include "cmd/common/session_options.h"
 #include "cmd/common/view_options.h"
+#include "cmd/top/command.h"
 #include "cmd/top/console.h"
 #include "cmd/top/display.h"
 #include "host/interrupt.h"
@@ -36,17 +37,46 @@ typedef struct {
     char *console;
     char **source_dirs;
     gboolean plain;
+    SessionFlags session;
+    ViewFlags view;
 } TopFlags;
 
-static void top_flags_clear(TopFlags *flags)
-{
-    char *texts[] = {flags->duration, flags->delay, flags->interval, flags->window,
-                     flags->sort,     flags->limit, flags->output,   flags->console};
-    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
-        g_free(texts[i]);
-    g_strfreev(flags->source_dirs);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TopFlags, top_flags_clear)
+static const char *const orders[] = {
+    [BREAKDOWN_BY_SELF] = "self", [BREAKDOWN_BY_TOTAL] = "total", NULL};
+
+static const Option top_options[] = {
+    {"duration", 'd', OPTION_FIELD(TopFlags, duration), "TIME",
+     "Quit after this long, as 5, 500ms or 2m"},
+    {"delay", 'D', OPTION_FIELD(TopFlags, delay), "TIME", "Wait this long first"},
+    {"interval", 0, OPTION_FIELD(TopFlags, interval), "TIME",
+     "The time between tables (default: " G_STRINGIFY(DEFAULT_INTERVAL_SECONDS) ")"},
+    {"window", 0, OPTION_FIELD(TopFlags, window), "TIME",
+     "How far a table looks back (default: " G_STRINGIFY(
+         DEFAULT_WINDOW_SECONDS) "; a plain one, to the last)"},
+    {"sort", 0, OPTION_FIELD(TopFlags, sort), "ORDER", "self (the default) or total",
+     .choices = orders},
+    {"plain", 0, OPTION_FIELD(TopFlags, plain), NULL,
+     "Print one table after another, as when not on a terminal"},
+    {"limit", 0, OPTION_FIELD(TopFlags, limit), "N",
+     "Rows in a plain table; 0 for all (default: " G_STRINGIFY(DEFAULT_ROWS) ")"},
+    {"output", 'o', OPTION_FIELD(TopFlags, output), "FILE",
+     "Where the w key saves a recording, or the last plain table goes", PATH_OF_FILE},
+    {"console", 0, OPTION_FIELD(TopFlags, console), "FILE",
+     "Where the command's output goes (default: " DEFAULT_CONSOLE ")", PATH_OF_FILE},
+    {"source-dir", 0, OPTION_FIELD(TopFlags, source_dirs), "DIR",
+     "Look for sources that have moved in this tree; repeatable", PATH_OF_FOLDER},
+    {NULL},
+};
+
+static const char *const need_a_recording[] = {"input", "kernel", "symbol-dir", "time", NULL};
+
+static const OptionGroup groups[] = {
+    {SESSION_GUEST_HEADING, session_guest_options, offsetof(TopFlags, session)},
+    {"Sampling", session_sampling_options, offsetof(TopFlags, session)},
+    {"Live view", top_options},
+    {"Viewing", view_options, offsetof(TopFlags, view), .left_out = need_a_recording},
+    {NULL},
+};
 
 typedef struct {
     Top top;
@@ -63,36 +93,6 @@ typedef struct {
     GError *showing_error;
 } Run;
 
-static GOptionGroup *top_flags_group(TopFlags *flags)
-{
-    const GOptionEntry entries[] = {
-        {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &flags->duration,
-         "Quit after this long, as 5, 500ms or 2m", "TIME"},
-        {"delay", 'D', 0, G_OPTION_ARG_FILENAME, &flags->delay, "Wait this long first", "TIME"},
-        {"interval", 0, 0, G_OPTION_ARG_FILENAME, &flags->interval,
-         "The time between tables (default: " G_STRINGIFY(DEFAULT_INTERVAL_SECONDS) ")", "TIME"},
-        {"window", 0, 0, G_OPTION_ARG_FILENAME, &flags->window,
-         "How far a table looks back (default: " G_STRINGIFY(
-             DEFAULT_WINDOW_SECONDS) "; a plain one, to the last)",
-         "TIME"},
-        {"sort", 0, 0, G_OPTION_ARG_FILENAME, &flags->sort, "self (the default) or total", "ORDER"},
-        {"plain", 0, 0, G_OPTION_ARG_NONE, &flags->plain,
-         "Print one table after another, as when not on a terminal", NULL},
-        {"limit", 0, 0, G_OPTION_ARG_FILENAME, &flags->limit,
-         "Rows in a plain table; 0 for all (default: " G_STRINGIFY(DEFAULT_ROWS) ")", "N"},
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &flags->output,
-         "Where the w key saves a recording, or the last plain table goes", "FILE"},
-        {"console", 0, 0, G_OPTION_ARG_FILENAME, &flags->console,
-         "Where the command's output goes (default: " DEFAULT_CONSOLE ")", "FILE"},
-        {"source-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags->source_dirs,
-         "Look for sources that have moved in this tree; repeatable", "DIR"},
-        {NULL},
-    };
-    GOptionGroup *group = g_option_group_new("top", "Live view:", "", NULL, NULL);
-    g_option_group_add_entries(group, entries);
-    return group;
-}
-
 // Without a text, *ns keeps its default.
 static bool parse_time(const char *flag, const char *text, double least, int64_t *ns,
                        GError **error)
@@ -107,10 +107,9 @@ static bool parse_time(const char *flag, const char *text, double least, int64_t
            error_set(error, ERROR_USAGE, "%s must be at least %g s", flag, least);
 }
 
-static bool resolve_flags(const TopFlags *flags, const ViewOptions *view, Run *run, GError **error)
+static bool resolve_flags(const TopFlags *flags, Run *run, GError **error)
 {
-    static const char *const orders[] = {
-        [BREAKDOWN_BY_SELF] = "self", [BREAKDOWN_BY_TOTAL] = "total", NULL};
+    const ViewFlags *view = &flags->view;
     Top *top = &run->top;
     run->on_screen = !flags->plain && !view->json && display_is_possible();
     top->consume = !run->on_screen && !flags->window;
@@ -320,25 +319,23 @@ static void run_clear(Run *run)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Run, run_clear)
 
-static int run_top(int argc, char **argv)
+static bool run_top(Invocation *call, GError **error)
 {
-    g_autofree char *arguments = g_strjoinv(" ", argv);
-    g_autofree char *command_line = g_strconcat("qprof ", arguments, NULL);
-    g_auto(SessionFlags) session_flags = {0};
-    g_auto(TopFlags) flags = {0};
-    g_auto(ViewOptions) view = {0};
-    GOptionGroup *groups[] = {session_flags_guest_group(&session_flags),
-                              session_flags_sampling_group(&session_flags), top_flags_group(&flags),
-                              view_options_live_group(&view), NULL};
-    g_autoptr(GError) error = NULL;
-    g_auto(Run) run = {.command_line = command_line};
-    bool done = command_parse(&command_top, "[-- COMMAND...]", "qprof top -k Kernel -- make run",
-                              groups, &argc, &argv, &error) &&
-                session_flags_resolve(&session_flags, argc, argv, &run.options, &run.host_arguments,
-                                      &error) &&
-                check_event(session_flags.event, &error) &&
-                resolve_flags(&flags, &view, &run, &error) && watch(&run, &error);
-    return done ? EXIT_DONE : command_fail(error);
+    const TopFlags *flags = call->flags;
+    g_auto(Run) run = {.command_line = call->command_line};
+    return session_flags_resolve(&flags->session, call->argc, call->argv, &run.options,
+                                 &run.host_arguments, error) &&
+           check_event(flags->session.event, error) && resolve_flags(flags, &run, error) &&
+           watch(&run, error);
 }
 
-const Command command_top = {"top", "Show where the time goes, live", run_top};
+const Command command_top = {
+    .name = "top",
+    .summary = "Show where the time goes, live",
+    .operands = "[-- COMMAND...]",
+    .takes_command = true,
+    .example = "qprof top -k Kernel -- make run",
+    .groups = groups,
+    .flags_size = sizeof(TopFlags),
+    .run = run_top,
+};
