@@ -16,7 +16,7 @@ MAX_C_FILES = 22
 
 ORDER = """
     base host arch
-    object/elf object/dwarf object/map object
+    object object/dwarf object/elf object/map
     placement
     unwind/rules unwind/tables unwind
     channel

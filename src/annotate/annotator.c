@@ -1,6 +1,7 @@
 #include "annotate/annotator.h"
 
 #include "object/image_spec.h"
+#include "placement/symbol_tree.h"
 
 struct Annotator {
     char **files;
@@ -77,7 +78,8 @@ static Image *open_build(Annotator *annotator, const ImageInfo *info)
     g_autoptr(GPtrArray) paths = candidate_paths(annotator, info);
     Image *best = NULL;
     for (guint i = 0; i < paths->len && !(best && image_has_dwarf(best)); i++) {
-        g_autoptr(Image) image = image_open_with(paths->pdata[i], annotator->tree, NULL);
+        g_autoptr(Image) image =
+            image_open_with(paths->pdata[i], symbol_tree_debug_search(annotator->tree), NULL);
         if (!image || !g_str_equal(image_fingerprint(image), info->fingerprint) ||
             (best && !image_has_dwarf(image)))
             continue;

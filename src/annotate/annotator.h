@@ -3,7 +3,7 @@
 
 #include "annotate/annotation.h"
 #include "annotate/source_files.h"
-#include "object/image_private.h"
+#include "object/image.h"
 
 typedef struct {
     Image *image;  // the build that ran; NULL if it is not to be found

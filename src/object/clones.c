@@ -71,7 +71,7 @@ size_t clone_base_length(const char *symbol)
     }
 }
 
-static bool is_clone(const ElfSymbol *symbol)
+static bool is_clone(const RawSymbol *symbol)
 {
     return symbol->name[clone_base_length(symbol->name)] == '.';
 }
@@ -91,13 +91,13 @@ static gboolean base_names_equal(const void *a, const void *b)
 }
 
 // Static functions share names, so a relative from the same source file comes first.
-static const ElfSymbol *choose_origin(const ElfSymbol *clone, const GPtrArray *family)
+static const RawSymbol *choose_origin(const RawSymbol *clone, const GPtrArray *family)
 {
-    const ElfSymbol *first_clone = clone;
-    const ElfSymbol *original = NULL;
+    const RawSymbol *first_clone = clone;
+    const RawSymbol *original = NULL;
     bool several_originals = false;
     for (unsigned i = 0; i < family->len; i++) {
-        const ElfSymbol *relative = family->pdata[i];
+        const RawSymbol *relative = family->pdata[i];
         bool same_source = relative->source_file == clone->source_file;
         if (is_clone(relative)) {
             if (same_source && relative->address < first_clone->address)
@@ -114,7 +114,7 @@ static const ElfSymbol *choose_origin(const ElfSymbol *clone, const GPtrArray *f
 
 GHashTable *clone_find_origins(const GArray *symbols)
 {
-    ElfSymbol *all = (ElfSymbol *)symbols->data;
+    RawSymbol *all = (RawSymbol *)symbols->data;
     g_autoptr(GPtrArray) clones = g_ptr_array_new();
     g_autoptr(GHashTable) families = g_hash_table_new_full(hash_base_name, base_names_equal, NULL,
                                                            (GDestroyNotify)g_ptr_array_unref);
@@ -132,8 +132,8 @@ GHashTable *clone_find_origins(const GArray *symbols)
 
     GHashTable *origins = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free);
     for (unsigned i = 0; i < clones->len; i++) {
-        const ElfSymbol *clone = clones->pdata[i];
-        const ElfSymbol *origin = choose_origin(clone, g_hash_table_lookup(families, clone->name));
+        const RawSymbol *clone = clones->pdata[i];
+        const RawSymbol *origin = choose_origin(clone, g_hash_table_lookup(families, clone->name));
         g_hash_table_insert(origins, g_memdup2(&clone->address, sizeof clone->address),
                             g_memdup2(&origin->address, sizeof origin->address));
     }

@@ -1,7 +1,11 @@
 // A file's executable bytes, by address. Immutable once read.
 #pragma once
 
-#include "object/elf/elf_file.h"
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "object/elf/elf_file.h" // only for relocation.h
 
 typedef struct {
     uint64_t address;
@@ -14,19 +18,15 @@ typedef struct {
     CodeRange *ranges; // ascending and disjoint
     size_t count;
     uint64_t total_bytes;
-    unsigned machine; // as in ElfFile; 0 for a text map
-    unsigned word_bytes;
+    unsigned machine;    // as ELF numbers it; 0 where the file does not say
+    unsigned word_bytes; // 4 or 8; likewise
 } CodeMap;
 
-// Takes the executable sections, and from the others the bytes of each function among `symbols`, an
-// array of ElfSymbols. The bytes stay the file's. Fails if it holds no code.
-bool code_map_read(CodeMap *map, ElfFile *file, const GArray *symbols, GError **error);
-// For a debug-only file: where the code would be. The ranges have no bytes.
-void code_map_read_extents(CodeMap *map, const ElfFile *file, const GArray *symbols);
-// Whether the address is in a section that is loaded from the file, but is not executable.
-bool code_map_is_unmarked(const ElfFile *file, uint64_t address);
-// The sections that are not executable but have labels, which may be those of code or of data.
-void code_map_read_unmarked(CodeMap *map, ElfFile *file, const GArray *symbols);
+// Orders CodeRanges by address.
+int code_range_compare(const void *left, const void *right);
+
+// Takes over an array of CodeRanges, in any order.
+void code_map_build(CodeMap *map, GArray *ranges);
 void code_map_clear(CodeMap *map);
 
 // The first range that ends above `address`, or NULL.

@@ -1,17 +1,15 @@
 #include "object/symbol_table.h"
 
-#include <elf.h>
-
 #include "object/assembly_labels.h"
 #include "object/clones.h"
 
-static bool is_function(const ElfSymbol *symbol)
+static bool is_function(const RawSymbol *symbol)
 {
     return symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
 }
 
 // Data in a code section stays a candidate: it names nothing, but it ends the label before it.
-static bool is_candidate(const ElfSymbol *symbol, const CodeMap *code)
+static bool is_candidate(const RawSymbol *symbol, const CodeMap *code)
 {
     return (is_function(symbol) || symbol->type == STT_NOTYPE || symbol->type == STT_OBJECT) &&
            symbol->name[0] != '\0' && !g_str_has_prefix(symbol->name, ".L") &&
@@ -19,7 +17,7 @@ static bool is_candidate(const ElfSymbol *symbol, const CodeMap *code)
 }
 
 // Whether it is a label that belongs to the object before it, or to a whole section.
-static bool is_boundary(const ElfSymbol *symbol)
+static bool is_boundary(const RawSymbol *symbol)
 {
     return symbol->size == 0 &&
            (label_marks_end(symbol->name) || label_marks_section(symbol->name) ||
@@ -27,7 +25,7 @@ static bool is_boundary(const ElfSymbol *symbol)
 }
 
 // Among aliases the highest wins.
-static unsigned alias_rank(const ElfSymbol *symbol)
+static unsigned alias_rank(const RawSymbol *symbol)
 {
     unsigned rank = symbol->type != STT_OBJECT;
     rank = rank * 2 + (symbol->size > 0);
@@ -40,8 +38,8 @@ static unsigned alias_rank(const ElfSymbol *symbol)
 
 static int compare_candidates(const void *left, const void *right)
 {
-    const ElfSymbol *a = left;
-    const ElfSymbol *b = right;
+    const RawSymbol *a = left;
+    const RawSymbol *b = right;
     if (a->address != b->address)
         return a->address < b->address ? -1 : 1;
     int order = (int)alias_rank(b) - (int)alias_rank(a);
@@ -57,7 +55,7 @@ static int compare_candidates(const void *left, const void *right)
 
 static void drop_unfit_candidates(GArray *candidates, const CodeMap *code)
 {
-    ElfSymbol *all = (ElfSymbol *)candidates->data;
+    RawSymbol *all = (RawSymbol *)candidates->data;
     unsigned kept = 0;
     for (unsigned i = 0; i < candidates->len; i++) {
         if (is_candidate(&all[i], code))
@@ -70,7 +68,7 @@ static void drop_unfit_candidates(GArray *candidates, const CodeMap *code)
 static void take_aliases(SymbolTable *table, GArray *candidates)
 {
     GArray *aliases = g_array_new(false, false, sizeof(SymbolAlias));
-    ElfSymbol *all = (ElfSymbol *)candidates->data;
+    RawSymbol *all = (RawSymbol *)candidates->data;
     unsigned kept = 0;
     for (unsigned i = 0; i < candidates->len; i++) {
         if (kept == 0 || all[kept - 1].address != all[i].address) {
@@ -137,7 +135,7 @@ void symbol_table_build(SymbolTable *table, GArray *candidates, const CodeMap *c
     Sweep sweep = {.pieces = g_array_new(false, false, sizeof(Symbol)), .open = open};
 
     for (unsigned i = 0; i < candidates->len; i++) {
-        const ElfSymbol *candidate = &g_array_index(candidates, ElfSymbol, i);
+        const RawSymbol *candidate = &g_array_index(candidates, RawSymbol, i);
         if (candidate->type == STT_OBJECT)
             continue;
 

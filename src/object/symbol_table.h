@@ -2,6 +2,7 @@
 #pragma once
 
 #include "object/code_map.h"
+#include "object/raw_symbol.h"
 
 typedef struct {
     uint64_t start; // of this piece: a function is in several if another is nested in it
@@ -25,7 +26,7 @@ typedef struct {
     size_t alias_count;
 } SymbolTable;
 
-// Chooses among an array of ElfSymbols, which it reorders. Their names are borrowed.
+// Chooses among an array of RawSymbols, which it reorders. Their names are borrowed.
 void symbol_table_build(SymbolTable *table, GArray *candidates, const CodeMap *code);
 void symbol_table_clear(SymbolTable *table);
 

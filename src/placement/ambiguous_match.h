@@ -1,7 +1,7 @@
 // Twins are files that fit a page equally well. Only what all of them say about it is believed.
 #pragma once
 
-#include "object/image_private.h"
+#include "object/image.h"
 
 typedef struct {
     Image *image;

@@ -74,7 +74,7 @@ bool image_set_add_file(ImageSet *set, const char *spec, bool optional, GError *
     if (!image_spec_parse(spec, &parsed, error))
         return false;
     g_autofree char *path = parsed.path;
-    Image *image = image_open_with(path, set->tree, error);
+    Image *image = image_open_with(path, symbol_tree_debug_search(set->tree), error);
     if (!image && optional && !set->boot_image)
         set->boot_image = g_strdup(path);
     if (!image)

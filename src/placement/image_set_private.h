@@ -4,6 +4,7 @@
 #include "placement/image_set.h"
 #include "placement/page_owner.h"
 #include "placement/search_thread.h"
+#include "placement/symbol_tree.h"
 
 #define UNLISTED UINT32_MAX
 

@@ -22,7 +22,7 @@ static const CodePage *page_at(ImageSet *set, guint index)
 
 static ImageEntry *open_lead(ImageSet *set, const char *path)
 {
-    Image *image = image_open_with(path, set->tree, NULL);
+    Image *image = image_open_with(path, symbol_tree_debug_search(set->tree), NULL);
     if (!image)
         return NULL;
     ImageEntry *member = g_new(ImageEntry, 1);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "object/map/symbol_map.h"
 #include "placement/symbol_fit.h"
 
 // Evidence is a natural logarithm of odds. An offset that was searched for, among a million or so,
@@ -47,21 +46,16 @@ static void candidate_free(void *data)
 
 MapPlacer *map_placer_new(const Image *image, const uint64_t *given_offset)
 {
-    const CodeMap *code = image_code_map(image);
-    const CodeRange *last = &code->ranges[code->count - 1];
-    const SymbolMap *map = image_symbol_map(image);
-    bool has_core = map && map->core_start < map->core_end;
     MapPlacer *placer = g_new(MapPlacer, 1);
     *placer = (MapPlacer){
         .image = image,
-        .fitter = symbol_fitter_new(code, image_symbols(image)),
+        .fitter = symbol_fitter_new(image_code_map(image), image_symbols(image)),
         .offset_given = given_offset != NULL,
         .expected_offset = given_offset ? *given_offset : 0,
-        .core_start = has_core ? map->core_start : code->ranges[0].address,
-        .core_end = has_core ? map->core_end : last->address + last->size,
         .shapes = g_ptr_array_new_with_free_func((GDestroyNotify)page_shape_free),
         .candidates = g_ptr_array_new_with_free_func(candidate_free),
     };
+    image_core_range(image, &placer->core_start, &placer->core_end);
     return placer;
 }
 

@@ -1,7 +1,7 @@
 // Works out where one file is loaded, from the pages that ran. Not thread-safe.
 #pragma once
 
-#include "object/image_private.h"
+#include "object/image.h"
 
 // A load is stale unless this many pages match for each that speaks of another build.
 #define MATCHES_PER_DOUBT 16

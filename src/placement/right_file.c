@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "base/clock.h"
+#include "object/elf/elf_load.h"
 #include "placement/nearby_files.h"
 #include "placement/placer.h"
 
@@ -15,7 +16,7 @@
 
 static bool looks_like_a_kernel(const char *path, const Arch *arch)
 {
-    g_autoptr(ElfFile) file = elf_file_open(path, NULL);
+    g_autoptr(ElfFile) file = elf_load(path, NULL);
     if (!file || !elf_file_find(file, ".text"))
         return false;
     bool runs = !arch;
@@ -71,7 +72,7 @@ static GPtrArray *choose_probes(const GPtrArray *pages)
 // Searches the loaded sections whose SHF_EXECINSTR flag is `executable`.
 static bool holds_a_probe(const char *path, uint64_t executable, const GPtrArray *probes)
 {
-    g_autoptr(ElfFile) file = elf_file_open(path, NULL);
+    g_autoptr(ElfFile) file = elf_load(path, NULL);
     for (size_t i = 0; file && i < file->section_count; i++) {
         const ElfSection *section = &file->sections[i];
         if (section->type != SHT_PROGBITS || section->size > MAX_SECTION_BYTES ||

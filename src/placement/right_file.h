@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arch/arch.h"
-#include "object/image_private.h"
+#include "object/image.h"
 
 // Judges by names and headers alone, for when no code has been seen. NULL if nothing stands out.
 char *right_file_guess(const char *wrong_path, const Arch *arch);

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "host/file_walk.h"
-#include "object/elf/elf_file.h"
+#include "object/elf/elf_load.h"
 #include "placement/code_index.h"
 
 #define MIN_STRIDE 8
@@ -42,6 +42,7 @@ typedef struct {
 struct SymbolTree {
     char **folders;
     const Arch *arch;
+    DebugSearch debug_search;
     atomic_bool cancelled;
     GMutex lock; // for `indexer`
     GThread *indexer;
@@ -98,7 +99,7 @@ static void index_file(SymbolTree *tree, uint32_t number)
     // A build folder holds all of its code a second time in these, and they never run.
     if (g_str_has_suffix(file->path, ".o"))
         return;
-    g_autoptr(ElfFile) elf = elf_file_open(file->path, NULL);
+    g_autoptr(ElfFile) elf = elf_load(file->path, NULL);
     if (!elf || (tree->arch && !arch_runs(tree->arch, elf->machine)))
         return;
     file->build_id = g_strdup(elf->build_id);
@@ -170,6 +171,16 @@ static void *index_tree(void *data)
     return NULL;
 }
 
+static void add_debug_files(void *tree, const char *build_id, const char *name, GPtrArray *paths)
+{
+    symbol_tree_add_debug_files(tree, build_id, name, paths);
+}
+
+const DebugSearch *symbol_tree_debug_search(SymbolTree *tree)
+{
+    return tree ? &tree->debug_search : NULL;
+}
+
 SymbolTree *symbol_tree_new(const char *const *folders, const Arch *arch, GError **error)
 {
     for (const char *const *folder = folders; *folder; folder++) {
@@ -184,6 +195,7 @@ SymbolTree *symbol_tree_new(const char *const *folders, const Arch *arch, GError
     SymbolTree *tree = g_new0(SymbolTree, 1);
     tree->folders = g_strdupv((char **)folders);
     tree->arch = arch;
+    tree->debug_search = (DebugSearch){add_debug_files, tree};
     g_mutex_init(&tree->lock);
     tree->indexer = g_thread_new("symbol-dir", index_tree, tree);
     return tree;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "arch/arch.h"
-#include "base/error.h"
+#include "object/object_file.h"
 
 typedef struct SymbolTree SymbolTree;
 
@@ -32,3 +32,6 @@ unsigned symbol_tree_leads(SymbolTree *tree, const CodePage *page,
 // Either may be NULL.
 void symbol_tree_add_debug_files(SymbolTree *tree, const char *build_id, const char *name,
                                  GPtrArray *paths);
+
+// The same search, for image_open_with(). It lives as long as the tree. NULL if the tree is.
+const DebugSearch *symbol_tree_debug_search(SymbolTree *tree);

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "object/demangle.h"
-#include "object/image_private.h"
+#include "object/image.h"
 #include "object/image_spec.h"
 
 typedef struct {

@@ -12,7 +12,7 @@
 
 // These three stand-ins keep the paths in an input away from the host's files, and start no
 // program.
-Image *image_open_with(const char *path, SymbolTree *tree, GError **error)
+Image *image_open_with(const char *path, const DebugSearch *search, GError **error)
 {
     return NULL;
 }

@@ -2,7 +2,7 @@
 
 #include <glib/gstdio.h>
 
-#include "object/elf/elf_file.h"
+#include "object/elf/elf_load.h"
 
 ImageSet *fixture_set;
 
@@ -101,7 +101,7 @@ uint8_t *fixture_byte(Loaded *loaded, uint64_t file_address)
 
 Loaded *fixture_load(const char *path, uint64_t offset, uint64_t space)
 {
-    g_autoptr(ElfFile) file = elf_file_open(path, NULL);
+    g_autoptr(ElfFile) file = elf_load(path, NULL);
     assert_non_null(file);
     const ElfSection *text = elf_file_find(file, ".text");
     size_t size = 0;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "image_fixture.h"
-#include "object/image_private.h"
+#include "object/image.h"
 #include "placement/symbol_fit.h"
 
 #define LINKED 0x100000

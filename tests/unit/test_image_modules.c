@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "image_fixture.h"
-#include "object/image_private.h"
+#include "object/image.h"
 
 #define LOAD_OFFSET UINT64_C(0xffffffffc0100000)
 #define FUNCTIONS 40

@@ -40,7 +40,7 @@ typedef struct {
 } Task;
 
 struct DwarfReader {
-    ElfFile *file;
+    DwarfSource source;
     DwarfContext context; // what the lanes' contexts start from
     bool lost_file;
     Elf *elf; // mapped, since DWARF is large and little of it is read
@@ -60,12 +60,12 @@ static void unit_free(void *data)
     g_free(unit);
 }
 
-DwarfReader *dwarf_reader_new(ElfFile *file, const CodeMap *code, const SymbolTable *symbols)
+DwarfReader *dwarf_reader_new(DwarfSource source, const CodeMap *code, const SymbolTable *symbols)
 {
     DwarfReader *reader = g_new0(DwarfReader, 1);
-    reader->file = file;
+    reader->source = source;
     reader->context =
-        (DwarfContext){.code = code, .symbols = symbols, .is_linked = file->type != ET_REL};
+        (DwarfContext){.code = code, .symbols = symbols, .is_linked = source.is_linked};
     reader->units = g_hash_table_new_full(NULL, NULL, NULL, unit_free);
     return reader;
 }
@@ -90,13 +90,13 @@ void dwarf_reader_free(DwarfReader *reader)
 // libdw 0.188 passes over zstd sections in silence, and applies no relocations.
 static void substitute_contents(DwarfReader *reader, size_t section_number)
 {
-    Elf_Scn *section = elf_getscn(reader->elf, section_number);
-    Elf_Data *data = elf_getdata(section, NULL);
     size_t size = 0;
     const uint8_t *bytes =
-        elf_file_contents(reader->file, &reader->file->sections[section_number], &size);
+        reader->source.prepare_section(reader->source.file, section_number, &size);
+    Elf_Scn *section = elf_getscn(reader->elf, section_number);
+    Elf_Data *data = bytes ? elf_getdata(section, NULL) : NULL;
     GElf_Shdr header;
-    if (!data || !bytes || !gelf_getshdr(section, &header))
+    if (!data || !gelf_getshdr(section, &header))
         return;
     header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
     gelf_update_shdr(section, &header);
@@ -110,12 +110,10 @@ static Cursor debug_section(const DwarfReader *reader, const char *name)
 {
     g_autofree char *plain = g_strconcat(".debug_", name, NULL);
     g_autofree char *packed = g_strconcat(".zdebug_", name, NULL);
-    const ElfSection *section = elf_file_find(reader->file, plain);
-    if (!section)
-        section = elf_file_find(reader->file, packed);
-    if (!section)
-        return (Cursor){0};
-    Elf_Data *data = elf_getdata(elf_getscn(reader->elf, section - reader->file->sections), NULL);
+    const DwarfSource *source = &reader->source;
+    size_t number = source->find_section(source->file, plain);
+    number = number ? number : source->find_section(source->file, packed);
+    Elf_Data *data = number ? elf_getdata(elf_getscn(reader->elf, number), NULL) : NULL;
     return data ? cursor_over(data->d_buf, data->d_size) : (Cursor){0};
 }
 
@@ -161,16 +159,11 @@ static bool add_lane(DwarfReader *reader)
 static void map_units(DwarfReader *reader)
 {
     reader->unit_ranges = g_array_new(false, false, sizeof(AddressRange));
-    reader->elf = elf_begin(reader->file->fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+    reader->elf = elf_begin(reader->source.fd, ELF_C_READ_MMAP_PRIVATE, NULL);
     if (!reader->elf)
         return;
-    for (size_t i = 0; i < reader->file->section_count; i++) {
-        const ElfSection *section = &reader->file->sections[i];
-        bool is_relocated =
-            reader->file->type == ET_REL && g_str_has_prefix(section->name, ".debug_");
-        if (is_relocated || (section->flags & SHF_COMPRESSED))
-            substitute_contents(reader, i);
-    }
+    for (size_t i = 0; i < reader->source.section_count; i++)
+        substitute_contents(reader, i);
     if (!add_lane(reader))
         return;
     reader->mapped[0] = mapped_pages(reader, debug_section(reader, "info"));
@@ -186,10 +179,15 @@ static void map_units(DwarfReader *reader)
     address_ranges_sort(reader->unit_ranges);
 }
 
+static bool file_changed(const DwarfReader *reader)
+{
+    return reader->source.changed(reader->source.file);
+}
+
 // False if the file cannot be trusted; else call end_reading().
 static bool begin_reading(DwarfReader *reader)
 {
-    reader->lost_file = reader->lost_file || elf_file_changed(reader->file);
+    reader->lost_file = reader->lost_file || file_changed(reader);
     if (reader->lost_file)
         return false;
     truncation_guard_enter();
@@ -201,7 +199,7 @@ static bool begin_reading(DwarfReader *reader)
 // Whether what was read can be trusted.
 static bool end_reading(DwarfReader *reader)
 {
-    reader->lost_file |= !truncation_guard_leave() || elf_file_changed(reader->file);
+    reader->lost_file |= !truncation_guard_leave() || file_changed(reader);
     return !reader->lost_file;
 }
 
@@ -391,7 +389,7 @@ void dwarf_reader_find_inlined(DwarfReader *reader, const char *name, bool whole
 
 char *dwarf_reader_missing_file(DwarfReader *reader)
 {
-    if (elf_file_changed(reader->file) || !begin_reading(reader))
+    if (file_changed(reader) || !begin_reading(reader))
         return NULL;
     const char *name = NULL;
     unsigned step = reader->unit_ranges->len / SPLIT_PROBES + 1;

@@ -7,8 +7,22 @@
 
 typedef struct DwarfReader DwarfReader;
 
-// The arguments must outlive the reader.
-DwarfReader *dwarf_reader_new(ElfFile *file, const CodeMap *code, const SymbolTable *symbols);
+// The file that holds the DWARF. libdw reads it through `fd`, and knows only ELF.
+typedef struct {
+    int fd;
+    bool is_linked;
+    size_t section_count;
+    void *file; // for the functions
+    // Whether the file was written to since it was opened.
+    bool (*changed)(void *file);
+    // The number of the section of that name if it has contents, else 0.
+    size_t (*find_section)(void *file, const char *name);
+    // A section's contents if they must be decompressed or relocated first, else NULL.
+    const uint8_t *(*prepare_section)(void *file, size_t number, size_t *size);
+} DwarfSource;
+
+// The source's file and the other arguments must outlive the reader.
+DwarfReader *dwarf_reader_new(DwarfSource source, const CodeMap *code, const SymbolTable *symbols);
 void dwarf_reader_free(DwarfReader *reader);
 
 // Fills in the chain, innermost first, and returns its depth: 0 if DWARF says nothing there.

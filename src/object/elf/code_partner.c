@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "object/elf/debug_partner.h"
+#include "object/elf/elf_load.h"
 
 #define MAX_NEIGHBOURS 2000
 
@@ -38,7 +39,7 @@ static ElfFile *search_folder(const ElfFile *debug, const char *folder)
         // Even to open a device may have an effect.
         if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
             continue;
-        g_autoptr(ElfFile) neighbour = elf_file_open(path, NULL);
+        g_autoptr(ElfFile) neighbour = elf_load(path, NULL);
         if (neighbour && code_partner_matches(debug, neighbour))
             return g_steal_pointer(&neighbour);
     }

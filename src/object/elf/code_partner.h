@@ -1,7 +1,7 @@
 // Finds the code that a debug-only file describes.
 #pragma once
 
-#include "object/code_map.h"
+#include "object/elf/elf_file.h"
 
 // Whether the file has executable sections, all without contents.
 bool code_partner_needed(const ElfFile *file);

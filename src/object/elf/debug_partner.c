@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <stdlib.h>
 
+#include "object/elf/elf_load.h"
 #include "object/elf/object_layout.h"
 #include "object/elf/packed_module.h"
 
@@ -83,16 +84,16 @@ bool debug_partner_matches(ElfFile *file, const ElfFile *candidate)
     return link.name && elf_file_crc(candidate, &crc) && crc == link.crc;
 }
 
-ElfFile *debug_partner_open(ElfFile *file, SymbolTree *tree, char **stale_path)
+ElfFile *debug_partner_open(ElfFile *file, const DebugSearch *search, char **stale_path)
 {
     DebugLink link = read_link(file);
     g_autoptr(GPtrArray) paths = candidate_paths(file, &link);
-    // This waits for the tree's index, so it is only for a file that shows signs of a split.
-    if (tree && (link.name || !elf_file_find(file, ".symtab")))
-        symbol_tree_add_debug_files(tree, file->build_id, link.name, paths);
+    // This may wait for an index, so it is only for a file that shows signs of a split.
+    if (search && (link.name || !elf_file_find(file, ".symtab")))
+        search->add_paths(search->context, file->build_id, link.name, paths);
     const char *stale = NULL;
     for (unsigned i = 0; i < paths->len; i++) {
-        g_autoptr(ElfFile) candidate = elf_file_open(paths->pdata[i], NULL);
+        g_autoptr(ElfFile) candidate = elf_load(paths->pdata[i], NULL);
         // A link may bear the file's own name, and so lead back to it.
         if (!candidate || elf_file_find(candidate, ".gnu_debuglink"))
             continue;

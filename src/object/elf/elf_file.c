@@ -10,9 +10,7 @@
 #include <zstd.h>
 
 #include "object/elf/expansion.h"
-#include "object/elf/object_layout.h"
 #include "object/elf/packed_module.h"
-#include "object/elf/relocation.h"
 #include "object/file_kind.h"
 
 #define COMPRESSION_ZSTD 2 // ELFCOMPRESS_ZSTD, which glibc 2.36 lacks
@@ -260,12 +258,10 @@ static bool read_headers(ElfFile *file, GError **error)
     if (!check_expansion(file, error))
         return false;
     file->build_id = read_build_id(elf);
-    if (file->type == ET_REL)
-        object_lay_out(file);
     return true;
 }
 
-ElfFile *elf_file_new_empty(const char *path)
+static ElfFile *elf_file_new(const char *path)
 {
     ElfFile *file = g_new0(ElfFile, 1);
     file->path = g_strdup(path);
@@ -277,7 +273,7 @@ ElfFile *elf_file_new_empty(const char *path)
 
 ElfFile *elf_file_open(const char *path, GError **error)
 {
-    g_autoptr(ElfFile) file = elf_file_new_empty(path);
+    g_autoptr(ElfFile) file = elf_file_new(path);
     if (!open_regular_file(file, error) || !unpack_if_module(file, error) ||
         !read_headers(file, error))
         return NULL;
@@ -287,7 +283,7 @@ ElfFile *elf_file_open(const char *path, GError **error)
 ElfFile *elf_file_open_packed(const ElfFile *outer, const ElfSection *section, GError **error)
 {
     g_autofree char *name = g_strdup_printf("%s in %s", section->name, outer->path);
-    g_autoptr(ElfFile) file = elf_file_new_empty(name);
+    g_autoptr(ElfFile) file = elf_file_new(name);
     file->fd = packed_xz_unpack(name, outer->fd, (off_t)section->file_offset, error);
     if (file->fd < 0)
         return NULL;
@@ -373,11 +369,11 @@ static GBytes *read_relocated(ElfFile *file, const ElfSection *section)
     GBytes *stored = read_contents(file, section);
     bool is_data = !(section->flags & SHF_EXECINSTR) && section->type != SHT_SYMTAB &&
                    section->type != SHT_RELA && section->type != SHT_REL;
-    if (!stored || file->type != ET_REL || !is_data)
+    if (!stored || !file->relocate || !is_data)
         return stored;
     size_t size = 0;
     g_autofree uint8_t *bytes = g_bytes_unref_to_data(stored, &size);
-    if (!relocation_apply(file, section, bytes, size))
+    if (!file->relocate(file, section, bytes, size))
         return NULL;
     return g_bytes_new_take(g_steal_pointer(&bytes), size);
 }
@@ -440,7 +436,7 @@ static void read_symbol_table(ElfFile *file, Elf_Scn *table, GArray *symbols)
     GElf_Sym raw;
     uint32_t source_file = 0;
     for (int i = 1; gelf_getsym(data, i, &raw); i++) {
-        ElfSymbol symbol = {.name = elf_strptr(file->private->elf, header.sh_link, raw.st_name),
+        RawSymbol symbol = {.name = elf_strptr(file->private->elf, header.sh_link, raw.st_name),
                             .address = raw.st_value,
                             .size = raw.st_size,
                             .index = i,

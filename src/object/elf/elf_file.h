@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "object/raw_symbol.h"
 
 typedef struct {
     const char *name;
@@ -19,7 +20,7 @@ typedef struct {
     uint32_t info;
 } ElfSection;
 
-typedef struct {
+typedef struct ElfFile {
     char *path;
     unsigned type; // ET_EXEC and so on
     unsigned machine;
@@ -30,14 +31,16 @@ typedef struct {
     size_t section_count;
     char *build_id; // in hex, or NULL
     int fd;         // of the decompressed copy, if it is a compressed module
+    // Applied to each section of data as it is first read; or NULL.
+    bool (*relocate)(struct ElfFile *file, const ElfSection *section, uint8_t *contents,
+                     size_t size);
     struct ElfFilePrivate *private;
 } ElfFile;
 
+// Takes the file as it is stored. Most callers want elf_load().
 ElfFile *elf_file_open(const char *path, GError **error);
 // Opens the ELF file that a section holds, compressed with xz.
 ElfFile *elf_file_open_packed(const ElfFile *outer, const ElfSection *section, GError **error);
-// Stands for a file of another format: it has a path, and no sections.
-ElfFile *elf_file_new_empty(const char *path);
 void elf_file_free(ElfFile *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfFile, elf_file_free)
 
@@ -48,7 +51,7 @@ bool elf_file_changed(const ElfFile *file);
 const ElfSection *elf_file_find(const ElfFile *file, const char *name);
 
 // A section's contents, decompressed, which live as long as the file. NULL if they are damaged,
-// or if the file changed before they were first asked for. An object's data comes relocated.
+// or if the file changed before they were first asked for.
 const uint8_t *elf_file_contents(ElfFile *file, const ElfSection *section, size_t *size);
 
 // Reads some of a section's bytes as they are stored, and keeps nothing.
@@ -58,15 +61,5 @@ bool elf_file_read_part(const ElfFile *file, const ElfSection *section, uint64_t
 // The CRC of the whole file, as .gnu_debuglink states it.
 bool elf_file_crc(const ElfFile *file, uint32_t *crc);
 
-typedef struct {
-    const char *name; // lives as long as the file
-    uint64_t address; // without the Thumb bit
-    uint64_t size;
-    uint32_t index;       // in its table
-    uint32_t source_file; // equal for the local symbols of one object file; 0 if unknown
-    uint8_t type;         // STT_FUNC and so on
-    uint8_t binding;      // STB_GLOBAL and so on
-} ElfSymbol;
-
-// Appends the ElfSymbols of a table (SHT_SYMTAB or SHT_DYNSYM) that lie inside a loaded section.
+// Appends the RawSymbols of a table (SHT_SYMTAB or SHT_DYNSYM) that lie inside a loaded section.
 void elf_file_read_symbols(ElfFile *file, uint32_t table_type, GArray *symbols);

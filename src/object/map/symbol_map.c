@@ -1,6 +1,5 @@
 #include "object/map/symbol_map.h"
 
-#include <elf.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -86,9 +85,9 @@ static bool weak_run_is_text(const GArray *lines, unsigned first)
     return (first > 0 && is_text(&all[first - 1])) || (end < lines->len && is_text(&all[end]));
 }
 
-static ElfSymbol to_symbol(const MapLine *line)
+static RawSymbol to_symbol(const MapLine *line)
 {
-    ElfSymbol symbol = {.name = line->name,
+    RawSymbol symbol = {.name = line->name,
                         .address = line->address,
                         .size = line->size,
                         .type = STT_FUNC,
@@ -146,7 +145,7 @@ static void add_symbols(SymbolMap *map, const GArray *lines)
             continue;
         while (next < lines->len && all[next].address <= all[i].address)
             next++;
-        ElfSymbol symbol = to_symbol(&all[i]);
+        RawSymbol symbol = to_symbol(&all[i]);
         g_array_append_val(map->symbols, symbol);
         if (symbol.type != STT_OBJECT)
             add_text(map, &all[i], find_end(&all[i], next < lines->len ? &all[next] : NULL));
@@ -157,7 +156,7 @@ static char *digest_symbols(const GArray *symbols)
 {
     g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_MD5);
     for (unsigned i = 0; i < symbols->len; i++) {
-        const ElfSymbol *symbol = &g_array_index(symbols, ElfSymbol, i);
+        const RawSymbol *symbol = &g_array_index(symbols, RawSymbol, i);
         g_checksum_update(digest, (const uint8_t *)&symbol->address, sizeof symbol->address);
         g_checksum_update(digest, (const uint8_t *)symbol->name, -1);
     }
@@ -182,7 +181,7 @@ static bool check_lines(const GArray *lines, const char *path, GError **error)
 SymbolMap *symbol_map_parse(const uint8_t *bytes, size_t size, const char *path, GError **error)
 {
     g_autoptr(SymbolMap) map = g_new(SymbolMap, 1);
-    *map = (SymbolMap){.symbols = g_array_new(false, false, sizeof(ElfSymbol)),
+    *map = (SymbolMap){.symbols = g_array_new(false, false, sizeof(RawSymbol)),
                        .text = g_array_new(false, false, sizeof(CodeRange)),
                        .core_start = UINT64_MAX,
                        .names = g_string_chunk_new(1U << 16)};
@@ -257,10 +256,7 @@ void symbol_map_free(SymbolMap *map)
 
 void symbol_map_build(const SymbolMap *map, CodeMap *code, SymbolTable *symbols)
 {
-    *code = (CodeMap){.ranges = g_memdup2(map->text->data, map->text->len * sizeof(CodeRange)),
-                      .count = map->text->len};
-    for (size_t i = 0; i < code->count; i++)
-        code->total_bytes += code->ranges[i].size;
+    code_map_build(code, g_array_copy(map->text));
     g_autoptr(GArray) candidates = g_array_copy(map->symbols);
     symbol_table_build(symbols, candidates, code);
 }

@@ -1,10 +1,11 @@
 // A text map's symbols, and the extent of the code that they imply. Immutable once made.
 #pragma once
 
+#include "base/error.h"
 #include "object/symbol_table.h"
 
 typedef struct {
-    GArray *symbols; // ElfSymbols, ascending
+    GArray *symbols; // RawSymbols, ascending
     GArray *text;    // CodeRanges without bytes, ascending and disjoint
     // The text that is not a module's lies in here.
     uint64_t core_start;
