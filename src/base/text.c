@@ -1,8 +1,5 @@
 #include "base/text.h"
 
-#include <glib.h>
-#include <stdbool.h>
-
 static bool steers_terminal(gunichar character)
 {
     return g_unichar_iscntrl(character) || (character >= 0x2028 && character <= 0x202e) ||
@@ -35,4 +32,39 @@ char *text_printable(const char *text)
 char *text_printable_lines(const char *text)
 {
     return escape(text, true);
+}
+
+// ECMA-48: ESC [ runs to a final byte, ESC ] to BEL or ESC \, and any other to its first letter.
+static EscapeState after_escape_byte(EscapeState state, unsigned char byte)
+{
+    if (state == ESCAPE_STRING)
+        return byte == '\a' ? ESCAPE_NONE : state;
+    if (state == ESCAPE_PARAMETERS)
+        return byte >= '@' ? ESCAPE_NONE : state;
+    if (byte == '[')
+        return ESCAPE_PARAMETERS;
+    if (byte == ']')
+        return ESCAPE_STRING;
+    return byte < '0' ? state : ESCAPE_NONE;
+}
+
+bool text_in_escape(EscapeState *state, char byte)
+{
+    if (byte == '\n' || byte == '\r')
+        *state = ESCAPE_NONE;
+    bool inside = byte == '\033' || *state != ESCAPE_NONE;
+    if (inside)
+        *state = byte == '\033' ? ESCAPE_BEGUN : after_escape_byte(*state, (unsigned char)byte);
+    return inside;
+}
+
+void text_strip_escapes(GString *text)
+{
+    EscapeState state = ESCAPE_NONE;
+    size_t kept = 0;
+    for (size_t i = 0; i < text->len; i++) {
+        if (!text_in_escape(&state, text->str[i]))
+            text->str[kept++] = text->str[i];
+    }
+    g_string_truncate(text, kept);
 }

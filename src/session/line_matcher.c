@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#define ESCAPE '\033'
-
 static void try_patterns(LineMatcher *matcher, GRegexMatchFlags flags)
 {
     if (matcher->length == 0)
@@ -32,20 +30,6 @@ void line_matcher_end_line(LineMatcher *matcher)
     memset(matcher->reported, 0, sizeof matcher->reported);
 }
 
-// ECMA-48: ESC [ runs to a final byte, ESC ] to BEL or ESC \, and any other to its first letter.
-static EscapeState after_escape_byte(EscapeState state, unsigned char byte)
-{
-    if (state == ESCAPE_STRING)
-        return byte == '\a' ? ESCAPE_NONE : state;
-    if (state == ESCAPE_PARAMETERS)
-        return byte >= '@' ? ESCAPE_NONE : state;
-    if (byte == '[')
-        return ESCAPE_PARAMETERS;
-    if (byte == ']')
-        return ESCAPE_STRING;
-    return byte < '0' ? state : ESCAPE_NONE;
-}
-
 static void append(LineMatcher *matcher, char byte, int64_t time_ns)
 {
     if (matcher->length == LINE_MAX_BYTES) {
@@ -62,12 +46,10 @@ void line_matcher_feed(LineMatcher *matcher, const char *bytes, size_t count, in
 {
     for (size_t i = 0; i < count; i++) {
         char byte = bytes[i];
+        if (text_in_escape(&matcher->escape, byte))
+            continue;
         if (byte == '\n' || byte == '\r')
             line_matcher_end_line(matcher);
-        else if (byte == ESCAPE)
-            matcher->escape = ESCAPE_BEGUN;
-        else if (matcher->escape != ESCAPE_NONE)
-            matcher->escape = after_escape_byte(matcher->escape, (unsigned char)byte);
         else if (byte == '\t' || !g_ascii_iscntrl(byte))
             append(matcher, byte, time_ns);
     }

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/text.h"
+
 #define LINE_PATTERNS 2
 // In place of a pattern: a line that matched has ended.
 #define LINE_ENDED LINE_PATTERNS
@@ -16,13 +18,6 @@ typedef struct {
     uint32_t stream;
     uint32_t pattern;
 } LineMatch;
-
-typedef enum {
-    ESCAPE_NONE,
-    ESCAPE_BEGUN,
-    ESCAPE_PARAMETERS,
-    ESCAPE_STRING,
-} EscapeState;
 
 #define LINE_MAX_BYTES 8192
 

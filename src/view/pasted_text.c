@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 #define MIN_BARE_DIGITS 8 // among other text, a shorter number needs its 0x
 #define MAX_DIGITS 16
 #define MIN_GLUED_DIGITS 5
@@ -47,15 +49,10 @@ GArray *mentions_new(void)
 // A copy without colour codes and NULs, which serial logs are full of.
 static char *plain_copy(const char *line, size_t length)
 {
-    GString *plain = g_string_sized_new(length);
-    for (size_t i = 0; i < length; i++) {
-        if (line[i] == '\033' && i + 1 < length && line[i + 1] == '[') {
-            for (i += 2; i < length && !g_ascii_isalpha(line[i]);)
-                i++;
-        } else {
-            g_string_append_c(plain, line[i] ? line[i] : ' ');
-        }
-    }
+    GString *plain = g_string_new_len(line, (gssize)length);
+    text_strip_escapes(plain);
+    for (size_t i = 0; i < plain->len; i++)
+        plain->str[i] = plain->str[i] ? plain->str[i] : ' ';
     return g_string_free(plain, false);
 }
 

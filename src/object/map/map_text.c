@@ -2,25 +2,20 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "base/text_decoder.h"
 
-#define ESCAPE 0x1b
 #define FULL_DIGITS 8 // fewer are an address only at the start of a line
 #define MIN_DIGITS 4
 #define MAX_DIGITS 16
 #define CLONE_NOTE " [clone "
 
-// The length of a terminal's escape sequence, or of another thing that shows nothing; else 0.
+// The length of a control character, or of the byte order mark of a file that was appended; else 0.
 static size_t invisible_length(const uint8_t *bytes, size_t size)
 {
     if (size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0)
         return 3;
-    if (size < 2 || bytes[0] != ESCAPE || bytes[1] != '[')
-        return bytes[0] < ' ' && !g_ascii_isspace(bytes[0]);
-    size_t length = 2;
-    while (length < size && bytes[length] >= ' ' && bytes[length] < '@')
-        length++;
-    return length + (length < size && bytes[length] >= '@');
+    return bytes[0] < ' ' && !g_ascii_isspace(bytes[0]);
 }
 
 // What a terminal would show, with every line ended by a newline.
@@ -29,6 +24,7 @@ static char *plain_text(const uint8_t *bytes, size_t size)
     g_autoptr(TextDecoder) decoder = text_decoder_new();
     g_autoptr(GString) decoded = g_string_new(NULL);
     text_decoder_feed(decoder, bytes, size, decoded);
+    text_strip_escapes(decoded);
     bytes = (const uint8_t *)decoded->str;
     size = decoded->len;
     GString *text = g_string_sized_new(size + 1);
