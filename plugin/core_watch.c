@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "host/self.h"
 
 #define READ_EVERY_NS NS_PER_MS
 // A vCPU that has its core answers a tick sooner than this.
@@ -10,7 +11,7 @@
 
 void core_watch_init(CoreWatch *watch)
 {
-    watch->thread = gettid();
+    watch->thread = self_thread_id();
     watch->timer_fd = watch->own_fd = -1;
 }
 

@@ -1,5 +1,24 @@
-// While nobody watches, blocks are left bare, so that the guest runs at full speed. Bare code never
-// calls the plugin: only a vCPU that wakes from a halt or a pause can have it dropped.
+// While no qprof is attached, blocks are translated "bare", without sampling hooks, so that the
+// guest runs at full speed. Bare code never looks at the timer's flag, so it has to be flushed
+// before sampling can start, and only a vCPU's thread can ask QEMU for that.
+//
+//                  a vCPU first sleeps (its thread)
+//   ALWAYS HOOKED ----------------------------------> INACTIVE <-----------------+
+//   It stays so if QEMU cannot flush.                 new blocks are bare        |
+//                                                        |                       | qprof detaches,
+//                     qprof attaches (the plugin's thread)                       | and asks for a
+//                                                        v                       | flush (the
+//                                                     WAKING                     | plugin's thread)
+//                                                     bare blocks remain         |
+//                                                        |                       |
+//              a vCPU wakes and has QEMU flush (its thread)                      |
+//                                                        v                       |
+//                                                     ACTIVE --------------------+
+//                                                     every block is hooked
+//
+// INACTIVE is `allowed && !watched`, and WAKING is `watched && has_bare_code`. A busy vCPU may
+// never sleep, and so never wake: the plugin then answers RECEIPT_NEEDS_PAUSE, and qprof pauses the
+// guest for a moment.
 #pragma once
 
 #include <stdbool.h>

@@ -1,13 +1,12 @@
 #include "listener.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <string.h>
-#include <sys/stat.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "channel/channel.h"
+#include "host/local_link.h"
 #include "qemu_api.h"
 
 #define ACCEPT_AGAIN_NS (2 * NS_PER_MS)
@@ -15,12 +14,9 @@
 
 bool listener_open(Listener *listener, bool for_marks, unsigned max_cpus)
 {
-    struct sockaddr_un address;
-    socklen_t length = channel_address(&address, getpid(), for_marks);
-    *listener = (Listener){socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), max_cpus};
-    return listener->listener >= 0 &&
-           bind(listener->listener, (struct sockaddr *)&address, length) == 0 &&
-           listen(listener->listener, 4) == 0;
+    *listener = (Listener){local_link_new(), max_cpus};
+    ChannelName name = channel_name(getpid(), for_marks);
+    return listener->listener >= 0 && local_link_listen(listener->listener, name.text);
 }
 
 // Returns the client, or -1 if it was turned away.
@@ -32,36 +28,22 @@ static int greet(const Listener *listener, ChannelAnswer answer, pid_t *pid)
         clock_sleep_until(clock_now_ns() + ACCEPT_AGAIN_NS);
         return -1;
     }
-    struct ucred peer;
-    socklen_t size = sizeof peer;
+    uid_t user;
     ChannelHello hello = {CHANNEL_VERSION, answer, qemu.api, listener->max_cpus, QPROF_VERSION};
-    if (getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
-        (peer.uid != geteuid() && peer.uid != 0) ||
+    if (!local_link_peer(client, pid, &user) || (user != geteuid() && user != 0) ||
         send(client, &hello, sizeof hello, MSG_NOSIGNAL | MSG_DONTWAIT) != sizeof hello ||
         answer != CHANNEL_READY) {
         close(client);
         return -1;
     }
-    *pid = peer.pid;
     return client;
 }
 
 static void receive_descriptors(Client *client)
 {
-    char byte;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof client->fds)];
-    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
     struct timeval patience = {.tv_sec = OPENING_PATIENCE_SECONDS};
     setsockopt(client->socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    // Even an empty message can bring descriptors, which must be closed.
-    struct cmsghdr *header =
-        recvmsg(client->socket, &message, MSG_CMSG_CLOEXEC) >= 0 ? CMSG_FIRSTHDR(&message) : NULL;
-    if (header && header->cmsg_type == SCM_RIGHTS)
-        memcpy(client->fds, CMSG_DATA(header),
-               MIN(header->cmsg_len - CMSG_LEN(0), sizeof client->fds));
+    local_link_receive(client->socket, &(char){0}, client->fds, G_N_ELEMENTS(client->fds));
 }
 
 Client listener_admit(const Listener *listener)
@@ -75,16 +57,7 @@ Client listener_admit(const Listener *listener)
 
 void listener_answer(const Client *client, char byte, int fd)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1}, .msg_iovlen = 1};
-    if (fd >= 0) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-        *header = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA(header), &fd, sizeof fd);
-    }
-    sendmsg(client->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    local_link_send(client->socket, byte, &fd, fd >= 0, false);
 }
 
 void listener_dismiss(const Client *client)
@@ -107,12 +80,4 @@ bool listener_listen(const Client *client, int64_t timeout_ns)
         return recv(client->socket, &byte, 1, MSG_DONTWAIT) == 1;
     greet(client->listener, CHANNEL_IN_USE, &(pid_t){0});
     return true;
-}
-
-bool listener_is_sealed(int fd, size_t size)
-{
-    struct stat status;
-    int seals = fcntl(fd, F_GET_SEALS);
-    return seals >= 0 && (seals & F_SEAL_SHRINK) && fstat(fd, &status) == 0 &&
-           (size_t)status.st_size == size;
 }

@@ -32,6 +32,3 @@ void listener_answer(const Client *client, char byte, int fd);
 // Waits for news, for ever if `timeout_ns` is negative, and tells other clients that the plugin is
 // in use. False once this one has gone.
 bool listener_listen(const Client *client, int64_t timeout_ns);
-
-// Whether that is memory of this size, which cannot shrink under a mapping.
-bool listener_is_sealed(int fd, size_t size);

@@ -16,5 +16,7 @@ plugin_sources = files(
   'sampling.c',
   'server.c',
   'cannot_fault.c',
+  'ticker.c',
   'trap_log.c',
+  'vcpu.c',
 )

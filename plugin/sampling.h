@@ -1,4 +1,17 @@
-// Sampling inside QEMU: the code added to each block, and what the vCPUs and the timer do.
+// The vCPUs' half of sampling: the hooks in translated code, and the captures that they send.
+// ticker.h is the timer's half, and vcpu.h what the two share.
+//
+// Each block gets two inline operations, which make no call unless a sample is due:
+//
+//   timer thread                vCPU thread
+//   ------------                -----------
+//   writes a Tick               block A:  if (due) on_due();  latest = A;  ...A's code...
+//   due = 1  ---------------->  block B:  if (due) on_due();  latest = B;  ...B's code...
+//                                                  |
+//                                                  due = 0; reads the registers, walks the stack,
+//                                                  and writes a Capture whose previous block is A
+//
+// A halt instruction always calls the plugin, since a halted vCPU starts no block.
 #pragma once
 
 #include "capturer.h"
@@ -19,6 +32,3 @@ void sampling_set_watched(bool watched);
 
 // Whether code is to be dropped, but may not be until a vCPU wakes from a halt or a pause.
 bool sampling_awaits_waking(void);
-
-// Takes one sample of every vCPU. The timer has missed so many since the last.
-void sampling_tick(uint64_t missed);

@@ -1,22 +1,22 @@
 #include "server.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "channel/mark_channel.h"
 #include "channel/schedule.h"
 #include "counting.h"
-#include "host/punctual.h"
+#include "host/memory_file.h"
+#include "host/self.h"
 #include "listener.h"
 #include "marks.h"
 #include "qemu_api.h"
 #include "sampling.h"
+#include "ticker.h"
 
 #define MIN_PERIOD_NS (2 * NS_PER_US)
 #define LISTEN_EVERY_NS (2 * NS_PER_MS)
@@ -27,24 +27,13 @@ static unsigned cpu_limit;
 static pthread_mutex_t exit_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool exiting;
 
-static void *map_sealed(int fd, size_t size)
-{
-    if (!listener_is_sealed(fd, size))
-        return NULL;
-    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
-    if (data == MAP_FAILED)
-        return NULL;
-    madvise(data, size, MADV_DONTDUMP);
-    return data;
-}
-
 static void tick(bool counts, uint64_t missed)
 {
     pthread_mutex_lock(&exit_lock);
     if (!exiting && counts)
         counting_tick();
     else if (!exiting && qemu.api >= CHANNEL_SAMPLING_API)
-        sampling_tick(missed);
+        ticker_tick(missed);
     pthread_mutex_unlock(&exit_lock);
 }
 
@@ -89,8 +78,8 @@ static void confirm(const Client *client, bool lend_memory)
         clock_sleep_until(clock_now_ns() + NS_PER_MS);
     char receipt = sampling_awaits_waking() ? RECEIPT_NEEDS_PAUSE : RECEIPT_READY;
     // qprof reads code that only the rest of a stack refers to, which Yama may forbid. This lets it
-    // read, where PR_SET_PTRACER would also let it write to QEMU and run code there.
-    int memory = lend_memory ? open("/proc/self/mem", O_RDONLY | O_CLOEXEC) : -1;
+    // read, where the right to trace would also let it write to QEMU and run code there.
+    int memory = lend_memory ? self_open_memory() : -1;
     listener_answer(client, receipt, memory);
     if (memory >= 0)
         close(memory);
@@ -98,8 +87,8 @@ static void confirm(const Client *client, bool lend_memory)
 
 static void serve_samples(const Client *client)
 {
-    Attachment attachment = {map_sealed(client->fds[0], sizeof(CodeCache)),
-                             map_sealed(client->fds[1], channel_size(cpu_limit))};
+    Attachment attachment = {memory_file_map(client->fds[0], sizeof(CodeCache)),
+                             memory_file_map(client->fds[1], channel_size(cpu_limit))};
     if (attachment.code_cache && attachment.channel) {
         // It is read once, since the client can change it.
         bool counts = attachment.channel->counts.wanted;
@@ -120,7 +109,7 @@ static void serve_samples(const Client *client)
 static void serve_marks(const Client *client)
 {
     pthread_mutex_lock(&exit_lock);
-    bool attached = !exiting && listener_is_sealed(client->fds[0], sizeof(MarkChannel)) &&
+    bool attached = !exiting && memory_file_is_sealed(client->fds[0], sizeof(MarkChannel)) &&
                     marks_attach(client->fds[0]);
     pthread_mutex_unlock(&exit_lock);
     if (!attached)
@@ -141,8 +130,8 @@ typedef struct {
 static void *run(void *data)
 {
     const Service *service = data;
-    prctl(PR_SET_NAME, service->thread_name);
-    punctual_thread();
+    self_name_thread(service->thread_name);
+    self_make_thread_punctual();
     for (;;) {
         Client client = listener_admit(&service->listener);
         service->serve(&client);

@@ -1,4 +1,13 @@
 // The plugin's own thread: waits for a qprof, and keeps time for it.
+//
+// One thread serves samples and counts, another function marks. Each has one client at a time:
+//
+//   LISTENING --a client sends its shared memory--> ATTACHED <--Channel.active--> TICKING
+//       ^                                              |                             |
+//       +------------- the client's socket closes, however qprof ends ---------------+
+//
+// Only qprof writes Channel.active. The thread for marks never ticks. Once QEMU has begun to exit,
+// it frees what the timer reads; `exit_lock` keeps the threads from starting on it after that.
 #pragma once
 
 #include <stdbool.h>

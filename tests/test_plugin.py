@@ -176,7 +176,7 @@ def flushes(machine):
 
 
 @each_version
-def test_a_dormant_plugin_is_roused_for_each_recording(boot, qprof, plugin_flags, version):
+def test_an_inactive_plugin_is_woken_for_each_recording(boot, qprof, plugin_flags, version):
     machine = boot(bare.guest("recursion"), version, smp=2, extra=plugin_flags)
     for _ in range(2):
         before = flushes(machine)
@@ -193,7 +193,7 @@ def test_a_dormant_plugin_is_roused_for_each_recording(boot, qprof, plugin_flags
         assert machine.owner.status() == "running"
 
 
-def test_rousing_leaves_a_paused_guest_paused(boot, qprof, plugin_flags):
+def test_waking_leaves_a_paused_guest_paused(boot, qprof, plugin_flags):
     machine = boot(bare.guest("recursion"), extra=plugin_flags)
     machine.owner.execute("stop")
     with sampling.recording(qprof, machine, "plugin"):

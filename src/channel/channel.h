@@ -1,15 +1,21 @@
 // What the plugin and qprof say to each other. They meet on a unix socket named after QEMU's pid:
-// the plugin sends a ChannelHello, and qprof answers with the descriptors of an CodeCache and a
+// the plugin sends a ChannelHello, and qprof answers with the descriptors of a CodeCache and a
 // Channel. The plugin samples until that socket closes.
 //
 // The plugin's timer writes a Tick for every sample that is due, and raises a flag. The vCPU sees
 // the flag at its next block, and writes a Capture, which stands for all of its ticks up to then.
+// When it samples, every ring has one writer and one reader:
+//
+//   in QEMU                shared memory                       in qprof
+//   timer thread  ------>  Channel.ticks        ------------>  gives each tick the stack of its
+//   vCPU 0        ------>  Channel.captures[0]  ------------>  vCPU's next capture
+//   vCPU n        ------>  Channel.captures[n]  ------------>
+//   all of them   <------  Channel.active, .resets, .ram  <--  follows the guest through QMP
+//   the vCPUs     <------  CodeCache  <----------------------  adds the unwind rules they lacked
 #pragma once
 
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include "base/ram_map.h"
 #include "channel/count_channel.h"
@@ -40,7 +46,7 @@ typedef struct {
 // descriptor of QEMU's memory comes with it, if QEMU can open one.
 typedef enum {
     RECEIPT_READY,
-    RECEIPT_NEEDS_PAUSE, // it is dormant until a vCPU wakes, which a stop and a cont bring about
+    RECEIPT_NEEDS_PAUSE, // it is inactive until a vCPU wakes, which a stop and a cont bring about
 } Receipt;
 
 typedef enum {
@@ -116,7 +122,7 @@ typedef struct {
     uint32_t max_depth; // 0 for the pc alone
     _Atomic uint32_t active;
     _Atomic uint32_t resets;
-    _Atomic uint32_t ram_serial; // odd while `ram` is being changed
+    _Atomic uint32_t ram_serial; // a seqlock: odd while `ram` is being changed
     RamMap ram;
     // Set by the plugin.
     _Atomic uint32_t sees_stolen;
@@ -131,12 +137,15 @@ static inline size_t channel_size(uint32_t max_cpus)
     return sizeof(Channel) + max_cpus * sizeof(Ring);
 }
 
-// The name is in the abstract namespace, so there is no file to clean up. Each side checks who the
-// other is.
-static inline socklen_t channel_address(struct sockaddr_un *address, int qemu_pid, bool marks)
+// The name of one of the plugin's two sockets; see host/local_link.h.
+typedef struct {
+    char text[32];
+} ChannelName;
+
+static inline ChannelName channel_name(int qemu_pid, bool marks)
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "qprof-%s-%d",
-                          marks ? "marks" : "plugin", qemu_pid);
-    return offsetof(struct sockaddr_un, sun_path) + 1 + length;
+    ChannelName name;
+    (void)snprintf(name.text, sizeof name.text, "qprof-%s-%d", marks ? "marks" : "plugin",
+                   qemu_pid);
+    return name;
 }

@@ -23,7 +23,9 @@ typedef struct {
 } MarkSlot;
 
 typedef struct {
-    // A MarkRole. qprof moves it on from MARK_NEITHER, and the plugin from the others.
+    // A MarkRole. qprof sets it to the mark that it awaits, and the vCPU that gets there moves it
+    // on:
+    //   START -> PASSING -> STOP -> PASSING -> NEITHER
     _Atomic uint32_t awaited;
     // Set by the plugin if it cannot have QEMU translate that again.
     uint32_t misses_old_code;

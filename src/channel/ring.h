@@ -1,5 +1,11 @@
 // A queue of records from one writer to one reader, in shared memory. Neither waits, and nothing
 // that the other side writes can make one of them leave the buffer.
+//
+//          read                          written
+//           v                               v
+//   | free  | size | record | size | record |  free  |      positions are modulo RING_BYTES
+//
+// Both positions only grow. The writer alone changes `written`, and the reader alone `read`.
 #pragma once
 
 #include <stdatomic.h>

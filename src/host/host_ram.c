@@ -8,15 +8,15 @@
 #include "host/process_memory.h"
 
 #define CACHED_PAGES 64
-G_STATIC_ASSERT(RAM_HABITS < CACHED_PAGES);
+G_STATIC_ASSERT(PREFETCH_PAGES < CACHED_PAGES);
 #define LINE_BYTES 64U
 // A range that rides along costs about a third of a system call of its own.
-#define HABIT_MIN_USES 5 // of the last 16 samples
+#define PREFETCH_MIN_USES 5 // of the last 16 samples
 
 typedef struct {
     uint64_t address;
     uint16_t from, to; // the part that `bytes` holds
-    RamHabit *habit;
+    PrefetchEntry *entry;
 } CachedPage;
 
 struct HostRam {
@@ -25,8 +25,8 @@ struct HostRam {
     int memory_fd; // read instead of the process, unless it is -1
     const RamMap *map;
     uint32_t cpu;
-    RamHabits *habits;
-    RamHabits own_habits;
+    PrefetchTable *prefetch;
+    PrefetchTable own_prefetch;
     unsigned fetched; // how many pages in this sample; beyond CACHED_PAGES, the oldest give way
     CachedPage pages[CACHED_PAGES];
     uint8_t bytes[CACHED_PAGES][PAGE_BYTES];
@@ -62,46 +62,48 @@ static bool read_process(const HostRam *ram, uint64_t address, void *buffer, siz
            read_ranges(ram, &local, &remote, 1) == (ssize_t)size;
 }
 
-// The page's habit, which displaces the one that was used longest ago if it is new.
-static RamHabit *habit_of(RamHabits *habits, uint64_t address)
+// The page's entry, which displaces the one that was used longest ago if it is new.
+static PrefetchEntry *entry_of(PrefetchTable *prefetch, uint64_t address)
 {
-    RamHabit *stalest = habits->pages;
-    for (RamHabit *habit = habits->pages; habit < habits->pages + RAM_HABITS; habit++) {
-        if (habit->uses && habit->address == address)
-            return habit;
-        if (habit->uses < stalest->uses)
-            stalest = habit;
+    PrefetchEntry *stalest = prefetch->pages;
+    for (PrefetchEntry *entry = prefetch->pages; entry < prefetch->pages + PREFETCH_PAGES;
+         entry++) {
+        if (entry->uses && entry->address == address)
+            return entry;
+        if (entry->uses < stalest->uses)
+            stalest = entry;
     }
-    *stalest = (RamHabit){address, .from = PAGE_BYTES};
+    *stalest = (PrefetchEntry){address, .from = PAGE_BYTES};
     return stalest;
 }
 
-static void note_use(RamHabit *habit, uint64_t address, size_t size)
+static void note_use(PrefetchEntry *entry, uint64_t address, size_t size)
 {
-    if (habit->address != PAGE_START(address))
+    if (entry->address != PAGE_START(address))
         return;
     unsigned offset = PAGE_OFFSET(address);
-    habit->uses |= 1U << 15;
-    habit->from = MIN(habit->from, offset / LINE_BYTES * LINE_BYTES);
-    habit->to = MAX(habit->to, (offset + size + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES);
+    entry->uses |= 1U << 15;
+    entry->from = MIN(entry->from, offset / LINE_BYTES * LINE_BYTES);
+    entry->to = MAX(entry->to, (offset + size + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES);
 }
 
-// Fetches a whole page into a slot. With a sample's first page come its habitual ranges.
+// Fetches a whole page into a slot. With a sample's first page come the ranges that recent samples
+// often read.
 static bool fetch(HostRam *ram, unsigned slot, uint64_t address)
 {
-    struct iovec local[1 + RAM_HABITS] = {{ram->bytes[slot], PAGE_BYTES}};
-    struct iovec remote[1 + RAM_HABITS];
+    struct iovec local[1 + PREFETCH_PAGES] = {{ram->bytes[slot], PAGE_BYTES}};
+    struct iovec remote[1 + PREFETCH_PAGES];
     if (!locate(ram, address, PAGE_BYTES, &remote[0]))
         return false;
     unsigned count = 1;
-    for (unsigned i = 0; ram->fetched == 0 && i < RAM_HABITS; i++) {
-        RamHabit *habit = &ram->habits->pages[i];
-        size_t size = (size_t)habit->to - habit->from;
-        if (__builtin_popcount(habit->uses) < HABIT_MIN_USES || habit->address == address ||
-            !locate(ram, habit->address + habit->from, size, &remote[count]))
+    for (unsigned i = 0; ram->fetched == 0 && i < PREFETCH_PAGES; i++) {
+        PrefetchEntry *entry = &ram->prefetch->pages[i];
+        size_t size = (size_t)entry->to - entry->from;
+        if (__builtin_popcount(entry->uses) < PREFETCH_MIN_USES || entry->address == address ||
+            !locate(ram, entry->address + entry->from, size, &remote[count]))
             continue;
-        ram->pages[count] = (CachedPage){habit->address, habit->from, habit->to, habit};
-        local[count] = (struct iovec){ram->bytes[count] + habit->from, size};
+        ram->pages[count] = (CachedPage){entry->address, entry->from, entry->to, entry};
+        local[count] = (struct iovec){ram->bytes[count] + entry->from, size};
         count++;
     }
     ssize_t left = read_ranges(ram, local, remote, count) - PAGE_BYTES;
@@ -109,7 +111,7 @@ static bool fetch(HostRam *ram, unsigned slot, uint64_t address)
         ram->pages[slot].to = 0;
         return false;
     }
-    ram->pages[slot] = (CachedPage){address, 0, PAGE_BYTES, habit_of(ram->habits, address)};
+    ram->pages[slot] = (CachedPage){address, 0, PAGE_BYTES, entry_of(ram->prefetch, address)};
     for (unsigned i = 1; i < count && (left -= (ssize_t)local[i].iov_len) >= 0; i++)
         ram->fetched++;
     return true;
@@ -132,7 +134,7 @@ static bool read_physical(Memory *memory, uint64_t address, void *buffer, size_t
             return read_process(ram, address, buffer, size);
         ram->fetched += is_new;
     }
-    note_use(ram->pages[slot].habit, address, size);
+    note_use(ram->pages[slot].entry, address, size);
     memcpy(buffer, ram->bytes[slot] + offset, size);
     return true;
 }
@@ -198,17 +200,17 @@ void host_ram_free(HostRam *ram)
     g_free(ram);
 }
 
-Memory *host_ram_fresh_with(HostRam *ram, uint32_t cpu, RamHabits *habits)
+Memory *host_ram_fresh_with(HostRam *ram, uint32_t cpu, PrefetchTable *prefetch)
 {
     ram->cpu = cpu;
     ram->fetched = 0;
-    ram->habits = habits;
-    for (unsigned i = 0; i < RAM_HABITS; i++)
-        habits->pages[i].uses >>= 1;
+    ram->prefetch = prefetch;
+    for (unsigned i = 0; i < PREFETCH_PAGES; i++)
+        prefetch->pages[i].uses >>= 1;
     return &ram->memory;
 }
 
 Memory *host_ram_fresh(HostRam *ram, uint32_t cpu)
 {
-    return host_ram_fresh_with(ram, cpu, &ram->own_habits);
+    return host_ram_fresh_with(ram, cpu, &ram->own_prefetch);
 }

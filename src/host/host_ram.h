@@ -9,19 +9,19 @@
 
 typedef struct HostRam HostRam;
 
-#define RAM_HABITS 48
+#define PREFETCH_PAGES 48
 
 typedef struct {
     uint64_t address;
     uint16_t from, to; // the part of the page that was read
     uint16_t uses;     // a bit for each of the last samples, the latest highest
-} RamHabit;
+} PrefetchEntry;
 
 // What recent samples read, page tables above all. The next sample fetches the same places anew in
 // one system call, so no byte is ever carried over. Start with zeros.
 typedef struct {
-    RamHabit pages[RAM_HABITS];
-} RamHabits;
+    PrefetchEntry pages[PREFETCH_PAGES];
+} PrefetchTable;
 
 // Fails with ERROR_UNAVAILABLE, saying what would allow it, if this user may not read that
 // process. `map` is borrowed, and may change between samples.
@@ -35,6 +35,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostRam, host_ram_free)
 // The physical memory of the vCPU with this cpu-index, as it is from now on: call it for each
 // sample, as reads are cached until the next call.
 Memory *host_ram_fresh(HostRam *ram, uint32_t cpu);
-// The same, for a caller that keeps habits apart, such as each vCPU's. They are borrowed until the
-// next call.
-Memory *host_ram_fresh_with(HostRam *ram, uint32_t cpu, RamHabits *habits);
+// The same, for a caller that keeps several tables, such as one for each vCPU. The table is
+// borrowed until the next call.
+Memory *host_ram_fresh_with(HostRam *ram, uint32_t cpu, PrefetchTable *prefetch);

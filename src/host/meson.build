@@ -1,4 +1,7 @@
 pure_sources += files(
+  'local_link.c',
+  'memory_file.c',
+  'self.c',
   'thread_times.c',
 )
 core_sources += files(

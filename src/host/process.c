@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 #define END_CHECK_MS 2
 #define MAX_FREEZE_ROUNDS 20 // another user's process cannot be stopped, and may fork for ever
 
@@ -171,6 +173,20 @@ bool process_has_thread(pid_t pid, pid_t thread)
     return access(path, F_OK) == 0;
 }
 
+// From the utime and stime of the thread's stat file.
+uint64_t process_thread_cpu_ns(pid_t pid, pid_t thread)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/stat", pid, thread);
+    g_autofree char *text = NULL;
+    const char *rest = g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
+    g_auto(GStrv) fields = g_strsplit(rest ? rest : "", " ", -1);
+    if (g_strv_length(fields) < 14)
+        return 0;
+    uint64_t ticks =
+        g_ascii_strtoull(fields[12], NULL, 10) + g_ascii_strtoull(fields[13], NULL, 10);
+    return ticks * NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+}
+
 static char **read_strings(pid_t pid, const char *name)
 {
     g_autofree char *path = proc_path(pid, name);
@@ -210,4 +226,26 @@ char *process_resolve_path(pid_t pid, const char *path)
             return g_steal_pointer(&moved);
     }
     return g_build_filename(folder ? folder : link, path, NULL);
+}
+
+static bool shares_namespace(pid_t pid, const char *kind)
+{
+    g_autofree char *their_link = g_strdup_printf("/proc/%d/ns/%s", pid, kind);
+    g_autofree char *our_link = g_strdup_printf("/proc/self/ns/%s", kind);
+    g_autofree char *theirs = g_file_read_link(their_link, NULL);
+    g_autofree char *ours = g_file_read_link(our_link, NULL);
+    return theirs && g_strcmp0(theirs, ours) == 0;
+}
+
+bool process_shares_network(pid_t pid)
+{
+    return shares_namespace(pid, "net");
+}
+
+char *process_reach_path(pid_t pid, const char *path)
+{
+    if (path[0] != '/')
+        return g_strdup_printf("/proc/%d/cwd/%s", pid, path);
+    return shares_namespace(pid, "mnt") ? g_strdup(path)
+                                        : g_strdup_printf("/proc/%d/root%s", pid, path);
 }

@@ -36,9 +36,18 @@ void process_freeze_families(GArray *processes);
 bool process_is_mine(pid_t pid);
 bool process_has_thread(pid_t pid, pid_t thread);
 
+// How long the thread has run, to a tick of the host's clock; 0 if that cannot be read.
+uint64_t process_thread_cpu_ns(pid_t pid, pid_t thread);
+
 // NULL if they cannot be read. The caller frees them.
 char **process_arguments(pid_t pid);
 char *process_executable(pid_t pid);
 
 // What a path on that process's command line means here. The caller frees it.
 char *process_resolve_path(pid_t pid, const char *path);
+
+// A path to what that process would open now, even from inside a container. The caller frees it.
+char *process_reach_path(pid_t pid, const char *path);
+
+// Whether a network address means the same to that process as to this one.
+bool process_shares_network(pid_t pid);

@@ -1,8 +1,8 @@
 #include "host/process_memory.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #define CHUNK_PAGES 64
@@ -27,6 +27,14 @@ size_t process_memory_read(pid_t pid, uint64_t address, void *bytes, size_t size
     size_t done = result > 0 ? (size_t)result : 0;
     memset((uint8_t *)bytes + done, 0, size - done);
     return done;
+}
+
+bool process_memory_gather(pid_t pid, const struct iovec *ranges, unsigned count, void *bytes,
+                           size_t size)
+{
+    errno = EFAULT; // a short read sets none
+    return process_vm_readv(pid, &(struct iovec){bytes, size}, 1, ranges, count, 0) ==
+           (ssize_t)size;
 }
 
 static void search_pages(Search *search, uint64_t start, size_t size)

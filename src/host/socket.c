@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "host/local_link.h"
 
 #define CONNECT_TIMEOUT_MS 3000
 #define WAIT_SLICE_MS 100
@@ -244,8 +245,6 @@ bool socket_is_closed(const Socket *socket)
 
 pid_t socket_peer_pid(const Socket *socket)
 {
-    struct ucred peer = {0};
-    if (getsockopt(socket->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0)
-        return 0;
-    return peer.pid;
+    pid_t pid;
+    return local_link_peer(socket->fd, &pid, &(uid_t){0}) ? pid : 0;
 }

@@ -1,7 +1,7 @@
 #include "session/session.h"
 
 #include "base/clock.h"
-#include "host/punctual.h"
+#include "host/self.h"
 #include "placement/wrong_file.h"
 #include "qemu/guard/guard.h"
 #include "sampler/direct/cpu_finder.h"
@@ -206,7 +206,7 @@ bool session_start(Session *session, const SampleSink *sink, GError **error)
         return true;
     }
     if (!keeps_own_pace(session))
-        punctual_thread();
+        self_make_thread_punctual();
     // First, since on a busy host the guest may get far before qprof runs again.
     session->start_ns = session->counted_until_ns = clock_now_ns();
     collector_start(session->collector, sink, session->start_ns);

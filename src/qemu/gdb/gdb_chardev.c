@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "host/process.h"
+
 #define UNCONNECTED "disconnected:"
 #define LISTENER ",server"
 // The label of a stub's own device, and the file name of the monitor that every stub brings.
@@ -73,16 +75,6 @@ GdbChardev gdb_chardev_find(json_object *devices, char **arguments, char **place
                                                                          : GDB_CHARDEV_BUSY;
 }
 
-// In another namespace, the same address would be someone else's socket.
-static bool shares_namespace(pid_t pid, const char *kind)
-{
-    g_autofree char *their_link = g_strdup_printf("/proc/%d/ns/%s", pid, kind);
-    g_autofree char *our_link = g_strdup_printf("/proc/self/ns/%s", kind);
-    g_autofree char *theirs = g_file_read_link(their_link, NULL);
-    g_autofree char *ours = g_file_read_link(our_link, NULL);
-    return theirs && g_strcmp0(theirs, ours) == 0;
-}
-
 static char *tcp_address(const char *host_and_port)
 {
     const char *port = strrchr(host_and_port, ':');
@@ -101,13 +93,10 @@ char *gdb_chardev_address(const char *place, pid_t pid)
 {
     if (pid <= 0)
         return NULL;
+    // On another network, the same address would be someone else's socket.
     if (g_str_has_prefix(place, "tcp:"))
-        return shares_namespace(pid, "net") ? tcp_address(place + strlen("tcp:")) : NULL;
+        return process_shares_network(pid) ? tcp_address(place + strlen("tcp:")) : NULL;
     if (!g_str_has_prefix(place, "unix:"))
         return NULL;
-    const char *path = place + strlen("unix:");
-    if (path[0] != '/')
-        return g_strdup_printf("/proc/%d/cwd/%s", pid, path);
-    return shares_namespace(pid, "mnt") ? g_strdup(path)
-                                        : g_strdup_printf("/proc/%d/root%s", pid, path);
+    return process_reach_path(pid, place + strlen("unix:"));
 }

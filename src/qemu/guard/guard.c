@@ -6,11 +6,12 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "host/local_link.h"
+#include "host/self.h"
 #include "qemu/guard/guard_undo.h"
 
 #define SUSPENSION_CHECK_MS 50
@@ -24,11 +25,6 @@ typedef enum {
     SLOT_GDB,
     SLOT_COUNT,
 } Slot;
-
-typedef union {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
-} DescriptorSpace;
 
 struct Guard {
     GuardState *state;
@@ -50,35 +46,20 @@ static void note_continuation(int signal_number, siginfo_t *info, void *context)
 // A descriptor of -1 empties the slot.
 static void send_descriptor(Guard *guard, Slot slot, int fd)
 {
-    uint8_t byte = slot;
-    DescriptorSpace space = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1}, .msg_iovlen = 1};
-    if (fd >= 0) {
-        space.header = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(&space.header), &fd, sizeof fd);
-        message.msg_control = &space;
-        message.msg_controllen = sizeof space;
-    }
-    TEMP_FAILURE_RETRY(sendmsg(guard->channel.fd, &message, MSG_NOSIGNAL));
+    local_link_send(guard->channel.fd, (char)slot, &fd, fd >= 0, true);
 }
 
 // False once qprof has gone.
 static bool receive_descriptor(int channel, Socket *slots)
 {
-    uint8_t slot = SLOT_COUNT;
-    DescriptorSpace space = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&slot, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &space,
-                             .msg_controllen = sizeof space};
-    if (TEMP_FAILURE_RETRY(recvmsg(channel, &message, 0)) <= 0 || slot >= SLOT_COUNT)
+    char byte;
+    int fd = -1;
+    if (!local_link_receive(channel, &byte, &fd, 1) || (uint8_t)byte >= SLOT_COUNT)
         return false;
-    if (slots[slot].fd >= 0)
-        close(slots[slot].fd);
-    slots[slot].fd = -1;
-    if (message.msg_controllen > 0)
-        memcpy(&slots[slot].fd, CMSG_DATA(&space.header), sizeof(int));
+    Socket *slot = &slots[(uint8_t)byte];
+    if (slot->fd >= 0)
+        close(slot->fd);
+    slot->fd = fd;
     return true;
 }
 
@@ -128,7 +109,7 @@ static void wake_if_suspended_in_pause(GuardState *state, Process qprof, const S
 static int detach(int channel)
 {
     // Without "qprof" in its name, killing qprof by name spares the guard.
-    prctl(PR_SET_NAME, "guest-guard");
+    self_name_thread("guest-guard");
     static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGTSTP};
     for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
         (void)signal(ignored[i], SIG_IGN);

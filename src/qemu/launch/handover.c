@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/option_list.h"
+#include "host/self.h"
 #include "qemu/cli/command_line.h"
 #include "qemu/launch/plugin_probe.h"
 
@@ -129,7 +129,7 @@ static void admit_children_of_qprof(const char *folder)
     g_autofree char *path = g_build_filename(folder, PID_FILE, NULL);
     g_autofree char *pid = NULL;
     if (g_file_get_contents(path, &pid, NULL, NULL))
-        prctl(PR_SET_PTRACER, (unsigned long)g_ascii_strtoull(pid, NULL, 10));
+        self_allow_tracer((pid_t)g_ascii_strtoull(pid, NULL, 10));
 }
 
 static bool take_offer(const char *folder, char **arguments, GStrvBuilder *flags, GError **error)

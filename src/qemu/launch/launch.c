@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "host/self.h"
 #include "qemu/cli/local_qemu.h"
 #include "qemu/launch/handover.h"
 #include "qemu/launch/shim.h"
@@ -210,9 +210,9 @@ Qmp *launch_run(Launch *launch, char **command, const char *plugin_path, char **
     }
     // A QEMU that goes into the background stays qprof's descendant, so that it can be found, and
     // so that Yama lets qprof read its memory.
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    self_adopt_orphans(true);
     Qmp *qmp = spawn(launch, command, error) ? await_qemu(launch, error) : NULL;
-    prctl(PR_SET_CHILD_SUBREAPER, 0);
+    self_adopt_orphans(false);
     for (size_t i = 0; i < G_N_ELEMENTS(ending_signals); i++)
         sigaction(ending_signals[i], &handlers[i], NULL);
 

@@ -1,11 +1,11 @@
 #include "qemu/launch/plugin_probe.h"
 
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/option_list.h"
+#include "host/memory_file.h"
 #include "host/process.h"
 #include "qemu/cli/command_line.h"
 
@@ -61,7 +61,7 @@ char *plugin_probe_obstacle(char **qemu_arguments, const char *plugin_path)
     char *obstacle = accelerator_obstacle(qemu_arguments);
     if (obstacle)
         return obstacle;
-    int output = memfd_create("qprof-probe", MFD_CLOEXEC);
+    int output = memory_file_create("qprof-probe");
     if (output < 0)
         return g_strdup_printf("the plugin could not be tried: %s", g_strerror(errno));
     obstacle = run_probe(qemu_arguments[0], plugin_path, output);

@@ -4,11 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/self.h"
 #include "qemu/cli/command_line.h"
 #include "qemu/launch/handover.h"
 
 #define FOLDER_VARIABLE "QPROF_SHIM_FOLDER"
-#define OWN_PROGRAM "/proc/self/exe"
 
 static const char *search_path(void)
 {
@@ -25,7 +25,7 @@ static bool is_own_program(const char *path)
 {
     struct stat own;
     struct stat other;
-    return stat(OWN_PROGRAM, &own) == 0 && stat(path, &other) == 0 && own.st_dev == other.st_dev &&
+    return stat(SELF_PROGRAM, &own) == 0 && stat(path, &other) == 0 && own.st_dev == other.st_dev &&
            own.st_ino == other.st_ino;
 }
 
@@ -78,7 +78,7 @@ static bool link_qemus_of(const char *folder, const char *own_program, const cha
 char **shim_install(const char *folder, GError **error)
 {
     g_autofree char *links = g_build_filename(folder, "bin", NULL);
-    g_autofree char *own_program = g_file_read_link(OWN_PROGRAM, NULL);
+    g_autofree char *own_program = g_file_read_link(SELF_PROGRAM, NULL);
     g_auto(GStrv) folders = g_strsplit(search_path(), ":", 0);
     bool made = own_program && mkdir(links, 0700) == 0;
     for (char **each = folders; made && *each; each++)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "arch/paged.h"
+#include "host/process_memory.h"
 
 // Each further page makes the hold longer.
 #define USUAL_STACK_BYTES (UINT64_C(8) * 1024)
@@ -11,10 +12,8 @@
 void cpu_copy_registers(CpuCopy *copy, const CopySource *source, const CpuPlace *place)
 {
     uint8_t bytes[CPU_FINDER_MAX_BYTES];
-    struct iovec local = {bytes, place->bytes};
-    errno = EFAULT;
-    bool read = process_vm_readv(source->qemu, &local, 1, place->ranges, place->range_count, 0) ==
-                (ssize_t)place->bytes;
+    bool read =
+        process_memory_gather(source->qemu, place->ranges, place->range_count, bytes, place->bytes);
     copy->error = read ? 0 : errno;
     copy->size = 0;
     copy->doubted = false;
@@ -34,7 +33,7 @@ void cpu_copy_stacks(CpuCopy *copy, const CopySource *source, const CpuPlace *pl
     if (!cpu_copy_has_stack(copy))
         return;
     PagedMemory paged;
-    Memory *physical = host_ram_fresh_with(source->ram, place->index, &copy->habits);
+    Memory *physical = host_ram_fresh_with(source->ram, place->index, &copy->prefetch);
     StackCopy stacks = {paged_memory_init(&paged, source->arch, &copy->state.mmu, physical),
                         copy->stacks, sizeof copy->stacks,
                         MAX(needs->stack_bytes, USUAL_STACK_BYTES)};

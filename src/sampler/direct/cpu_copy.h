@@ -23,7 +23,7 @@ typedef struct {
     bool decoded; // see cpu_layout_decode()
     bool doubted; // likewise
     CpuState state;
-    RamHabits habits; // they last from one copy to the next
+    PrefetchTable prefetch; // it lasts from one copy to the next
     size_t size;
     uint8_t stacks[CPU_COPY_BYTES]; // see stack_copy.h
 } CpuCopy;

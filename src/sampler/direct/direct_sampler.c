@@ -48,7 +48,7 @@ typedef struct {
     CopySource source;
     Holder *holder; // NULL if vCPUs are not to be held
     HeldWalker *walker;
-    RamHabits code_habits;
+    PrefetchTable code_prefetch;
     SlotAccount accounts[HOLDER_SLOTS];
     int64_t longest_held_ns; // of those accounts
     uint64_t delivered, unheld;
@@ -94,7 +94,7 @@ static void deliver(DirectSampler *self, unsigned cpu, bool stood_still, const G
     const CpuCopy *copy = &self->shared->copies[cpu];
     uint32_t index = self->shared->places[cpu].index;
     PagedMemory paged;
-    Memory *physical = host_ram_fresh_with(self->source.ram, index, &self->code_habits);
+    Memory *physical = host_ram_fresh_with(self->source.ram, index, &self->code_prefetch);
     Memory *live = copy->state.mmu_known
                        ? paged_memory_init(&paged, self->guest->arch, &copy->state.mmu, physical)
                        : NULL;

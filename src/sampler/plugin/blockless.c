@@ -1,8 +1,5 @@
 #include "sampler/plugin/blockless.h"
 
-#include <string.h>
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "qemu/qmp/qmp.h"
 #include "qemu/qmp/register_dump.h"
@@ -22,27 +19,13 @@ static int64_t find_thread(Qmp *qmp, uint32_t cpu)
     return -1;
 }
 
-// From the utime and stime of the thread's stat file; 0 if that cannot be read.
-static uint64_t busy_time(pid_t pid, int64_t thread)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/stat", pid, (int)thread);
-    g_autofree char *text = NULL;
-    const char *rest = g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
-    g_auto(GStrv) fields = g_strsplit(rest ? rest : "", " ", -1);
-    if (g_strv_length(fields) < 14)
-        return 0;
-    uint64_t ticks =
-        g_ascii_strtoull(fields[12], NULL, 10) + g_ascii_strtoull(fields[13], NULL, 10);
-    return ticks * NS_PER_SECOND / sysconf(_SC_CLK_TCK);
-}
-
 bool blockless_read(Blockless *watch, Guest *guest, uint32_t cpu, CpuState *state)
 {
     if (!watch->thread) {
         watch->thread = find_thread(guest->qmp, cpu);
-        watch->busy_ns = busy_time(guest->pid, watch->thread);
+        watch->busy_ns = process_thread_cpu_ns(guest->pid, (pid_t)watch->thread);
     }
-    if (busy_time(guest->pid, watch->thread) <= watch->busy_ns + BUSY_NS)
+    if (process_thread_cpu_ns(guest->pid, (pid_t)watch->thread) <= watch->busy_ns + BUSY_NS)
         return false;
     g_autofree char *dump = qmp_hmp(guest->qmp, (int)cpu, "info registers", NULL);
     const char *rest = dump;

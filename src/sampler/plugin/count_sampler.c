@@ -1,8 +1,8 @@
 // qprof's end of counting instructions: turns the plugin's Counts into samples with weights.
-#include <poll.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "host/local_link.h"
 #include "sampler/plugin/plugin_link.h"
 #include "sampler/sampler.h"
 
@@ -113,7 +113,7 @@ static void switch_counts(Sampler *sampler, bool on)
     atomic_store(&control->switches, ++switches);
     int64_t end_ns = clock_now_ns() + SWITCH_PATIENCE_NS;
     while (atomic_load(&control->switches_done) != switches && !counts->unanswered &&
-           poll(&(struct pollfd){counts->link, POLLRDHUP}, 1, 1) <= 0) {
+           !local_link_await_hangup(counts->link, 1)) {
         counts->unanswered = clock_now_ns() > end_ns;
         if (!on)
             read_counts(counts);

@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include "host/local_link.h"
+#include "host/self.h"
 #include "qemu/cli/version.h"
 #include "qemu/pause.h"
 #include "qemu/qmp/qmp.h"
@@ -13,7 +16,7 @@
 
 char *plugin_link_path(GError **error)
 {
-    g_autofree char *program = g_file_read_link("/proc/self/exe", error);
+    g_autofree char *program = g_file_read_link(SELF_PROGRAM, error);
     if (!program)
         return NULL;
     g_autofree char *folder = g_path_get_dirname(program);
@@ -37,15 +40,10 @@ typedef enum {
 
 static bool reaches_qemu(int link, pid_t pid, Purpose purpose)
 {
-    struct sockaddr_un address;
-    socklen_t length = channel_address(&address, pid, purpose == TO_MARK);
-    struct timeval limit = {.tv_sec = ANSWER_SECONDS};
-    struct ucred peer;
-    socklen_t peer_size = sizeof peer;
-    return pid > 0 && setsockopt(link, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) == 0 &&
-           setsockopt(link, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) == 0 &&
-           connect(link, (struct sockaddr *)&address, length) == 0 &&
-           getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) == 0 && peer.pid == pid;
+    ChannelName name = channel_name(pid, purpose == TO_MARK);
+    pid_t peer;
+    return pid > 0 && local_link_connect(link, name.text, ANSWER_SECONDS) &&
+           local_link_peer(link, &peer, &(uid_t){0}) && peer == pid;
 }
 
 static int thread_of(json_object *cpus, size_t index)
@@ -115,7 +113,7 @@ static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *h
 
 static int open_link(const Guest *guest, Purpose purpose, ChannelHello *hello, GError **error)
 {
-    int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    int link = local_link_new();
     if (link < 0) {
         error_set(error, ERROR_FAILED, "cannot make a socket: %s", g_strerror(errno));
     } else if (!greet(link, guest, purpose, hello, error)) {
@@ -153,38 +151,14 @@ static bool pause_briefly(Guest *guest, GError **error)
     return pause_end(&pause, answered ? error : NULL) && answered;
 }
 
-static bool await_receipt(int link, char *receipt, int *memory_fd)
-{
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *memory_fd)];
-    struct msghdr message = {.msg_iov = &(struct iovec){receipt, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = memory_fd ? sizeof control : 0};
-    if (recvmsg(link, &message, MSG_CMSG_CLOEXEC) != 1)
-        return false;
-    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    if (memory_fd && header && header->cmsg_type == SCM_RIGHTS)
-        memcpy(memory_fd, CMSG_DATA(header), sizeof *memory_fd);
-    return true;
-}
-
 bool plugin_link_share(Guest *guest, int link, int code_cache_fd, int channel_fd, int *memory_fd,
                        GError **error)
 {
     int fds[] = {code_cache_fd, channel_fd};
-    char byte = 0;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
-    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    header->cmsg_level = SOL_SOCKET;
-    header->cmsg_type = SCM_RIGHTS;
-    header->cmsg_len = CMSG_LEN(sizeof fds);
-    memcpy(CMSG_DATA(header), fds, sizeof fds);
-    if (sendmsg(link, &message, MSG_NOSIGNAL) != 1 || !await_receipt(link, &byte, memory_fd))
+    char receipt;
+    if (!local_link_send(link, 0, fds, G_N_ELEMENTS(fds), true) ||
+        !local_link_receive(link, &receipt, memory_fd, memory_fd ? 1 : 0))
         return error_set(error, ERROR_UNAVAILABLE,
                          "it could not map the shared memory; raise QEMU's `ulimit -v`");
-    return byte != RECEIPT_NEEDS_PAUSE || pause_briefly(guest, error);
+    return receipt != RECEIPT_NEEDS_PAUSE || pause_briefly(guest, error);
 }

@@ -20,7 +20,7 @@ int plugin_link_open_for_marks(const Guest *guest, bool *in_use, GError **error)
 // Whether it could sample this guest, had QEMU been started with it.
 bool plugin_link_may_sample(const Guest *guest, GError **error);
 
-// Hands over the shared memory, and waits until the plugin has taken it. Rousing a dormant
+// Hands over the shared memory, and waits until the plugin has taken it. Waking an inactive
 // plugin may pause the guest for a moment.
 // Unless NULL, *memory_fd gets the descriptor of QEMU's memory if the plugin sends one.
 bool plugin_link_share(Guest *guest, int link, int code_cache_fd, int channel_fd, int *memory_fd,

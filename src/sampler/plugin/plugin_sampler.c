@@ -4,6 +4,7 @@
 #include "arch/paged.h"
 #include "base/clock.h"
 #include "host/host_ram.h"
+#include "host/local_link.h"
 #include "sampler/plugin/blockless.h"
 #include "sampler/plugin/capture.h"
 #include "sampler/plugin/plugin_link.h"
@@ -39,6 +40,7 @@ typedef struct {
     Frame frames[WALK_MAX_DEPTH + 1];
 } PluginSampler;
 
+// The writer of a seqlock. Both increments pair with the loads in guest_ram_update().
 static void publish_ram(PluginSampler *plugin)
 {
     atomic_fetch_add(&plugin->channel->ram_serial, 1);
@@ -283,7 +285,7 @@ static void set_active(Sampler *sampler, bool active)
     for (uint32_t cpu = 0; active && cpu < plugin->cpu_count; cpu++)
         plugin->cpus[cpu].settled = plugin->cpus[cpu].ticks->len;
     atomic_store(&plugin->channel->active, active);
-    send(plugin->link, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    local_link_send(plugin->link, 0, NULL, 0, false);
 }
 
 const SamplerKind sampler_plugin = {

@@ -1,0 +1,97 @@
+#include "host/self.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+pid_t self_thread_id(void)
+{
+    return gettid();
+}
+
+void self_name_thread(const char *name)
+{
+    prctl(PR_SET_NAME, name);
+}
+
+void self_lower_thread_priority(int niceness)
+{
+    id_t thread = (id_t)gettid();
+    setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + niceness);
+}
+
+// Takes no privilege. From Linux 6.12 on, a thread that asks for short turns gets a core at once.
+void self_make_thread_punctual(void)
+{
+    // The kernel's struct sched_attr, which the C library does not declare.
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t turn_ns, deadline_ns, period_ns;
+    } attributes = {0};
+    enum {
+        RESET_ON_FORK = 1,
+        SHORTEST_TURN_NS = 100000
+    };
+    prctl(PR_SET_TIMERSLACK, 1);
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != 0)
+        return;
+    attributes.flags = RESET_ON_FORK;
+    attributes.turn_ns = SHORTEST_TURN_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+unsigned self_core_count(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed) : 0;
+}
+
+void self_adopt_orphans(bool adopt)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, (unsigned long)adopt);
+}
+
+void self_allow_tracer(pid_t tracer)
+{
+    prctl(PR_SET_PTRACER, (unsigned long)tracer);
+}
+
+bool self_read(uint64_t address, void *buffer, size_t size)
+{
+    struct iovec source = {(void *)(uintptr_t)address, size};
+    return process_vm_readv(getpid(), &(struct iovec){buffer, size}, 1, &source, 1, 0) ==
+           (ssize_t)size;
+}
+
+int self_open_memory(void)
+{
+    return open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+}
+
+void self_visit_mappings(void (*visit)(void *context, uint64_t start, uint64_t end), void *context)
+{
+    FILE *mappings = fopen("/proc/self/maps", "re");
+    if (!mappings)
+        return;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, mappings) > 0) {
+        char *rest;
+        uint64_t start = strtoull(line, &rest, 16);
+        uint64_t end = strtoull(rest + 1, &rest, 16);
+        if (rest[1] == 'r')
+            visit(context, start, end);
+    }
+    free(line);
+    (void)fclose(mappings);
+}
