@@ -69,6 +69,22 @@ Image *image_open_with(const char *path, const DebugSearch *search, GError **err
     return image_new(file);
 }
 
+ObjectOutline *image_outline_open(const char *path)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        ObjectOutline outline = {.format = formats[i]};
+        if (formats[i]->open_outline && formats[i]->open_outline(path, &outline))
+            return g_memdup2(&outline, sizeof outline);
+    }
+    return NULL;
+}
+
+void image_outline_free(ObjectOutline *outline)
+{
+    outline->format->close_outline(outline);
+    g_free(outline);
+}
+
 Image *image_join(const Image *one, const Image *other)
 {
     const ObjectFormat *format = one->file->format;

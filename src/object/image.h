@@ -18,6 +18,11 @@ Image *image_open_with(const char *path, const DebugSearch *search, GError **err
 void image_free(Image *image);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Image, image_free)
 
+// Reads only a file's headers. NULL if no format can.
+ObjectOutline *image_outline_open(const char *path);
+void image_outline_free(ObjectOutline *outline);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ObjectOutline, image_outline_free)
+
 // If one is a debug-only file and the other the code that it was split from, opens the two as a new
 // image. Else NULL.
 Image *image_join(const Image *one, const Image *other);

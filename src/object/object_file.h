@@ -6,6 +6,7 @@
 //      and one without by its symbols.
 //   2. The three for debug information give lines and inlined calls.
 //   3. section gives the unwinder its tables.
+//   4. The three for outlines let --symbol-dir, and the search for a file that was meant, find it.
 // map/ is the smallest example, and elf/elf_format.c has everything.
 #pragma once
 
@@ -34,6 +35,25 @@ typedef struct {
     bool is_linux_module;
     bool has_debug_info;
 } ObjectFile;
+
+typedef struct {
+    uint64_t address;
+    uint64_t size;
+    size_t number; // the format's own
+    bool is_code;
+} OutlineSection;
+
+// What a file's headers say, for searches that look at thousands of files and read little of each.
+typedef struct {
+    const ObjectFormat *format;
+    void *file; // the format's own
+    unsigned machine;
+    const char *build_id; // or NULL
+    GArray *sections;     // of OutlineSection: those that are loaded from the file
+    bool is_relocatable;
+    bool has_symbols;   // or debug information
+    bool may_be_kernel; // it has code and a source of names, and needs no C library
+} ObjectOutline;
 
 // One more place to look for a separate debug file.
 typedef struct {
@@ -70,4 +90,12 @@ struct ObjectFormat {
     // whether an address is in such a section; the second reads all of them, with their labels.
     bool (*is_unmarked)(const ObjectFile *file, uint64_t address);
     void (*read_unmarked)(const ObjectFile *file, CodeMap *sections, SymbolTable *labels);
+
+    // open_outline() fills in `file` and what follows it, or returns false if the file is damaged
+    // or of another format. read_outline() reads part of a section as it is stored, and keeps
+    // nothing.
+    bool (*open_outline)(const char *path, ObjectOutline *outline);
+    bool (*read_outline)(const ObjectOutline *outline, const OutlineSection *section,
+                         uint64_t start, uint8_t *buffer, size_t size);
+    void (*close_outline)(ObjectOutline *outline);
 };

@@ -1,5 +1,30 @@
-// The files that the user gave, the code pages that ran, and which file each page belongs to,
-// judged by content. Thread-safe; a slow image_set_name() never holds up the other calls.
+// Placement: which file each page of running code belongs to, and at what offset.
+//
+// qprof does not ask the guest where it loaded a file; a kernel may move itself, and may keep no
+// list. Samples bring copies of the code pages that ran, and those are compared with the files.
+//
+//                      a CodePage that ran
+//                               |
+//            +------------------+------------------+
+//            v                  v                  v
+//       ImageEntry         ImageEntry         ImageEntry  <-- image_set_search(): a CandidateFile
+//       kernel.elf         System.map         module.ko       from --symbol-dir, for a page that
+//       Placer (bytes)     Placer (symbols)   Placer (bytes)  no file explains
+//            |                  |                  |
+//         PageHit            PageHit              none
+//            +---------+--------+
+//                      v
+//                  PageOwner  -->  file address = running address - the Mapping's offset
+//
+// Each file has a Placer, which sees every page. It collects the pages that match at one offset, in
+// one address space, into a Mapping. A Mapping is trusted until too many pages suggest that another
+// build runs there, and only a trusted one gives PageHits. Of a page's hits, the closest owns it.
+// If others are as close, the match is ambiguous, and only the names that they share are used.
+//
+// A later page may confirm a Mapping or refute it, so an earlier page may gain or lose its owner.
+// Whoever keeps answers must watch image_set_generation().
+//
+// Thread-safe; a slow image_set_name() never holds up the other calls.
 #pragma once
 
 #include "arch/arch.h"

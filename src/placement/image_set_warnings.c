@@ -1,4 +1,5 @@
 // Tells of the files in a set that match nothing, or match badly.
+#include "placement/image_set.h"
 #include "placement/image_set_private.h"
 #include "placement/wrong_file.h"
 
@@ -8,35 +9,35 @@ static GPtrArray *unnamed_pages(const ImageSet *set)
     for (unsigned i = 0; i < set->pages->len; i++) {
         const CodePage *page = set->pages->pdata[i];
         const PageOwner *owner = owner_of(set, page->id);
-        if (!owner->claim)
+        if (!owner->hit)
             g_ptr_array_add(pages, (void *)page);
     }
     return pages;
 }
 
-static void clear_standing(void *standing)
+static void clear_status(void *status)
 {
-    g_free(((FileStanding *)standing)->warning);
+    g_free(((FileStatus *)status)->warning);
 }
 
 // Those of the files that may deserve a warning. Hold the lock.
-static GArray *take_standings(const ImageSet *set)
+static GArray *take_statuses(const ImageSet *set)
 {
     bool any_placed = false;
-    for (uint32_t i = 0; i < set->members->len; i++)
-        any_placed |= placer_main_load(member_at(set, i)->placer) != NULL;
-    GArray *standings = g_array_new(false, false, sizeof(FileStanding));
-    g_array_set_clear_func(standings, clear_standing);
-    for (uint32_t i = 0; i < set->members->len; i++) {
-        const ImageEntry *member = member_at(set, i);
-        bool placed = placer_main_load(member->placer) != NULL;
-        if (member->found || (member->optional && any_placed && !placed))
+    for (uint32_t i = 0; i < set->listed->len; i++)
+        any_placed |= placer_main_mapping(entry_at(set, i)->placer) != NULL;
+    GArray *statuses = g_array_new(false, false, sizeof(FileStatus));
+    g_array_set_clear_func(statuses, clear_status);
+    for (uint32_t i = 0; i < set->listed->len; i++) {
+        const ImageEntry *entry = entry_at(set, i);
+        bool placed = placer_main_mapping(entry->placer) != NULL;
+        if (entry->found || (entry->optional && any_placed && !placed))
             continue;
-        FileStanding standing = {member->image, placer_warning(member->placer), placed,
-                                 placer_saw_its_code(member->placer)};
-        g_array_append_val(standings, standing);
+        FileStatus status = {entry->image, placer_warning(entry->placer), placed,
+                             placer_saw_its_code(entry->placer)};
+        g_array_append_val(statuses, status);
     }
-    return standings;
+    return statuses;
 }
 
 // The disk is searched without the lock, which a sampler may need while it has the guest paused.
@@ -45,10 +46,10 @@ static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
     g_mutex_lock(&set->lock);
     g_autoptr(GPtrArray) unnamed = unnamed_pages(set);
     unsigned named_count = g_hash_table_size(set->owners) - unnamed->len;
-    g_autoptr(GArray) standings = take_standings(set);
-    g_autofree const char **given = g_new0(const char *, set->members->len + 1);
-    for (uint32_t i = 0; i < set->members->len; i++)
-        given[i] = member_at(set, i)->absolute_path;
+    g_autoptr(GArray) statuses = take_statuses(set);
+    g_autofree const char **given = g_new0(const char *, set->listed->len + 1);
+    for (uint32_t i = 0; i < set->listed->len; i++)
+        given[i] = entry_at(set, i)->absolute_path;
     g_mutex_unlock(&set->lock);
 
     if (set->boot_image && named_count == 0) {
@@ -56,15 +57,15 @@ static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
         if (warning)
             g_ptr_array_add(warnings, warning);
     }
-    for (guint i = 0; i < standings->len; i++) {
-        char *warning = wrong_file_warning(&g_array_index(standings, FileStanding, i), unnamed,
+    for (guint i = 0; i < statuses->len; i++) {
+        char *warning = wrong_file_warning(&g_array_index(statuses, FileStatus, i), unnamed,
                                            named_count, given);
         if (warning)
             g_ptr_array_add(warnings, warning);
     }
 }
 
-static void add_twin_warnings(ImageSet *set, GPtrArray *warnings)
+static void add_ambiguity_warnings(ImageSet *set, GPtrArray *warnings)
 {
     LOCK_SCOPE(set);
     for (guint i = 0; i < set->pages->len; i++) {
@@ -76,12 +77,12 @@ static void add_twin_warnings(ImageSet *set, GPtrArray *warnings)
 static void add_search_warning(ImageSet *set, GPtrArray *warnings)
 {
     LOCK_SCOPE(set);
-    if (set->leads_left_out)
+    if (set->candidates_left_out)
         g_ptr_array_add(warnings,
                         g_strdup_printf("some code that ran has no names: it is like %d or more "
                                         "files under --symbol-dir, and no more than that are "
                                         "tried; give the one that ran with -k",
-                                        SYMBOL_TREE_MAX_LEADS));
+                                        SYMBOL_TREE_MAX_CANDIDATES));
 }
 
 // The Images that were given, and are placed.
@@ -89,10 +90,10 @@ static GPtrArray *given_images(ImageSet *set)
 {
     LOCK_SCOPE(set);
     GPtrArray *images = g_ptr_array_new();
-    for (uint32_t i = 0; i < set->members->len; i++) {
-        const ImageEntry *member = member_at(set, i);
-        if (!member->found && placer_main_load(member->placer))
-            g_ptr_array_add(images, member->image);
+    for (uint32_t i = 0; i < set->listed->len; i++) {
+        const ImageEntry *entry = entry_at(set, i);
+        if (!entry->found && placer_main_mapping(entry->placer))
+            g_ptr_array_add(images, entry->image);
     }
     return images;
 }
@@ -101,7 +102,7 @@ char **image_set_warnings(ImageSet *set)
 {
     GPtrArray *warnings = g_ptr_array_new();
     add_placement_warnings(set, warnings);
-    add_twin_warnings(set, warnings);
+    add_ambiguity_warnings(set, warnings);
     add_search_warning(set, warnings);
     g_autoptr(GPtrArray) images = given_images(set);
     for (guint i = 0; i < images->len; i++)

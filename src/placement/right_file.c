@@ -1,9 +1,6 @@
 #include "placement/right_file.h"
 
-#include <elf.h>
-
 #include "base/clock.h"
-#include "object/elf/elf_load.h"
 #include "placement/nearby_files.h"
 #include "placement/placer.h"
 
@@ -16,16 +13,11 @@
 
 static bool looks_like_a_kernel(const char *path, const Arch *arch)
 {
-    g_autoptr(ElfFile) file = elf_load(path, NULL);
-    if (!file || !elf_file_find(file, ".text"))
-        return false;
+    g_autoptr(ObjectOutline) file = image_outline_open(path);
     bool runs = !arch;
-    for (size_t i = 0; arch && i < G_N_ELEMENTS(arch->elf_machines); i++)
+    for (size_t i = 0; file && arch && i < G_N_ELEMENTS(arch->elf_machines); i++)
         runs |= arch->elf_machines[i] == file->machine;
-    return runs &&
-           (elf_file_find(file, ".symtab") || elf_file_find(file, ".gnu_debuglink") ||
-            elf_file_find(file, ".gnu_debugdata")) &&
-           !elf_file_find(file, ".gnu.version_r"); // which a program has that needs a C library
+    return file && runs && file->may_be_kernel;
 }
 
 char *right_file_guess(const char *wrong_path, const Arch *arch)
@@ -69,19 +61,19 @@ static GPtrArray *choose_probes(const GPtrArray *pages)
     return probes;
 }
 
-// Searches the loaded sections whose SHF_EXECINSTR flag is `executable`.
-static bool holds_a_probe(const char *path, uint64_t executable, const GPtrArray *probes)
+// Searches either the file's code or its data.
+static bool holds_a_probe(const char *path, bool in_code, const GPtrArray *probes)
 {
-    g_autoptr(ElfFile) file = elf_load(path, NULL);
-    for (size_t i = 0; file && i < file->section_count; i++) {
-        const ElfSection *section = &file->sections[i];
-        if (section->type != SHT_PROGBITS || section->size > MAX_SECTION_BYTES ||
-            (section->flags & (SHF_ALLOC | SHF_EXECINSTR)) != (SHF_ALLOC | executable))
+    g_autoptr(ObjectOutline) file = image_outline_open(path);
+    for (guint i = 0; file && i < file->sections->len; i++) {
+        const OutlineSection *section = &g_array_index(file->sections, OutlineSection, i);
+        if (section->is_code != in_code || section->size > MAX_SECTION_BYTES)
             continue;
-        size_t size = 0;
-        const uint8_t *bytes = elf_file_contents(file, section, &size);
-        for (unsigned j = 0; bytes && j < probes->len; j++) {
-            if (memmem(bytes, size, probes->pdata[j], PROBE_BYTES))
+        g_autofree uint8_t *bytes = g_try_malloc(section->size);
+        if (!bytes || !file->format->read_outline(file, section, 0, bytes, section->size))
+            continue;
+        for (unsigned j = 0; j < probes->len; j++) {
+            if (memmem(bytes, section->size, probes->pdata[j], PROBE_BYTES))
                 return true;
         }
     }
@@ -91,7 +83,7 @@ static bool holds_a_probe(const char *path, uint64_t executable, const GPtrArray
 bool right_file_is_inside(const char *wrong_path, const GPtrArray *pages)
 {
     g_autoptr(GPtrArray) probes = choose_probes(pages);
-    return holds_a_probe(wrong_path, 0, probes);
+    return holds_a_probe(wrong_path, false, probes);
 }
 
 static bool share_most_names(const SymbolTable *a, const SymbolTable *b)
@@ -118,7 +110,7 @@ static RightFile try_file(const char *path, const Image *wrong, const GPtrArray 
     for (unsigned i = 0; i < pages->len; i++)
         placer_add_page(placer, pages->pdata[i], changed);
     for (unsigned i = 0; i < pages->len; i++)
-        result.matching_pages += placer_claim(placer, pages->pdata[i]) != NULL;
+        result.matching_pages += placer_find_hit(placer, pages->pdata[i]) != NULL;
     placer_free(placer);
     return result;
 }
@@ -133,7 +125,7 @@ RightFile right_file_prove(const char *wrong_path, const Image *wrong, const GPt
     RightFile best = {0};
     for (unsigned i = 0; i < candidates->len && clock_now_ns() < deadline_ns; i++) {
         char *path = candidates->pdata[i];
-        if (!holds_a_probe(path, SHF_EXECINSTR, probes))
+        if (!holds_a_probe(path, true, probes))
             continue;
         RightFile tried = try_file(path, wrong, pages);
         if (tried.matching_pages > best.matching_pages) {

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 struct SearchThread {
-    FinderSearch search;
+    PageSearch search;
     void *context;
     GThread *thread;
     GMutex lock; // guards the rest
@@ -15,59 +15,59 @@ struct SearchThread {
 
 static void *search_pages(void *data)
 {
-    SearchThread *finder = data;
-    g_mutex_lock(&finder->lock);
-    while (!finder->ending) {
-        const CodePage *page = g_queue_peek_head(&finder->pages);
+    SearchThread *worker = data;
+    g_mutex_lock(&worker->lock);
+    while (!worker->ending) {
+        const CodePage *page = g_queue_peek_head(&worker->pages);
         if (!page) {
-            g_cond_wait(&finder->changed, &finder->lock);
+            g_cond_wait(&worker->changed, &worker->lock);
             continue;
         }
-        g_mutex_unlock(&finder->lock);
-        finder->search(finder->context, page);
-        g_mutex_lock(&finder->lock);
-        g_queue_pop_head(&finder->pages);
-        g_cond_broadcast(&finder->changed);
+        g_mutex_unlock(&worker->lock);
+        worker->search(worker->context, page);
+        g_mutex_lock(&worker->lock);
+        g_queue_pop_head(&worker->pages);
+        g_cond_broadcast(&worker->changed);
     }
-    g_mutex_unlock(&finder->lock);
+    g_mutex_unlock(&worker->lock);
     return NULL;
 }
 
-SearchThread *search_thread_new(FinderSearch search, void *context)
+SearchThread *search_thread_new(PageSearch search, void *context)
 {
-    SearchThread *finder = g_new(SearchThread, 1);
-    *finder = (SearchThread){.search = search, .context = context};
-    g_mutex_init(&finder->lock);
-    g_cond_init(&finder->changed);
-    finder->thread = g_thread_new("finder", search_pages, finder);
-    return finder;
+    SearchThread *worker = g_new(SearchThread, 1);
+    *worker = (SearchThread){.search = search, .context = context};
+    g_mutex_init(&worker->lock);
+    g_cond_init(&worker->changed);
+    worker->thread = g_thread_new("symbol-search", search_pages, worker);
+    return worker;
 }
 
-void search_thread_free(SearchThread *finder)
+void search_thread_free(SearchThread *worker)
 {
-    g_mutex_lock(&finder->lock);
-    finder->ending = true;
-    g_cond_broadcast(&finder->changed);
-    g_mutex_unlock(&finder->lock);
-    g_thread_join(finder->thread);
-    g_queue_clear(&finder->pages);
-    g_cond_clear(&finder->changed);
-    g_mutex_clear(&finder->lock);
-    g_free(finder);
+    g_mutex_lock(&worker->lock);
+    worker->ending = true;
+    g_cond_broadcast(&worker->changed);
+    g_mutex_unlock(&worker->lock);
+    g_thread_join(worker->thread);
+    g_queue_clear(&worker->pages);
+    g_cond_clear(&worker->changed);
+    g_mutex_clear(&worker->lock);
+    g_free(worker);
 }
 
-void search_thread_add(SearchThread *finder, const CodePage *page)
+void search_thread_add(SearchThread *worker, const CodePage *page)
 {
-    g_mutex_lock(&finder->lock);
-    g_queue_push_tail(&finder->pages, (void *)page);
-    g_cond_broadcast(&finder->changed);
-    g_mutex_unlock(&finder->lock);
+    g_mutex_lock(&worker->lock);
+    g_queue_push_tail(&worker->pages, (void *)page);
+    g_cond_broadcast(&worker->changed);
+    g_mutex_unlock(&worker->lock);
 }
 
-void search_thread_wait(SearchThread *finder)
+void search_thread_wait(SearchThread *worker)
 {
-    g_mutex_lock(&finder->lock);
-    while (finder->pages.length > 0)
-        g_cond_wait(&finder->changed, &finder->lock);
-    g_mutex_unlock(&finder->lock);
+    g_mutex_lock(&worker->lock);
+    while (worker->pages.length > 0)
+        g_cond_wait(&worker->changed, &worker->lock);
+    g_mutex_unlock(&worker->lock);
 }

@@ -4,15 +4,15 @@
 #include "base/sample.h"
 
 typedef struct SearchThread SearchThread;
-typedef void (*FinderSearch)(void *context, const CodePage *page);
+typedef void (*PageSearch)(void *context, const CodePage *page);
 
-SearchThread *search_thread_new(FinderSearch search, void *context);
+SearchThread *search_thread_new(PageSearch search, void *context);
 
 // Drops the pages that still wait.
-void search_thread_free(SearchThread *finder);
+void search_thread_free(SearchThread *worker);
 
 // The page is borrowed.
-void search_thread_add(SearchThread *finder, const CodePage *page);
+void search_thread_add(SearchThread *worker, const CodePage *page);
 
 // Returns once every page has been searched for.
-void search_thread_wait(SearchThread *finder);
+void search_thread_wait(SearchThread *worker);

@@ -1,34 +1,33 @@
-// A mark is the hash of a short window of a file's code, taken every `stride` bytes. Every window
-// of a page is looked up, and the marks that agree on where the file lies are counted.
+// A seed is the hash of a short window of a file's code, taken every `stride` bytes. Every window
+// of a page is looked up, and the seeds that agree on where the file lies are counted.
 #include "placement/symbol_tree.h"
 
-#include <elf.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "host/file_walk.h"
-#include "object/elf/elf_load.h"
+#include "object/image.h"
 #include "placement/code_index.h"
 
 #define MIN_STRIDE 8
 #define MAX_STRIDE 256
-#define MARKS_PER_SMALL_FILE 128
+#define SEEDS_PER_SMALL_FILE 128
 #define MIN_VOTES 2
 #define MAX_VOTES_PER_WINDOW 4096
-#define MAX_REPEATS 4 // a window with more marks in one file, like a prologue, places nothing
+#define MAX_REPEATS 4 // a window with more seeds in one file, like a prologue, places nothing
 #define STRIDES_PER_READ 512
 #define INDEXING_NICENESS 5 // the guest and the sampler come first
 
 typedef struct {
     uint32_t hash;
     uint32_t address; // the low half of the window's
-} FileMark;
+} FileSeed;
 
 typedef struct {
     uint32_t hash;
     uint32_t address;
     uint32_t file;
-} Mark;
+} Seed;
 
 typedef struct {
     const char *path;
@@ -36,7 +35,7 @@ typedef struct {
     bool has_symbols;
     bool relocatable;
     unsigned stride;
-    GArray *marks; // of FileMark, until they are merged
+    GArray *seeds; // of FileSeed, until they are merged
 } TreeFile;
 
 struct SymbolTree {
@@ -53,42 +52,39 @@ struct SymbolTree {
     atomic_uint next_file;
     unsigned bucket_bits;
     size_t *bucket_starts;
-    Mark *marks; // by bucket, and then by file
+    Seed *seeds; // by bucket, and then by file
 };
 
-static bool is_code(const ElfSection *section)
-{
-    return section->type == SHT_PROGBITS && (section->flags & SHF_EXECINSTR);
-}
-
-static void mark_section(TreeFile *file, const ElfFile *elf, const ElfSection *section)
+static void index_section(TreeFile *file, const ObjectOutline *outline,
+                          const OutlineSection *section)
 {
     uint8_t code[STRIDES_PER_READ * MAX_STRIDE + CODE_WINDOW_BYTES];
     size_t step = (size_t)STRIDES_PER_READ * file->stride;
     for (uint64_t start = 0; start < section->size; start += step) {
         size_t size = MIN(section->size - start, step + CODE_WINDOW_BYTES - 1);
-        if (!elf_file_read_part(elf, section, start, code, size))
+        if (!outline->format->read_outline(outline, section, start, code, size))
             return;
         for (size_t at = 0; at + CODE_WINDOW_BYTES <= size; at += file->stride) {
             uint64_t hash = 0;
             if (!code_window_hash(code + at, &hash))
                 continue;
-            FileMark mark = {hash >> 32, (uint32_t)(section->address + start + at)};
-            g_array_append_val(file->marks, mark);
+            FileSeed seed = {hash >> 32, (uint32_t)(section->address + start + at)};
+            g_array_append_val(file->seeds, seed);
         }
     }
 }
 
-static void mark_code(TreeFile *file, const ElfFile *elf)
+static void index_code(TreeFile *file, const ObjectOutline *outline)
 {
+    const OutlineSection *sections = (const OutlineSection *)outline->sections->data;
     uint64_t total = 0;
-    for (size_t i = 0; i < elf->section_count; i++)
-        total += is_code(&elf->sections[i]) ? elf->sections[i].size : 0;
-    file->stride = CLAMP(total / MARKS_PER_SMALL_FILE, MIN_STRIDE, MAX_STRIDE);
-    file->marks = g_array_new(false, false, sizeof(FileMark));
-    for (size_t i = 0; i < elf->section_count; i++) {
-        if (is_code(&elf->sections[i]))
-            mark_section(file, elf, &elf->sections[i]);
+    for (guint i = 0; i < outline->sections->len; i++)
+        total += sections[i].is_code ? sections[i].size : 0;
+    file->stride = CLAMP(total / SEEDS_PER_SMALL_FILE, MIN_STRIDE, MAX_STRIDE);
+    file->seeds = g_array_new(false, false, sizeof(FileSeed));
+    for (guint i = 0; i < outline->sections->len; i++) {
+        if (sections[i].is_code)
+            index_section(file, outline, &sections[i]);
     }
 }
 
@@ -99,14 +95,13 @@ static void index_file(SymbolTree *tree, uint32_t number)
     // A build folder holds all of its code a second time in these, and they never run.
     if (g_str_has_suffix(file->path, ".o"))
         return;
-    g_autoptr(ElfFile) elf = elf_load(file->path, NULL);
-    if (!elf || (tree->arch && !arch_runs(tree->arch, elf->machine)))
+    g_autoptr(ObjectOutline) outline = image_outline_open(file->path);
+    if (!outline || (tree->arch && !arch_runs(tree->arch, outline->machine)))
         return;
-    file->build_id = g_strdup(elf->build_id);
-    file->has_symbols = elf_file_find(elf, ".symtab") || elf_file_find(elf, ".debug_info") ||
-                        elf_file_find(elf, ".gnu_debugdata");
-    file->relocatable = elf->type == ET_REL;
-    mark_code(file, elf);
+    file->build_id = g_strdup(outline->build_id);
+    file->has_symbols = outline->has_symbols;
+    file->relocatable = outline->is_relocatable;
+    index_code(file, outline);
 }
 
 static void *index_files(void *data)
@@ -122,34 +117,34 @@ static size_t bucket_of(const SymbolTree *tree, uint32_t hash)
     return hash >> (32 - tree->bucket_bits);
 }
 
-static size_t mark_count(const TreeFile *file)
+static size_t seed_count(const TreeFile *file)
 {
-    return file->marks ? file->marks->len : 0;
+    return file->seeds ? file->seeds->len : 0;
 }
 
 // A counting sort by bucket.
-static void merge_marks(SymbolTree *tree)
+static void merge_seeds(SymbolTree *tree)
 {
     size_t total = 0;
     for (uint32_t i = 0; i < tree->file_count; i++)
-        total += mark_count(&tree->files[i]);
+        total += seed_count(&tree->files[i]);
     tree->bucket_bits = MIN(g_bit_storage(total / 8), 28);
     size_t buckets = (size_t)1 << tree->bucket_bits;
     size_t *starts = tree->bucket_starts = g_new0(size_t, buckets + 1);
-    tree->marks = g_new(Mark, total + 1);
+    tree->seeds = g_new(Seed, total + 1);
     for (const TreeFile *file = tree->files; file < tree->files + tree->file_count; file++) {
-        for (size_t i = 0; i < mark_count(file); i++)
-            starts[bucket_of(tree, g_array_index(file->marks, FileMark, i).hash)]++;
+        for (size_t i = 0; i < seed_count(file); i++)
+            starts[bucket_of(tree, g_array_index(file->seeds, FileSeed, i).hash)]++;
     }
     for (size_t i = 1; i <= buckets; i++)
         starts[i] += starts[i - 1];
     for (TreeFile *file = tree->files; file < tree->files + tree->file_count; file++) {
-        for (size_t i = 0; i < mark_count(file); i++) {
-            FileMark mark = g_array_index(file->marks, FileMark, i);
-            tree->marks[--starts[bucket_of(tree, mark.hash)]] =
-                (Mark){mark.hash, mark.address, (uint32_t)(file - tree->files)};
+        for (size_t i = 0; i < seed_count(file); i++) {
+            FileSeed seed = g_array_index(file->seeds, FileSeed, i);
+            tree->seeds[--starts[bucket_of(tree, seed.hash)]] =
+                (Seed){seed.hash, seed.address, (uint32_t)(file - tree->files)};
         }
-        g_clear_pointer(&file->marks, g_array_unref);
+        g_clear_pointer(&file->seeds, g_array_unref);
     }
 }
 
@@ -167,7 +162,7 @@ static void *index_tree(void *data)
     index_files(tree);
     for (guint i = 0; i < workers->len; i++)
         g_thread_join(workers->pdata[i]);
-    merge_marks(tree);
+    merge_seeds(tree);
     return NULL;
 }
 
@@ -221,7 +216,7 @@ void symbol_tree_free(SymbolTree *tree)
     for (uint32_t i = 0; i < tree->file_count; i++)
         g_free(tree->files[i].build_id);
     g_free(tree->files);
-    g_free(tree->marks);
+    g_free(tree->seeds);
     g_free(tree->bucket_starts);
     g_ptr_array_unref(tree->paths);
     g_mutex_clear(&tree->lock);
@@ -230,15 +225,15 @@ void symbol_tree_free(SymbolTree *tree)
 }
 
 // A vote holds a file's number, and below it the address in that file at which the page begins.
-// Marks must agree on all of it: in a large file, some always agree on the offset within a page.
+// Seeds must agree on all of it: in a large file, some always agree on the offset within a page.
 static void vote_for_file(const SymbolTree *tree, const CodePage *page, unsigned at,
-                          const Mark *mark, GArray *votes)
+                          const Seed *seed, GArray *votes)
 {
-    uint32_t address = mark->address - at;
+    uint32_t address = seed->address - at;
     // Programs are linked, and mapped by whole pages.
-    if (page->space && (PAGE_OFFSET(address) != 0 || tree->files[mark->file].relocatable))
+    if (page->space && (PAGE_OFFSET(address) != 0 || tree->files[seed->file].relocatable))
         return;
-    uint64_t choice = (uint64_t)mark->file << 32 | address;
+    uint64_t choice = (uint64_t)seed->file << 32 | address;
     g_array_append_val(votes, choice);
 }
 
@@ -248,14 +243,14 @@ static void vote(const SymbolTree *tree, const CodePage *page, unsigned at, GArr
     if (!code_window_hash(page->bytes + at, &hash))
         return;
     const size_t *bucket = &tree->bucket_starts[bucket_of(tree, hash >> 32)];
-    const Mark *mark = tree->marks + bucket[0];
-    const Mark *end = tree->marks + MIN(bucket[1], bucket[0] + MAX_VOTES_PER_WINDOW);
-    while (mark < end) {
+    const Seed *seed = tree->seeds + bucket[0];
+    const Seed *end = tree->seeds + MIN(bucket[1], bucket[0] + MAX_VOTES_PER_WINDOW);
+    while (seed < end) {
         guint earlier_votes = votes->len;
         unsigned repeats = 0;
-        for (uint32_t file = mark->file; mark < end && mark->file == file; mark++) {
-            if (mark->hash == hash >> 32 && ++repeats <= MAX_REPEATS)
-                vote_for_file(tree, page, at, mark, votes);
+        for (uint32_t file = seed->file; seed < end && seed->file == file; seed++) {
+            if (seed->hash == hash >> 32 && ++repeats <= MAX_REPEATS)
+                vote_for_file(tree, page, at, seed, votes);
         }
         if (repeats > MAX_REPEATS)
             g_array_set_size(votes, earlier_votes);
@@ -269,25 +264,25 @@ static int compare_votes(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-// Keeps the best leads in order, and returns their new number.
-static unsigned add_lead(CandidateFile *leads, unsigned count, CandidateFile lead)
+// Keeps the best candidates in order, and returns their new number.
+static unsigned add_candidate(CandidateFile *candidates, unsigned count, CandidateFile candidate)
 {
     unsigned i = 0;
-    while (i < count && leads[i].path != lead.path)
+    while (i < count && candidates[i].path != candidate.path)
         i++;
-    if (i == count && count < SYMBOL_TREE_MAX_LEADS)
-        leads[count++] = lead;
+    if (i == count && count < SYMBOL_TREE_MAX_CANDIDATES)
+        candidates[count++] = candidate;
     i = MIN(i, count - 1);
-    if (leads[i].bytes > lead.bytes)
+    if (candidates[i].bytes > candidate.bytes)
         return count;
-    for (; i > 0 && leads[i - 1].bytes < lead.bytes; i--)
-        leads[i] = leads[i - 1];
-    leads[i] = lead;
+    for (; i > 0 && candidates[i - 1].bytes < candidate.bytes; i--)
+        candidates[i] = candidates[i - 1];
+    candidates[i] = candidate;
     return count;
 }
 
-unsigned symbol_tree_leads(SymbolTree *tree, const CodePage *page,
-                           CandidateFile leads[SYMBOL_TREE_MAX_LEADS])
+unsigned symbol_tree_candidates(SymbolTree *tree, const CodePage *page,
+                                CandidateFile candidates[SYMBOL_TREE_MAX_CANDIDATES])
 {
     symbol_tree_wait(tree);
     g_autoptr(GArray) votes = g_array_new(false, false, sizeof(uint64_t));
@@ -302,8 +297,8 @@ unsigned symbol_tree_leads(SymbolTree *tree, const CodePage *page,
             end++;
         const TreeFile *file = &tree->files[choice >> 32];
         if (end - first >= MIN_VOTES)
-            count =
-                add_lead(leads, count, (CandidateFile){file->path, (end - first) * file->stride});
+            count = add_candidate(candidates, count,
+                                  (CandidateFile){file->path, (end - first) * file->stride});
     }
     return count;
 }

@@ -1,4 +1,4 @@
-// The ELF files under the folders of --symbol-dir, known by a sparse sample of their code.
+// The files under the folders of --symbol-dir, known by a sparse sample of their code.
 // Threads of its own index them, and a query waits for those. Thread-safe.
 #pragma once
 
@@ -17,7 +17,7 @@ void symbol_tree_wait(SymbolTree *tree);
 // Ends the indexing early; queries then see only some of the files.
 void symbol_tree_cancel(SymbolTree *tree);
 
-#define SYMBOL_TREE_MAX_LEADS 8
+#define SYMBOL_TREE_MAX_CANDIDATES 8
 
 typedef struct {
     const char *path; // lives as long as the tree, and is the same pointer each time
@@ -25,8 +25,8 @@ typedef struct {
 } CandidateFile;
 
 // Fills in the files that the page may come from, likeliest first, and returns their number.
-unsigned symbol_tree_leads(SymbolTree *tree, const CodePage *page,
-                           CandidateFile leads[SYMBOL_TREE_MAX_LEADS]);
+unsigned symbol_tree_candidates(SymbolTree *tree, const CodePage *page,
+                                CandidateFile candidates[SYMBOL_TREE_MAX_CANDIDATES]);
 
 // Appends copies of the paths of files with symbols that have this build id or this base name.
 // Either may be NULL.

@@ -10,33 +10,33 @@
 typedef struct {
     Image *image;
     uint64_t offset;
-} ImageEntry;
+} SymbolizerEntry;
 
 struct Symbolizer {
-    GArray *members;
+    GArray *entries;
 };
 
-static void member_clear(void *member)
+static void entry_clear(void *entry)
 {
-    image_free(((ImageEntry *)member)->image);
+    image_free(((SymbolizerEntry *)entry)->image);
 }
 
-static const ImageEntry *member_at(const Symbolizer *symbolizer, uint32_t index)
+static const SymbolizerEntry *entry_at(const Symbolizer *symbolizer, uint32_t index)
 {
-    return &g_array_index(symbolizer->members, ImageEntry, index);
+    return &g_array_index(symbolizer->entries, SymbolizerEntry, index);
 }
 
 Symbolizer *symbolizer_new(void)
 {
     Symbolizer *symbolizer = g_new(Symbolizer, 1);
-    symbolizer->members = g_array_new(false, false, sizeof(ImageEntry));
-    g_array_set_clear_func(symbolizer->members, member_clear);
+    symbolizer->entries = g_array_new(false, false, sizeof(SymbolizerEntry));
+    g_array_set_clear_func(symbolizer->entries, entry_clear);
     return symbolizer;
 }
 
 void symbolizer_free(Symbolizer *symbolizer)
 {
-    g_array_unref(symbolizer->members);
+    g_array_unref(symbolizer->entries);
     g_free(symbolizer);
 }
 
@@ -45,16 +45,16 @@ static bool is_same_build(const Image *image, const ImageInfo *recorded)
     return g_strcmp0(image_fingerprint(image), recorded->fingerprint) == 0;
 }
 
-// A debug-only file and the code that it was split from make one member.
-static bool join_member(Symbolizer *symbolizer, const Image *image, const ImageSpec *spec)
+// A debug-only file and the code that it was split from make one entry.
+static bool join_entry(Symbolizer *symbolizer, const Image *image, const ImageSpec *spec)
 {
-    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
-        ImageEntry *member = &g_array_index(symbolizer->members, ImageEntry, i);
-        Image *joined = image_join(member->image, image);
+    for (uint32_t i = 0; i < symbolizer->entries->len; i++) {
+        SymbolizerEntry *entry = &g_array_index(symbolizer->entries, SymbolizerEntry, i);
+        Image *joined = image_join(entry->image, image);
         if (!joined)
             continue;
-        image_free(member->image);
-        *member = (ImageEntry){joined, spec->has_offset ? spec->offset : member->offset};
+        image_free(entry->image);
+        *entry = (SymbolizerEntry){joined, spec->has_offset ? spec->offset : entry->offset};
         return true;
     }
     return false;
@@ -79,17 +79,17 @@ bool symbolizer_add_file(Symbolizer *symbolizer, const char *spec, const ImageIn
                          "this build of %s was not seen running in the recording; give the build "
                          "that ran, or state its offset as %s@OFFSET",
                          path, path);
-    if (join_member(symbolizer, image, &parsed))
+    if (join_entry(symbolizer, image, &parsed))
         return true;
-    ImageEntry member = {g_steal_pointer(&image), parsed.offset};
-    g_array_append_val(symbolizer->members, member);
+    SymbolizerEntry entry = {g_steal_pointer(&image), parsed.offset};
+    g_array_append_val(symbolizer->entries, entry);
     return true;
 }
 
 bool symbolizer_add_recorded(Symbolizer *symbolizer, const ImageInfo *recorded, GError **error)
 {
-    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
-        if (is_same_build(member_at(symbolizer, i)->image, recorded))
+    for (uint32_t i = 0; i < symbolizer->entries->len; i++) {
+        if (is_same_build(entry_at(symbolizer, i)->image, recorded))
             return true;
     }
     g_autoptr(Image) image = image_open(recorded->absolute_path, error);
@@ -99,14 +99,14 @@ bool symbolizer_add_recorded(Symbolizer *symbolizer, const ImageInfo *recorded, 
         return error_set(error, ERROR_FAILED,
                          "%s has been rebuilt since the recording; give the build that ran with -k",
                          recorded->path);
-    ImageEntry member = {g_steal_pointer(&image), recorded->offset};
-    g_array_append_val(symbolizer->members, member);
+    SymbolizerEntry entry = {g_steal_pointer(&image), recorded->offset};
+    g_array_append_val(symbolizer->entries, entry);
     return true;
 }
 
 uint32_t symbolizer_count(const Symbolizer *symbolizer)
 {
-    return symbolizer->members->len;
+    return symbolizer->entries->len;
 }
 
 // A pasted stack holds pointers to data too, and those are not to be named as functions.
@@ -120,16 +120,16 @@ Spot symbolizer_locate(const Symbolizer *symbolizer, const Image *only, uint64_t
                        bool is_return)
 {
     Spot spot = {0};
-    for (uint32_t i = 0; i < symbolizer->members->len && !spot.rival; i++) {
-        const ImageEntry *member = member_at(symbolizer, i);
-        uint64_t thumb_bit = image_machine(member->image) == EM_ARM ? address & 1 : 0;
-        uint64_t file_address = address - thumb_bit - is_return - member->offset;
-        if ((only && only != member->image) || !may_be_code(member->image, file_address))
+    for (uint32_t i = 0; i < symbolizer->entries->len && !spot.rival; i++) {
+        const SymbolizerEntry *entry = entry_at(symbolizer, i);
+        uint64_t thumb_bit = image_machine(entry->image) == EM_ARM ? address & 1 : 0;
+        uint64_t file_address = address - thumb_bit - is_return - entry->offset;
+        if ((only && only != entry->image) || !may_be_code(entry->image, file_address))
             continue;
         if (spot.image)
-            spot.rival = member->image;
+            spot.rival = entry->image;
         else
-            spot = (Spot){member->image, file_address, NULL};
+            spot = (Spot){entry->image, file_address, NULL};
     }
     return spot;
 }
@@ -192,14 +192,14 @@ const Image *symbolizer_find_function(const Symbolizer *symbolizer, const char *
     const Image *image = NULL;
     unsigned found = 0;
     g_autofree char *last_word = last_word_of(name);
-    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
-        const ImageEntry *member = member_at(symbolizer, i);
-        const SymbolTable *table = image_symbols(member->image);
+    for (uint32_t i = 0; i < symbolizer->entries->len; i++) {
+        const SymbolizerEntry *entry = entry_at(symbolizer, i);
+        const SymbolTable *table = image_symbols(entry->image);
         for (size_t j = 0; j < table->count; j++) {
             if (!fits(table, &table->symbols[j], name, last_word, size))
                 continue;
-            *address = table->symbols[j].start + member->offset;
-            image = member->image;
+            *address = table->symbols[j].start + entry->offset;
+            image = entry->image;
             found++;
         }
     }
@@ -217,26 +217,27 @@ static bool is_called(const Image *image, const char *name)
 const Image *symbolizer_find_in_file(const Symbolizer *symbolizer, const char *name,
                                      uint64_t offset, uint64_t *address)
 {
-    const ImageEntry *member = g_ascii_strcasecmp(name, "kernel") ? NULL : member_at(symbolizer, 0);
-    for (uint32_t i = symbolizer->members->len; i-- > 0;) {
-        if (is_called(member_at(symbolizer, i)->image, name))
-            member = member_at(symbolizer, i);
+    const SymbolizerEntry *entry =
+        g_ascii_strcasecmp(name, "kernel") ? NULL : entry_at(symbolizer, 0);
+    for (uint32_t i = symbolizer->entries->len; i-- > 0;) {
+        if (is_called(entry_at(symbolizer, i)->image, name))
+            entry = entry_at(symbolizer, i);
     }
-    if (!member)
+    if (!entry)
         return NULL;
     // Some print the address less the load offset, and others less the file's first byte.
-    const CodeMap *code = image_code_map(member->image);
-    uint64_t from_base = image_base(member->image) + offset;
+    const CodeMap *code = image_code_map(entry->image);
+    uint64_t from_base = image_base(entry->image) + offset;
     bool is_from_base = !code_map_find(code, offset) && code_map_find(code, from_base);
-    *address = member->offset + (is_from_base ? from_base : offset);
-    return member->image;
+    *address = entry->offset + (is_from_base ? from_base : offset);
+    return entry->image;
 }
 
 void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t count)
 {
     g_autofree uint64_t *addresses = g_new(uint64_t, count);
-    for (uint32_t i = 0; i < symbolizer->members->len; i++) {
-        Image *image = member_at(symbolizer, i)->image;
+    for (uint32_t i = 0; i < symbolizer->entries->len; i++) {
+        Image *image = entry_at(symbolizer, i)->image;
         size_t taken = 0;
         for (size_t j = 0; j < count; j++) {
             if (spots[j].image == image)
@@ -254,19 +255,19 @@ uint32_t symbolizer_name(const Spot *spot, SourceFrame frames[IMAGE_MAX_INLINE_D
 
 char *symbolizer_offset_hint(const Symbolizer *symbolizer)
 {
-    const ImageEntry *member = member_at(symbolizer, 0);
-    const CodeMap *code = image_code_map(member->image);
+    const SymbolizerEntry *entry = entry_at(symbolizer, 0);
+    const CodeMap *code = image_code_map(entry->image);
     const CodeRange *last = &code->ranges[code->count - 1];
-    const char *path = image_path(member->image);
+    const char *path = image_path(entry->image);
     return g_strdup_printf("the code of %s lies from 0x%" PRIx64 " to 0x%" PRIx64 ". If it was "
                            "loaded elsewhere, as with KASLR, give `-k %s@OFFSET` (Linux prints "
                            "it as \"Kernel Offset\"), or `-i` with a recording of the same boot",
-                           path, code->ranges[0].address + member->offset,
-                           last->address + last->size + member->offset, path);
+                           path, code->ranges[0].address + entry->offset,
+                           last->address + last->size + entry->offset, path);
 }
 
 void symbolizer_add_warnings(const Symbolizer *symbolizer, GPtrArray *warnings)
 {
-    for (uint32_t i = 0; i < symbolizer->members->len; i++)
-        image_add_warnings(member_at(symbolizer, i)->image, warnings);
+    for (uint32_t i = 0; i < symbolizer->entries->len; i++)
+        image_add_warnings(entry_at(symbolizer, i)->image, warnings);
 }

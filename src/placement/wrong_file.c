@@ -122,19 +122,19 @@ static char *describe_relation(const Image *image, bool placed, const GPtrArray 
     return NULL;
 }
 
-char *wrong_file_warning(const FileStanding *standing, const GPtrArray *unnamed,
-                         unsigned named_count, const char *const *given)
+char *wrong_file_warning(const FileStatus *status, const GPtrArray *unnamed, unsigned named_count,
+                         const char *const *given)
 {
-    const Image *image = standing->image;
-    g_autofree char *warning = g_strdup(standing->warning);
+    const Image *image = status->image;
+    g_autofree char *warning = g_strdup(status->warning);
     g_autoptr(GPtrArray) kernel = kernel_pages(unnamed);
-    bool placed = standing->placed;
+    bool placed = status->placed;
     if (!warning && (!placed || kernel->len <= named_count))
         return NULL;
 
     const GPtrArray *pages = warning ? unnamed : kernel;
     RightFile right = prove_new_file(image_path(image), image, pages, given);
-    bool refused_match = warning && standing->saw_its_code;
+    bool refused_match = warning && status->saw_its_code;
     g_autofree char *relation =
         refused_match ? NULL : describe_relation(image, placed, pages, &right);
     const char *reason = relation ? relation : warning;

@@ -18,12 +18,12 @@ typedef struct {
     char *warning; // placer_warning()
     bool placed;
     bool saw_its_code;
-} FileStanding;
+} FileStatus;
 
-// The standing's warning, made more exact from the pages that no file names. It also tells of a
+// The status's warning, made more exact from the pages that no file names. It also tells of a
 // loader that ran but left the kernel unnamed. `named_count` counts the other pages.
-char *wrong_file_warning(const FileStanding *standing, const GPtrArray *unnamed,
-                         unsigned named_count, const char *const *given);
+char *wrong_file_warning(const FileStatus *status, const GPtrArray *unnamed, unsigned named_count,
+                         const char *const *given);
 
 // For a boot image that could not be opened: the file nearby that holds what ran, or NULL.
 char *wrong_file_boot_image_warning(const char *path, const GPtrArray *unnamed);

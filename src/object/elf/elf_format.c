@@ -299,6 +299,42 @@ static bool add_warnings(ObjectFile *object, GPtrArray *warnings)
     return elf->mini_error != NULL;
 }
 
+static bool open_outline(const char *path, ObjectOutline *outline)
+{
+    ElfFile *file = outline->file = elf_load(path, NULL);
+    if (!file)
+        return false;
+    outline->machine = file->machine;
+    outline->build_id = file->build_id;
+    outline->is_relocatable = file->type == ET_REL;
+    bool has_table = elf_file_find(file, ".symtab") || elf_file_find(file, ".gnu_debugdata");
+    outline->has_symbols = has_table || elf_file_find(file, ".debug_info");
+    outline->may_be_kernel = elf_file_find(file, ".text") &&
+                             !elf_file_find(file, ".gnu.version_r") &&
+                             (has_table || elf_file_find(file, ".gnu_debuglink"));
+    outline->sections = g_array_new(false, false, sizeof(OutlineSection));
+    for (size_t i = 0; i < file->section_count; i++) {
+        const ElfSection *section = &file->sections[i];
+        OutlineSection part = {section->address, section->size, i, section->flags & SHF_EXECINSTR};
+        if (section->type == SHT_PROGBITS && (section->flags & SHF_ALLOC))
+            g_array_append_val(outline->sections, part);
+    }
+    return true;
+}
+
+static bool read_outline(const ObjectOutline *outline, const OutlineSection *section,
+                         uint64_t start, uint8_t *buffer, size_t size)
+{
+    const ElfFile *file = outline->file;
+    return elf_file_read_part(file, &file->sections[section->number], start, buffer, size);
+}
+
+static void close_outline(ObjectOutline *outline)
+{
+    g_array_unref(outline->sections);
+    elf_file_free(outline->file);
+}
+
 const ObjectFormat elf_format = {
     .open = open_object,
     .free = free_object,
@@ -312,4 +348,7 @@ const ObjectFormat elf_format = {
     .join = join,
     .is_unmarked = is_unmarked,
     .read_unmarked = read_unmarked,
+    .open_outline = open_outline,
+    .read_outline = read_outline,
+    .close_outline = close_outline,
 };

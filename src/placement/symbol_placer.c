@@ -1,7 +1,8 @@
-#include "placement/map_placer.h"
-
+// Places a file that has symbols but no code bytes. At the right offset, the calls in a page go to
+// the starts of symbols, and symbols start where the page's code allows; symbol_fit.h weighs that.
 #include <inttypes.h>
 
+#include "placement/placer_method.h"
 #include "placement/symbol_fit.h"
 
 // Evidence is a natural logarithm of odds. An offset that was searched for, among a million or so,
@@ -9,21 +10,21 @@
 #define EVIDENCE_TO_CONSIDER 6.0
 #define EVIDENCE_UNMOVED 10.0
 #define EVIDENCE_SEARCHED 30.0
-#define LEAD_OVER_RIVALS 10.0
+#define MARGIN_OVER_RIVALS 10.0
 
 #define FEW_SYMBOLS 4096 // with no more, every page can afford the search at all offsets
 
 // An offset under consideration.
 typedef struct {
-    Mapping load;
-    PageHit claim; // the same for all its pages. It counts no equal bytes, so a file with code wins
+    Mapping mapping;
+    PageHit hit; // the same for all its pages. It counts no equal bytes, so a file with code wins
     bool paged;
     double evidence;       // of the pages that fit
     GHashTable *pages;     // those
     GHashTable *addresses; // theirs
 } Candidate;
 
-struct MapPlacer {
+typedef struct {
     const Image *image;
     SymbolFitter *fitter;
     bool offset_given;
@@ -33,21 +34,21 @@ struct MapPlacer {
     GPtrArray *shapes;
     GPtrArray *candidates;
     unsigned searches;
-};
+} SymbolPlacer;
 
 static void candidate_free(void *data)
 {
     Candidate *candidate = data;
-    g_ptr_array_unref(candidate->load.pages);
+    g_ptr_array_unref(candidate->mapping.pages);
     g_hash_table_unref(candidate->pages);
     g_hash_table_unref(candidate->addresses);
     g_free(candidate);
 }
 
-MapPlacer *map_placer_new(const Image *image, const uint64_t *given_offset)
+static void *create(const Image *image, const uint64_t *given_offset)
 {
-    MapPlacer *placer = g_new(MapPlacer, 1);
-    *placer = (MapPlacer){
+    SymbolPlacer *placer = g_new(SymbolPlacer, 1);
+    *placer = (SymbolPlacer){
         .image = image,
         .fitter = symbol_fitter_new(image_code_map(image), image_symbols(image)),
         .offset_given = given_offset != NULL,
@@ -59,23 +60,52 @@ MapPlacer *map_placer_new(const Image *image, const uint64_t *given_offset)
     return placer;
 }
 
-void map_placer_free(MapPlacer *placer)
+static void free_placer(void *state)
 {
+    SymbolPlacer *placer = state;
     g_ptr_array_unref(placer->candidates);
     g_ptr_array_unref(placer->shapes);
     symbol_fitter_free(placer->fitter);
     g_free(placer);
 }
 
+static const PageHit *find_hit(const void *state, const CodePage *page)
+{
+    const SymbolPlacer *placer = state;
+    for (unsigned i = 0; i < placer->candidates->len; i++) {
+        const Candidate *candidate = placer->candidates->pdata[i];
+        if (candidate->mapping.trusted && g_hash_table_contains(candidate->pages, page))
+            return &candidate->hit;
+    }
+    return NULL;
+}
+
+static const Mapping *main_mapping(const void *state)
+{
+    const SymbolPlacer *placer = state;
+    const Mapping *largest = NULL;
+    for (unsigned i = 0; i < placer->candidates->len; i++) {
+        const Mapping *mapping = &((const Candidate *)placer->candidates->pdata[i])->mapping;
+        if (mapping->trusted && (!largest || mapping->matching_pages >= largest->matching_pages))
+            largest = mapping;
+    }
+    return largest;
+}
+
+static bool saw_its_code(const void *state)
+{
+    return main_mapping(state) != NULL;
+}
+
 // Firmware may have run, unpaged, at the addresses where a kernel runs later.
 static bool shares_addresses(const Candidate *candidate, const CodePage *page)
 {
-    return candidate->load.space == page->space && candidate->paged == page->paged;
+    return candidate->mapping.space == page->space && candidate->paged == page->paged;
 }
 
-static void count_page(const MapPlacer *placer, Candidate *candidate, const PageShape *shape)
+static void count_page(const SymbolPlacer *placer, Candidate *candidate, const PageShape *shape)
 {
-    uint64_t offset = candidate->load.offset;
+    uint64_t offset = candidate->mapping.offset;
     if (!shares_addresses(candidate, shape->page))
         return;
     SymbolFit fit = symbol_fitter_weigh(placer->fitter, shape, offset);
@@ -84,28 +114,28 @@ static void count_page(const MapPlacer *placer, Candidate *candidate, const Page
     if (!fit.in_text || (!in_core && offset != 0 && fit.evidence < EVIDENCE_UNMOVED))
         return;
     if (fit.contradicts) {
-        candidate->load.other_build_pages += in_core;
+        candidate->mapping.other_build_pages += in_core;
         return;
     }
-    candidate->load.matching_pages++;
+    candidate->mapping.matching_pages++;
     // A page that was patched comes again, and proves nothing new.
     if (g_hash_table_add(candidate->addresses, (void *)&shape->page->address))
         candidate->evidence += fit.evidence;
     g_hash_table_add(candidate->pages, (void *)shape->page);
-    g_ptr_array_add(candidate->load.pages, (void *)shape->page);
+    g_ptr_array_add(candidate->mapping.pages, (void *)shape->page);
 }
 
-static void consider(MapPlacer *placer, const CodePage *page, uint64_t offset)
+static void consider(SymbolPlacer *placer, const CodePage *page, uint64_t offset)
 {
     for (unsigned i = 0; i < placer->candidates->len; i++) {
         const Candidate *known = placer->candidates->pdata[i];
-        if (known->load.offset == offset && shares_addresses(known, page))
+        if (known->mapping.offset == offset && shares_addresses(known, page))
             return;
     }
     Candidate *candidate = g_new(Candidate, 1);
     *candidate =
-        (Candidate){.load = {.offset = offset, .space = page->space, .pages = g_ptr_array_new()},
-                    .claim = {.load = &candidate->load},
+        (Candidate){.mapping = {.offset = offset, .space = page->space, .pages = g_ptr_array_new()},
+                    .hit = {.mapping = &candidate->mapping},
                     .paged = page->paged,
                     .pages = g_hash_table_new(NULL, NULL),
                     .addresses = g_hash_table_new(g_int64_hash, g_int64_equal)};
@@ -115,7 +145,7 @@ static void consider(MapPlacer *placer, const CodePage *page, uint64_t offset)
 }
 
 // Returns whether an offset was found that the page all but proves.
-static bool search(MapPlacer *placer, const PageShape *shape, bool whole_pages)
+static bool search(SymbolPlacer *placer, const PageShape *shape, bool whole_pages)
 {
     uint64_t offsets[SYMBOL_FIT_SUGGESTIONS];
     unsigned count = symbol_fitter_suggest(placer->fitter, shape, whole_pages, offsets);
@@ -131,69 +161,71 @@ static bool search(MapPlacer *placer, const PageShape *shape, bool whole_pages)
 }
 
 // Sampling waits for this, so a large map tries it on ever fewer pages.
-static bool can_search_everywhere(MapPlacer *placer, const CodePage *page)
+static bool can_search_everywhere(SymbolPlacer *placer, const CodePage *page)
 {
     if (image_symbols(placer->image)->count <= FEW_SYMBOLS)
         return true;
-    if (page->user || map_placer_main_load(placer))
+    if (page->user || main_mapping(placer))
         return false;
     placer->searches++;
     return placer->searches <= 4 || placer->searches % 8 == 0;
 }
 
-static bool is_given(const MapPlacer *placer, const Candidate *candidate)
+static bool is_given(const SymbolPlacer *placer, const Candidate *candidate)
 {
-    return placer->offset_given && candidate->load.offset == placer->expected_offset;
+    return placer->offset_given && candidate->mapping.offset == placer->expected_offset;
 }
 
 // Functions of one size, such as a table of stubs, fit at several offsets.
-static bool leads_rivals(const MapPlacer *placer, const Candidate *candidate)
+static bool beats_rivals(const SymbolPlacer *placer, const Candidate *candidate)
 {
-    double lead =
-        candidate->load.offset == placer->expected_offset ? -LEAD_OVER_RIVALS : LEAD_OVER_RIVALS;
+    double margin = candidate->mapping.offset == placer->expected_offset ? -MARGIN_OVER_RIVALS
+                                                                         : MARGIN_OVER_RIVALS;
     for (unsigned i = 0; i < placer->candidates->len; i++) {
         const Candidate *other = placer->candidates->pdata[i];
-        uint64_t distance = other->load.offset - candidate->load.offset;
-        if (other == candidate || other->load.space != candidate->load.space ||
-            other->paged != candidate->paged || other->load.matching_pages == 0 ||
+        uint64_t distance = other->mapping.offset - candidate->mapping.offset;
+        if (other == candidate || other->mapping.space != candidate->mapping.space ||
+            other->paged != candidate->paged || other->mapping.matching_pages == 0 ||
             MIN(distance, -distance) >= image_code_map(placer->image)->total_bytes)
             continue;
-        if (candidate->evidence < other->evidence + lead)
+        if (candidate->evidence < other->evidence + margin)
             return false;
     }
     return true;
 }
 
-static bool is_proven(const MapPlacer *placer, const Candidate *candidate)
+static bool is_proven(const SymbolPlacer *placer, const Candidate *candidate)
 {
-    double needed = candidate->load.offset == 0 ? EVIDENCE_UNMOVED : EVIDENCE_SEARCHED;
+    double needed = candidate->mapping.offset == 0 ? EVIDENCE_UNMOVED : EVIDENCE_SEARCHED;
     if (is_given(placer, candidate))
         needed = 0;
-    return candidate->load.matching_pages > 0 && !candidate->load.stale &&
-           candidate->evidence >= needed && leads_rivals(placer, candidate);
+    return candidate->mapping.matching_pages > 0 && !candidate->mapping.stale &&
+           candidate->evidence >= needed && beats_rivals(placer, candidate);
 }
 
-static void judge(MapPlacer *placer, GPtrArray *changed)
+static void judge(SymbolPlacer *placer, GPtrArray *changed)
 {
     for (unsigned i = 0; i < placer->candidates->len; i++) {
         Candidate *candidate = placer->candidates->pdata[i];
-        Mapping *load = &candidate->load;
-        load->stale = load->matching_pages < (uint64_t)load->other_build_pages * MATCHES_PER_DOUBT;
+        Mapping *mapping = &candidate->mapping;
+        mapping->stale =
+            mapping->matching_pages < (uint64_t)mapping->other_build_pages * MATCHES_PER_DOUBT;
         bool trusted =
             (!placer->offset_given || is_given(placer, candidate)) && is_proven(placer, candidate);
-        if (trusted != load->trusted)
-            g_ptr_array_extend(changed, load->pages, NULL, NULL);
-        load->trusted = trusted;
+        if (trusted != mapping->trusted)
+            g_ptr_array_extend(changed, mapping->pages, NULL, NULL);
+        mapping->trusted = trusted;
     }
 }
 
-void map_placer_add_page(MapPlacer *placer, const CodePage *page, GPtrArray *changed)
+static void add_page(void *state, const CodePage *page, GPtrArray *changed)
 {
+    SymbolPlacer *placer = state;
     PageShape *shape = page_shape_new(page);
     g_ptr_array_add(placer->shapes, shape);
     for (unsigned i = 0; i < placer->candidates->len; i++)
         count_page(placer, placer->candidates->pdata[i], shape);
-    if (map_placer_claim(placer, page)) {
+    if (find_hit(placer, page)) {
         g_ptr_array_add(changed, (void *)page);
     } else {
         if (symbol_fitter_weigh(placer->fitter, shape, placer->expected_offset).in_text)
@@ -204,28 +236,7 @@ void map_placer_add_page(MapPlacer *placer, const CodePage *page, GPtrArray *cha
     judge(placer, changed);
 }
 
-const PageHit *map_placer_claim(const MapPlacer *placer, const CodePage *page)
-{
-    for (unsigned i = 0; i < placer->candidates->len; i++) {
-        const Candidate *candidate = placer->candidates->pdata[i];
-        if (candidate->load.trusted && g_hash_table_contains(candidate->pages, page))
-            return &candidate->claim;
-    }
-    return NULL;
-}
-
-const Mapping *map_placer_main_load(const MapPlacer *placer)
-{
-    const Mapping *largest = NULL;
-    for (unsigned i = 0; i < placer->candidates->len; i++) {
-        const Mapping *load = &((const Candidate *)placer->candidates->pdata[i])->load;
-        if (load->trusted && (!largest || load->matching_pages >= largest->matching_pages))
-            largest = load;
-    }
-    return largest;
-}
-
-static char *explain_refusal(const MapPlacer *placer, const char *path)
+static char *explain_refusal(const SymbolPlacer *placer, const char *path)
 {
     bool contradicted = false;
     for (unsigned i = 0; i < placer->candidates->len; i++) {
@@ -234,8 +245,8 @@ static char *explain_refusal(const MapPlacer *placer, const char *path)
             return g_strdup_printf("%s does not match the code that ran at offset 0x%" PRIx64
                                    ", so it gives no names; it ran at offset 0x%" PRIx64
                                    ", which qprof finds if you give none",
-                                   path, placer->expected_offset, candidate->load.offset);
-        contradicted |= candidate->load.stale;
+                                   path, placer->expected_offset, candidate->mapping.offset);
+        contradicted |= candidate->mapping.stale;
     }
     if (contradicted || placer->offset_given)
         return g_strdup_printf("%s does not match the code that ran, so it gives no names: its "
@@ -248,15 +259,26 @@ static char *explain_refusal(const MapPlacer *placer, const char *path)
                            path, path);
 }
 
-char *map_placer_warning(const MapPlacer *placer)
+static char *warning(const void *state)
 {
+    const SymbolPlacer *placer = state;
     const char *path = image_path(placer->image);
-    const Mapping *load = map_placer_main_load(placer);
-    if (!load)
+    const Mapping *mapping = main_mapping(placer);
+    if (!mapping)
         return explain_refusal(placer, path);
-    if (load->other_build_pages == 0)
+    if (mapping->other_build_pages == 0)
         return NULL;
     return g_strdup_printf("%s may be of another build than the one that ran: %" PRIu32
                            " of the code pages seen did not fit it, and have no names",
-                           path, load->other_build_pages);
+                           path, mapping->other_build_pages);
 }
+
+const PlacerMethod symbol_placer = {
+    .create = create,
+    .free = free_placer,
+    .add_page = add_page,
+    .find_hit = find_hit,
+    .main_mapping = main_mapping,
+    .saw_its_code = saw_its_code,
+    .warning = warning,
+};
