@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "arch/isa.h"
 #include "base/clock.h"
-#include "cannot_fault.h"
 #include "counters.h"
 #include "marks.h"
 #include "registers.h"
@@ -12,7 +12,6 @@
 
 #define COLLECT_EVERY_NS (200 * NS_PER_MS)
 #define EXIT_PATIENCE_NS (2 * NS_PER_SECOND)
-#define X86_MAX_BYTES 15
 #define KNOWN_PAGES 4096
 
 typedef struct {
@@ -24,8 +23,8 @@ typedef struct {
 // What holds for all of a block. QEMU translates code anew for each privilege and encoding.
 typedef struct {
     CpuState state;
-    Isa sure_isa; // ISA_COUNT if state.isa is only a guess
-    bool x86;
+    const IsaInfo *info;  // of state.isa
+    bool may_be_narrower; // the code may be that of Arch.narrower instead
 } Setting;
 
 static const Arch *arch;
@@ -48,20 +47,17 @@ static struct {
     uint32_t id;
 } known_pages[KNOWN_PAGES];
 
+// The CPU's widest encoding, unless the block's instructions only fit the one it interworks with.
 static Isa guess_isa(QemuBlock *block)
 {
-    if (g_str_has_prefix(arch->name, "riscv"))
-        return arch->word_bytes == 8 ? ISA_RV64 : ISA_RV32;
-    if (strcmp(arch->name, "aarch64") == 0)
-        return ISA_A64;
-    if (strcmp(arch->name, "arm") != 0)
-        return arch->word_bytes == 8 ? ISA_X86_64 : ISA_X86_32;
-    for (size_t i = 0; i < qemu.block_length(block); i++) {
+    const IsaInfo *info = isa_info(arch->isa);
+    for (size_t i = 0; info->interworks && i < qemu.block_length(block); i++) {
         const QemuInstruction *instruction = qemu.block_instruction(block, i);
-        if (qemu.instruction_size(instruction) == 2 || qemu.instruction_address(instruction) % 4)
-            return ISA_THUMB;
+        if (qemu.instruction_size(instruction) % info->alignment ||
+            qemu.instruction_address(instruction) % info->alignment)
+            return info->other_isa;
     }
-    return ISA_ARM;
+    return arch->isa;
 }
 
 static Setting read_setting(QemuBlock *block)
@@ -71,10 +67,10 @@ static Setting read_setting(QemuBlock *block)
     if (qemu.api < COUNT_PRIVILEGE_API || !cpu_of_thread ||
         !register_reader_read(&cpu_of_thread->registers, arch, state))
         *state = (CpuState){.isa = guess_isa(block), .mmu.enabled = true, .maybe_stale = true};
-    bool may_be_aarch32 = state->isa == ISA_A64 && state->maybe_stale &&
-                          qemu.instruction_address(qemu.block_instruction(block, 0)) <= UINT32_MAX;
-    setting.sure_isa = may_be_aarch32 ? ISA_COUNT : state->isa;
-    setting.x86 = state->isa <= ISA_X86_64;
+    setting.may_be_narrower =
+        arch->narrower && state->isa == arch->isa && state->maybe_stale &&
+        qemu.instruction_address(qemu.block_instruction(block, 0)) <= UINT32_MAX;
+    setting.info = isa_info(state->isa);
     return setting;
 }
 
@@ -131,30 +127,30 @@ static void on_after_repeat(unsigned index, void *offset)
         counters_add(counter, index);
 }
 
-static void watch_for_repeat_end(QemuInstruction *first)
+static void watch_for_repeat_end(const Setting *setting, QemuInstruction *first)
 {
     const uint8_t *host = page_in_host(first);
     uintptr_t offset = PAGE_OFFSET(qemu.instruction_address(first));
-    if (!host || straight_may_follow_repeat(host + offset, offset))
+    if (!host || setting->info->may_follow_repeat(host + offset, offset))
         qemu.on_instruction(first, on_after_repeat, 0, (void *)offset);
 }
 
 static bool repeats(const Setting *setting, const QemuInstruction *instruction)
 {
-    uint8_t code[X86_MAX_BYTES];
-    return setting->x86 &&
-           straight_repeats(code, qemu.instruction_bytes(instruction, code, sizeof code));
+    uint8_t code[INSTRUCTION_MAX_BYTES];
+    return setting->info->repeats &&
+           setting->info->repeats(code, qemu.instruction_bytes(instruction, code, sizeof code));
 }
 
 static bool runs_on(const Setting *setting, const QemuInstruction *from, const QemuInstruction *to)
 {
-    uint8_t code[X86_MAX_BYTES];
+    uint8_t code[INSTRUCTION_MAX_BYTES];
     size_t size = qemu.instruction_bytes(from, code, sizeof code);
-    // QEMU 7.2 lists an x86 instruction that crosses a page in a block that then leaves it out.
-    uint64_t reach = qemu.instruction_address(to) + (setting->x86 ? X86_MAX_BYTES : 0);
+    const IsaInfo *info = setting->info;
+    uint64_t reach = qemu.instruction_address(to) + info->page_end_bytes;
     return PAGE_START(reach) == PAGE_START(qemu.instruction_address(from)) &&
-           straight_through(setting->sure_isa, code, size) && !repeats(setting, to) &&
-           !marks_lie_at(to);
+           !setting->may_be_narrower && info->cannot_fault && info->cannot_fault(code, size) &&
+           !repeats(setting, to) && !marks_lie_at(to);
 }
 
 // Returns the index after the run.
@@ -192,8 +188,8 @@ static void on_translate(QemuBlock *block)
     } else if (qemu.block_length(block) > 0) {
         Setting setting = read_setting(block);
         has_counted_code = true;
-        if (setting.x86)
-            watch_for_repeat_end(qemu.block_instruction(block, 0));
+        if (setting.info->repeats)
+            watch_for_repeat_end(&setting, qemu.block_instruction(block, 0));
         for (size_t index = 0; index < qemu.block_length(block);)
             index = count_run(&setting, block, index);
     }
@@ -278,12 +274,13 @@ void counting_tick(void)
     pthread_mutex_unlock(&lock);
 }
 
-bool counting_awaits_new_code(void)
+// Counts would be lost for as long as QEMU has yet to drop its old code.
+static bool may_open_gate(void)
 {
     pthread_mutex_lock(&lock);
-    bool awaits = attached && has_stale_code;
+    bool ready = !attached || !has_stale_code;
     pthread_mutex_unlock(&lock);
-    return awaits;
+    return ready;
 }
 
 void counting_attach(const Attachment *attachment)
@@ -317,7 +314,7 @@ void counting_install(const Arch *guest_arch, unsigned max_cpus)
 {
     arch = guest_arch;
     counters_install(max_cpus);
-    marks_watch_gate(on_gate);
+    marks_watch_gate(&(GateWatcher){.may_open = may_open_gate, .moved = on_gate});
     qemu_api_hook(&(QemuHooks){
         .translate = on_translate, .flush = on_flush, .add_cpu = on_add_cpu, .exit = on_qemu_exit});
 }

@@ -12,6 +12,3 @@ void counting_detach(void);
 
 // Follows qprof's switches, and sends what has been counted.
 void counting_tick(void);
-
-// Whether counts would be lost for now, as QEMU has yet to drop its old code. For any thread.
-bool counting_awaits_new_code(void);

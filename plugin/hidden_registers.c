@@ -15,16 +15,16 @@ static size_t read_safely(uint64_t address, void *bytes, size_t size)
     return done > 0 ? (size_t)done : 0;
 }
 
-static __attribute__((noinline)) uint64_t search_from(const void *frame, const ArmEnv *env,
+static __attribute__((noinline)) uint64_t search_from(const void *frame, const CpuEnv *env,
                                                       const RawRegisters *reported)
 {
     uintptr_t words[STACK_WORDS];
     size_t count = read_safely((uintptr_t)frame, words, sizeof words) / sizeof *words;
     for (size_t i = 0; i < count; i++) {
-        uint8_t general[ARM_ENV_GENERAL_BYTES];
+        uint8_t general[CPU_ENV_GENERAL_BYTES];
         if (words[i] >= PAGE_BYTES && words[i] % sizeof(uint64_t) == 0 &&
             read_safely(words[i], general, sizeof general) == sizeof general &&
-            arm_env_starts_at(env, reported, general))
+            env->ops->starts_at(env, reported, general))
             return words[i];
     }
     return 0;
@@ -32,7 +32,7 @@ static __attribute__((noinline)) uint64_t search_from(const void *frame, const A
 
 // Translated code keeps the env's address in a register that calls preserve. So one of the frames
 // since has saved it on this stack, at the latest this one.
-static __attribute__((noinline)) uint64_t find_env(const ArmEnv *env, const RawRegisters *reported)
+static __attribute__((noinline)) uint64_t find_env(const CpuEnv *env, const RawRegisters *reported)
 {
     __builtin_unwind_init();
     volatile uintptr_t lowest = 0;
@@ -42,12 +42,12 @@ static __attribute__((noinline)) uint64_t find_env(const ArmEnv *env, const RawR
 void hidden_registers_init(HiddenRegisters *hidden, const Arch *arch)
 {
     *hidden = (HiddenRegisters){0};
-    arm_env_init(&hidden->env, arch);
+    cpu_env_init(&hidden->env, arch);
 }
 
 void hidden_registers_add(HiddenRegisters *hidden, const RawRegisters *reported, CpuState *state)
 {
-    if (!arm_env_applies(&hidden->env, reported))
+    if (!cpu_env_applies(&hidden->env, reported))
         return;
     if (!hidden->address) {
         // A search takes up to a millisecond, so one that keeps failing is made ever more rarely.
@@ -57,10 +57,10 @@ void hidden_registers_add(HiddenRegisters *hidden, const RawRegisters *reported,
         if (!hidden->address)
             return;
     }
-    uint8_t bytes[ARM_ENV_BYTES];
-    size_t size = read_safely(hidden->address, bytes, arm_env_size(&hidden->env));
-    if (size < ARM_ENV_GENERAL_BYTES || !arm_env_starts_at(&hidden->env, reported, bytes))
+    uint8_t bytes[CPU_ENV_BYTES];
+    size_t size = read_safely(hidden->address, bytes, hidden->env.ops->size(&hidden->env));
+    if (size < CPU_ENV_GENERAL_BYTES || !hidden->env.ops->starts_at(&hidden->env, reported, bytes))
         hidden->address = 0;
     else
-        arm_env_improve(&hidden->env, reported, bytes, size, state);
+        hidden->env.ops->improve(&hidden->env, reported, bytes, size, state);
 }

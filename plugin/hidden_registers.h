@@ -1,11 +1,10 @@
-// Reads the registers of 32-bit Arm that the plugin interface does not offer; see
-// arch/arm/arm_env.h.
+// Reads the registers that the plugin interface does not offer; see arch/cpu_env.h.
 #pragma once
 
-#include "arch/arm/arm_env.h"
+#include "arch/cpu_env.h"
 
 typedef struct {
-    ArmEnv env;
+    CpuEnv env;
     uint64_t address; // of this vCPU's env; 0 while it has not been found
     unsigned misses;  // since then
 } HiddenRegisters;

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "channel/mark_channel.h"
-#include "counting.h"
 #include "sampling.h"
 
 #define MAX_BLOCK_LENGTH 512 // QEMU's own limit
@@ -30,9 +29,9 @@ static GateWatcher gate_watcher;
 static _Thread_local const QemuInstruction *marked[MAX_BLOCK_LENGTH];
 static _Thread_local size_t marked_count;
 
-void marks_watch_gate(GateWatcher watcher)
+void marks_watch_gate(const GateWatcher *watcher)
 {
-    gate_watcher = watcher;
+    gate_watcher = *watcher;
 }
 
 static bool has_role(const Site *site, uint32_t role)
@@ -47,14 +46,15 @@ static bool has_role(const Site *site, uint32_t role)
 static void on_entry(unsigned cpu, void *site)
 {
     uint32_t role = atomic_load(&channel->awaited);
-    if (!has_role(site, role) || (role == MARK_START && counting_awaits_new_code()) ||
+    if (!has_role(site, role) ||
+        (role == MARK_START && gate_watcher.may_open && !gate_watcher.may_open()) ||
         !atomic_compare_exchange_strong(&channel->awaited, &role, MARK_PASSING))
         return;
     bool open = role == MARK_START;
     atomic_store(&channel->slots[role].time_ns, clock_now_ns());
     atomic_store(&marks_gate, open);
-    if (gate_watcher)
-        gate_watcher(cpu, open);
+    if (gate_watcher.moved)
+        gate_watcher.moved(cpu, open);
     atomic_store(&channel->awaited, open ? MARK_STOP : MARK_NEITHER);
 }
 

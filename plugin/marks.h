@@ -14,9 +14,13 @@ static inline bool marks_gate_is_open(void)
     return atomic_load_explicit(&marks_gate, memory_order_relaxed);
 }
 
-// Called in that vCPU's thread, once the gate has moved.
-typedef void (*GateWatcher)(unsigned cpu, bool open);
-void marks_watch_gate(GateWatcher watcher);
+// Both are called in that vCPU's thread.
+typedef struct {
+    bool (*may_open)(void); // if not, this entry into the start function is passed over
+    void (*moved)(unsigned cpu, bool open);
+} GateWatcher;
+
+void marks_watch_gate(const GateWatcher *watcher);
 
 // Whether the gate may move at this instruction, which may lie in the middle of its block.
 // Only while that block is being translated.

@@ -15,7 +15,6 @@ plugin_sources = files(
   'registers.c',
   'sampling.c',
   'server.c',
-  'cannot_fault.c',
   'ticker.c',
   'trap_log.c',
   'vcpu.c',

@@ -1,8 +1,6 @@
 // Which bytes are a part's code, and how they are encoded.
-#include <elf.h>
-
 #include "annotate/code_part.h"
-#include "arch/isa.h"
+#include "arch/isa_tools.h"
 
 #define MAX_SPAN_BYTES (1u << 20)
 #define LONGEST_CALL 8
@@ -92,18 +90,8 @@ static CodeSpan *add_span(Reader *reader, Stretch at, const CodeRange *range)
 static Isa machine_isa(const CodePart *part)
 {
     Image *image = code_part_image(part);
-    switch (image_machine(image)) {
-    case EM_386:
-        return ISA_X86_32;
-    case EM_AARCH64:
-        return ISA_A64;
-    case EM_ARM:
-        return ISA_ARM;
-    case EM_RISCV:
-        return image_word_bytes(image) == 4 ? ISA_RV32 : ISA_RV64;
-    default:
-        return ISA_X86_64;
-    }
+    Isa isa = elf_machine_isa(image_machine(image), image_word_bytes(image));
+    return isa < ISA_COUNT ? isa : ISA_FALLBACK;
 }
 
 static uint64_t distance(uint64_t a, uint64_t b)
@@ -136,11 +124,12 @@ static Stretch guess_stretch(CodePart *part, uint64_t address, const CodeRange *
     if (part->locations->len > 0)
         guess.isa = ((const ProfileLocation *)part->locations->pdata[0])->frame.isa;
     else
-        part->guessed_mode |= guess.isa <= ISA_X86_64 && __builtin_popcount(isas) > 1;
+        part->guessed_mode |=
+            isa_tools(guess.isa)->elf->has_unmarked_modes && __builtin_popcount(isas) > 1;
     return guess;
 }
 
-// Ends the stretch at the next of Arm's marks, and returns the kind of the one that it is under.
+// Ends the stretch at the next mapping symbol, and returns the kind of the one that it is under.
 static char apply_marks(const GArray *marks, Stretch *at, const CodeRange *range)
 {
     char kind = 0;
@@ -153,8 +142,9 @@ static char apply_marks(const GArray *marks, Stretch *at, const CodeRange *range
         if (mark->address >= range->address)
             kind = mark->kind;
     }
-    if (kind == 'a' || kind == 't')
-        at->isa = kind == 't' ? ISA_THUMB : ISA_ARM;
+    Isa marked = isa_of_mapping_symbol(kind);
+    if (marked < ISA_COUNT)
+        at->isa = marked;
     return kind;
 }
 

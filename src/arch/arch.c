@@ -3,12 +3,11 @@
 #include <elf.h>
 #include <string.h>
 
-#include "arch/arm/arm_cpu.h"
-#include "arch/riscv/riscv.h"
-#include "arch/x86/x86.h"
+#define DECLARE(arch) extern const Arch arch;
+#define LIST(arch) &(arch),
 
-const Arch *const arch_all[] = {&arch_x86_64,  &arch_i386,    &arch_aarch64, &arch_arm,
-                                &arch_riscv64, &arch_riscv32, NULL};
+FOR_EACH_ARCH(DECLARE)
+const Arch *const arch_all[] = {FOR_EACH_ARCH(LIST) NULL};
 
 const Arch *arch_by_name(const char *name)
 {

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "arch/ports.h"
 #include "base/memory.h"
 #include "base/sample.h"
 
@@ -121,25 +122,67 @@ static inline void cpu_state_take(CpuState *state, Register reg, const RawRegist
 void cpu_state_take_general(CpuState *state, const RawRegisters *raw, unsigned first,
                             unsigned count);
 
-// To port qprof, fill in one of these and list it in arch.c.
+// Numbered as in an ELF header's EI_DATA.
+typedef enum {
+    ENDIAN_LITTLE = 1,
+    ENDIAN_BIG = 2,
+} Endian;
+
+// A port is a folder beside this file, and its lines in ports.h and meson.build. Other code reaches
+// it only through three tables:
+//
+//   Arch      one for each qemu-system-NAME       linked into the plugin too, so
+//   IsaInfo   one for each encoding (isa.h)       they use no library but GLib
+//   IsaTools  likewise (isa_tools.h)              in qprof alone
+//
+// Port in stages. Each gives something that works, and leaves the later stages' members zero.
+// riscv/ is the smallest complete example.
+//
+// 1. A flat profile.
+//    - Arch: the members down to `translate`. Only a little-endian CPU can be ported as yet.
+//    - IsaInfo: word_bytes, alignment, general_count, machine, and a `decode` that finds each
+//      instruction's length and Flow.
+//    - IsaTools: name, word_bytes, and an ElfMachine without relocations. If an idle or an offline
+//      vCPU is misjudged, the members about halting.
+// 2. Stacks.
+//    - IsaInfo: the calling convention (calls_push to record_caller_sp), and the DWARF numbers.
+//      `decode` gives an Effect for each write to a register and each store to the stack; the
+//      unwinder reads prologues from those.
+//    - IsaTools.rule_hooks, if the CPU has unwind tables of its own, or thunks that defeat CFI.
+// 3. Stacks through traps, and the causes of crashes.
+//    - Arch.interpret sets the REG_TRAP_ registers and CpuState.vector.
+//    - IsaInfo: leave_trap; then trap_entries if a trap saves the pc in a register, trap_hooks if
+//      it pushes a frame, and banking if each mode has its own stack pointer.
+//    - IsaTools.faults, and Arch.env if QEMU shows too few of the registers.
+// 4. The direct sampler: Arch.fields.
+// 5. Annotation: the disassembler's members of IsaTools. lock_use and may_be_vector let a report
+//    tell where pausing the guest has displaced samples.
+// 6. Modules and symbol maps.
+//    - ElfMachine.relocations, and IsaInfo.patched_branch_bytes if kernels rewrite their calls.
+//    - The members of IsaTools that find where functions start, to place a file without code.
+// 7. Faster instruction counts: IsaInfo.cannot_fault.
 typedef struct Arch {
     const char *name;         // as in qemu-system-NAME, and in recordings
     const char *gdb_name;     // target.xml's <architecture>
     uint16_t elf_machines[2]; // the code that it can run, its own first; 0 for none
+    Endian endian;
     unsigned word_bytes;
     Isa isa; // its widest encoding
     const RegisterName *registers;
     unsigned register_count;
     uint32_t halt_codes[4]; // instructions that wait for an interrupt, as little-endian numbers
-    // The table of other CPUs that the same QEMU emulates, which lack the register so named.
-    const struct Arch *narrower;
-    const char *own_register;
     // False if the pc is missing.
     bool (*interpret)(const RawRegisters *raw, CpuState *state);
     // Walks the page tables in `physical`. Called only when the MMU is enabled.
     bool (*translate)(const Mmu *mmu, Memory *physical, uint64_t address, uint64_t *translated);
+
+    // The table of other CPUs that the same QEMU emulates, which lack the register so named.
+    const struct Arch *narrower;
+    const char *own_register;
     // Corrects a state whose registers did not tell the privilege. May be NULL.
     void (*infer_privilege)(const RawRegisters *raw, Memory *physical, CpuState *state);
+    const struct CpuEnvOps *env;     // see cpu_env.h; NULL if QEMU shows every register
+    const struct FieldTable *fields; // see field_table.h; NULL if there is no direct sampler
 } Arch;
 
 // NULL if there is none.

@@ -60,14 +60,6 @@ typedef struct {
     bool (*explain_shutdown)(const FaultSource *source, Trap *trap);
 } FaultTable;
 
-extern const FaultTable faults_x86, faults_aarch64, faults_aarch32, faults_riscv;
-
-// Where the `ldr pc, =TARGET` that most AArch32 vectors hold leads; 0 for other instructions.
-uint64_t fault_arm_vector_target(Memory *code, uint64_t address);
-
-// The words for a fault status of AArch64, or of AArch32 with LPAE.
-const char *fault_arm_long_status(unsigned status);
-
 static inline void trap_add_register(Trap *trap, const char *name, uint64_t value)
 {
     if (trap->register_count < TRAP_MAX_REGISTERS)

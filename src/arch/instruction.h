@@ -1,6 +1,9 @@
 // As much of an instruction's meaning as unwinding needs, in one form for every encoding.
 #pragma once
 
+#include <string.h>
+
+#include "arch/ports.h"
 #include "base/sample.h"
 
 #define INSTRUCTION_MAX_BYTES 16
@@ -113,4 +116,27 @@ static inline void instruction_go(Instruction *instruction, Flow flow, uint64_t 
 static inline int64_t instruction_sign_extend(uint64_t value, unsigned bits)
 {
     return (int64_t)(value << (64 - bits)) >> (64 - bits);
+}
+
+// Up to the first four bytes of an instruction, as a number.
+static inline uint32_t instruction_word(const uint8_t *code, size_t size)
+{
+    uint32_t word = 0;
+    memcpy(&word, code, size < sizeof word ? size : sizeof word);
+    return word;
+}
+
+static inline unsigned instruction_field(uint32_t word, unsigned lowest, unsigned width)
+{
+    return word >> lowest & ((1U << width) - 1);
+}
+
+static inline bool opcode_within(unsigned opcode, unsigned low, unsigned high)
+{
+    return opcode >= low && opcode <= high;
+}
+
+static inline bool opcode_among(uint8_t opcode, const char *set)
+{
+    return opcode && strchr(set, opcode);
 }

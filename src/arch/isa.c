@@ -2,23 +2,18 @@
 
 #include <string.h>
 
-#include "arch/arm/a64_decode.h"
-#include "arch/arm/arm_isa.h"
-#include "arch/riscv/riscv.h"
-#include "arch/x86/x86.h"
-
 // The longest call or halt without idle prefixes: REX, opcode, ModRM, SIB and a displacement.
 #define LOOK_BEHIND 8
 
-static const IsaInfo *const tables[ISA_COUNT] = {
-    [ISA_X86_16] = &isa_x86_16, [ISA_X86_32] = &isa_x86_32, [ISA_X86_64] = &isa_x86_64,
-    [ISA_A64] = &isa_a64,       [ISA_RV32] = &isa_rv32,     [ISA_RV64] = &isa_rv64,
-    [ISA_ARM] = &isa_arm,       [ISA_THUMB] = &isa_thumb,
-};
+#define DECLARE(isa, info, tools) extern const IsaInfo info;
+#define LIST(isa, info, tools) &(info),
+
+FOR_EACH_ISA(DECLARE)
+static const IsaInfo *const tables[ISA_COUNT] = {FOR_EACH_ISA(LIST)};
 
 const IsaInfo *isa_info(Isa isa)
 {
-    return isa < ISA_COUNT && tables[isa] ? tables[isa] : &isa_x86_64;
+    return tables[isa < ISA_COUNT ? isa : ISA_FALLBACK];
 }
 
 Register isa_register(const IsaInfo *info, unsigned machine)

@@ -63,6 +63,29 @@ typedef struct {
     const Banking *banking; // may be NULL
     bool interworks;        // it calls, and is called by, code in the encoding `other_isa`
     Isa other_isa;
+    uint8_t address_tag; // the bits that a pointer to its code has set, such as Thumb's bit 0
+    bool segmented;      // a branch's target depends on the code segment
+    const struct TrapHooks *trap_hooks; // see unwind/step.h; may be NULL
+
+    // The machine register of each DWARF register number; NULL if they are numbered alike.
+    const uint8_t *dwarf_registers;
+    unsigned dwarf_return_column; // if calls push; 0 if there is no CFI for the encoding
+
+    // If `original` begins a branch that kernels patch, and `patched` can begin what they put in
+    // its place: the branch's length. Otherwise 0. May be NULL.
+    size_t (*patched_branch_bytes)(const uint8_t *original, size_t size, uint8_t patched);
+
+    // The rest is for counting instructions, and may be zero.
+    // True only if, once begun, the instruction is sure to reach the next one of its block, as
+    // arithmetic on registers is. It must hold for `other_isa` too, which may be mistaken for this.
+    bool (*cannot_fault)(const uint8_t *code, size_t size);
+    // Whether the instruction repeats itself, so that QEMU enters it more than once.
+    bool (*repeats)(const uint8_t *code, size_t size);
+    // Whether such an instruction may end at `end`, before which `known` bytes can be read.
+    bool (*may_follow_repeat)(const uint8_t *end, size_t known);
+    // QEMU 7.2 may list an instruction that starts within so many bytes of a page's end in a block
+    // that then leaves it out.
+    unsigned page_end_bytes;
 } IsaInfo;
 
 const IsaInfo *isa_info(Isa isa);

@@ -9,25 +9,12 @@
 #define PAGE_OFFSET(address) ((uint32_t)((address) & (PAGE_BYTES - 1)))
 #define PAGE_START(address) ((address) & ~(uint64_t)(PAGE_BYTES - 1))
 
-// How code is encoded. One CPU may run several of these.
-typedef enum {
-    ISA_X86_16,
-    ISA_X86_32,
-    ISA_X86_64,
-    ISA_A64,
-    ISA_ARM,
-    ISA_THUMB,
-    ISA_RV32,
-    ISA_RV64,
-    ISA_COUNT,
-} Isa;
-
 // A page of guest code as it was when it ran. Other bytes at the same address, such as another
 // program's, make another page.
 typedef struct {
     uint32_t id;       // from 1 upward, with gaps
     uint16_t first_pc; // the offset of the first address seen in it, which is known to be code
-    uint8_t isa;
+    uint8_t isa;       // an Isa of arch/ports.h
     bool user;
     bool paged; // it ran with address translation on, which firmware mostly does not
     // A program's page that has been seen at many addresses, and stands for its bytes at all

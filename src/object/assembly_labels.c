@@ -4,9 +4,8 @@
 
 #include <elf.h>
 
-#include "arch/isa.h"
+#include "arch/isa_tools.h"
 #include "object/clones.h"
-#include "object/page_shape.h"
 
 // A label that reaches further than this stands before padding or an included file.
 #define MAX_READ_BYTES (64U << 10)
@@ -183,20 +182,11 @@ static Isa encoding_at(const Listing *listing, uint64_t address, guint *next)
     while (*next < listing->mappings->len && mappings[*next].address <= address)
         ++*next;
     int kind = *next > 0 ? symbol_mapping_kind(mappings[*next - 1].name) : 0;
-    switch (listing->code->machine) {
-    case EM_X86_64:
-        return ISA_X86_64;
-    case EM_386:
-        return ISA_X86_32;
-    case EM_AARCH64:
-        return kind == 'd' ? ISA_COUNT : ISA_A64;
-    case EM_ARM:
-        return kind == 'a' ? ISA_ARM : kind == 't' ? ISA_THUMB : ISA_COUNT;
-    case EM_RISCV:
-        return listing->code->word_bytes == 8 ? ISA_RV64 : ISA_RV32;
-    default:
+    const ElfMachine *machine = elf_machine_find(listing->code->machine);
+    if (!machine || (machine->has_mapping_symbols && kind == 'd'))
         return ISA_COUNT;
-    }
+    Isa usual = elf_machine_isa(machine->number, listing->code->word_bytes);
+    return isa_tools(usual)->mapping_symbol ? isa_of_mapping_symbol(kind) : usual;
 }
 
 static bool goes_on(const Instruction *instruction)
@@ -225,9 +215,10 @@ static void read_code(Listing *listing, guint index, guint *next_mapping)
             continue;
         }
         uint64_t target = instruction.target;
+        const IsaTools *tools = isa_tools(isa);
         if (instruction.has_target ||
-            (instruction.length == 4 && at - label->symbol->address >= 4 &&
-             riscv_far_target(isa, bytes - 4, at - 4, &target))) {
+            (tools->far_target && instruction.length == 4 && at - label->symbol->address >= 4 &&
+             tools->far_target(bytes - 4, at - 4, &target))) {
             Jump jump = {index, at + instruction.length, target, instruction.flow == FLOW_CALL,
                          instruction.conditional};
             g_array_append_val(listing->jumps, jump);

@@ -4,7 +4,7 @@
 
 #include "object/code_map.h"
 
-// $a, $d, $t and $x mark where ARM and RISC-V code changes its encoding. Returns the letter, or 0
+// $a, $d, $t and $x are mapping symbols: code changes its encoding there. Returns the letter, or 0
 // for another symbol.
 char symbol_mapping_kind(const char *name);
 

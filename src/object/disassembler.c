@@ -4,6 +4,7 @@
 #include <gelf.h>
 #include <unistd.h>
 
+#include "arch/isa_tools.h"
 #include "base/text.h"
 
 #define SECTION_PREFIX ".span"
@@ -12,42 +13,9 @@
 #define NEWEST_LLVM 30
 #define OLDEST_LLVM 11
 
-typedef struct {
-    const char *name;
-    unsigned machine;
-    unsigned elf_class;
-    const char *llvm_flags[2];
-    const char *gnu_flag;
-    const char *gnu_prefixes[3]; // of the cross tools that know it
-} Encoding;
-
-#define A64_FEATURES "--mattr=+v8.7a,+crypto,+sve2,+mte"
-#define ARM_FEATURES "--mattr=+crc,+crypto"
-#define RISCV_FEATURES "--mattr=+m,+a,+f,+d,+c,+v,+zba,+zbb,+zbc,+zbs"
-
-// clang-format off
-#define X86_TOOLS {"x86_64-linux-gnu-", "x86_64-elf-", "i686-elf-"}
-#define ARM_TOOLS {"arm-linux-gnueabihf-", "arm-linux-gnueabi-", "arm-none-eabi-"}
-#define RISCV_TOOLS {"riscv64-linux-gnu-", "riscv64-unknown-elf-", "riscv64-elf-"}
-
-static const Encoding encodings[ISA_COUNT] = {
-    [ISA_X86_16] = {"16-bit x86", EM_386, ELFCLASS32, {"--triple=i386-unknown-unknown-code16"},
-                    "-Mi8086", X86_TOOLS},
-    [ISA_X86_32] = {"32-bit x86", EM_386, ELFCLASS32, {NULL}, NULL, X86_TOOLS},
-    [ISA_X86_64] = {"x86-64", EM_X86_64, ELFCLASS64, {NULL}, NULL, X86_TOOLS},
-    [ISA_A64] = {"AArch64", EM_AARCH64, ELFCLASS64, {A64_FEATURES}, NULL,
-                 {"aarch64-linux-gnu-", "aarch64-none-elf-", "aarch64-elf-"}},
-    [ISA_ARM] = {"Arm", EM_ARM, ELFCLASS32, {"--triple=armv8a", ARM_FEATURES}, NULL, ARM_TOOLS},
-    [ISA_THUMB] = {"Thumb", EM_ARM, ELFCLASS32, {"--triple=thumbv8a", ARM_FEATURES},
-                   "-Mforce-thumb", ARM_TOOLS},
-    [ISA_RV32] = {"RV32", EM_RISCV, ELFCLASS32, {RISCV_FEATURES}, NULL, RISCV_TOOLS},
-    [ISA_RV64] = {"RV64", EM_RISCV, ELFCLASS64, {RISCV_FEATURES}, NULL, RISCV_TOOLS},
-};
-// clang-format on
-
 // Jobs of one encoding, a section each.
 typedef struct {
-    const Encoding *encoding;
+    const IsaTools *encoding;
     Disassembly **jobs;
     size_t count;
 } Batch;
@@ -66,17 +34,18 @@ static bool add_section(Elf *elf, GElf_Shdr header, const void *bytes)
 
 static uint64_t section_address(const Batch *batch, const Disassembly *job)
 {
-    return batch->encoding->elf_class == ELFCLASS32 ? (uint32_t)job->address : job->address;
+    return batch->encoding->word_bytes == 4 ? (uint32_t)job->address : job->address;
 }
 
 static bool fill_elf(Elf *elf, const Batch *batch)
 {
     GElf_Ehdr header;
-    if (!gelf_newehdr(elf, (int)batch->encoding->elf_class) || !gelf_getehdr(elf, &header))
+    int elf_class = batch->encoding->word_bytes == 4 ? ELFCLASS32 : ELFCLASS64;
+    if (!gelf_newehdr(elf, elf_class) || !gelf_getehdr(elf, &header))
         return false;
     header.e_ident[EI_DATA] = ELFDATA2LSB;
     header.e_type = ET_EXEC;
-    header.e_machine = batch->encoding->machine;
+    header.e_machine = batch->encoding->elf->number;
     header.e_version = EV_CURRENT;
     header.e_shstrndx = batch->count + 1;
 
@@ -192,7 +161,7 @@ static bool try_tool(const char *tool, const char *const flags[2], const Batch *
 
 static bool try_tools(const Batch *batch, const char *path, GError **error)
 {
-    const Encoding *encoding = batch->encoding;
+    const IsaTools *encoding = batch->encoding;
     g_autoptr(GString) complaints = g_string_new(NULL);
     if (try_tool("llvm-objdump", encoding->llvm_flags, batch, path, complaints))
         return true;
@@ -245,7 +214,7 @@ bool disassembler_run(const GPtrArray *jobs, GError **error)
             g_ptr_array_add(alike, job);
         }
         for (guint first = 0; first < alike->len; first += MAX_SECTIONS) {
-            Batch batch = {&encodings[isa], (Disassembly **)alike->pdata + first,
+            Batch batch = {isa_tools(isa), (Disassembly **)alike->pdata + first,
                            MIN(alike->len - first, MAX_SECTIONS)};
             if (!run_batch(&batch, error))
                 return false;

@@ -2,6 +2,7 @@
 // but those bytes, so the size and the format of the file that the bytes came from do not matter.
 #pragma once
 
+#include "arch/ports.h"
 #include "base/error.h"
 #include "base/sample.h"
 

@@ -2,61 +2,14 @@
 
 #include <string.h>
 
-#include "arch/isa.h"
-
-// A call this near is a retpoline, or asks for its own address.
+// A call this near is a trick with the return address, or asks for its own address.
 #define LOCAL_CALL_BYTES 16
-
-static bool is_x86(Isa isa)
-{
-    return isa == ISA_X86_16 || isa == ISA_X86_32 || isa == ISA_X86_64;
-}
-
-static bool is_x86_padding(const uint8_t *code, unsigned length)
-{
-    for (; length > 1 && (code[0] == 0x66 || code[0] == 0x2e); length--)
-        code++;
-    if (length == 1)
-        return code[0] == 0x90 || code[0] == 0xcc;
-    // 32-bit code is padded with lea 0(%esi),%esi and the like.
-    return (code[0] == 0x0f && code[1] == 0x1f) ||
-           (code[0] == 0x8d && code[length - 1] == 0 && (code[1] & 0x37) >= 0x34);
-}
-
-static bool is_padding(Isa isa, const uint8_t *code, unsigned length)
-{
-    if (is_x86(isa))
-        return is_x86_padding(code, length);
-    // Zeros, the nops of A64, Arm, Thumb and RISC-V, and lld's filler.
-    static const uint32_t fillers[] = {0,    0xd503201f, 0xe320f000, 0xbf00,
-                                       0x13, 1,          0xd4d4d4d4, 0xd4d4};
-    uint32_t word = 0;
-    memcpy(&word, code, MIN(length, sizeof word));
-    for (size_t i = 0; i < G_N_ELEMENTS(fillers); i++) {
-        if (word == fillers[i])
-            return true;
-    }
-    return false;
-}
-
-bool riscv_far_target(Isa isa, const uint8_t code[8], uint64_t address, uint64_t *target)
-{
-    uint32_t pair[2];
-    if (isa != ISA_RV32 && isa != ISA_RV64)
-        return false;
-    memcpy(pair, code, sizeof pair);
-    if ((pair[0] & 0x7f) != 0x17 || (pair[1] & 0x707f) != 0x67 ||
-        (pair[0] >> 7 & 31) != (pair[1] >> 15 & 31))
-        return false;
-    *target = address + instruction_sign_extend(pair[0] & 0xfffff000, 32) +
-              instruction_sign_extend(pair[1] >> 20, 12);
-    return true;
-}
 
 static bool find_far_call(const CodePage *page, unsigned at, uint64_t *target)
 {
-    return at >= 4 && at + 4 <= PAGE_BYTES &&
-           riscv_far_target(page->isa, page->bytes + at - 4, page->address + at - 4, target);
+    const IsaTools *tools = isa_tools(page->isa);
+    return tools->far_target && at >= 4 && at + 4 <= PAGE_BYTES &&
+           tools->far_target(page->bytes + at - 4, page->address + at - 4, target);
 }
 
 static void note_call(PageShape *shape, unsigned at, const Instruction *call)
@@ -74,7 +27,7 @@ static void note_call(PageShape *shape, unsigned at, const Instruction *call)
     g_array_append_val(shape->calls, noted);
 }
 
-// On Arm the function before may end in constants, but most begin by saving the link register.
+// The function before may end in a literal pool, but most begin by saving the link register.
 static bool saves_link(const PageShape *shape, const Instruction *instruction)
 {
     for (unsigned i = 0; shape_is_noisy(shape) && i < instruction->effect_count; i++) {
@@ -107,7 +60,8 @@ static unsigned sweep_instruction(PageShape *shape, Sweep *sweep, unsigned at)
     const uint8_t *code = page->bytes + at;
     uint64_t address = page->address + at;
     Instruction instruction;
-    bool zero_fill = is_x86(page->isa) && sweep->ended && code[0] == 0;
+    const IsaTools *tools = isa_tools(page->isa);
+    bool zero_fill = tools->zeros_decode && sweep->ended && code[0] == 0;
     if (zero_fill || !isa_decode(page->isa, code, PAGE_BYTES - at, address, &instruction) ||
         instruction.length > PAGE_BYTES - at) {
         unsigned step = isa_info(page->isa)->alignment;
@@ -116,7 +70,7 @@ static unsigned sweep_instruction(PageShape *shape, Sweep *sweep, unsigned at)
         return step;
     }
 
-    bool padding = is_padding(page->isa, code, instruction.length);
+    bool padding = tools->is_padding && tools->is_padding(code, instruction.length);
     bool is_entry =
         sweep->ended || (sweep->called && sweep->padded) || saves_link(shape, &instruction);
     shape->spots[at] = is_entry ? SPOT_ENTRY : SPOT_INSTRUCTION;

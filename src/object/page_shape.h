@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "base/sample.h"
+#include "arch/isa_tools.h"
 
 typedef enum {
     SPOT_INSIDE,      // an instruction
@@ -33,12 +33,8 @@ typedef struct {
 PageShape *page_shape_new(const CodePage *page);
 void page_shape_free(PageShape *shape);
 
-// RISC-V's far call or jump is an auipc and then a jalr through the same register. Returns whether
-// the bytes at `address` are such a pair.
-bool riscv_far_target(Isa isa, const uint8_t code[8], uint64_t address, uint64_t *target);
-
-// Arm puts constants among its code and mixes two encodings, so some of what is decoded is noise.
+// Whether some of what was decoded may be constants, or code in another encoding.
 static inline bool shape_is_noisy(const PageShape *shape)
 {
-    return shape->page->isa == ISA_ARM || shape->page->isa == ISA_THUMB;
+    return isa_tools(shape->page->isa)->has_literal_pools;
 }

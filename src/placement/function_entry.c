@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <inttypes.h>
 
+#include "arch/isa_tools.h"
 #include "base/text.h"
 #include "object/clones.h"
 #include "object/demangle.h"
@@ -279,8 +280,7 @@ bool function_entry_sign(ImageSet *images, uint32_t image_index, uint64_t addres
     if (!image_has_code(own))
         return false;
     const CodeRange *range = image_find_code(own, address);
-    bool is_x86 = image_machine(own) == EM_X86_64 || image_machine(own) == EM_386;
-    signature->isa = is_x86 ? ISA_X86_64 : ISA_A64;
+    signature->isa = elf_machine_isa(image_machine(own), image_code_map(own)->word_bytes);
     signature->distinct = true;
     surroundings_read(&signature->own, range, address);
     g_autofree Signature *alone = g_memdup2(signature, sizeof *signature);

@@ -2,6 +2,8 @@
 // rewrites long stretches of it. So the shape of the differences decides, not only their number.
 #include "placement/page_match.h"
 
+#include "arch/isa.h"
+
 #define WORD_BYTES 8
 
 // The most that patches change, and the least that another build still shares.
@@ -212,30 +214,16 @@ static PageMatch compare(const CodeMap *code, const SymbolTable *symbols, const 
     return match;
 }
 
-// The length of the call or jump with a 32-bit displacement that these bytes begin, or 0.
-static size_t x86_branch_length(const uint8_t *bytes, size_t size)
-{
-    if (size >= 5 && (bytes[0] == 0xe8 || bytes[0] == 0xe9))
-        return 5;
-    return size >= 6 && bytes[0] == 0xff && (bytes[1] == 0x15 || bytes[1] == 0x25) ? 6 : 0;
-}
-
-// Whether it is a no-op, a return, a branch, or the register move that stands in for a call.
-static bool x86_may_replace_branch(uint8_t opcode)
-{
-    static const uint8_t opcodes[] = {0x0f, 0x66, 0x90, 0xc3, 0xe8, 0xe9, 0xeb, 0x48};
-    return memchr(opcodes, opcode, sizeof opcodes);
-}
-
 // A branch may also be given a new target, as a return is with another thunk. Its function then
 // can come out equal to a neighbour of the same shape, as if the two had traded places.
-static void x86_restore_branches(const Overlap *overlap, uint8_t *running, bool targets_too)
+static void restore_branches(const IsaInfo *info, const Overlap *overlap, uint8_t *running,
+                             bool targets_too)
 {
     for (size_t at = 0; at < overlap->size; at++) {
-        if ((targets_too || running[at] != overlap->expected[at]) &&
-            x86_may_replace_branch(running[at]))
+        if (targets_too || running[at] != overlap->expected[at])
             memcpy(running + at, overlap->expected + at,
-                   x86_branch_length(overlap->expected + at, overlap->size - at));
+                   info->patched_branch_bytes(overlap->expected + at, overlap->size - at,
+                                              running[at]));
     }
 }
 
@@ -276,18 +264,19 @@ PageMatch page_match(const CodeMap *code, const SymbolTable *symbols, const Code
     PageCopy unrelocated;
     page = undo_relocations(code, page, offset, &unrelocated);
     PageMatch match = compare(code, symbols, page, offset);
-    if (match.verdict != MATCH_OTHER_BUILD || (page->isa != ISA_X86_64 && page->isa != ISA_X86_32))
+    const IsaInfo *info = isa_info(page->isa);
+    if (match.verdict != MATCH_OTHER_BUILD || !info->patched_branch_bytes)
         return match;
 
-    // x86 kernels patch the call that begins each function and the jump that ends it, and a row of
+    // A kernel may patch the call that begins each function and the jump that ends it, and a row of
     // tiny functions has little else. Such a page is judged again with its branches put back.
     PageCopy restored;
     page = copy_page(&restored, page);
     Overlap overlap;
     for (size_t i = 0; i < code->count; i++) {
         if (find_overlap(&code->ranges[i], page, offset, &overlap))
-            x86_restore_branches(&overlap, restored.bytes + (overlap.running - restored.bytes),
-                                 code->total_bytes >= SMALL_FILE_BYTES);
+            restore_branches(info, &overlap, restored.bytes + (overlap.running - restored.bytes),
+                             code->total_bytes >= SMALL_FILE_BYTES);
     }
     PageMatch again = compare(code, symbols, page, offset);
     match.may_be_patched |= again.may_be_patched;

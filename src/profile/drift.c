@@ -2,11 +2,10 @@
 
 #include <string.h>
 
-#include "arch/lock_use.h"
+#include "arch/isa_tools.h"
 
 // Decoding that starts this far back has found the instructions' bounds by the time it arrives.
 #define LOOK_BEHIND 96U
-#define A64_VECTOR_BYTES 128
 
 typedef enum {
     VERDICT_OPEN,
@@ -64,7 +63,10 @@ static bool extend(Run *run, Code code, uint32_t *offset)
 {
     if (!decode(code, *offset, &run->last))
         return false;
-    run->last_use = lock_use(code.isa, code.page->bytes + *offset, run->last.length);
+    const IsaTools *tools = isa_tools(code.isa);
+    run->last_use = tools->lock_use
+                        ? tools->lock_use(code.isa, code.page->bytes + *offset, run->last.length)
+                        : LOCK_UNUSED;
     run->takes_lock |= run->last_use == LOCK_TAKEN;
     *offset += run->last.length;
     return true;
@@ -157,18 +159,16 @@ static bool is_near_lock(DriftFinder *finder, const ProfileLocation *location)
            !is_branch_target(finder, code, pc);
 }
 
-// On Arm one symbol may cover all vectors.
+// One symbol may cover all vectors.
 static bool may_be_vector(const Profile *profile, const Frame *frame)
 {
-    if (frame->flags & FRAME_USER)
+    const IsaTools *tools = isa_tools(frame->isa);
+    if ((frame->flags & FRAME_USER) || !tools->may_be_vector)
         return false;
-    if (frame->isa == ISA_A64)
-        return frame->address % A64_VECTOR_BYTES == 0;
     Code code = {profile_page(profile, frame->page), frame->isa};
     Instruction first;
-    return frame->isa == ISA_ARM && code.page &&
-           decode(code, PAGE_OFFSET(frame->address), &first) && !first.conditional &&
-           (first.flow == FLOW_JUMP || first.flow == FLOW_JUMP_INDIRECT);
+    bool decoded = code.page && decode(code, PAGE_OFFSET(frame->address), &first);
+    return tools->may_be_vector(frame->address, decoded ? &first : NULL);
 }
 
 static bool enters_trap(const Profile *profile, const ProfileStack *stack)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "arch/isa_tools.h"
 #include "unwind/rules/scan.h"
 
 // A panic's loop is short, even unoptimized and with its wait in a function of its own.
@@ -14,16 +15,6 @@ typedef struct {
     uint64_t depth;
     uint64_t returns[MAX_LOOP_CALLS];
 } Position;
-
-static bool is_x86(Isa isa)
-{
-    return isa == ISA_X86_16 || isa == ISA_X86_32 || isa == ISA_X86_64;
-}
-
-static bool is_arm(Isa isa)
-{
-    return isa == ISA_A64 || isa == ISA_ARM || isa == ISA_THUMB;
-}
 
 static bool decode_at(const CpuObservation *observation, uint64_t address, Instruction *instruction)
 {
@@ -106,13 +97,15 @@ static bool is_at_wait(const CpuObservation *observation)
             instruction.flow == FLOW_HALT);
 }
 
-// Of all waits, only x86's one-byte hlt sleeps through an interrupt that is masked.
-static bool is_at_hlt(const CpuObservation *observation)
+// Whether it is at, or just after, a halt that sleeps through an interrupt that is masked.
+static bool is_at_masked_halt(const CpuObservation *observation)
 {
-    for (unsigned back = 0; back <= 1 && is_x86(observation->frames[0].isa); back++) {
+    const Frame *top = &observation->frames[0];
+    unsigned length = isa_tools(top->isa)->masked_halt_bytes;
+    for (unsigned back = 0; length && back <= length; back += length) {
         Instruction instruction;
-        if (decode_at(observation, observation->frames[0].address - back, &instruction) &&
-            instruction.flow == FLOW_HALT && instruction.length == 1)
+        if (decode_at(observation, top->address - back, &instruction) &&
+            instruction.flow == FLOW_HALT && instruction.length == length)
             return true;
     }
     return false;
@@ -125,11 +118,11 @@ static bool has_not_started(const CpuObservation *observation)
     return observation->cpu > 0 && !state->mmu.enabled && state->registers[REG_SP] == 0;
 }
 
-// Where QEMU does not say that a vCPU is off, it shows by never coming back from its PSCI call.
+// Where QEMU does not say that a vCPU is off, it shows by never coming back from firmware.
 static bool stays_in_firmware_call(const CpuObservation *observation, const CpuPast *past)
 {
     const Frame *top = &observation->frames[0];
-    return is_arm(top->isa) && observation->state->interrupts_masked &&
+    return isa_tools(top->isa)->powers_off_by_call && observation->state->interrupts_masked &&
            top->address == past->last_pc && follows(observation, FLOW_SYSTEM_CALL);
 }
 
@@ -140,13 +133,15 @@ static SampleKind classify_halted(const CpuObservation *observation, const CpuPa
     if (observation->cpu > 0 && !past->left_firmware)
         return SAMPLE_PARKED;
     if (!observation->code->page)
-        return is_x86(observation->frames[0].isa) ? SAMPLE_STUCK : SAMPLE_IDLE;
+        return isa_tools(observation->frames[0].isa)->masked_halt_bytes ? SAMPLE_STUCK
+                                                                        : SAMPLE_IDLE;
     // Halted by no instruction of its own, it has been switched off.
     if (!is_at_wait(observation))
         return SAMPLE_PARKED;
     if (observation->state->cannot_wake)
         return SAMPLE_STUCK;
-    return is_at_hlt(observation) || loops_for_good(observation) ? SAMPLE_STUCK : SAMPLE_IDLE;
+    return is_at_masked_halt(observation) || loops_for_good(observation) ? SAMPLE_STUCK
+                                                                         : SAMPLE_IDLE;
 }
 
 static SampleKind classify(const CpuObservation *observation, CpuPast *past)
@@ -157,8 +152,7 @@ static SampleKind classify(const CpuObservation *observation, CpuPast *past)
         if (halted || !state->halted_known)
             return SAMPLE_PARKED;
     } else if (observation->code->placement.image ||
-               (state->mmu.enabled && (!halted || !is_x86(state->isa)))) {
-        // A PC's firmware may leave a vCPU halted with paging on, as UEFI does.
+               (state->mmu.enabled && (!halted || !isa_tools(state->isa)->firmware_parks_paged))) {
         past->left_firmware = true;
     }
     if (halted)

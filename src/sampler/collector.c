@@ -1,6 +1,5 @@
 #include "sampler/collector.h"
 
-#include "arch/arm/cortex_m_trap.h"
 #include "base/clock.h"
 #include "sampler/accounting.h"
 #include "sampler/steal_filter.h"
@@ -313,7 +312,9 @@ static bool may_call(RewindSource *source, const Frame *caller, const Frame *cal
 void collector_rewind(Collector *collector, Stack *stack, const Block *block, uint64_t shift)
 {
     WalkPoint point = walk_point_of(&stack->state);
-    Lookup lookup = {{.rewind = {find_page_again, may_call, cortex_m_is_running(&point)}},
+    const TrapHooks *hooks = step_trap_hooks(&point);
+    bool plain_trap_returns = hooks->calls_handlers && hooks->calls_handlers(&point);
+    Lookup lookup = {{.rewind = {find_page_again, may_call, plain_trap_returns}},
                      collector,
                      stack,
                      clock_now_ns()};

@@ -9,7 +9,6 @@ core_sources += files(
   'direct/cpu_layout.c',
   'direct/direct_sampler.c',
   'direct/field.c',
-  'direct/field_table.c',
   'direct/held_stack.c',
   'plugin/blockless.c',
   'plugin/capture.c',

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "arch/isa_tools.h"
 #include "session/handler_trace.h"
 
 typedef struct {
@@ -22,16 +23,6 @@ typedef struct {
     bool has_state;
     CpuState state; // at the instruction that faulted
 } Match;
-
-static const FaultTable *table_of(Isa isa)
-{
-    static const FaultTable *const tables[ISA_COUNT] = {
-        [ISA_X86_16] = &faults_x86,  [ISA_X86_32] = &faults_x86,  [ISA_X86_64] = &faults_x86,
-        [ISA_A64] = &faults_aarch64, [ISA_ARM] = &faults_aarch32, [ISA_THUMB] = &faults_aarch32,
-        [ISA_RV32] = &faults_riscv,  [ISA_RV64] = &faults_riscv,
-    };
-    return tables[isa];
-}
 
 static const Frame *frame_at(const Finder *finder, guint index)
 {
@@ -133,7 +124,7 @@ static bool match_trap(Finder *finder, const Trap *trap, Match *match)
         handler_trace(finder->source.memory, trap->entry_isa, trap->entry, starts_function, finder);
     const HandlerPoint *point = find_on_stack(finder, points, &match->frame);
     fault->no_handler = (in_vector || trap->mode_agrees) && !holds_code(finder, trap->entry);
-    // Zeros are instructions that do nothing on AArch32, so the vCPU slides on through them.
+    // Where zeros are instructions that do nothing, the vCPU slides on through them.
     if (in_vector || (fault->no_handler && !holds_code(finder, finder->source.state->pc))) {
         point = g_hash_table_lookup(points, &trap->entry);
         match->frame = 0;
@@ -226,7 +217,7 @@ static bool may_fault_here(const Finder *finder, const GArray *traps)
 Fault fault_find(Collector *collector, CpuProbe *probe, bool shut_down, GArray *frames,
                  StackEnd *end)
 {
-    const FaultTable *table = table_of(probe->state->isa);
+    const FaultTable *table = isa_tools(probe->state->isa)->faults;
     Finder finder = {{probe->state, probe->memory, .read_device = read_device},
                      table,
                      collector,
@@ -235,7 +226,7 @@ Fault fault_find(Collector *collector, CpuProbe *probe, bool shut_down, GArray *
                      end,
                      1};
     Fault none = {.frame = -1};
-    if (!probe->memory || frames->len == 0)
+    if (!table || !probe->memory || frames->len == 0)
         return none;
     cpu_probe_registers(probe, table->registers, table->register_count, &finder.source.raw);
     Trap fatal;

@@ -1,6 +1,6 @@
 #include "session/handler_trace.h"
 
-#include "arch/fault.h"
+#include "arch/isa_tools.h"
 
 #define MAX_STEPS 600
 
@@ -28,6 +28,7 @@ GHashTable *handler_trace(Memory *code, Isa isa, uint64_t entry,
                           bool (*ends_at)(void *context, uint64_t address), void *context)
 {
     const IsaInfo *info = isa_info(isa);
+    const IsaTools *tools = isa_tools(isa);
     GHashTable *points = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     g_autoptr(GArray) pending = g_array_new(false, false, sizeof(HandlerPoint));
     go_on(pending, (HandlerPoint){0}, entry);
@@ -50,7 +51,7 @@ GHashTable *handler_trace(Memory *code, Isa isa, uint64_t entry,
         if (!isa_decode(isa, bytes, size, point.address, &instruction))
             continue;
         apply_effects(info, &instruction, &point);
-        uint64_t literal = isa == ISA_ARM ? fault_arm_vector_target(code, point.address) : 0;
+        uint64_t literal = tools->vector_target ? tools->vector_target(code, point.address) : 0;
         Flow flow = instruction.flow;
         point.after_call = flow == FLOW_CALL;
         if (flow == FLOW_CALL)

@@ -1,8 +1,8 @@
 #include "unwind/call_check.h"
 
-#include "arch/x86/retpoline.h"
 #include "unwind/code_view.h"
 #include "unwind/rules/callee.h"
+#include "unwind/tables/rule_hooks.h"
 
 #define REMEMBERED_BITS 15
 #define MAX_INSTRUCTIONS 1500
@@ -109,12 +109,13 @@ static void add_call_targets(Search *search, uint64_t return_address)
     search->undecided |= search->branch_count == 0;
 }
 
-static bool is_retpoline(const Search *search, uint64_t address)
+static bool is_thunk(const Search *search, uint64_t address)
 {
     ScanRequest request = search->request;
     request.address = request.function_start = address;
     request.function_end = address + 1;
-    return retpoline_rule(&request).kind != RULE_NONE;
+    const RuleHooks *hooks = rule_hooks(request.isa);
+    return hooks->thunk_rule && hooks->thunk_rule(&request).kind != RULE_NONE;
 }
 
 static bool is_conditional(const Search *search, uint64_t address, const Instruction *instruction)
@@ -146,7 +147,7 @@ static bool runs_into_goal(Search *search, uint64_t address)
         if (next.flow == FLOW_JUMP)
             add_branch(search, next.target);
         search->undecided |= next.flow == FLOW_JUMP_INDIRECT || next.flow == FLOW_TRAP_RETURN ||
-                             (next.flow == FLOW_CALL && is_retpoline(search, address));
+                             (next.flow == FLOW_CALL && is_thunk(search, address));
         bool goes_on =
             is_conditional(search, address, &next) || next.flow == FLOW_NEXT ||
             next.flow == FLOW_SYSTEM_CALL || next.flow == FLOW_HALT ||
@@ -241,8 +242,8 @@ static CallVerdict judge_by_both(CallCheck *check, Memory *guest, const Frame *c
 
 CallVerdict call_check(CallCheck *check, Memory *guest, const Frame *caller, const Frame *callee)
 {
-    // A trap comes from anywhere, and the targets of 16-bit code depend on the segment.
-    if (!(caller->flags & FRAME_RETURN) || caller->isa == ISA_X86_16)
+    // A trap comes from anywhere, and the segment that a call was made in is not known.
+    if (!(caller->flags & FRAME_RETURN) || isa_info(caller->isa)->segmented)
         return CALL_UNDECIDED;
     // A page tells where it lies, unless it floats; then the verdict holds wherever both have
     // moved.

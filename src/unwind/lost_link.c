@@ -10,7 +10,7 @@ typedef struct {
     Image *image;
     uint64_t start;
     unsigned calls;
-    uint64_t return_address; // of the last call; odd in Thumb code
+    uint64_t return_address; // of the last call; with its IsaInfo.address_tag
     bool jumped_to;          // by other than the file's entry function
     bool pointed_to;         // by a constant among the code
 } References;
@@ -74,7 +74,7 @@ static void search_code(References *found, uint64_t end, Isa own, Isa isa, uint6
         uint64_t word = 0;
         memcpy(&word, bytes + at, MIN(info->word_bytes, size - at));
         found->pointed_to |=
-            here % info->word_bytes == 0 && word == (found->start | (own == ISA_THUMB));
+            here % info->word_bytes == 0 && word == (found->start | isa_info(own)->address_tag);
         Instruction branch;
         if (here < counted_until || !isa_decode(isa, bytes + at, size - at, here, &branch) ||
             !branch.has_target || branch.target != found->start ||
@@ -83,7 +83,7 @@ static void search_code(References *found, uint64_t end, Isa own, Isa isa, uint6
         counted_until = here + branch.length;
         if (branch.flow == FLOW_CALL) {
             found->calls++;
-            found->return_address = counted_until | (isa == ISA_THUMB);
+            found->return_address = counted_until | info->address_tag;
         } else if (branch.length >= MIN_JUMP_BYTES && (here < found->start || here >= end)) {
             found->jumped_to |= !image_is_entry_function(found->image, here);
         }

@@ -28,6 +28,5 @@ core_sources += files(
   'tables/cfi_entry.c',
   'tables/cfi_expression.c',
   'tables/cfi_program.c',
-  'tables/orc.c',
   'tables/tables.c',
 )

@@ -88,7 +88,7 @@ static bool read_page(Memory *memory, uint64_t address, void *buffer, size_t siz
     return true;
 }
 
-// In Thumb code an earlier instruction can make any of them conditional.
+// In some encodings an earlier instruction can make any of them conditional.
 static bool is_in_conditional_run(const Rewind *rewind, const Frame *like, uint64_t address)
 {
     const IsaInfo *info = isa_info(like->isa);
@@ -164,9 +164,9 @@ static bool names_target(const Block *block, Isa isa, uint64_t start, Flow flow,
            last.target == next->address;
 }
 
-// Tries the idea that the block, at `start`, led to frame number `at`. QEMU does not tell whether a
-// block is Arm or Thumb code, and a call in one may read as a return in the other. So the ways that
-// an address proves come first.
+// Tries the idea that the block, at `start`, led to frame number `at`. QEMU does not tell which of
+// two interworking encodings a block is in, and a call in one may read as a return in the other. So
+// the ways that an address proves come first.
 static bool undo(Rewind *rewind, uint32_t at, uint64_t start)
 {
     const Block *block = rewind->block;

@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-#include "arch/arm/exidx.h"
-#include "arch/arm/vector_table.h"
-#include "arch/x86/retpoline.h"
 #include "unwind/code_view.h"
 #include "unwind/lost_link.h"
 #include "unwind/tables/cfi_check.h"
@@ -40,62 +37,61 @@ static gboolean rules_equal(gconstpointer a, gconstpointer b)
     return memcmp(a, b, sizeof(Rule)) == 0;
 }
 
-static bool uses(const RuleBuilder *book, CallGraph method)
+static bool uses(const RuleBuilder *builder, CallGraph method)
 {
-    return book->method == CALL_GRAPH_AUTO || book->method == method;
+    return builder->method == CALL_GRAPH_AUTO || builder->method == method;
 }
 
 // Reads those of all images up to this one, unless that has been done.
-static const Tables *tables_of(const RuleBuilder *book, uint32_t index)
+static const Tables *tables_of(const RuleBuilder *builder, uint32_t index)
 {
-    while (book->tables->len <= index) {
-        Image *image = image_set_image(book->images, book->tables->len);
+    while (builder->tables->len <= index) {
+        Image *image = image_set_image(builder->images, builder->tables->len);
         Tables tables = {0};
-        if (uses(book, CALL_GRAPH_DWARF))
+        if (uses(builder, CALL_GRAPH_DWARF))
             tables_read_cfi(&tables, image);
-        if (uses(book, CALL_GRAPH_ORC))
+        if (uses(builder, CALL_GRAPH_ORC))
             tables_read_orc(&tables, image);
-        g_array_append_val(book->tables, tables);
+        g_array_append_val(builder->tables, tables);
     }
-    return &g_array_index(book->tables, Tables, index);
+    return &g_array_index(builder->tables, Tables, index);
 }
 
 RuleBuilder *rule_builder_new(CodeCache *code_cache, ImageSet *images, CallGraph method)
 {
-    RuleBuilder *book = g_new(RuleBuilder, 1);
-    *book = (RuleBuilder){code_cache,
-                          images,
-                          method,
-                          image_set_generation(images),
-                          g_hash_table_new(hash_rule, rules_equal),
-                          g_array_new(false, false, sizeof(Tables)),
-                          lost_links_new()};
+    RuleBuilder *builder = g_new(RuleBuilder, 1);
+    *builder = (RuleBuilder){code_cache,
+                             images,
+                             method,
+                             image_set_generation(images),
+                             g_hash_table_new(hash_rule, rules_equal),
+                             g_array_new(false, false, sizeof(Tables)),
+                             lost_links_new()};
     // Now, so that no sample has to wait for an index.
     for (uint32_t i = 0; i < image_set_count(images); i++)
-        tables_of(book, i);
-    return book;
+        tables_of(builder, i);
+    return builder;
 }
 
-void rule_builder_free(RuleBuilder *book)
+void rule_builder_free(RuleBuilder *builder)
 {
-    for (guint i = 0; i < book->tables->len; i++)
-        tables_clear(&g_array_index(book->tables, Tables, i));
-    g_array_unref(book->tables);
-    lost_links_free(book->lost_links);
-    g_hash_table_unref(book->distinct);
-    g_free(book);
+    for (guint i = 0; i < builder->tables->len; i++)
+        tables_clear(&g_array_index(builder->tables, Tables, i));
+    g_array_unref(builder->tables);
+    lost_links_free(builder->lost_links);
+    g_hash_table_unref(builder->distinct);
+    g_free(builder);
 }
 
-bool rule_builder_check(RuleBuilder *book, GPtrArray *notes, GError **error)
+bool rule_builder_check(RuleBuilder *builder, GPtrArray *notes, GError **error)
 {
-    bool offered = book->method != CALL_GRAPH_DWARF && book->method != CALL_GRAPH_ORC;
+    bool offered = builder->method != CALL_GRAPH_DWARF && builder->method != CALL_GRAPH_ORC;
     const GError *refusal = NULL;
-    for (uint32_t i = 0; i < image_set_count(book->images); i++) {
-        const Tables *tables = tables_of(book, i);
+    for (uint32_t i = 0; i < image_set_count(builder->images); i++) {
+        const Tables *tables = tables_of(builder, i);
         offered |= tables->eh_frame || tables->debug_frame || tables->orc;
-        Exidx exidx;
-        offered |=
-            uses(book, CALL_GRAPH_DWARF) && exidx_open(image_set_image(book->images, i), &exidx);
+        offered |= uses(builder, CALL_GRAPH_DWARF) &&
+                   tables_have_body_table(image_set_image(builder->images, i));
         if (!tables->orc_refusal)
             continue;
         refusal = tables->orc_refusal;
@@ -105,25 +101,26 @@ bool rule_builder_check(RuleBuilder *book, GPtrArray *notes, GError **error)
         return true;
     if (refusal)
         return error_set(error, ERROR_FAILED, "%s; use --call-graph auto", refusal->message);
-    uint32_t count = image_set_count(book->images);
+    uint32_t count = image_set_count(builder->images);
     g_autofree char *lack =
-        count == 0   ? g_strdup("and qprof has no file to look in; give one with -k, or")
-        : count == 1 ? g_strdup_printf("which %s lacks;", image_set_describe(book->images, 0).path)
-                     : g_strdup_printf("which all %u files lack;", count);
+        count == 0 ? g_strdup("and qprof has no file to look in; give one with -k, or")
+        : count == 1
+            ? g_strdup_printf("which %s lacks;", image_set_describe(builder->images, 0).path)
+            : g_strdup_printf("which all %u files lack;", count);
     return error_set(error, ERROR_FAILED, "--call-graph %s needs %s, %s use --call-graph auto",
-                     call_graph_names[book->method],
-                     book->method == CALL_GRAPH_ORC
+                     call_graph_names[builder->method],
+                     builder->method == CALL_GRAPH_ORC
                          ? ".orc_unwind (from an x86-64 Linux with CONFIG_UNWINDER_ORC)"
                          : ".eh_frame, .debug_frame or .ARM.exidx",
                      lack);
 }
 
-void rule_builder_refresh(RuleBuilder *book)
+void rule_builder_refresh(RuleBuilder *builder)
 {
-    uint32_t generation = image_set_generation(book->images);
-    if (generation != book->generation)
-        code_cache_forget_rules(book->code_cache);
-    book->generation = generation;
+    uint32_t generation = image_set_generation(builder->images);
+    if (generation != builder->generation)
+        code_cache_forget_rules(builder->code_cache);
+    builder->generation = generation;
 }
 
 // Each way of reading the code can be fooled: the way out by a call that never returns, the way
@@ -149,21 +146,21 @@ static Rule rule_from_code(const ScanRequest *request, const ScanExit *exit)
     return rule;
 }
 
-static Rule rule_from_cfi(const RuleBuilder *book, const CodeView *code, Isa isa)
+static Rule rule_from_cfi(const RuleBuilder *builder, const CodeView *code, Isa isa)
 {
     const Placement *at = &code->placement;
-    return at->image ? tables_cfi_rule(tables_of(book, at->index), isa, at->address)
+    return at->image ? tables_cfi_rule(tables_of(builder, at->index), isa, at->address)
                      : rule_new(RULE_NONE, isa);
 }
 
 // A call is always in its function's body, but an interrupt may come anywhere.
-static Rule rule_from_exidx(const CodeView *code, const ScanRequest *request, const ScanExit *exit)
+static Rule rule_from_body_table(const CodeView *code, const ScanRequest *request,
+                                 const ScanExit *exit)
 {
-    Exidx exidx;
+    const RuleHooks *hooks = rule_hooks(request->isa);
     Rule rule;
-    if ((request->isa != ISA_ARM && request->isa != ISA_THUMB) || !code->placement.image ||
-        !exidx_open(code->placement.image, &exidx) ||
-        !exidx_rule(&exidx, code->placement.address, request->isa, &rule))
+    if (!hooks->body_rule || !code->placement.image ||
+        !hooks->body_rule(code->placement.image, code->placement.address, request->isa, &rule))
         return rule_new(RULE_NONE, request->isa);
     // Assembly without an entry of its own falls under that of the function before it.
     if (exit->certain)
@@ -174,24 +171,26 @@ static Rule rule_from_exidx(const CodeView *code, const ScanRequest *request, co
     return entry.rule.kind != RULE_NONE ? entry.rule : rule;
 }
 
-static Rule rule_as_called(const RuleBuilder *book, const CodeView *code,
-                           const ScanRequest *request, const ScanExit *exit, const OrcTable *orc)
+static Rule rule_as_called(const RuleBuilder *builder, const CodeView *code,
+                           const ScanRequest *request, const ScanExit *exit, const Tables *orc)
 {
     if (!exit->returns && scan_from_entry(request).own_stack)
         return rule_new(RULE_END, request->isa);
     if (lost_link(request, exit))
-        return lost_links_rule(book->lost_links, code, request);
-    Rule rule = rule_from_cfi(book, code, request->isa);
+        return lost_links_rule(builder->lost_links, code, request);
+    Rule rule = rule_from_cfi(builder, code, request->isa);
     if (rule.kind != RULE_NONE)
         rule = cfi_check(&rule, request, exit);
-    if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_DWARF))
-        rule = rule_from_exidx(code, request, exit);
+    if (rule.kind == RULE_NONE && uses(builder, CALL_GRAPH_DWARF))
+        rule = rule_from_body_table(code, request, exit);
     // What ORC leaves open and never returns is entry code, which nothing has called.
     if (rule.kind == RULE_NONE && orc && !exit->returns)
-        return orc_table_rule(orc, code->placement.address, true);
-    if (rule.kind == RULE_NONE && uses(book, CALL_GRAPH_FP))
+        return tables_orc_rule(orc, code->placement.address, true);
+    if (rule.kind == RULE_NONE && uses(builder, CALL_GRAPH_FP))
         rule = rule_from_code(request, exit);
-    if (rule.kind != RULE_TRAP && !request->is_return && vector_table_holds(request))
+    const RuleHooks *hooks = rule_hooks(request->isa);
+    if (rule.kind != RULE_TRAP && !request->is_return && hooks->is_vector_table &&
+        hooks->is_vector_table(request))
         return rule_new(RULE_NONE, request->isa);
     return rule;
 }
@@ -203,12 +202,12 @@ static bool is_context_switch(const ScanRequest *request, const ScanExit *exit)
             scan_from_entry(request).other_stack);
 }
 
-static Rule rule_without_orc(const RuleBuilder *book, const CodeView *code,
-                             const ScanRequest *request, const OrcTable *orc)
+static Rule rule_without_orc(const RuleBuilder *builder, const CodeView *code,
+                             const ScanRequest *request, const Tables *orc)
 {
     ScanExit exit = scan_to_exit(request);
-    Rule rule =
-        exit.rule.kind == RULE_TRAP ? exit.rule : rule_as_called(book, code, request, &exit, orc);
+    Rule rule = exit.rule.kind == RULE_TRAP ? exit.rule
+                                            : rule_as_called(builder, code, request, &exit, orc);
     if (exit.fallback.kind != RULE_NONE)
         rule.flags |= RULE_HAS_FALLBACK;
     if (rule.kind == RULE_CALL && !request->is_return && is_context_switch(request, &exit))
@@ -216,17 +215,19 @@ static Rule rule_without_orc(const RuleBuilder *book, const CodeView *code,
     if (exit.returns || rule.kind == RULE_TRAP)
         return rule;
     const IsaInfo *info = isa_info(request->isa);
-    if (rule.anchor.base == info->record_register && rule_saves_record(&rule, info))
+    if (rule.cfa.base == info->record_register && rule_saves_record(&rule, info))
         rule.flags |= RULE_ENDLESS_RECORD;
     else if (info->calls_push)
         rule.flags |= RULE_MAYBE_STUB;
     return rule;
 }
 
-static const OrcTable *orc_of(const RuleBuilder *book, const CodeView *code, Isa isa)
+// The tables of the code's file if they include ORC for this encoding, or else NULL.
+static const Tables *orc_of(const RuleBuilder *builder, const CodeView *code, Isa isa)
 {
     const Placement *at = &code->placement;
-    return at->image && isa == ISA_X86_64 ? tables_of(book, at->index)->orc : NULL;
+    const Tables *tables = at->image && rule_hooks(isa)->orc ? tables_of(builder, at->index) : NULL;
+    return tables && tables->orc ? tables : NULL;
 }
 
 // A file may begin with its trap vectors.
@@ -238,50 +239,52 @@ static Rule entry_function_rule(const ScanRequest *request)
     return is_stub ? exit.rule : rule_new(RULE_END, request->isa);
 }
 
-static Rule choose_rule(const RuleBuilder *book, const CodeView *code, const ScanRequest *request)
+static Rule choose_rule(const RuleBuilder *builder, const CodeView *code,
+                        const ScanRequest *request)
 {
     if (code->placement.image &&
         image_is_entry_function(code->placement.image, code->placement.address))
         return entry_function_rule(request);
     const Placement *at = &code->placement;
-    const OrcTable *orc = orc_of(book, code, request->isa);
-    // Even ORC is wrong in a retpoline's last instruction.
-    Rule rule = retpoline_rule(request);
+    const Tables *orc = orc_of(builder, code, request->isa);
+    // Even ORC is wrong in a thunk's last instruction.
+    const RuleHooks *hooks = rule_hooks(request->isa);
+    Rule rule = hooks->thunk_rule ? hooks->thunk_rule(request) : rule_new(RULE_NONE, request->isa);
     if (rule.kind == RULE_NONE && orc)
-        rule = orc_table_rule(orc, at->address, request->is_return);
-    if (rule.kind != RULE_NONE || book->method == CALL_GRAPH_ORC)
+        rule = tables_orc_rule(orc, at->address, request->is_return);
+    if (rule.kind != RULE_NONE || builder->method == CALL_GRAPH_ORC)
         return rule;
-    return rule_without_orc(book, code, request, orc);
+    return rule_without_orc(builder, code, request, orc);
 }
 
 // Some return addresses are put on the stack by other means than a call, and the tables say so: a
 // signal handler's, and the one that marks the end of the stack.
-static bool may_be_returned_to(const RuleBuilder *book, const CodeView *code,
+static bool may_be_returned_to(const RuleBuilder *builder, const CodeView *code,
                                const ScanRequest *request)
 {
     if (isa_preceded_by(request->isa, request->code, request->address, FLOW_CALL))
         return true;
-    const OrcTable *orc = orc_of(book, code, request->isa);
-    RuleKind kind = orc ? orc_table_rule(orc, code->placement.address, true).kind : RULE_NONE;
+    const Tables *orc = orc_of(builder, code, request->isa);
+    RuleKind kind = orc ? tables_orc_rule(orc, code->placement.address, true).kind : RULE_NONE;
     if (kind == RULE_END)
         return true;
-    kind = rule_from_cfi(book, code, request->isa).kind;
+    kind = rule_from_cfi(builder, code, request->isa).kind;
     return kind == RULE_TRAP || kind == RULE_END;
 }
 
-static Rule make_rule(RuleBuilder *book, const Frame *frame, RuleRank rank, Memory *guest,
+static Rule make_rule(RuleBuilder *builder, const Frame *frame, RuleRank rank, Memory *guest,
                       uint64_t vector)
 {
     CodeView code;
-    code_view_init(&code, book->images, code_cache_page(book->code_cache, frame->page), frame,
+    code_view_init(&code, builder->images, code_cache_page(builder->code_cache, frame->page), frame,
                    guest);
     ScanRequest request = {frame->isa,
                            &code.memory,
                            frame->address,
                            frame->flags & FRAME_RETURN,
                            .vector = frame->flags & FRAME_USER ? 0 : vector,
-                           .callees = &book->callees};
-    book->callees.program = code_view_program(&code);
+                           .callees = &builder->callees};
+    builder->callees.program = code_view_program(&code);
     Image *image = code.placement.image;
     uint64_t start;
     uint64_t end;
@@ -289,17 +292,18 @@ static Rule make_rule(RuleBuilder *book, const Frame *frame, RuleRank rank, Memo
         request.function_start = start + code.offset;
         request.function_end = end + code.offset;
     }
-    bool may_jump = retpoline_may_jump(&request);
+    const RuleHooks *hooks = rule_hooks(request.isa);
+    bool may_jump = hooks->may_be_thunk_jump && hooks->may_be_thunk_jump(&request);
     if (rank == RANK_FALLBACK)
-        return may_jump ? retpoline_jump_rule() : scan_to_exit(&request).fallback;
+        return may_jump ? hooks->thunk_jump_rule() : scan_to_exit(&request).fallback;
     if (!request.is_return) {
-        Rule rule = choose_rule(book, &code, &request);
+        Rule rule = choose_rule(builder, &code, &request);
         rule.flags |= may_jump ? RULE_SWITCHES | RULE_HAS_FALLBACK : 0;
         return rule;
     }
     Rule rule = rule_new(RULE_NONE, frame->isa);
-    if (may_be_returned_to(book, &code, &request)) {
-        rule = choose_rule(book, &code, &request);
+    if (may_be_returned_to(builder, &code, &request)) {
+        rule = choose_rule(builder, &code, &request);
         rule.flags |= RULE_AFTER_CALL;
     }
     uint64_t address = frame->address - code.offset;
@@ -316,7 +320,7 @@ static bool is_address(const Place *place)
 // Such a rule holds only where its code is loaded now.
 static bool names_an_address(const Rule *rule)
 {
-    bool found = is_address(&rule->anchor) || is_address(&rule->pc) || is_address(&rule->status);
+    bool found = is_address(&rule->cfa) || is_address(&rule->pc) || is_address(&rule->status);
     for (unsigned i = 0; i < RULE_MAX_POINTERS; i++)
         found |= is_address(&rule->pointers[i]);
     for (Register reg = 0; reg < REG_COUNT; reg++)
@@ -324,27 +328,27 @@ static bool names_an_address(const Rule *rule)
     return found;
 }
 
-const Rule *rule_builder_find(RuleBuilder *book, const Frame *frame, RuleRank rank, Memory *guest,
-                              uint64_t vector)
+const Rule *rule_builder_find(RuleBuilder *builder, const Frame *frame, RuleRank rank,
+                              Memory *guest, uint64_t vector)
 {
-    const Rule *rule = code_cache_rule(book->code_cache, frame, rank);
+    const Rule *rule = code_cache_rule(builder->code_cache, frame, rank);
     if (rule)
         return rule;
-    book->latest = make_rule(book, frame, rank, guest, vector);
-    const CodePage *page = code_cache_page(book->code_cache, frame->page);
-    if (page && page->floating && names_an_address(&book->latest))
-        return &book->latest;
-    rule = g_hash_table_lookup(book->distinct, &book->latest);
+    builder->latest = make_rule(builder, frame, rank, guest, vector);
+    const CodePage *page = code_cache_page(builder->code_cache, frame->page);
+    if (page && page->floating && names_an_address(&builder->latest))
+        return &builder->latest;
+    rule = g_hash_table_lookup(builder->distinct, &builder->latest);
     if (!rule) {
-        guint count = g_hash_table_size(book->distinct);
+        guint count = g_hash_table_size(builder->distinct);
         if (count == CODE_CACHE_MAX_RULES) {
-            code_cache_note_limit(book->code_cache, LIMIT_RULES);
-            return &book->latest;
+            code_cache_note_limit(builder->code_cache, LIMIT_RULES);
+            return &builder->latest;
         }
-        book->code_cache->rules[count] = book->latest;
-        rule = &book->code_cache->rules[count];
-        g_hash_table_add(book->distinct, &book->code_cache->rules[count]);
+        builder->code_cache->rules[count] = builder->latest;
+        rule = &builder->code_cache->rules[count];
+        g_hash_table_add(builder->distinct, &builder->code_cache->rules[count]);
     }
-    code_cache_set_rule(book->code_cache, frame, rank, rule - book->code_cache->rules);
+    code_cache_set_rule(builder->code_cache, frame, rank, rule - builder->code_cache->rules);
     return rule;
 }

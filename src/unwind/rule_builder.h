@@ -21,16 +21,16 @@ typedef struct RuleBuilder RuleBuilder;
 
 // Both are borrowed.
 RuleBuilder *rule_builder_new(CodeCache *code_cache, ImageSet *images, CallGraph method);
-void rule_builder_free(RuleBuilder *book);
+void rule_builder_free(RuleBuilder *builder);
 
 // Fails if the method is one kind of table and no file has it. Appends a sentence to `notes` for
 // each table that was refused.
-bool rule_builder_check(RuleBuilder *book, GPtrArray *notes, GError **error);
+bool rule_builder_check(RuleBuilder *builder, GPtrArray *notes, GError **error);
 
 // The frame's page must be known to the images. `guest` supplies code that no file holds, and may
 // be NULL. `vector` is as in CpuState. The result lasts until the next call.
-const Rule *rule_builder_find(RuleBuilder *book, const Frame *frame, RuleRank rank, Memory *guest,
-                              uint64_t vector);
+const Rule *rule_builder_find(RuleBuilder *builder, const Frame *frame, RuleRank rank,
+                              Memory *guest, uint64_t vector);
 
 // Drops the rules, if code has been placed since they were made.
-void rule_builder_refresh(RuleBuilder *book);
+void rule_builder_refresh(RuleBuilder *builder);

@@ -2,20 +2,25 @@
 
 #include <string.h>
 
-#include "arch/arm/cortex_m_trap.h"
-
-#define DERIVED_BASES (BASE_ZERO - BASE_ANCHOR)
+#define DERIVED_BASES (BASE_ZERO - BASE_CFA)
 
 typedef struct {
     const WalkPoint *point;
     const IsaInfo *info;
     Memory *stack;
     uint64_t mask;
-    // The anchor, then the pointers.
+    // The CFA, then the pointers.
     uint64_t bases[DERIVED_BASES];
     StepResult base_results[DERIVED_BASES];
     uint64_t last_read;
 } Step;
+
+const TrapHooks *step_trap_hooks(const WalkPoint *point)
+{
+    static const TrapHooks none;
+    const TrapHooks *hooks = isa_info(point->isa)->trap_hooks;
+    return hooks ? hooks : &none;
+}
 
 static StepResult find_base(Step *step, unsigned base, uint64_t *value)
 {
@@ -23,9 +28,9 @@ static StepResult find_base(Step *step, unsigned base, uint64_t *value)
     *value = 0;
     if (base >= BASE_ZERO)
         return base == BASE_ZERO ? STEP_DONE : STEP_UNKNOWN_REGISTER;
-    if (base >= BASE_ANCHOR) {
-        *value = step->bases[base - BASE_ANCHOR];
-        return step->base_results[base - BASE_ANCHOR];
+    if (base >= BASE_CFA) {
+        *value = step->bases[base - BASE_CFA];
+        return step->base_results[base - BASE_CFA];
     }
     if (!step_knows(point, base))
         return STEP_UNKNOWN_REGISTER;
@@ -60,8 +65,8 @@ static StepResult evaluate(Step *step, const Place *place, uint64_t *value)
 static void derive_base(Step *step, unsigned base, const Place *place)
 {
     uint64_t value;
-    step->base_results[base - BASE_ANCHOR] = evaluate(step, place, &value);
-    step->bases[base - BASE_ANCHOR] = value;
+    step->base_results[base - BASE_CFA] = evaluate(step, place, &value);
+    step->bases[base - BASE_CFA] = value;
 }
 
 static Step step_begin(const Rule *rule, const WalkPoint *point, Memory *stack)
@@ -72,7 +77,7 @@ static Step step_begin(const Rule *rule, const WalkPoint *point, Memory *stack)
         step.base_results[i] = STEP_UNKNOWN_REGISTER;
     for (unsigned i = 0; i < RULE_MAX_POINTERS && rule->pointers[i].bytes; i++)
         derive_base(&step, BASE_POINTER + i, &rule->pointers[i]);
-    derive_base(&step, BASE_ANCHOR, &rule->anchor);
+    derive_base(&step, BASE_CFA, &rule->cfa);
     return step;
 }
 
@@ -259,8 +264,9 @@ static StepResult apply(const Rule *rule, const WalkPoint *point, Memory *stack,
     caller->record_source = links[record] ? links[record] : point->record_source;
     // Code that changes stacks may leave the old one in its frame pointer.
     *link = links[REG_SP] ? links[REG_SP] : *link ? *link : point->record_source;
-    return cortex_m_returns_from_trap(caller, returns_to)
-               ? cortex_m_unstack(caller, returns_to, rule->flags, stack)
+    const TrapHooks *hooks = step_trap_hooks(caller);
+    return hooks->is_return_code && hooks->is_return_code(caller, returns_to)
+               ? hooks->unstack(caller, returns_to, rule->flags, stack)
                : STEP_DONE;
 }
 

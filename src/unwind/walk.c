@@ -1,9 +1,36 @@
+// The walk holds two points. `callee` is the frame that was added last, and `point` is what its
+// rule claims to be the caller, which has yet to be checked.
+//
+//                 | main's frame    |
+//                 | return to main  |
+//                 +-----------------+
+//                 | parse's frame   |
+//    point.sp  -> |                 |
+//                 +-----------------+
+//                 | return to parse |  point.pc: does it follow a call that leads to lex?
+//    callee.sp -> | lex's frame     |  callee.pc: in lex, which is frames[depth - 1]
+//
+// Each advance() makes one move:
+//
+//   `point` is a return address   add_caller() checks the call before it
+//   `point` was running           add_running(): the sampled pc, or one that a trap interrupted
+//   `point` was rejected          recover() tries another way out of `callee`
+//
+// A point that passes goes to add_frame(), where it becomes `callee` and its rule gives the next
+// `point`. The ways out of one callee are tried in the order of Walk.attempt:
+//
+//   ATTEMPT_RULE          its first rule
+//   ATTEMPT_TRAP_SEARCH   a frame that the CPU pushed for a trap, if `callee` is an entry stub
+//   ATTEMPT_FALLBACK      the context that it will resume, if no call has entered it
+//
+// When none is left, the walk ends for the reason that the first one failed. That is STACK_WHOLE if
+// the rejected point was what lies under a thread's first function; see starts_thread().
+//
+// A move that needs a rule which the source lacks suspends the walk, and is made again from its
+// start later. That is how qprof finishes a walk that the plugin began.
 #include "unwind/walk.h"
 
 #include <string.h>
-
-#include "arch/arm/cortex_m_trap.h"
-#include "arch/x86/trap_frame.h"
 
 // A caller further up than this is on another stack.
 #define MAX_FRAME_BYTES (UINT64_C(64) * 1024)
@@ -68,7 +95,15 @@ static Progress fail(Walk *walk, StackEnd reason)
     return WALK_GOES_ON;
 }
 
-// False if the walk has been at the new frame's height before.
+// False if the walk has been at the new frame's height before, and so would go round in a loop.
+// Callers lie ever higher on one stack, but a trap may lead to another stack at any address. So the
+// walk keeps the range that it has covered on each:
+//
+//     the interrupt stack                   the thread's stack
+//
+//     | entry stub | high --- link --.      | main        | high, so far
+//     | handler    |                 |      | work        |
+//     | sampled pc | low             '----> | interrupted | low
 static bool note_progress(Walk *walk, const Rule *rule, uint64_t link)
 {
     uint64_t height = walk_point_stack(&walk->point);
@@ -104,7 +139,7 @@ static bool record_is_zero(const WalkPoint *point)
     return is_zero(point, isa_info(point->isa)->record_register);
 }
 
-// Arm's frame record does not tell the caller's stack pointer. But if the caller has a record too,
+// Some frame records do not tell the caller's stack pointer. But if the caller has a record too,
 // its rule says how far up its frame that lies.
 static void find_stack_pointer(WalkPoint *point, const Rule *rule)
 {
@@ -170,7 +205,8 @@ static Progress recover(Walk *walk, WalkSource *source, const Frame *frames)
             return WALK_SUSPENDED;
         walk->attempt = ATTEMPT_TRAP_SEARCH;
         Rule trap;
-        if (x86_trap_search(&walk->callee, source->stack, failed, &trap))
+        const TrapHooks *hooks = step_trap_hooks(&walk->callee);
+        if (hooks->search && hooks->search(&walk->callee, source->stack, failed, &trap))
             return apply_rule(walk, source, &trap);
     }
     if (walk->attempt == ATTEMPT_FALLBACK || walk->end == STACK_WHOLE ||
@@ -201,7 +237,8 @@ static Progress add_frame(Walk *walk, WalkSource *source, Frame *frames, Frame f
     if (rule->kind == RULE_END)
         return finish(walk, STACK_WHOLE);
     Rule trap;
-    if (!x86_trap_overrules(&walk->callee, source->stack, rule, &trap))
+    const TrapHooks *hooks = step_trap_hooks(&walk->callee);
+    if (!hooks->overrules || !hooks->overrules(&walk->callee, source->stack, rule, &trap))
         return apply_rule(walk, source, rule);
     walk->attempt = ATTEMPT_TRAP_SEARCH;
     walk->end = STACK_CUT_BAD_CALLER;
@@ -213,9 +250,10 @@ static Progress add_unfetchable(Walk *walk, WalkSource *source, Frame *frames, F
 {
     Rule rule =
         frame.flags & FRAME_RETURN ? rule_new(RULE_NONE, frame.isa) : rule_just_called(frame.isa);
-    // Or a Cortex-M has just jumped to the code that ends a trap.
-    uint64_t code = cortex_m_code_in_pc(frame.address);
-    if (cortex_m_returns_from_trap(&walk->point, code))
+    // Or a handler has just jumped to the code that ends its trap.
+    const TrapHooks *hooks = step_trap_hooks(&walk->point);
+    uint64_t code = hooks->code_in_pc ? hooks->code_in_pc(frame.address) : 0;
+    if (code && hooks->is_return_code(&walk->point, code))
         rule.pc = place_value(BASE_ZERO, (int64_t)code);
     return add_frame(walk, source, frames, frame, &rule);
 }

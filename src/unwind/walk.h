@@ -1,35 +1,16 @@
 // The walk from a vCPU's registers to its stack. Pure: it runs in qprof and in the plugin alike.
 //
 // For each frame the walk finds the code page, then the rule, and applies that to get the caller.
-// A caller is kept only if its address follows a call that can lead to the frame above it. Where a
-// rule leads to no such caller, the walk tries in turn:
-//   1. a frame that an x86 CPU pushed for a trap,
-//   2. the marks that are put under a thread's first function, which make the stack whole,
-//   3. the function's fallback rule.
-// Otherwise the stack is cut.
+// A caller is kept only if its address follows a call that can lead to the frame before it. So a
+// wrong rule cuts a stack rather than inventing callers. walk.c shows the steps.
 #pragma once
 
-#include "unwind/rules/rule.h"
+#include "unwind/step.h"
 
 #define WALK_MAX_DEPTH 4096
 #define WALK_MAX_STACKS 8
 // A stub's way from its switch of stacks to its handler, and back.
 #define TRAP_STUB_BYTES 512
-
-// The machine as one frame saw it.
-typedef struct {
-    uint64_t pc;
-    uint64_t registers[REG_COUNT];
-    uint64_t code_base;
-    uint64_t stack_base;
-    uint64_t record_source; // where the frame pointer was read from, or 0
-    uint64_t known;         // a bit per Register
-    // Few rules need a register without a role, so one that was saved is read only then. Until then
-    // its bit is set here, and `registers` holds its address.
-    uint64_t unread;
-    uint8_t isa;
-    uint8_t flags; // as in Frame
-} WalkPoint;
 
 typedef enum {
     ATTEMPT_RULE,

@@ -10,5 +10,5 @@ typedef enum {
     RETURN_FOLLOWS_NO_CALL,
 } ReturnVerdict;
 
-// `address` is the file's own, without the Thumb bit.
+// `address` is the file's own, without ElfMachine.address_tags.
 ReturnVerdict return_check(Image *image, uint64_t address);

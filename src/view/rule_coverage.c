@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "arch/arm/exidx.h"
 #include "object/image_private.h"
 #include "unwind/tables/tables.h"
 #include "view/display_names.h"
@@ -43,14 +42,11 @@ Coverage coverage_at(const ImageInfo *info, uint64_t address)
     if (image_symbol_map(file->image))
         return COVERAGE_MAP;
     const Tables *tables = &file->tables;
-    Exidx exidx;
-    Rule rule;
-    bool has_exidx = exidx_open(file->image, &exidx);
     // Linux's build gives all of its code an ORC entry.
     if (image_section(file->image, ".orc_unwind", NULL, &(size_t){0}) ||
         cfi_table_covers(tables->eh_frame, address) ||
         cfi_table_covers(tables->debug_frame, address) ||
-        (has_exidx && exidx_rule(&exidx, address, ISA_ARM, &rule)))
+        tables_have_body_rule(file->image, address))
         return COVERAGE_HAS_RULES;
     if (tables->eh_frame || tables->debug_frame)
         return COVERAGE_GAP;

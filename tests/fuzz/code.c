@@ -1,5 +1,5 @@
 // The input is a byte for the encoding, then a function's code, which is decoded and scanned.
-#include "arch/lock_use.h"
+#include "arch/isa_tools.h"
 #include "target.h"
 #include "unwind/rules/scan.h"
 
@@ -36,7 +36,7 @@ static void decode(Isa isa, const Code *code, size_t at)
         g_assert_cmpuint(instruction.effects[i].value, <, MACHINE_COUNT);
         g_assert_cmpuint(instruction.effects[i].base, <, MACHINE_COUNT);
     }
-    lock_use(isa, code->bytes + at, instruction.length);
+    isa_tools(isa)->lock_use(isa, code->bytes + at, instruction.length);
 }
 
 static void scan(Isa isa, Code *code, uint64_t address, bool bounded)

@@ -1,5 +1,5 @@
 // The input is the header's size in a byte, the header, the addresses, then the entries.
-#include "unwind/tables/orc.h"
+#include "arch/x86/orc.h"
 
 #include "target.h"
 

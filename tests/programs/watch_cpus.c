@@ -6,6 +6,7 @@
 #include "arch/arm/arm_isa.h"
 #include "base/clock.h"
 #include "sampler/direct/cpu_copy.h"
+#include "sampler/direct/cpu_finder.h"
 
 #define MAX_CPUS 8
 #define MAX_PAUSE 0.05

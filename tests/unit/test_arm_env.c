@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "arch/arm/arm_cpu.h"
-#include "arch/arm/arm_env.h"
+#include "arch/cpu_env.h"
 
 // In words, from r0 or from the start of their block.
 enum {
@@ -27,18 +27,18 @@ enum {
 #define ZERO_FLAG (1U << 30)
 
 typedef struct {
-    ArmEnv env;
+    CpuEnv env;
     RawRegisters reported;
-    uint32_t words[ARM_ENV_BYTES / 4];
+    uint32_t words[CPU_ENV_BYTES / 4];
 } Cpu;
 
 static void begin(Cpu *cpu)
 {
     *cpu = (Cpu){0};
-    arm_env_init(&cpu->env, &arch_arm);
+    cpu_env_init(&cpu->env, &arch_arm);
     for (unsigned i = 0; i < 16; i++) {
         cpu->words[i] = 0x1000 + 4 * i;
-        raw_registers_set(&cpu->reported, cpu->env.general[i], cpu->words[i]);
+        raw_registers_set(&cpu->reported, cpu->env.indexes[i], cpu->words[i]);
     }
 }
 
@@ -47,7 +47,8 @@ static int64_t read_register(Cpu *cpu, Register reg)
 {
     CpuState state;
     arch_arm.interpret(&cpu->reported, &state);
-    arm_env_improve(&cpu->env, &cpu->reported, (uint8_t *)cpu->words, sizeof cpu->words, &state);
+    cpu->env.ops->improve(&cpu->env, &cpu->reported, (uint8_t *)cpu->words, sizeof cpu->words,
+                          &state);
     return state.known & REG_BIT(reg) ? (int64_t)state.registers[reg] : -1;
 }
 
@@ -57,10 +58,11 @@ static void banks_need_both_ends_of_their_block(void **state)
     begin(&cpu);
     cpu.words[BANKS] = SUPERVISOR;
     cpu.words[BANKS + SPSR] = 0x10;
-    raw_registers_set(&cpu.reported, cpu.env.cpsr, SUPERVISOR | ZERO_FLAG);
+    raw_registers_set(&cpu.reported, cpu.env.indexes[ARM_ENV_CPSR], SUPERVISOR | ZERO_FLAG);
     assert_int_equal(read_register(&cpu, REG_TRAP_STATUS), -1);
 
-    raw_registers_set(&cpu.reported, cpu.env.cpsr, SUPERVISOR | IRQ_MASKED | CARRY_FLAG);
+    raw_registers_set(&cpu.reported, cpu.env.indexes[ARM_ENV_CPSR],
+                      SUPERVISOR | IRQ_MASKED | CARRY_FLAG);
     cpu.words[BANKS + MASKS] = IRQ_MASKED;
     cpu.words[BANKS + CARRY] = cpu.words[BANKS + NONZERO] = 1;
     assert_int_equal(read_register(&cpu, REG_TRAP_STATUS), 0x10);
@@ -76,7 +78,7 @@ static void system_registers_need_one_place_that_fits(void **state)
 {
     Cpu cpu;
     begin(&cpu);
-    raw_registers_set(&cpu.reported, cpu.env.xpsr, 0);
+    raw_registers_set(&cpu.reported, cpu.env.indexes[ARM_ENV_XPSR], 0);
     assert_int_equal(read_register(&cpu, REG_TRAP_SP), -1);
 
     cpu.words[SYSTEM] = 0x20000400;
@@ -84,12 +86,12 @@ static void system_registers_need_one_place_that_fits(void **state)
     cpu.words[2 * SYSTEM + CCR] = cpu.words[2 * SYSTEM + CCR + 1] = 0x200;
     assert_int_equal(read_register(&cpu, REG_TRAP_SP), -1);
 
-    raw_registers_set(&cpu.reported, cpu.env.xpsr, 11);
+    raw_registers_set(&cpu.reported, cpu.env.indexes[ARM_ENV_XPSR], 11);
     cpu.words[SYSTEM + EXCEPTION] = 11;
     cpu.words[SYSTEM + CONTROL] = 2;
     assert_int_equal(read_register(&cpu, REG_TRAP_SP), 0x20000400);
 
-    raw_registers_set(&cpu.reported, cpu.env.xpsr, 0);
+    raw_registers_set(&cpu.reported, cpu.env.indexes[ARM_ENV_XPSR], 0);
     cpu.words[SYSTEM + EXCEPTION] = 0;
     assert_int_equal(read_register(&cpu, REG_TRAP_SP), cpu.words[13]);
 

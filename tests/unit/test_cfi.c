@@ -65,7 +65,7 @@ static void test_rows_follow_the_address(void **state)
 #define FRAMED "\x41\x0e\x10\x86\x02\x43\x0d\x06\x4a\x0a\x0c\x07\x08\xc6\x41\x0b"
     const struct {
         uint64_t offset;
-        Place anchor;
+        Place cfa;
         bool saved;
     } rows[] = {
         {0, place_value(REG_SP, 8), false},  {1, place_value(REG_SP, 16), true},
@@ -74,10 +74,10 @@ static void test_rows_follow_the_address(void **state)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
         Rule rule = RULE(ISA_X86_64, X86_64_CIE, FRAMED, rows[i].offset);
-        ASSERT_PLACE(rule.anchor, rows[i].anchor);
-        ASSERT_PLACE(rule.pc, place_saved(BASE_ANCHOR, -8, 8));
+        ASSERT_PLACE(rule.cfa, rows[i].cfa);
+        ASSERT_PLACE(rule.pc, place_saved(BASE_CFA, -8, 8));
         ASSERT_PLACE(rule.registers[REG_FP],
-                     rows[i].saved ? place_saved(BASE_ANCHOR, -16, 8) : place_value(REG_FP, 0));
+                     rows[i].saved ? place_saved(BASE_CFA, -16, 8) : place_value(REG_FP, 0));
     }
     assert_int_equal(RULE(ISA_X86_64, X86_64_CIE, FRAMED, 0x100).kind, RULE_NONE);
 }
@@ -88,30 +88,30 @@ static void test_link_registers(void **state)
 #define SIGNING "\x41\x2d\x41\x0e\x20\x9d\x04\x9e\x03"
     ASSERT_PLACE(RULE(ISA_A64, A64_CIE, SIGNING, 4).pc, place_value(REG_LR, 0));
     Rule rule = RULE(ISA_A64, A64_CIE, SIGNING, 8);
-    ASSERT_PLACE(rule.pc, place_saved(BASE_ANCHOR, -24, 8));
-    ASSERT_PLACE(rule.registers[REG_FP], place_saved(BASE_ANCHOR, -32, 8));
+    ASSERT_PLACE(rule.pc, place_saved(BASE_CFA, -24, 8));
+    ASSERT_PLACE(rule.registers[REG_FP], place_saved(BASE_CFA, -32, 8));
 
     rule = RULE(ISA_THUMB, ARM_CIE, "\x0c\x07\x08\x8e\x01\x87\x02", 0);
-    ASSERT_PLACE(rule.anchor, place_value(REG_ALT, 8));
-    ASSERT_PLACE(rule.pc, place_saved(BASE_ANCHOR, -4, 4));
+    ASSERT_PLACE(rule.cfa, place_value(REG_ALT, 8));
+    ASSERT_PLACE(rule.pc, place_saved(BASE_CFA, -4, 4));
 
     rule = RULE(ISA_RV32, RISCV_CIE, "\x0e\x10\x81\x01\x88\x02", 0);
-    ASSERT_PLACE(rule.anchor, place_value(REG_SP, 16));
-    ASSERT_PLACE(rule.registers[REG_FP], place_saved(BASE_ANCHOR, -8, 4));
+    ASSERT_PLACE(rule.cfa, place_value(REG_SP, 16));
+    ASSERT_PLACE(rule.registers[REG_FP], place_saved(BASE_CFA, -8, 4));
 }
 
 static void test_a_realigned_stack(void **state)
 {
     Rule rule = RULE(ISA_X86_32, I386_CIE, "\x10\x05\x02\x75\x00\x0f\x03\x75\x78\x06", 0);
-    ASSERT_PLACE(rule.anchor, place_saved(REG_FP, -8, 4));
+    ASSERT_PLACE(rule.cfa, place_saved(REG_FP, -8, 4));
     ASSERT_PLACE(rule.registers[REG_FP], place_saved(REG_FP, 0, 4));
 }
 
 static void test_the_plt(void **state)
 {
 #define PLT "\x0f\x0b\x77\x08\x80\x00\x3f\x1a\x3b\x2a\x33\x24\x22"
-    ASSERT_PLACE(RULE(ISA_X86_64, X86_64_CIE, PLT, 0x16).anchor, place_value(REG_SP, 8));
-    ASSERT_PLACE(RULE(ISA_X86_64, X86_64_CIE, PLT, 0x1b).anchor, place_value(REG_SP, 16));
+    ASSERT_PLACE(RULE(ISA_X86_64, X86_64_CIE, PLT, 0x16).cfa, place_value(REG_SP, 8));
+    ASSERT_PLACE(RULE(ISA_X86_64, X86_64_CIE, PLT, 0x1b).cfa, place_value(REG_SP, 16));
 }
 
 static void test_an_undefined_return_address_ends_the_stack(void **state)
@@ -147,7 +147,7 @@ static void test_a_signal_frame_in_eh_frame(void **state)
     g_autoptr(GByteArray) bytes = signal_frame_section();
     Rule rule = look_up(bytes, eh_frame, ISA_X86_64, START);
     assert_int_equal(rule.kind, RULE_TRAP);
-    ASSERT_PLACE(rule.anchor, place_saved(REG_SP, 160, 8));
+    ASSERT_PLACE(rule.cfa, place_saved(REG_SP, 160, 8));
     ASSERT_PLACE(rule.pc, place_saved(REG_SP, 168, 8));
 }
 
@@ -166,7 +166,7 @@ static void test_discarded_functions_at_zero(void **state)
     add_fde(bytes, 8, 0, 0x20, TEXT("\x0e\x20"));
     add_fde(bytes, 8, 0, 0x80, TEXT("\x0e\x40"));
     CfiSection section = {.word_bytes = 8, .end_of_code_at_zero = 0x20};
-    ASSERT_PLACE(look_up(bytes, section, ISA_X86_64, 4).anchor, place_value(REG_SP, 0x20));
+    ASSERT_PLACE(look_up(bytes, section, ISA_X86_64, 4).cfa, place_value(REG_SP, 0x20));
     assert_int_equal(look_up(bytes, section, ISA_X86_64, 0x30).kind, RULE_NONE);
     add_fde(bytes, 8, 0, 0x20, TEXT("\x0e\x60"));
     assert_int_equal(look_up(bytes, section, ISA_X86_64, 4).kind, RULE_NONE);
@@ -176,7 +176,7 @@ static void test_a_64_bit_kernel_in_an_elf32_file(void **state)
 {
     g_autoptr(GByteArray) bytes = section_new(UINT32_MAX, TEXT(X86_64_CIE));
     add_fde(bytes, 8, START, 0x20, TEXT("\x0e\x20"));
-    ASSERT_PLACE(look_up(bytes, (CfiSection){.word_bytes = 4}, ISA_X86_64, START).anchor,
+    ASSERT_PLACE(look_up(bytes, (CfiSection){.word_bytes = 4}, ISA_X86_64, START).cfa,
                  place_value(REG_SP, 0x20));
 }
 

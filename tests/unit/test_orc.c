@@ -1,7 +1,7 @@
 // ORC in each of its layouts, and the thunks that it leaves out.
+#include "arch/x86/orc.h"
 #include "arch/x86/retpoline.h"
 #include "rule_fixture.h"
-#include "unwind/tables/orc.h"
 #include "unwind_fixture.h"
 
 #define TEXT_AT UINT64_C(0xffffffff81000000)
@@ -65,17 +65,17 @@ static Rule rule_at(const OrcTable *table, unsigned which)
 static void check_rules(OrcTable *table)
 {
     assert_non_null(table);
-    ASSERT_PLACE(rule_at(table, LEAF).anchor, place_value(REG_SP, 8));
-    ASSERT_PLACE(rule_at(table, LEAF).pc, place_saved(BASE_ANCHOR, -8, 8));
+    ASSERT_PLACE(rule_at(table, LEAF).cfa, place_value(REG_SP, 8));
+    ASSERT_PLACE(rule_at(table, LEAF).pc, place_saved(BASE_CFA, -8, 8));
     ASSERT_PLACE(rule_at(table, LEAF).registers[REG_FP], place_value(REG_FP, 0));
-    ASSERT_PLACE(rule_at(table, PUSHED).registers[REG_FP], place_saved(BASE_ANCHOR, -16, 8));
-    ASSERT_PLACE(rule_at(table, FRAMED).anchor, place_value(REG_FP, 16));
+    ASSERT_PLACE(rule_at(table, PUSHED).registers[REG_FP], place_saved(BASE_CFA, -16, 8));
+    ASSERT_PLACE(rule_at(table, FRAMED).cfa, place_value(REG_FP, 16));
     Place old_stack = {.base = REG_SP, .bytes = 8, .then_add = 40};
-    ASSERT_PLACE(rule_at(table, SWITCHED).anchor, old_stack);
+    ASSERT_PLACE(rule_at(table, SWITCHED).cfa, old_stack);
     assert_int_equal(rule_at(table, REGISTERS).kind, RULE_TRAP);
-    ASSERT_PLACE(rule_at(table, REGISTERS).pc, place_saved(BASE_ANCHOR, 128, 8));
-    ASSERT_PLACE(rule_at(table, REGISTERS).registers[REG_FP], place_saved(BASE_ANCHOR, 32, 8));
-    ASSERT_PLACE(rule_at(table, CPU_ONLY).registers[REG_SP], place_saved(BASE_ANCHOR, 24, 8));
+    ASSERT_PLACE(rule_at(table, REGISTERS).pc, place_saved(BASE_CFA, 128, 8));
+    ASSERT_PLACE(rule_at(table, REGISTERS).registers[REG_FP], place_saved(BASE_CFA, 32, 8));
+    ASSERT_PLACE(rule_at(table, CPU_ONLY).registers[REG_SP], place_saved(BASE_CFA, 24, 8));
     assert_int_equal(rule_at(table, LAST).kind, RULE_END);
     assert_int_equal(rule_at(table, UNKNOWN).kind, RULE_NONE);
     assert_int_equal(orc_table_rule(table, TEXT_AT - 1, false).kind, RULE_NONE);

@@ -190,7 +190,7 @@ static void a_loop_round_a_call_does_not_trust_the_link_register(void **state)
     ScanRequest request = {ISA_A64, &guest->memory, CODE + 4, false, CODE, CODE + 12};
     Rule rule = scan_from_entry(&request).rule;
     assert_int_equal(rule.kind, RULE_CALL);
-    assert_int_equal(rule.pc.base, BASE_ANCHOR);
+    assert_int_equal(rule.pc.base, BASE_CFA);
     assert_int_equal(rule.pc.offset, -16);
 }
 

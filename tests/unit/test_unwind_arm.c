@@ -151,8 +151,8 @@ static void expect_from_entry(Isa isa, const char *text, Register base, int64_t 
     ScanRequest request = {isa, &guest->memory, label("here"), true, CODE, CODE + 0x100};
     Rule rule = scan_from_entry(&request).rule;
     assert_int_equal(rule.kind, RULE_CALL);
-    assert_int_equal(rule.anchor.base, base);
-    assert_int_equal(rule.anchor.offset, offset);
+    assert_int_equal(rule.cfa.base, base);
+    assert_int_equal(rule.cfa.offset, offset);
     assert_int_equal(rule.pc.offset, -4);
 }
 

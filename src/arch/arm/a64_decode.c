@@ -371,6 +371,16 @@ static TrapEntries trap_entries(uint64_t vector)
     return (TrapEntries){vector, 16, 128};
 }
 
+static bool cannot_fault(const uint8_t *code, size_t size)
+{
+    uint32_t word = instruction_word(code, size);
+    bool authenticates = (word & 0x5fe10000) == 0x5ac10000 || (word & 0x7fe0fc00) == 0x1ac03000 ||
+                         (word & 0xff800000) == 0xf3800000;
+    bool on_immediate = (word & 0x1c000000) == 0x10000000;
+    bool on_registers = (word & 0x0e000000) == 0x0a000000;
+    return word == 0xd503201f || ((on_immediate || on_registers) && !authenticates);
+}
+
 const IsaInfo isa_a64 = {
     .word_bytes = 8,
     .alignment = 4,
@@ -391,4 +401,5 @@ const IsaInfo isa_a64 = {
     .clean_return = strip_signature,
     .leave_trap = leave_trap,
     .trap_entries = trap_entries,
+    .cannot_fault = cannot_fault,
 };

@@ -169,6 +169,7 @@ const Arch arch_aarch64 = {
     .name = "aarch64",
     .gdb_name = "aarch64",
     .elf_machines = {EM_AARCH64, EM_ARM},
+    .endian = ENDIAN_LITTLE,
     .word_bytes = 8,
     .isa = ISA_A64,
     .registers = registers,
@@ -178,4 +179,6 @@ const Arch arch_aarch64 = {
     .own_register = "x30",
     .interpret = interpret,
     .translate = arm_translate,
+    .env = &arm_env_ops,
+    .fields = &fields_aarch64,
 };

@@ -161,6 +161,7 @@ const Arch arch_arm = {
     .name = "arm",
     .gdb_name = "arm",
     .elf_machines = {EM_ARM},
+    .endian = ENDIAN_LITTLE,
     .word_bytes = 4,
     .isa = ISA_ARM,
     .registers = registers,
@@ -168,4 +169,6 @@ const Arch arch_arm = {
     .halt_codes = {ARM_HALT_CODES},
     .interpret = interpret,
     .translate = arm_translate,
+    .env = &arm_env_ops,
+    .fields = &fields_arm,
 };

@@ -1,10 +1,13 @@
 // The Arm CPUs, in both execution states, and their page tables.
 #pragma once
 
-#include "arch/arch.h"
+#include "arch/fault.h"
 
 extern const Arch arch_aarch64;
 extern const Arch arch_arm;
+extern const struct CpuEnvOps arm_env_ops;
+extern const struct FieldTable fields_aarch64, fields_arm;
+extern const FaultTable faults_aarch64, faults_aarch32;
 
 // `wfi` in ARM code, and in both sizes of Thumb. None is an instruction of A64.
 #define ARM_HALT_CODES 0xe320f003, 0xbf30, 0x8003f3af
@@ -17,6 +20,15 @@ enum {
     ARM_PAGING_32_LONG,       // LPAE
     ARM_PAGING_32_SHORT,
     ARM_PAGING_32_V5, // has fine tables and no supersections
+};
+
+// CpuEnv.indexes holds r0 to r15, and then these.
+enum {
+    ARM_ENV_CPSR = 16,
+    ARM_ENV_XPSR,
+    ARM_ENV_CONTROL,
+    ARM_ENV_PSP,
+    ARM_ENV_UNPRIVILEGED,
 };
 
 bool arm_translate(const Mmu *mmu, Memory *physical, uint64_t address, uint64_t *translated);
@@ -35,3 +47,9 @@ typedef struct {
 } ArmBanks;
 
 void arm_apply_banks(const ArmBanks *banks, CpuState *state);
+
+// Where the `ldr pc, =TARGET` that most AArch32 vectors hold leads; 0 for other instructions.
+uint64_t fault_arm_vector_target(Memory *code, uint64_t address);
+
+// The words for a fault status of AArch64, or of AArch32 with LPAE.
+const char *fault_arm_long_status(unsigned status);

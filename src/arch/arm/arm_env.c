@@ -1,8 +1,9 @@
-#include "arch/arm/arm_env.h"
-
+// The registers of 32-bit Arm that QEMU hides: the banks of the A and R profiles, and as the system
+// block the M profile's PSP, CONTROL and exception number.
 #include <string.h>
 
 #include "arch/arm/arm_cpu.h"
+#include "arch/cpu_env.h"
 
 // QEMU keeps the status register in pieces, and the banks lie between them. So the pieces that
 // agree with the reported status prove both ends of the block.
@@ -70,18 +71,17 @@ static int index_of(const Arch *arch, const char *key)
     return -1;
 }
 
-void arm_env_init(ArmEnv *env, const Arch *arch)
+static void arm_env_init(CpuEnv *env)
 {
-    *env = (ArmEnv){
-        .arch = arch,
-        .cpsr = index_of(arch, "PSR"),
-        .xpsr = index_of(arch, "XPSR"),
-        .control = index_of(arch, "control"),
-        .psp = index_of(arch, "psp"),
-        .unprivileged = index_of(arch, "unpriv-thread"),
-    };
+    const Arch *arch = env->arch;
+    env->indexes[ARM_ENV_CPSR] = index_of(arch, "PSR");
+    env->indexes[ARM_ENV_XPSR] = index_of(arch, "XPSR");
+    env->indexes[ARM_ENV_CONTROL] = index_of(arch, "control");
+    env->indexes[ARM_ENV_PSP] = index_of(arch, "psp");
+    env->indexes[ARM_ENV_UNPRIVILEGED] = index_of(arch, "unpriv-thread");
+    env->may_have_system = env->indexes[ARM_ENV_XPSR] >= 0;
     for (int i = 0; i < 16; i++)
-        env->general[i] =
+        env->indexes[i] =
             index_of(arch, (char[]){'R', (char)('0' + i / 10), (char)('0' + i % 10), 0});
 }
 
@@ -90,35 +90,36 @@ static bool has(const RawRegisters *raw, int index)
     return index >= 0 && raw_registers_has(raw, (unsigned)index);
 }
 
-bool arm_env_applies(const ArmEnv *env, const RawRegisters *reported)
+static bool arm_env_applies(const CpuEnv *env, const RawRegisters *reported)
 {
-    return has(reported, env->cpsr) || (has(reported, env->xpsr) && !has(reported, env->psp));
+    return has(reported, env->indexes[ARM_ENV_CPSR]) ||
+           (has(reported, env->indexes[ARM_ENV_XPSR]) && !has(reported, env->indexes[ARM_ENV_PSP]));
 }
 
-bool arm_env_starts_at(const ArmEnv *env, const RawRegisters *reported, const void *bytes)
+static bool arm_env_starts_at(const CpuEnv *env, const RawRegisters *reported, const void *bytes)
 {
     uint32_t general[16];
     memcpy(general, bytes, sizeof general);
     for (unsigned i = 0; i < 16; i++) {
-        if (!has(reported, env->general[i]) || reported->values[env->general[i]] != general[i])
+        if (!has(reported, env->indexes[i]) || reported->values[env->indexes[i]] != general[i])
             return false;
     }
     return true;
 }
 
-size_t arm_env_size(const ArmEnv *env)
+static size_t arm_env_size(const CpuEnv *env)
 {
-    if (env->m_system)
-        return env->m_system + sizeof(SystemBlock);
-    return env->banks ? env->banks + sizeof(BankBlock) : ARM_ENV_BYTES;
+    if (env->system)
+        return env->system + sizeof(SystemBlock);
+    return env->banks ? env->banks + sizeof(BankBlock) : CPU_ENV_BYTES;
 }
 
-static bool banks_fit(const ArmEnv *env, const RawRegisters *reported, const uint8_t *bytes,
+static bool banks_fit(const CpuEnv *env, const RawRegisters *reported, const uint8_t *bytes,
                       unsigned offset)
 {
     BankBlock block;
     memcpy(&block, bytes + offset, sizeof block);
-    uint32_t status = (uint32_t)reported->values[env->cpsr];
+    uint32_t status = (uint32_t)reported->values[env->indexes[ARM_ENV_CPSR]];
     return block.uncached_cpsr == (status & PSR_UNCACHED) &&
            (block.masks & ~DEBUG_MASK) == (status & PSR_MASKS) &&
            block.carry == ((status & PSR_CARRY) != 0) &&
@@ -146,36 +147,38 @@ static bool is_possible(const SystemBlock *block)
     return block->secure <= 1;
 }
 
-static bool system_fits(const ArmEnv *env, const RawRegisters *reported, const uint8_t *bytes,
+static bool system_fits(const CpuEnv *env, const RawRegisters *reported, const uint8_t *bytes,
                         unsigned offset)
 {
     SystemBlock block;
     memcpy(&block, bytes + offset, sizeof block);
-    if (!is_possible(&block) || block.exception != (reported->values[env->xpsr] & XPSR_EXCEPTION))
+    if (!is_possible(&block) ||
+        block.exception != (reported->values[env->indexes[ARM_ENV_XPSR]] & XPSR_EXCEPTION))
         return false;
     // A privileged thread on the main stack has 0 in all that QEMU reports of this block. So it is
     // first found by a bit that reset sets in both banks.
-    if (!env->m_system && !(block.ccr[0] & block.ccr[1] & CCR_STACK_ALIGNED))
+    if (!env->system && !(block.ccr[0] & block.ccr[1] & CCR_STACK_ALIGNED))
         return false;
     uint32_t control = block.control[block.secure];
     // The floating-point bits are reported from the secure bank.
     uint32_t banked = CONTROL_UNPRIVILEGED | CONTROL_PROCESS_STACK;
-    uint32_t sp = (uint32_t)reported->values[env->general[13]];
-    return (!has(reported, env->control) ||
-            !((reported->values[env->control] ^ control) & banked)) &&
-           (!has(reported, env->psp) || reported->values[env->psp] == process_sp(&block, sp)) &&
-           (!has(reported, env->unprivileged) || (control & CONTROL_UNPRIVILEGED));
+    uint32_t sp = (uint32_t)reported->values[env->indexes[13]];
+    return (!has(reported, env->indexes[ARM_ENV_CONTROL]) ||
+            !((reported->values[env->indexes[ARM_ENV_CONTROL]] ^ control) & banked)) &&
+           (!has(reported, env->indexes[ARM_ENV_PSP]) ||
+            reported->values[env->indexes[ARM_ENV_PSP]] == process_sp(&block, sp)) &&
+           (!has(reported, env->indexes[ARM_ENV_UNPRIVILEGED]) || (control & CONTROL_UNPRIVILEGED));
 }
 
-typedef bool (*Fit)(const ArmEnv *env, const RawRegisters *reported, const uint8_t *bytes,
+typedef bool (*Fit)(const CpuEnv *env, const RawRegisters *reported, const uint8_t *bytes,
                     unsigned offset);
 
 // The only offset up to `last` at which a block fits, or 0.
-static unsigned only_fit(Fit fits, const ArmEnv *env, const RawRegisters *reported,
+static unsigned only_fit(Fit fits, const CpuEnv *env, const RawRegisters *reported,
                          const uint8_t *bytes, size_t last)
 {
     unsigned found = 0;
-    for (unsigned offset = ARM_ENV_GENERAL_BYTES; offset <= last; offset += sizeof(uint32_t)) {
+    for (unsigned offset = CPU_ENV_GENERAL_BYTES; offset <= last; offset += sizeof(uint32_t)) {
         if (!fits(env, reported, bytes, offset))
             continue;
         if (found)
@@ -185,22 +188,23 @@ static unsigned only_fit(Fit fits, const ArmEnv *env, const RawRegisters *report
     return found;
 }
 
-bool arm_env_prove(ArmEnv *env, const RawRegisters *reported, const uint8_t *bytes, size_t size)
+static bool arm_env_prove(CpuEnv *env, const RawRegisters *reported, const uint8_t *bytes,
+                          size_t size)
 {
     if (size < arm_env_size(env) || !arm_env_starts_at(env, reported, bytes))
         return false;
-    if (has(reported, env->xpsr)) {
-        if (env->m_system && !system_fits(env, reported, bytes, env->m_system))
-            env->m_system = 0;
-        else if (!env->m_system && size >= ARM_ENV_BYTES)
-            env->m_system =
-                only_fit(system_fits, env, reported, bytes, ARM_ENV_BYTES - sizeof(SystemBlock));
-        return env->m_system;
+    if (has(reported, env->indexes[ARM_ENV_XPSR])) {
+        if (env->system && !system_fits(env, reported, bytes, env->system))
+            env->system = 0;
+        else if (!env->system && size >= CPU_ENV_BYTES)
+            env->system =
+                only_fit(system_fits, env, reported, bytes, CPU_ENV_BYTES - sizeof(SystemBlock));
+        return env->system;
     }
-    if (!has(reported, env->cpsr))
+    if (!has(reported, env->indexes[ARM_ENV_CPSR]))
         return false;
     // Without one of these bits, zeros anywhere would pass for the block's far end.
-    bool telling = reported->values[env->cpsr] & (PSR_MASKS | PSR_CARRY);
+    bool telling = reported->values[env->indexes[ARM_ENV_CPSR]] & (PSR_MASKS | PSR_CARRY);
     if (env->banks && !banks_fit(env, reported, bytes, env->banks))
         env->banks = 0;
     else if (!env->banks && telling)
@@ -214,21 +218,22 @@ static void supply(RawRegisters *raw, int index, uint64_t value)
         raw_registers_set(raw, (unsigned)index, value);
 }
 
-bool arm_env_complete(const ArmEnv *env, const uint8_t *bytes, RawRegisters *raw)
+static bool arm_env_complete(const CpuEnv *env, const uint8_t *bytes, RawRegisters *raw)
 {
-    if (!env->m_system)
+    if (!env->system)
         return false;
     SystemBlock block;
-    memcpy(&block, bytes + env->m_system, sizeof block);
+    memcpy(&block, bytes + env->system, sizeof block);
     if (block.secure > 1)
         return false;
-    supply(raw, env->xpsr, block.exception);
-    supply(raw, env->control, block.control[block.secure]);
-    supply(raw, env->psp, process_sp(&block, (uint32_t)raw->values[env->general[13]]));
+    supply(raw, env->indexes[ARM_ENV_XPSR], block.exception);
+    supply(raw, env->indexes[ARM_ENV_CONTROL], block.control[block.secure]);
+    supply(raw, env->indexes[ARM_ENV_PSP],
+           process_sp(&block, (uint32_t)raw->values[env->indexes[13]]));
     return true;
 }
 
-void arm_env_add_banks(const ArmEnv *env, const uint8_t *bytes, CpuState *state)
+static void arm_env_add_banks(const CpuEnv *env, const uint8_t *bytes, CpuState *state)
 {
     if (!env->banks || (state->isa != ISA_ARM && state->isa != ISA_THUMB))
         return;
@@ -242,14 +247,25 @@ void arm_env_add_banks(const ArmEnv *env, const uint8_t *bytes, CpuState *state)
     arm_apply_banks(&banks, state);
 }
 
-void arm_env_improve(ArmEnv *env, const RawRegisters *reported, const uint8_t *bytes, size_t size,
-                     CpuState *state)
+static void arm_env_improve(CpuEnv *env, const RawRegisters *reported, const uint8_t *bytes,
+                            size_t size, CpuState *state)
 {
     if (!arm_env_prove(env, reported, bytes, size))
         return;
     RawRegisters raw = *reported;
-    if (!has(reported, env->xpsr))
+    if (!has(reported, env->indexes[ARM_ENV_XPSR]))
         arm_env_add_banks(env, bytes, state);
     else if (arm_env_complete(env, bytes, &raw))
         env->arch->interpret(&raw, state);
 }
+
+const CpuEnvOps arm_env_ops = {
+    .init = arm_env_init,
+    .applies = arm_env_applies,
+    .starts_at = arm_env_starts_at,
+    .size = arm_env_size,
+    .prove = arm_env_prove,
+    .complete = arm_env_complete,
+    .add_banks = arm_env_add_banks,
+    .improve = arm_env_improve,
+};

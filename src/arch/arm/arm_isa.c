@@ -232,6 +232,21 @@ static const Banking banking = {ARM_MODE, ARM_LEFT,           STATUS_MODE,
     (0x0ff0U | 1U << ARM_SP | ((1U << ARM_LEFT) - (1U << ARM_BANKED)) | 1U << ARM_MODE | \
      1U << ARM_SAVED_STATUSES)
 
+static bool cannot_fault(const uint8_t *code, size_t size)
+{
+    uint32_t word = instruction_word(code, size);
+    if (size == 2)
+        return word < 0x4700 || opcode_within(word, 0xa000, 0xb0ff) ||
+               opcode_within(word, 0xb200, 0xb2ff);
+    bool may_be_thumb = (word & 0xffff) >= 0xe800;
+    if (may_be_thumb || word >> 28 == 0xf || (word & 0x0c000000))
+        return false;
+    bool moves_halfword = (word & 0x0fb00000) == 0x03000000;
+    bool may_access_memory = (word & 0x02000090) == 0x00000090;
+    bool is_special = (word & 0x01900000) == 0x01000000;
+    return moves_halfword || (!may_access_memory && !is_special);
+}
+
 // The record is the one that the AAPCS and clang lay out. gcc's are read from the code.
 #define BOTH_ENCODINGS                                                                          \
     .word_bytes = 4, .general_count = 16,                                                       \
@@ -244,7 +259,7 @@ static const Banking banking = {ARM_MODE, ARM_LEFT,           STATUS_MODE,
                 [REG_TRAP_SP] = MACHINE_TRAP_SP},                                               \
     .kept_by_calls = KEPT_BY_CALLS, .banking = &banking, .interworks = true, .pops_pc = true,   \
     .record_link = 0, .record_return = 4, .record_caller_sp = -1, .clean_return = clean_return, \
-    .leave_trap = leave_trap
+    .leave_trap = leave_trap, .trap_hooks = &cortex_m_trap_hooks, .cannot_fault = cannot_fault
 
 const IsaInfo isa_arm = {
     BOTH_ENCODINGS,       .other_isa = ISA_THUMB,
@@ -256,4 +271,5 @@ const IsaInfo isa_thumb = {
     BOTH_ENCODINGS,         .other_isa = ISA_ARM,
     .alignment = 2,         .record_register = REG_ALT,
     .decode = thumb_decode, .skip_conditional = thumb_skip_conditional,
+    .address_tag = 1,
 };

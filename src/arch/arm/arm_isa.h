@@ -30,6 +30,7 @@ enum {
 
 extern const IsaInfo isa_arm;
 extern const IsaInfo isa_thumb;
+extern const struct TrapHooks cortex_m_trap_hooks;
 
 bool arm_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address, Instruction *out);
 bool thumb_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address, Instruction *out);
@@ -38,7 +39,7 @@ uint64_t thumb_skip_conditional(Memory *code, uint64_t address);
 
 static inline unsigned arm_field(uint32_t code, unsigned lowest, unsigned width)
 {
-    return code >> lowest & ((1U << width) - 1);
+    return instruction_field(code, lowest, width);
 }
 
 static inline bool arm_bit(uint32_t code, unsigned index)

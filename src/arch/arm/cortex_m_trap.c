@@ -1,6 +1,8 @@
-#include "arch/arm/cortex_m_trap.h"
-
+// A Cortex-M enters a handler as if by a call. It pushes the registers that a call may change, and
+// puts a code, EXC_RETURN, in place of the return address. The code says on which stack that frame
+// lies, and how long it is.
 #include "arch/arm/arm_isa.h"
+#include "unwind/step.h"
 
 // The bits of EXC_RETURN. Before Armv8-M, those about security always read as for a secure trap.
 #define CODE_MASK 0xffffff82U // a reserved bit tells it from the link register at reset
@@ -33,22 +35,25 @@ static uint64_t mode_of(const WalkPoint *point)
     return isa_info(point->isa)->banking && step_knows(point, mode) ? point->registers[mode] : 0;
 }
 
-bool cortex_m_is_running(const WalkPoint *point)
+static bool is_m_profile(const WalkPoint *point)
 {
     return mode_of(point) >= ARM_MODE_M_PRIVILEGED;
 }
 
-bool cortex_m_returns_from_trap(const WalkPoint *point, uint64_t return_address)
+static bool is_return_code(const WalkPoint *point, uint64_t return_address)
 {
-    return (return_address & CODE_MASK) == CODE_VALUE && cortex_m_is_running(point);
+    return (return_address & CODE_MASK) == CODE_VALUE && is_m_profile(point);
 }
 
-uint64_t cortex_m_code_in_pc(uint64_t pc)
+// A pc lacks the lowest bit.
+static uint64_t code_in_pc(uint64_t pc)
 {
     return pc & CODE_SECURE_STACK ? pc | CODE_SECURE_HANDLER : pc;
 }
 
-StepResult cortex_m_unstack(WalkPoint *point, uint64_t code, uint32_t rule_flags, Memory *stack)
+// A context switch restores s16 to s31 only for a thread whose frame is a long one; with
+// RULE_RESTORES_FLOATS the handler's rule has taken that for granted.
+static StepResult unstack(WalkPoint *point, uint64_t code, uint32_t rule_flags, Memory *stack)
 {
     bool thread = code & CODE_THREAD_MODE;
     Register pointer = thread && (code & CODE_PROCESS_STACK) ? REG_TRAP_SP : REG_SP;
@@ -76,3 +81,10 @@ StepResult cortex_m_unstack(WalkPoint *point, uint64_t code, uint32_t rule_flags
     step_set(point, REG_SP, sp);
     return STEP_DONE;
 }
+
+const TrapHooks cortex_m_trap_hooks = {
+    .calls_handlers = is_m_profile,
+    .is_return_code = is_return_code,
+    .code_in_pc = code_in_pc,
+    .unstack = unstack,
+};

@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
     Place registers[ARM_PC + 1];
-    Place anchor;
+    Place cfa;
 } Unwinding;
 
 static bool open_section(Image *image, const char *name, ExidxSection *section)
@@ -125,14 +125,14 @@ static int64_t next_uleb(Opcodes *opcodes)
     return 0;
 }
 
-// A stack pointer that was itself saved becomes the rule's one anchor.
+// A stack pointer that was itself saved becomes the rule's one CFA.
 static bool set_sp(Unwinding *state, Place place)
 {
     if (place.bytes) {
-        if (state->anchor.base != BASE_NONE)
+        if (state->cfa.base != BASE_NONE)
             return false;
-        state->anchor = place;
-        place = place_value(BASE_ANCHOR, 0);
+        state->cfa = place;
+        place = place_value(BASE_CFA, 0);
     }
     state->registers[ARM_SP] = place;
     return place.base != BASE_NONE;
@@ -193,7 +193,7 @@ bool exidx_rule(const Exidx *exidx, uint64_t address, Isa isa, Rule *rule)
     if (!find_opcodes(exidx, address, &opcodes))
         return false;
     const IsaInfo *info = isa_info(isa);
-    Unwinding state = {.anchor = PLACE_NONE};
+    Unwinding state = {.cfa = PLACE_NONE};
     for (unsigned reg = 0; reg < ARM_PC; reg++)
         state.registers[reg] = place_value(isa_register(info, reg), 0);
     state.registers[ARM_PC] = PLACE_NONE;
@@ -208,7 +208,7 @@ bool exidx_rule(const Exidx *exidx, uint64_t address, Isa isa, Rule *rule)
     if (state.registers[ARM_PC].base != BASE_NONE)
         return false;
     *rule = rule_new(RULE_CALL, isa);
-    rule->anchor = state.anchor;
+    rule->cfa = state.cfa;
     rule->pc = state.registers[ARM_LR];
     for (unsigned reg = 0; reg < ARM_PC; reg++) {
         if (info->kept_by_calls >> reg & 1)

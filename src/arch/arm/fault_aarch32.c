@@ -1,5 +1,5 @@
 // The A profile's aborts and undefined instructions, and the M profile's fault exceptions.
-#include "arch/fault.h"
+#include "arch/arm/arm_cpu.h"
 
 enum {
     CPSR,

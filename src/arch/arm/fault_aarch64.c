@@ -1,4 +1,4 @@
-#include "arch/fault.h"
+#include "arch/arm/arm_cpu.h"
 
 enum {
     SYNDROME,

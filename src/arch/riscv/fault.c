@@ -1,4 +1,4 @@
-#include "arch/fault.h"
+#include "arch/riscv/riscv.h"
 
 // Supervisor mode's four come first, then machine mode's.
 enum {

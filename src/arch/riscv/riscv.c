@@ -182,9 +182,10 @@ static void infer_privilege(const RawRegisters *raw, Memory *physical, CpuState 
 #define RISCV_ARCH(bits)                                                                 \
     {                                                                                    \
         .name = "riscv" #bits, .gdb_name = "riscv:rv" #bits, .elf_machines = {EM_RISCV}, \
-        .word_bytes = (bits) / 8, .isa = ISA_RV##bits, .registers = registers,           \
-        .register_count = RAW_COUNT, .halt_codes = {WFI}, .interpret = interpret_##bits, \
-        .translate = riscv_translate, .infer_privilege = infer_privilege,                \
+        .endian = ENDIAN_LITTLE, .word_bytes = (bits) / 8, .isa = ISA_RV##bits,          \
+        .registers = registers, .register_count = RAW_COUNT, .halt_codes = {WFI},        \
+        .interpret = interpret_##bits, .translate = riscv_translate,                     \
+        .infer_privilege = infer_privilege, .fields = &fields_riscv##bits,               \
     }
 
 const Arch arch_riscv32 = RISCV_ARCH(32);
@@ -204,6 +205,23 @@ static TrapEntries trap_entries(uint64_t vector)
     return (TrapEntries){vector & ~UINT64_C(3), vector & 1 ? 32 : 1, 4};
 }
 
+// The exceptions are the landing pad and the shadow stack's operations.
+static bool cannot_fault(const uint8_t *code, size_t size)
+{
+    uint32_t word = instruction_word(code, size);
+    unsigned function = word >> 13 & 7;
+    switch (word & 3) {
+    case 0:
+        return function == 0;
+    case 1:
+        return function <= 4 && (word & 0xf07f) != 0x6001;
+    case 2:
+        return function == 0 || function == 4;
+    default:
+        return opcode_among(word & 0x7f, "\x13\x17\x1b\x33\x37\x3b") && (word & 0xfff) != 0x017;
+    }
+}
+
 // sp, gp, tp, and s0 to s11.
 #define KEPT_BY_CALLS 0x0ffc031cU
 
@@ -216,7 +234,7 @@ static TrapEntries trap_entries(uint64_t vector)
                     MACHINE_TRAP_SP},                                                          \
         .kept_by_calls = KEPT_BY_CALLS, .record_register = REG_FP, .record_link = -2 * (word), \
         .record_return = -(word), .record_caller_sp = 0, .decode = riscv_decode,               \
-        .leave_trap = leave_trap, .trap_entries = trap_entries,                                \
+        .leave_trap = leave_trap, .trap_entries = trap_entries, .cannot_fault = cannot_fault,  \
     }
 
 const IsaInfo isa_rv32 = RISCV_ISA(4);

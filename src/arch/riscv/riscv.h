@@ -1,12 +1,15 @@
 // RISC-V, in both widths.
 #pragma once
 
+#include "arch/fault.h"
 #include "arch/isa.h"
 
 extern const Arch arch_riscv32;
 extern const Arch arch_riscv64;
 extern const IsaInfo isa_rv32;
 extern const IsaInfo isa_rv64;
+extern const struct FieldTable fields_riscv32, fields_riscv64;
+extern const FaultTable faults_riscv;
 
 enum {
     RISCV_RA = 1,

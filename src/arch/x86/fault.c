@@ -1,6 +1,5 @@
 // No register holds a fault's cause here: it shows only in which gate of the IDT was taken.
-#include "arch/fault.h"
-#include "arch/isa.h"
+#include "arch/x86/x86.h"
 
 enum {
     CR2,

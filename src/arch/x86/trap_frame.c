@@ -1,5 +1,5 @@
-#include "arch/x86/trap_frame.h"
-
+// Finds the frame that an x86 CPU pushes on a trap, for entry stubs that no rule describes.
+#include "arch/x86/x86.h"
 #include "unwind/step.h"
 
 // Room for every general register and an fxsave area.
@@ -78,14 +78,14 @@ static bool return_offset(const WalkPoint *stub, Memory *stack, const Rule *rule
 // A stub may use the frame pointer and the other registers for itself, once it has saved them.
 static void restore_saved(const Rule *ordinary, Rule *rule)
 {
-    rule->anchor = ordinary->anchor;
+    rule->cfa = ordinary->cfa;
     for (Register reg = REG_FP; reg < REG_COUNT && ordinary->kind == RULE_CALL; reg++) {
-        if (ordinary->registers[reg].base == BASE_ANCHOR)
+        if (ordinary->registers[reg].base == BASE_CFA)
             rule->registers[reg] = ordinary->registers[reg];
     }
 }
 
-bool x86_trap_overrules(const WalkPoint *stub, Memory *stack, const Rule *ordinary, Rule *rule)
+static bool overrules(const WalkPoint *stub, Memory *stack, const Rule *ordinary, Rule *rule)
 {
     uint64_t offset;
     if (!(ordinary->flags & RULE_MAYBE_STUB) || !return_offset(stub, stack, ordinary, &offset))
@@ -98,7 +98,8 @@ bool x86_trap_overrules(const WalkPoint *stub, Memory *stack, const Rule *ordina
     return true;
 }
 
-bool x86_trap_search(const WalkPoint *stub, Memory *stack, const Rule *ordinary, Rule *rule)
+static bool search_after_failure(const WalkPoint *stub, Memory *stack, const Rule *ordinary,
+                                 Rule *rule)
 {
     uint64_t pushed = (uint64_t)MAX_WORDS_BEFORE_STUB * isa_info(stub->isa)->word_bytes;
     uint64_t offset;
@@ -110,3 +111,5 @@ bool x86_trap_search(const WalkPoint *stub, Memory *stack, const Rule *ordinary,
         restore_saved(ordinary, rule);
     return found;
 }
+
+const TrapHooks x86_trap_hooks = {.overrules = overrules, .search = search_after_failure};

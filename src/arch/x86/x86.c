@@ -132,6 +132,7 @@ const Arch arch_x86_64 = {
     .name = "x86_64",
     .gdb_name = "i386:x86-64",
     .elf_machines = {EM_X86_64, EM_386},
+    .endian = ENDIAN_LITTLE,
     .word_bytes = 8,
     .isa = ISA_X86_64,
     .registers = registers,
@@ -139,12 +140,14 @@ const Arch arch_x86_64 = {
     .halt_codes = {0xf4, 0xc9010f},
     .interpret = interpret,
     .translate = x86_translate,
+    .fields = &fields_x86_64,
 };
 
 const Arch arch_i386 = {
     .name = "i386",
     .gdb_name = "i386",
     .elf_machines = {EM_386},
+    .endian = ENDIAN_LITTLE,
     .word_bytes = 4,
     .isa = ISA_X86_32,
     .registers = registers,
@@ -152,6 +155,7 @@ const Arch arch_i386 = {
     .halt_codes = {0xf4, 0xc9010f},
     .interpret = interpret,
     .translate = x86_translate,
+    .fields = &fields_i386,
 };
 
 static bool leave_real_mode_trap(uint64_t selector, Resumption *resumption)
@@ -167,18 +171,35 @@ static bool leave_trap(uint64_t selector, Resumption *resumption)
     return selector != 0 && selector < MAX_CODE_SELECTOR;
 }
 
-#define X86_ISA(word, alt, trap_pc, kept, leave)                                            \
-    {                                                                                       \
-        .word_bytes = (word), .alignment = 1, .general_count = (word) == 8 ? 16 : 8,        \
-        .calls_push = true, .machine = {X86_SP,  X86_BP,          MACHINE_UNKNOWN, alt,     \
-                                        trap_pc, MACHINE_UNKNOWN, MACHINE_UNKNOWN},         \
-        .kept_by_calls = 1U << X86_SP | 1U << X86_BP | 1U << X86_BX | (kept),               \
-        .record_register = REG_FP, .record_return = (word), .record_caller_sp = 2 * (word), \
-        .decode = x86_decode, .leave_trap = (leave),                                        \
-    }
+#define ALL_MODES(word, alt, trap_pc, kept)                                                       \
+    .word_bytes = (word), .alignment = 1, .general_count = (word) == 8 ? 16 : 8,                  \
+    .calls_push = true,                                                                           \
+    .machine = {X86_SP, X86_BP, MACHINE_UNKNOWN, alt, trap_pc, MACHINE_UNKNOWN, MACHINE_UNKNOWN}, \
+    .kept_by_calls = 1U << X86_SP | 1U << X86_BP | 1U << X86_BX | (kept),                         \
+    .record_register = REG_FP, .record_return = (word), .record_caller_sp = 2 * (word),           \
+    .decode = x86_decode, .trap_hooks = &x86_trap_hooks, .cannot_fault = x86_cannot_fault,        \
+    .repeats = x86_repeats, .may_follow_repeat = x86_may_follow_repeat, .page_end_bytes = 15
 
-const IsaInfo isa_x86_16 = X86_ISA(2, X86_CX, MACHINE_UNKNOWN, 0, leave_real_mode_trap);
-const IsaInfo isa_x86_32 =
-    X86_ISA(4, X86_CX, MACHINE_UNKNOWN, 1U << X86_SI | 1U << X86_DI, leave_trap);
+const IsaInfo isa_x86_16 = {
+    ALL_MODES(2, X86_CX, MACHINE_UNKNOWN, 0),
+    .leave_trap = leave_real_mode_trap,
+    .segmented = true,
+};
+
+const IsaInfo isa_x86_32 = {
+    ALL_MODES(4, X86_CX, MACHINE_UNKNOWN, 1U << X86_SI | 1U << X86_DI),
+    .leave_trap = leave_trap,
+    .dwarf_return_column = 8,
+    .patched_branch_bytes = x86_patched_branch_bytes,
+};
+
+static const uint8_t dwarf_registers_64[] = {0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15};
+
 // `syscall` leaves its return address in rcx.
-const IsaInfo isa_x86_64 = X86_ISA(8, X86_R10, X86_CX, 0xf000U, leave_trap);
+const IsaInfo isa_x86_64 = {
+    ALL_MODES(8, X86_R10, X86_CX, 0xf000U),
+    .leave_trap = leave_trap,
+    .dwarf_registers = dwarf_registers_64,
+    .dwarf_return_column = 16,
+    .patched_branch_bytes = x86_patched_branch_bytes,
+};

@@ -2,56 +2,9 @@
 
 #include <elf.h>
 
+#include "arch/isa_tools.h"
+
 #define CHUNK_ENTRIES 4096
-
-typedef enum {
-    SET,
-    SET_RELATIVE,
-    ADD,
-    SUBTRACT
-} Operation;
-
-typedef struct {
-    uint16_t machine;
-    uint16_t type;
-    uint8_t bits;
-    uint8_t operation;
-} Kind;
-
-// Those that tables use. What code uses is never applied, only left out of comparisons.
-static const Kind kinds[] = {
-    {EM_X86_64, R_X86_64_64, 64, SET},
-    {EM_X86_64, R_X86_64_32, 32, SET},
-    {EM_X86_64, R_X86_64_32S, 32, SET},
-    {EM_X86_64, R_X86_64_PC32, 32, SET_RELATIVE},
-    {EM_X86_64, R_X86_64_PLT32, 32, SET_RELATIVE},
-    {EM_X86_64, R_X86_64_PC64, 64, SET_RELATIVE},
-    {EM_386, R_386_32, 32, SET},
-    {EM_386, R_386_PC32, 32, SET_RELATIVE},
-    {EM_386, R_386_PLT32, 32, SET_RELATIVE},
-    {EM_AARCH64, R_AARCH64_ABS64, 64, SET},
-    {EM_AARCH64, R_AARCH64_ABS32, 32, SET},
-    {EM_AARCH64, R_AARCH64_PREL64, 64, SET_RELATIVE},
-    {EM_AARCH64, R_AARCH64_PREL32, 32, SET_RELATIVE},
-    {EM_ARM, R_ARM_ABS32, 32, SET},
-    {EM_ARM, R_ARM_REL32, 32, SET_RELATIVE},
-    {EM_RISCV, R_RISCV_64, 64, SET},
-    {EM_RISCV, R_RISCV_32, 32, SET},
-    {EM_RISCV, R_RISCV_32_PCREL, 32, SET_RELATIVE},
-    {EM_RISCV, R_RISCV_SET6, 6, SET},
-    {EM_RISCV, R_RISCV_SET8, 8, SET},
-    {EM_RISCV, R_RISCV_SET16, 16, SET},
-    {EM_RISCV, R_RISCV_SET32, 32, SET},
-    {EM_RISCV, R_RISCV_ADD8, 8, ADD},
-    {EM_RISCV, R_RISCV_ADD16, 16, ADD},
-    {EM_RISCV, R_RISCV_ADD32, 32, ADD},
-    {EM_RISCV, R_RISCV_ADD64, 64, ADD},
-    {EM_RISCV, R_RISCV_SUB6, 6, SUBTRACT},
-    {EM_RISCV, R_RISCV_SUB8, 8, SUBTRACT},
-    {EM_RISCV, R_RISCV_SUB16, 16, SUBTRACT},
-    {EM_RISCV, R_RISCV_SUB32, 32, SUBTRACT},
-    {EM_RISCV, R_RISCV_SUB64, 64, SUBTRACT},
-};
 
 typedef struct {
     uint64_t offset;
@@ -61,13 +14,20 @@ typedef struct {
     bool addend_in_place; // and so not in `target`
 } Relocation;
 
-static const Kind *find_kind(unsigned machine, uint32_t type)
+static const RelocationKind *find_kind(const ElfMachine *machine, uint32_t type)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
-        if (kinds[i].machine == machine && kinds[i].type == type)
-            return &kinds[i];
+    static const RelocationKind unlisted = {.bits = 32, .action = RELOCATE_CODE};
+    const RelocationKind *kind = machine ? machine->relocations : NULL;
+    for (; kind && kind->type; kind++) {
+        if (kind->type == type)
+            return kind;
     }
-    return NULL;
+    return &unlisted;
+}
+
+static size_t bytes_written(const RelocationKind *kind)
+{
+    return (kind->bits + 7U) / 8;
 }
 
 static uint64_t load(const uint8_t *bytes, size_t size)
@@ -137,18 +97,19 @@ static GArray *read_relocations(ElfFile *object, const ElfSection *section)
     return g_steal_pointer(&relocations);
 }
 
-static bool apply(const Relocation *relocation, const Kind *kind, uint64_t section_address,
-                  uint8_t *contents, size_t size)
+static bool apply(const Relocation *relocation, const RelocationKind *kind,
+                  uint64_t section_address, uint8_t *contents, size_t size)
 {
-    size_t width = (kind->bits + 7) / 8;
+    size_t width = bytes_written(kind);
     if (relocation->offset > size || width > size - relocation->offset)
         return false;
     uint8_t *field = contents + relocation->offset;
     uint64_t before = load(field, width);
-    uint64_t value = kind->operation == SUBTRACT ? -relocation->target : relocation->target;
-    if (relocation->addend_in_place || kind->operation == ADD || kind->operation == SUBTRACT)
+    uint64_t value = kind->action == RELOCATE_SUBTRACT ? -relocation->target : relocation->target;
+    if (relocation->addend_in_place || kind->action == RELOCATE_ADD ||
+        kind->action == RELOCATE_SUBTRACT)
         value += before;
-    if (kind->operation == SET_RELATIVE)
+    if (kind->action == RELOCATE_SET_RELATIVE)
         value -= section_address + relocation->offset;
     uint64_t mask = UINT64_MAX >> (64 - kind->bits);
     value = (before & ~mask) | (value & mask);
@@ -159,49 +120,17 @@ static bool apply(const Relocation *relocation, const Kind *kind, uint64_t secti
 bool relocation_apply(ElfFile *object, const ElfSection *section, uint8_t *contents, size_t size)
 {
     g_autoptr(GArray) relocations = read_relocations(object, section);
+    const ElfMachine *machine = elf_machine_find(object->machine);
     for (unsigned i = 0; relocations && i < relocations->len; i++) {
         const Relocation *relocation = &g_array_index(relocations, Relocation, i);
-        const Kind *kind = find_kind(object->machine, relocation->type);
+        const RelocationKind *kind = find_kind(machine, relocation->type);
         // DWARF's other kinds locate variables, or restate a length that the assembler filled in.
-        if (kind ? !apply(relocation, kind, section->address, contents, size)
-                 : section->flags & SHF_ALLOC)
+        if (kind->action != RELOCATE_CODE
+                ? !apply(relocation, kind, section->address, contents, size)
+                : section->flags & SHF_ALLOC)
             return false;
     }
     return relocations != NULL;
-}
-
-static size_t bytes_written(unsigned machine, uint32_t type)
-{
-    const Kind *kind = find_kind(machine, type);
-    if (kind)
-        return (kind->bits + 7) / 8;
-    if (machine != EM_RISCV)
-        return 4;
-    switch (type) {
-    case R_RISCV_ALIGN:
-    case R_RISCV_RELAX:
-        return 0;
-    case R_RISCV_RVC_BRANCH:
-    case R_RISCV_RVC_JUMP:
-        return 2;
-    case R_RISCV_CALL:
-    case R_RISCV_CALL_PLT:
-        return 8;
-    default:
-        return 4;
-    }
-}
-
-// Linux replaces whole branches to its tracer, thunks and hypervisor hooks as it loads a module.
-static size_t x86_branch_opcode_bytes(const uint8_t *code, uint64_t field)
-{
-    uint8_t last = field >= 1 ? code[field - 1] : 0;
-    uint8_t first = field >= 2 ? code[field - 2] : 0;
-    if (last == 0xe8 || last == 0xe9)
-        return first == 0x2e ? 2 : 1;
-    bool is_conditional = first == 0x0f && (last & 0xf0) == 0x80;
-    bool is_indirect = first == 0xff && (last == 0x15 || last == 0x25);
-    return is_conditional || is_indirect ? 2 : 0;
 }
 
 uint8_t *relocation_wildcards(ElfFile *object, const ElfSection *section, const uint8_t *code,
@@ -210,15 +139,16 @@ uint8_t *relocation_wildcards(ElfFile *object, const ElfSection *section, const 
     g_autoptr(GArray) relocations = read_relocations(object, section);
     if (!relocations)
         return NULL;
-    bool is_x86 = object->machine == EM_X86_64 || object->machine == EM_386;
+    const ElfMachine *machine = elf_machine_find(object->machine);
     uint8_t *wildcards = g_malloc0(size);
     for (unsigned i = 0; i < relocations->len; i++) {
         const Relocation *relocation = &g_array_index(relocations, Relocation, i);
         uint64_t field = relocation->offset;
         if (field >= size)
             continue;
-        size_t before = is_x86 ? x86_branch_opcode_bytes(code, field) : 0;
-        size_t width = MIN(bytes_written(object->machine, relocation->type), size - field);
+        size_t before =
+            machine && machine->rewritten_before ? machine->rewritten_before(code, field) : 0;
+        size_t width = MIN(bytes_written(find_kind(machine, relocation->type)), size - field);
         memset(wildcards + field - before, 0xff, before + width);
     }
     return wildcards;
@@ -242,6 +172,7 @@ static void mark_table(const ElfFile *file, const ElfSection *table, CodeMap *co
     size_t word = file->word_bytes;
     size_t entry_bytes = (table->type == SHT_RELA ? 3 : 2) * word;
     size_t chunk_bytes = CHUNK_ENTRIES * entry_bytes;
+    const ElfMachine *machine = elf_machine_find(file->machine);
     g_autofree uint8_t *chunk = g_malloc(chunk_bytes);
     for (uint64_t start = 0; start < table->size; start += chunk_bytes) {
         size_t size = MIN(table->size - start, chunk_bytes);
@@ -249,9 +180,10 @@ static void mark_table(const ElfFile *file, const ElfSection *table, CodeMap *co
             return;
         for (size_t at = 0; at + entry_bytes <= size; at += entry_bytes) {
             Relocation relocation = decode(chunk + at, word, table->type == SHT_RELA);
-            const Kind *kind = find_kind(file->machine, relocation.type);
+            const RelocationKind *kind = find_kind(machine, relocation.type);
             if (relocation.type != 0)
-                mark_word(code, relocation.offset, kind ? (kind->bits + 7U) / 8 : word);
+                mark_word(code, relocation.offset,
+                          kind->action != RELOCATE_CODE ? bytes_written(kind) : word);
         }
     }
 }

@@ -81,7 +81,9 @@ static void parse_cpu(const Arch *arch, CpuReport *report, const char *text,
             put(report, arch->registers[i].dump_keys[0], raw->values[i], 1);
     }
     parse_numbers(report, text);
-    put(report, "A64", g_hash_table_contains(report->values, "PSTATE"), 1);
+    const FieldTable *table = arch->fields;
+    if (table && table->wide_key)
+        put(report, table->wide_key, g_hash_table_contains(report->values, table->wide_proof), 1);
 }
 
 static void parse_dump(const Stop *stop)

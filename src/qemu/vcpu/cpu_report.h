@@ -1,10 +1,8 @@
 // Stops the guest once, to take what QEMU says of each vCPU and the memory that must hold it.
 #pragma once
 
+#include "arch/field_table.h"
 #include "qemu/vcpu/cpu_object.h"
-
-// How much memory is taken from an object's anchor on. The registers lie behind QEMU's TLB.
-#define CPU_WINDOW_BYTES (32 * 1024)
 
 typedef struct {
     uint64_t value;
@@ -13,7 +11,7 @@ typedef struct {
 
 typedef struct {
     // Of Reported, by dump key or gdb name. "KEY:2" is the third number after a key. "HLT" is the
-    // halt state, and "A64" says whether an Arm CPU is in AArch64.
+    // halt state, and FieldTable.wide_key is there too.
     GHashTable *values;
     RawRegisters raw; // the same, as far as the Arch table names it
     uint8_t window[CPU_WINDOW_BYTES];

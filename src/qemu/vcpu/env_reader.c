@@ -1,12 +1,12 @@
 #include "qemu/vcpu/env_reader.h"
 
-#include "arch/arm/arm_env.h"
+#include "arch/cpu_env.h"
 #include "host/process_memory.h"
 #include "qemu/vcpu/cpu_report.h"
 
 struct EnvReader {
     const Guest *guest;
-    ArmEnv env;
+    CpuEnv env;
     GArray *objects; // of CpuObject; NULL until they are needed
     unsigned offset; // of the env, from an object's anchor; 0 while unknown
     uint8_t window[CPU_WINDOW_BYTES];
@@ -24,9 +24,9 @@ EnvReader *env_reader_new(const Guest *guest, const Arch *arch)
 {
     EnvReader *reader = g_new0(EnvReader, 1);
     reader->guest = guest;
-    arm_env_init(&reader->env, arch);
-    // The search is better made before any pause. A 64-bit CPU seldom needs it at all.
-    if (reader->env.xpsr >= 0)
+    cpu_env_init(&reader->env, arch);
+    // The search is better made before any pause. Other CPUs seldom need it at all.
+    if (reader->env.may_have_system)
         find_objects(reader);
     return reader;
 }
@@ -56,9 +56,9 @@ static unsigned find_env(EnvReader *reader, uint64_t anchor, const RawRegisters 
     size_t size =
         process_memory_read(reader->guest->pid, anchor, reader->window, sizeof reader->window);
     unsigned found = 0;
-    for (unsigned offset = sizeof anchor; offset + ARM_ENV_GENERAL_BYTES <= size;
+    for (unsigned offset = sizeof anchor; offset + CPU_ENV_GENERAL_BYTES <= size;
          offset += sizeof anchor) {
-        if (!arm_env_starts_at(&reader->env, reported, reader->window + offset))
+        if (!reader->env.ops->starts_at(&reader->env, reported, reader->window + offset))
             continue;
         if (found)
             return 0;
@@ -70,7 +70,7 @@ static unsigned find_env(EnvReader *reader, uint64_t anchor, const RawRegisters 
 void env_reader_add(EnvReader *reader, uint32_t cpu, const RawRegisters *reported, CpuState *state)
 {
     // User mode has no bank but its own to return to.
-    if (!arm_env_applies(&reader->env, reported) || (state->user && reader->env.xpsr < 0))
+    if (!cpu_env_applies(&reader->env, reported) || (state->user && !reader->env.may_have_system))
         return;
     if (!reader->objects)
         find_objects(reader);
@@ -80,6 +80,6 @@ void env_reader_add(EnvReader *reader, uint32_t cpu, const RawRegisters *reporte
     if (!anchor || !reader->offset)
         return;
     size_t size = process_memory_read(reader->guest->pid, anchor + reader->offset, reader->window,
-                                      arm_env_size(&reader->env));
-    arm_env_improve(&reader->env, reported, reader->window, size, state);
+                                      reader->env.ops->size(&reader->env));
+    reader->env.ops->improve(&reader->env, reported, reader->window, size, state);
 }

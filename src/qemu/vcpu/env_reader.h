@@ -1,5 +1,5 @@
-// For the samplers that pause the guest: reads the registers of 32-bit Arm that their socket does
-// not show out of QEMU's process; see arm_env.h.
+// For the samplers that pause the guest: reads the registers that their socket does not show out of
+// QEMU's process; see arch/cpu_env.h.
 #pragma once
 
 #include "qemu/guest.h"

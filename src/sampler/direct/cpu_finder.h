@@ -2,25 +2,10 @@
 // the guest is paused. It knows no offsets, and never writes to QEMU or to the guest.
 #pragma once
 
-#include <sys/uio.h>
-
 #include "qemu/guest.h"
+#include "sampler/direct/cpu_layout.h"
 
 typedef struct CpuFinder CpuFinder;
-typedef struct CpuLayout CpuLayout;
-
-#define CPU_FINDER_MAX_RANGES 8
-#define CPU_FINDER_MAX_BYTES 16384
-
-// What to read of QEMU's process for one vCPU. The first range holds the stack pointer and the pc.
-// There may be none while nothing is proved.
-typedef struct {
-    uint32_t index; // QEMU's cpu-index
-    pid_t thread;   // the host thread that runs it, which other vCPUs may share
-    struct iovec ranges[CPU_FINDER_MAX_RANGES];
-    unsigned range_count;
-    size_t bytes; // of all ranges, at most CPU_FINDER_MAX_BYTES
-} CpuPlace;
 
 // Fails with ERROR_UNAVAILABLE, and the reason as a clause, if the guest does not run under TCG,
 // QEMU's memory cannot be read, the match cannot be proved, or QEMU does not keep the pc fresh.

@@ -2,15 +2,15 @@
 
 #include <string.h>
 
-#include "arch/arm/arm_env.h"
+#include "arch/cpu_env.h"
 #include "sampler/direct/field.h"
 
 #define MAX_FIELDS 40
 #define STOPS_TO_PROVE 2
 // No field's neighbourhood has more places.
 #define MAX_CANDIDATES 2048
-// Bytes that cost less to read than another range does. It spans RISC-V's vector registers, so that
-// its pc is read at the same moment as the others.
+// Bytes that cost less to read than another range does. It spans vector registers that lie before
+// the pc, so that the pc is read at the same moment as the others.
 #define RANGE_GAP 6144
 #define URGENT_DOUBTS (~(1U << NEED_OPTIONAL | 1U << NEED_HALT))
 
@@ -30,14 +30,14 @@ typedef struct {
 // Decoding follows no pointer in it but those to constant tables.
 struct CpuLayout {
     const Arch *arch;
+    const FieldTable *table;
     bool misfit; // the latest stop contradicted it
     Entry entries[MAX_FIELDS];
     unsigned count;
     Span ranges[CPU_FINDER_MAX_RANGES];
     unsigned range_count;
-    bool m_profile;
-    ArmEnv env;
-    int env_start; // the entry of the general registers of 32-bit Arm, or -1
+    CpuEnv env;
+    int env_start; // the entry that the env begins with, or -1
 };
 
 CpuLayout *cpu_layout_new(const Arch *arch, const FieldTable *table)
@@ -50,11 +50,11 @@ CpuLayout *cpu_layout_new(const Arch *arch, const FieldTable *table)
         Entry *entry = &layout->entries[layout->count++];
         field_init(&entry->field, spec, arch);
         entry->chosen = g_array_new(false, false, sizeof(Candidate));
-        if (strcmp(entry->field.cells[0].keys[0], "R00") == 0)
+        if (spec->starts_env)
             layout->env_start = (int)(entry - layout->entries);
     }
-    layout->m_profile = table->m_profile;
-    arm_env_init(&layout->env, arch);
+    layout->table = table;
+    cpu_env_init(&layout->env, arch);
     return layout;
 }
 
@@ -120,7 +120,7 @@ static void mark(uint8_t *wanted, const Entry *entry)
     }
 }
 
-// The one place of the general registers of 32-bit Arm, or NULL.
+// The one place of the env, or NULL.
 static const GArray *env_place(const CpuLayout *layout)
 {
     const GArray *chosen = layout->env_start < 0 ? NULL : layout->entries[layout->env_start].chosen;
@@ -129,7 +129,7 @@ static const GArray *env_place(const CpuLayout *layout)
 
 static bool knows_env(const CpuLayout *layout)
 {
-    return layout->env_start >= 0 && (layout->env.banks || layout->env.m_system);
+    return layout->env_start >= 0 && (layout->env.banks || layout->env.system);
 }
 
 static unsigned first_offset(const GArray *candidates)
@@ -144,8 +144,8 @@ static void prove_env(CpuLayout *layout, const GPtrArray *reports)
     unsigned offset = first_offset(env_place(layout));
     for (unsigned cpu = 0; cpu < reports->len; cpu++) {
         const CpuReport *report = reports->pdata[cpu];
-        arm_env_prove(&layout->env, &report->raw, report->window + offset,
-                      CPU_WINDOW_BYTES - offset);
+        layout->env.ops->prove(&layout->env, &report->raw, report->window + offset,
+                               CPU_WINDOW_BYTES - offset);
     }
 }
 
@@ -206,7 +206,8 @@ static void plan_ranges(CpuLayout *layout)
     }
     if (knows_env(layout) && env_place(layout)) {
         unsigned start = first_offset(env_place(layout));
-        memset(wanted + start, 1, MIN(arm_env_size(&layout->env), CPU_WINDOW_BYTES - start));
+        memset(wanted + start, 1,
+               MIN(layout->env.ops->size(&layout->env), CPU_WINDOW_BYTES - start));
     }
     // The registers come first, and the halt state, which lies before them, last.
     layout->range_count = 0;
@@ -253,7 +254,7 @@ const char *cpu_layout_unproved(const CpuLayout *layout)
         if (entry->field.spec->need == NEED_ALWAYS && !entry->read_count)
             return entry->field.cells[0].keys[0];
     }
-    return layout->m_profile && !layout->env.m_system ? "XPSR" : NULL;
+    return layout->env.system ? NULL : layout->table->system_key;
 }
 
 void cpu_layout_place(const CpuLayout *layout, uint64_t anchor, CpuPlace *place)
@@ -331,25 +332,25 @@ static uint64_t read_entry(const Entry *entry, const uint8_t *bytes, CpuReading 
 static void read_registers(const CpuLayout *layout, const uint8_t *bytes, CpuReading *reading)
 {
     *reading = (CpuReading){0};
-    bool aarch32 = false;
+    bool narrow = false;
     for (unsigned i = 0; i < layout->count; i++) {
         const Entry *entry = &layout->entries[i];
         const FieldSpec *spec = entry->field.spec;
         // What every CPU has is in doubt, rather than absent, if QEMU has not shown it.
         bool present = entry->field.reported || spec->need >= NEED_UNWINDING;
-        if (!present || (spec->aarch32 && !aarch32))
+        if (!present || (spec->narrow && !narrow))
             continue;
         uint64_t value = read_entry(entry, bytes, reading);
         if (spec->need == NEED_HALT)
             reading->halted = value;
-        else if (strcmp(spec->keys, "A64") == 0)
-            aarch32 = !value;
+        else if (g_strcmp0(spec->keys, layout->table->wide_key) == 0)
+            narrow = !value;
     }
-    if (!layout->m_profile)
+    if (!layout->table->system_key)
         return;
     const uint8_t *env = env_in_sample(layout, bytes);
-    if (!env || !arm_env_complete(&layout->env, env, &reading->all) ||
-        !arm_env_complete(&layout->env, env, &reading->sure))
+    if (!env || !layout->env.ops->complete(&layout->env, env, &reading->all) ||
+        !layout->env.ops->complete(&layout->env, env, &reading->sure))
         reading->doubts |= 1U << NEED_MODE;
 }
 
@@ -374,7 +375,7 @@ bool cpu_layout_decode(const CpuLayout *layout, const uint8_t *bytes, Memory *ph
     state->known &= doubts(&reading, NEED_UNWINDING) ? 0 : sure.known;
     const uint8_t *env = env_in_sample(layout, bytes);
     if (env && !doubts(&reading, NEED_UNWINDING))
-        arm_env_add_banks(&layout->env, env, state);
+        layout->env.ops->add_banks(&layout->env, env, state);
     if (doubts(&reading, NEED_TRANSLATION)) {
         state->mmu_known = false;
         state->space = 0;

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "host/holder.h"
 #include "host/traced_thread.h"
+#include "sampler/direct/cpu_finder.h"
 #include "sampler/direct/held_stack.h"
 #include "sampler/sampler.h"
 

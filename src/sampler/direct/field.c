@@ -4,7 +4,6 @@
 
 #define MAX_FAILURES 3
 #define SEGMENT_HIDDEN_FLAGS (~UINT64_C(0x00ffff00))
-#define X86_32_GENERAL_REGISTERS 8
 
 static bool names_register(const RegisterName *name, const char *key, unsigned number)
 {
@@ -73,8 +72,6 @@ void field_init(Field *field, const FieldSpec *spec, const Arch *arch)
     *field = (Field){spec, .word_bytes = spec->bytes ? spec->bytes : arch->word_bytes};
     g_auto(GStrv) keys = g_strsplit(spec->keys, " ", -1);
     for (unsigned i = 0; keys[i]; i++) {
-        if (arch->word_bytes == 4 && i == X86_32_GENERAL_REGISTERS && strcmp(keys[i], "R8") == 0)
-            break;
         if (spec->segments)
             add_segment(field, arch, keys[i], i);
         else if (strcmp(keys[i], "-") != 0)

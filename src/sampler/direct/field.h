@@ -2,8 +2,8 @@
 // it is always among them; each stop rules out others. All vCPUs share the offsets.
 #pragma once
 
+#include "arch/field_table.h"
 #include "qemu/vcpu/cpu_report.h"
-#include "sampler/direct/field_table.h"
 
 #define FIELD_MAX_CELLS 32
 

@@ -1,63 +1,7 @@
-// What to look for in a vCPU's object, for each architecture. A table says which registers lie
-// together and near what; where they are is left to the match.
+// Older names for Arch.fields and its variant.
 #pragma once
 
-#include "arch/arch.h"
+#include "arch/field_table.h"
 
-// How to choose among the places that have matched at every stop.
-typedef enum {
-    PICK_AGREED,  // all must hold the same value; unknown for as long as it has only been 0
-    PICK_WATCHED, // all that hold a possible value must hold the same, also if it has been 0
-    PICK_ONLY,    // there must be just one
-    PICK_NEAREST, // the first, once it has been other than 0
-    PICK_NEXT,    // the first
-} Pick;
-
-// What a sample loses while the field is in doubt.
-typedef enum {
-    NEED_OPTIONAL, // that register
-    NEED_TRANSLATION,
-    NEED_UNWINDING,
-    NEED_PRIVILEGE, // nothing, if the page tables tell it
-    NEED_HALT,
-    NEED_MODE,   // everything
-    NEED_ALWAYS, // everything, and the match is wrong if no place fits
-} Need;
-
-// Fields that others are near to stand first in each table, in this order.
-enum {
-    FIELD_GENERAL,
-    FIELD_SECOND,
-    FIELD_THIRD,
-    FIELD_ANCHOR = 0xff
-};
-
-typedef struct {
-    const char *keys; // of consecutive words; "A|B" are two spellings, and "-" is a gap
-    Pick pick;
-    Need need;
-    uint8_t near;        // the field whose end it follows
-    int reach;           // by at most so many bytes; if negative, it precedes that field
-    uint8_t bytes;       // 0 for the CPU's word, which QEMU may keep in 64 bits
-    bool segments;       // each key is an x86 segment: selector, base, limit and flags
-    bool aarch32;        // counts only while a 64-bit Arm CPU is in AArch32
-    uint64_t part;       // the bits of the register that are kept here; 0 for all
-    uint8_t shift;       // and how far down they are moved
-    uint64_t loose;      // bits that may differ from the report
-    uint64_t impossible; // bits that are never set
-    uint64_t enabling;   // a value other than 0 has one of these bits, or does not matter
-    uint64_t gate;       // bits that bring other fields into use
-} FieldSpec;
-
-typedef struct {
-    const FieldSpec *fields; // the last has no keys
-    bool wants_gdb;          // the dump lacks something
-    unsigned fresh_since[2]; // the first QEMU whose blocks store the pc as they end
-    bool m_profile;          // no sample can do without the system registers of arm_env.h
-} FieldTable;
-
-// NULL if there is none.
-const FieldTable *field_table_of(const Arch *arch);
-
-// Instead of that of "arm", for its M-profile CPUs.
-extern const FieldTable field_table_m_profile;
+#define field_table_of(arch) ((arch)->fields)
+#define field_table_m_profile (*arch_by_name("arm")->fields->variant)

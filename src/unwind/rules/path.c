@@ -88,7 +88,7 @@ static void execute(void *machine, const Instruction *instruction)
     machine_execute(machine, instruction);
 }
 
-// RISC-V compilers move prologues and repeated code into straight helpers, called with a second
+// Some compilers move prologues and repeated code into straight helpers, called with a second
 // link register. Runs such a call as part of its caller, or returns false.
 static bool run_helper(const Paths *paths, Path *path, const Instruction *call)
 {

@@ -3,7 +3,7 @@
 Rule rule_new(RuleKind kind, Isa isa)
 {
     const IsaInfo *info = isa_info(isa);
-    Rule rule = {.kind = kind, .anchor = PLACE_NONE, .pc = PLACE_NONE, .status = PLACE_NONE};
+    Rule rule = {.kind = kind, .cfa = PLACE_NONE, .pc = PLACE_NONE, .status = PLACE_NONE};
     for (unsigned reg = 0; reg < REG_COUNT; reg++) {
         unsigned machine = isa_machine_register(info, reg);
         bool general = machine < MACHINE_ZERO;
@@ -53,9 +53,9 @@ bool rule_saves_record(const Rule *rule, const IsaInfo *info)
 
 Place rule_resolve(const Rule *rule, Place place)
 {
-    if (place.base == BASE_ANCHOR && !rule->anchor.bytes) {
-        place.base = rule->anchor.base;
-        place.offset = (int64_t)((uint64_t)place.offset + (uint64_t)rule->anchor.offset);
+    if (place.base == BASE_CFA && !rule->cfa.bytes) {
+        place.base = rule->cfa.base;
+        place.offset = (int64_t)((uint64_t)place.offset + (uint64_t)rule->cfa.offset);
     }
     return place;
 }

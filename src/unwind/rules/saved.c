@@ -17,8 +17,7 @@ Place saved_on_stack(const Machine *machine, unsigned number)
     for (unsigned i = 0; i < machine->store_count; i++) {
         const MachineStore *store = &machine->stores[i];
         if (is_first_stack(machine, store->address) && machine_is_initial(store->value, number))
-            return place_saved(BASE_ANCHOR, store->address.offset,
-                               machine->world->info->word_bytes);
+            return place_saved(BASE_CFA, store->address.offset, machine->world->info->word_bytes);
     }
     return PLACE_NONE;
 }
@@ -95,7 +94,7 @@ Place saved_pushed_return(const Machine *machine)
             0)
             return place_value(reg, 0);
     }
-    return overwritten ? PLACE_NONE : place_saved(BASE_ANCHOR, 0, info->word_bytes);
+    return overwritten ? PLACE_NONE : place_saved(BASE_CFA, 0, info->word_bytes);
 }
 
 // Without frame pointers that register may point at a local, and move in a loop.

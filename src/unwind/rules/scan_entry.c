@@ -16,12 +16,12 @@ static Place find_first(const Machine *machine, unsigned number, bool prefer_reg
     return saved_in_frame(machine, number);
 }
 
-// The anchor is the stack pointer at the function's start.
+// The CFA is the stack pointer at the function's start.
 static Rule entry_rule(const ScanRequest *request, const Machine *machine, bool *intact)
 {
     const IsaInfo *info = isa_info(request->isa);
     Rule rule = rule_new(RULE_CALL, request->isa);
-    rule.anchor = saved_stack_pointer(
+    rule.cfa = saved_stack_pointer(
         machine, request->is_return
                      ? MACHINE_UNKNOWN
                      : probe_loop_limit(request->isa, request->code, request->address));
@@ -40,7 +40,7 @@ static Rule entry_rule(const ScanRequest *request, const Machine *machine, bool 
         rule.registers[reg] = find_first(machine, number, in_helper);
         *intact &= rule.registers[reg].base != BASE_NONE;
     }
-    rule.registers[REG_SP] = place_value(BASE_ANCHOR, info->calls_push ? info->word_bytes : 0);
+    rule.registers[REG_SP] = place_value(BASE_CFA, info->calls_push ? info->word_bytes : 0);
     rule.pc = info->calls_push ? saved_pushed_return(machine)
                                : find_first(machine, info->machine[REG_LR], in_helper);
     return rule;
@@ -109,12 +109,12 @@ ScanEntry scan_from_entry(const ScanRequest *request)
     entry.link_spent = path->calls > 0 && !path->loaded_link;
     Rule rule = entry_rule(request, &path->machine, &entry.intact);
     // Code pushes arguments, so only a frame pointer holds throughout a switch.
-    if (rule.anchor.base == BASE_NONE || rule.pc.base == BASE_NONE ||
-        (!ways.arrived && rule.anchor.base == REG_SP && ways.paths.info->calls_push))
+    if (rule.cfa.base == BASE_NONE || rule.pc.base == BASE_NONE ||
+        (!ways.arrived && rule.cfa.base == REG_SP && ways.paths.info->calls_push))
         return entry;
     entry.rule = rule;
-    entry.built_frame = memcmp(&rule.anchor, &(Place){.base = REG_SP}, sizeof(Place)) != 0 ||
-                        (rule.pc.base != BASE_ANCHOR && rule.pc.base != REG_LR);
+    entry.built_frame = memcmp(&rule.cfa, &(Place){.base = REG_SP}, sizeof(Place)) != 0 ||
+                        (rule.pc.base != BASE_CFA && rule.pc.base != REG_LR);
     return entry;
 }
 
@@ -126,7 +126,7 @@ Rule scan_from_entry_without_link(const ScanRequest *request)
     bool intact;
     Rule rule =
         path ? entry_rule(request, &path->machine, &intact) : rule_new(RULE_NONE, request->isa);
-    return rule.anchor.base != BASE_NONE ? rule : rule_new(RULE_NONE, request->isa);
+    return rule.cfa.base != BASE_NONE ? rule : rule_new(RULE_NONE, request->isa);
 }
 
 // Code cannot be decoded backward, so each earlier address is tried as the start of the way.

@@ -49,7 +49,7 @@ static StubKind classify_stub(const ScanRequest *request)
 static Rule stub_rule(Isa isa, const Machine *machine, StubKind kind)
 {
     Rule rule = rule_new(RULE_TRAP, isa);
-    rule.anchor = saved_stack_pointer(machine, MACHINE_UNKNOWN);
+    rule.cfa = saved_stack_pointer(machine, MACHINE_UNKNOWN);
     rule.status = saved_anywhere(machine, MACHINE_TRAP_STATUS);
     // Without the status, user code would pass for the kernel's.
     if (rule.status.base != BASE_NONE)
@@ -57,7 +57,7 @@ static Rule stub_rule(Isa isa, const Machine *machine, StubKind kind)
     for (Register reg = REG_FP; reg < REG_COUNT; reg++)
         rule.registers[reg] = saved_anywhere(machine, isa_machine_register(isa_info(isa), reg));
     if (kind == STUB_WHOLE)
-        rule.registers[REG_SP] = place_value(BASE_ANCHOR, 0);
+        rule.registers[REG_SP] = place_value(BASE_CFA, 0);
     return rule;
 }
 

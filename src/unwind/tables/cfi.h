@@ -2,17 +2,7 @@
 #pragma once
 
 #include "unwind/rules/rule.h"
-
-typedef struct {
-    const uint8_t *bytes; // borrowed
-    size_t size;
-    uint64_t address;
-    bool is_eh_frame;
-    unsigned word_bytes; // of the file: 4 or 8
-    // Linkers move the entries of discarded functions to address 0. Only one that ends here is
-    // believed.
-    uint64_t end_of_code_at_zero;
-} CfiSection;
+#include "unwind/tables/cfi_entry.h"
 
 typedef struct CfiTable CfiTable;
 

@@ -20,7 +20,7 @@ static bool agree(const Rule *a, const Rule *b, const IsaInfo *info)
 
 static bool claims_no_frame(const Rule *rule, const IsaInfo *info)
 {
-    return same_place(rule->anchor, place_value(REG_SP, info->calls_push ? info->word_bytes : 0));
+    return same_place(rule->cfa, place_value(REG_SP, info->calls_push ? info->word_bytes : 0));
 }
 
 // Tables leave out the scratch registers, in which a caller of its own helper may keep its link.

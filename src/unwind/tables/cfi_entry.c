@@ -2,8 +2,18 @@
 
 #include <dwarf.h>
 
+#include "arch/isa.h"
+
 #define ENCODING_FORMAT 0x0f
-#define X86_64_RETURN_COLUMN 16
+
+static bool is_64_bit_return_column(uint64_t column)
+{
+    for (Isa isa = 0; isa < ISA_COUNT && column; isa++) {
+        if (isa_info(isa)->dwarf_return_column == column && isa_info(isa)->word_bytes == 8)
+            return true;
+    }
+    return false;
+}
 
 typedef struct {
     Cursor body;
@@ -81,7 +91,7 @@ static bool read_augmentation(const char *letters, Cursor *in, CfiEntry *entry)
             read_number(&data, cursor_u8(&data), entry->address_bytes);
         else if (*letters == 'S')
             entry->is_signal_frame = true;
-        else if (*letters != 'B' && *letters != 'G') // aarch64's second key, and its tagged stacks
+        else if (*letters != 'B' && *letters != 'G') // a second signing key, and tagged stacks
             return false;
     }
     return !data.failed;
@@ -105,7 +115,7 @@ static bool read_cie(uint64_t offset, CfiEntry *entry)
     entry->data_factor = cursor_sleb(in);
     entry->return_column = version == 1 ? cursor_u8(in) : cursor_uleb(in);
     // objcopy makes a 64-bit kernel into an ELF32 file for Multiboot, and leaves its CFI alone.
-    if (version < 4 && entry->return_column == X86_64_RETURN_COLUMN && entry->data_factor == -8)
+    if (version < 4 && entry->data_factor == -8 && is_64_bit_return_column(entry->return_column))
         entry->address_bytes = 8;
     bool understood = read_augmentation(augmentation, in, entry);
     entry->common_program = *in;

@@ -1,8 +1,18 @@
-// The records of a CFI section. For the CFI reader's own use.
+// The records of a CFI section.
 #pragma once
 
 #include "base/cursor.h"
-#include "unwind/tables/cfi.h"
+
+typedef struct {
+    const uint8_t *bytes; // borrowed
+    size_t size;
+    uint64_t address;
+    bool is_eh_frame;
+    unsigned word_bytes; // of the file: 4 or 8
+    // Linkers move the entries of discarded functions to address 0. Only one that ends here is
+    // believed.
+    uint64_t end_of_code_at_zero;
+} CfiSection;
 
 // An FDE, with what its CIE says.
 typedef struct {

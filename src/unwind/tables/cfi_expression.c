@@ -3,25 +3,10 @@
 #include <dwarf.h>
 
 #define MAX_DEPTH 16
-#define NO_COLUMN (-1)
 
-typedef struct {
-    const uint8_t *order; // the machine register of each column; NULL if they are numbered alike
-    int pc;               // where the return address is no register of its own
-} Numbering;
-
-static const uint8_t x86_64_order[] = {0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15};
-
-static const Numbering numberings[ISA_COUNT] = {
-    [ISA_X86_16] = {NULL, NO_COLUMN},  [ISA_X86_32] = {NULL, 8},
-    [ISA_X86_64] = {x86_64_order, 16}, [ISA_A64] = {NULL, NO_COLUMN},
-    [ISA_ARM] = {NULL, NO_COLUMN},     [ISA_THUMB] = {NULL, NO_COLUMN},
-    [ISA_RV32] = {NULL, NO_COLUMN},    [ISA_RV64] = {NULL, NO_COLUMN},
-};
-
-static bool is_column(int number, uint64_t column)
+static bool is_pc_column(Isa isa, uint64_t column)
 {
-    return number != NO_COLUMN && (uint64_t)number == column;
+    return column != 0 && column == isa_info(isa)->dwarf_return_column;
 }
 
 unsigned cfi_register(Isa isa, uint64_t column)
@@ -29,12 +14,12 @@ unsigned cfi_register(Isa isa, uint64_t column)
     const IsaInfo *info = isa_info(isa);
     if (column >= info->general_count)
         return BASE_NONE;
-    return isa_register(info, numberings[isa].order ? numberings[isa].order[column] : column);
+    return isa_register(info, info->dwarf_registers ? info->dwarf_registers[column] : column);
 }
 
 bool cfi_may_return_by(Isa isa, uint64_t column)
 {
-    return !isa_info(isa)->calls_push || is_column(numberings[isa].pc, column);
+    return !isa_info(isa)->calls_push || is_pc_column(isa, column);
 }
 
 Place cfi_load(Isa isa, Place address)
@@ -123,7 +108,7 @@ static Place combine(Evaluation *state, unsigned operation)
 // The pc is a constant, since a rule holds for one address. That is what makes the PLT's work.
 static Place register_plus(Evaluation *state, uint64_t column)
 {
-    Place value = is_column(numberings[state->isa].pc, column)
+    Place value = is_pc_column(state->isa, column)
                       ? constant(state->pc)
                       : place_value(cfi_register(state->isa, column), 0);
     return plus(value, (uint64_t)cursor_sleb(&state->code));
@@ -165,7 +150,7 @@ Place cfi_evaluate(Cursor code, Isa isa, uint64_t pc, bool with_cfa)
 {
     Evaluation state = {.code = code, .isa = isa, .pc = pc};
     if (with_cfa)
-        push(&state, place_value(BASE_ANCHOR, 0));
+        push(&state, place_value(BASE_CFA, 0));
     while (cursor_left(&state.code) > 0) {
         unsigned operation = cursor_u8(&state.code);
         if (operation == DW_OP_drop)

@@ -7,6 +7,7 @@
 #define MAX_REMEMBERED 16
 #define OPERAND_MASK 0x3fU
 #define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
+#define CFA_NEGATE_RA_STATE 0x2d
 
 // Cells are kept for each Register, and for the return address.
 enum {
@@ -90,14 +91,13 @@ static Place read_place(Program *program, unsigned operation, uint64_t column)
     case DW_CFA_offset:
     case DW_CFA_offset_extended:
     case DW_CFA_offset_extended_sf:
-        return place_saved(BASE_ANCHOR,
-                           read_factored(program, operation == DW_CFA_offset_extended_sf), word);
-    case DW_CFA_GNU_negative_offset_extended:
-        return place_saved(BASE_ANCHOR, (int64_t)(0 - (uint64_t)read_factored(program, false)),
+        return place_saved(BASE_CFA, read_factored(program, operation == DW_CFA_offset_extended_sf),
                            word);
+    case DW_CFA_GNU_negative_offset_extended:
+        return place_saved(BASE_CFA, (int64_t)(0 - (uint64_t)read_factored(program, false)), word);
     case DW_CFA_val_offset:
     case DW_CFA_val_offset_sf:
-        return place_value(BASE_ANCHOR, read_factored(program, operation == DW_CFA_val_offset_sf));
+        return place_value(BASE_CFA, read_factored(program, operation == DW_CFA_val_offset_sf));
     case DW_CFA_same_value:
         return register_value(program, column);
     case DW_CFA_register:
@@ -151,7 +151,7 @@ static void execute_extended(Program *program, unsigned operation)
     switch (operation) {
     case DW_CFA_nop:
     // Whether signed or not, every return address is stripped: see IsaInfo.clean_return.
-    case DW_CFA_AARCH64_negate_ra_state:
+    case CFA_NEGATE_RA_STATE:
     case CFA_NEGATE_RA_STATE_WITH_PC:
         break;
     case DW_CFA_GNU_args_size:
@@ -217,11 +217,11 @@ static Rule rule_of_row(const Program *program)
 
     uint64_t return_column = program->entry->return_column;
     Rule rule = rule_new(program->entry->is_signal_frame ? RULE_TRAP : RULE_CALL, program->isa);
-    rule.anchor = row->cfa;
+    rule.cfa = row->cfa;
     rule.pc =
         returns->state == CELL_PLACED ? returns->place : register_value(program, return_column);
-    rule.registers[REG_SP] = place_value(BASE_ANCHOR, 0);
-    // RISC-V's millicode returns by t0, and so leaves ra alone.
+    rule.registers[REG_SP] = place_value(BASE_CFA, 0);
+    // Millicode returns by a second link register, and so leaves the first alone.
     bool keeps_link = rule.kind == RULE_TRAP ? cfi_register(program->isa, return_column) != REG_LR
                                              : cfi_register(program->isa, return_column) == REG_ALT;
     if (keeps_link && !isa_info(program->isa)->calls_push)
@@ -234,7 +234,7 @@ static Rule rule_of_row(const Program *program)
         if (cell->state != CELL_UNSAID && !says_nothing)
             rule.registers[reg] = cell->place;
     }
-    bool usable = rule.anchor.base != BASE_NONE && rule.pc.base != BASE_NONE;
+    bool usable = rule.cfa.base != BASE_NONE && rule.pc.base != BASE_NONE;
     return usable ? rule : rule_new(RULE_NONE, program->isa);
 }
 

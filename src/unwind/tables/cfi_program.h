@@ -1,6 +1,7 @@
 // Runs an FDE's instructions up to an address. For the CFI reader's own use.
 #pragma once
 
+#include "unwind/rules/rule.h"
 #include "unwind/tables/cfi_entry.h"
 
 // As cfi_table_rule(), for an address within the entry.

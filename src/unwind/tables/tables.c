@@ -1,6 +1,9 @@
 #include "unwind/tables/tables.h"
 
-#include <elf.h>
+static Isa isa_of(Image *image)
+{
+    return elf_machine_isa(image_machine(image), image_word_bytes(image));
+}
 
 static CfiTable *read_cfi(Image *image, const char *name, bool is_eh_frame)
 {
@@ -30,20 +33,22 @@ static Cursor section_cursor(Image *image, const char *name, uint64_t *address)
 
 void tables_read_orc(Tables *tables, Image *image)
 {
-    if (image_machine(image) != EM_X86_64)
+    tables->orc_reader = rule_hooks(isa_of(image))->orc;
+    if (!tables->orc_reader)
         return;
     OrcSections sections = {.entries = section_cursor(image, ".orc_unwind", NULL),
                             .header = section_cursor(image, ".orc_header", NULL)};
     sections.addresses = section_cursor(image, ".orc_unwind_ip", &sections.addresses_at);
     if (cursor_left(&sections.entries) == 0)
         return;
-    tables->orc = orc_table_new(&sections, &tables->orc_refusal);
+    tables->orc = tables->orc_reader->read(&sections, &tables->orc_refusal);
     g_prefix_error(&tables->orc_refusal, "the ORC table of %s ", image_path(image));
 }
 
 void tables_clear(Tables *tables)
 {
-    orc_table_free(tables->orc);
+    if (tables->orc)
+        tables->orc_reader->release(tables->orc);
     g_clear_error(&tables->orc_refusal);
     cfi_table_free(tables->eh_frame);
     cfi_table_free(tables->debug_frame);
@@ -57,4 +62,22 @@ Rule tables_cfi_rule(const Tables *tables, Isa isa, uint64_t address)
     if (rule.kind == RULE_NONE && tables->debug_frame)
         rule = cfi_table_rule(tables->debug_frame, isa, address);
     return rule;
+}
+
+Rule tables_orc_rule(const Tables *tables, uint64_t address, bool is_no_thunk)
+{
+    return tables->orc_reader->rule(tables->orc, address, is_no_thunk);
+}
+
+bool tables_have_body_table(Image *image)
+{
+    const RuleHooks *hooks = rule_hooks(isa_of(image));
+    return hooks->has_body_table && hooks->has_body_table(image);
+}
+
+bool tables_have_body_rule(Image *image, uint64_t address)
+{
+    const RuleHooks *hooks = rule_hooks(isa_of(image));
+    Rule rule;
+    return hooks->body_rule && hooks->body_rule(image, address, isa_of(image), &rule);
 }

@@ -1,4 +1,4 @@
-#include "unwind/tables/orc.h"
+#include "arch/x86/orc.h"
 
 #include "arch/x86/encoding.h"
 #include "unwind/tables/address_index.h"
@@ -165,7 +165,7 @@ void orc_table_free(OrcTable *table)
     g_free(table);
 }
 
-static Place anchor_of(const Entry *entry)
+static Place cfa_of(const Entry *entry)
 {
     switch (entry->sp_base) {
     case FROM_SP:
@@ -195,8 +195,8 @@ static Rule call_rule(void)
 {
     Rule rule = rule_new(RULE_CALL, ISA_X86_64);
     rule_lose_saved_registers(&rule, ISA_X86_64);
-    rule.pc = place_saved(BASE_ANCHOR, -WORD, WORD);
-    rule.registers[REG_SP] = place_value(BASE_ANCHOR, 0);
+    rule.pc = place_saved(BASE_CFA, -WORD, WORD);
+    rule.registers[REG_SP] = place_value(BASE_CFA, 0);
     return rule;
 }
 
@@ -204,13 +204,13 @@ static Rule trap_rule(bool saves_registers)
 {
     Rule rule = rule_new(RULE_TRAP, ISA_X86_64);
     int64_t cpu_frame = saves_registers ? SAVED_CPU_FRAME : 0;
-    rule.pc = place_saved(BASE_ANCHOR, cpu_frame, WORD);
-    rule.status = place_saved(BASE_ANCHOR, cpu_frame + CPU_FRAME_CS, 2);
-    rule.registers[REG_SP] = place_saved(BASE_ANCHOR, cpu_frame + CPU_FRAME_SP, WORD);
+    rule.pc = place_saved(BASE_CFA, cpu_frame, WORD);
+    rule.status = place_saved(BASE_CFA, cpu_frame + CPU_FRAME_CS, 2);
+    rule.registers[REG_SP] = place_saved(BASE_CFA, cpu_frame + CPU_FRAME_SP, WORD);
     rule.registers[REG_TRAP_SP] = rule.registers[REG_SP];
     for (size_t i = 0; saves_registers && i < sizeof saved_order; i++)
         rule.registers[isa_register(isa_info(ISA_X86_64), saved_order[i])] =
-            place_saved(BASE_ANCHOR, (int64_t)i * WORD, WORD);
+            place_saved(BASE_CFA, (int64_t)i * WORD, WORD);
     return rule;
 }
 
@@ -218,13 +218,13 @@ static Rule rule_of(const Entry *entry, bool is_no_thunk)
 {
     if (entry->type == FRAME_LAST || (entry->type == FRAME_LAST_OR_UNKNOWN && is_no_thunk))
         return rule_new(RULE_END, ISA_X86_64);
-    Place anchor = anchor_of(entry);
-    if (entry->type < FRAME_CALL || anchor.base == BASE_NONE)
+    Place cfa = cfa_of(entry);
+    if (entry->type < FRAME_CALL || cfa.base == BASE_NONE)
         return rule_new(RULE_NONE, ISA_X86_64);
     Rule rule = entry->type == FRAME_CALL ? call_rule() : trap_rule(entry->type == FRAME_REGISTERS);
-    rule.anchor = anchor;
+    rule.cfa = cfa;
     if (entry->bp_base == FROM_CALLER_SP)
-        rule.registers[REG_FP] = place_saved(BASE_ANCHOR, entry->bp_offset, WORD);
+        rule.registers[REG_FP] = place_saved(BASE_CFA, entry->bp_offset, WORD);
     else if (entry->bp_base == FROM_BP)
         rule.registers[REG_FP] = place_saved(REG_FP, entry->bp_offset, WORD);
     else if (entry->bp_base != FROM_NOTHING)
