@@ -172,9 +172,9 @@ static bool dump_guest(const Plan *plan, GError **error)
     if (plan->host_command && !host_command_start(&command, plan->host_command, error))
         return false;
     bool done = await_moment(session, plan, &command, error) && dump_now(session, plan, error);
-    g_autoptr(GError) failure = NULL;
-    if (plan->host_command && !host_command_finish(&command, &failure) && !interrupt_requested())
-        command_warn("%s: %s", plan->host_command[0], failure->message);
+    g_autofree char *failure = host_command_finish(&command);
+    if (failure)
+        command_warn("%s", failure);
     return done;
 }
 

@@ -19,6 +19,7 @@ command_sources += files(
   'common/progress.c',
   'common/result_file.c',
   'common/session_options.c',
+  'common/trigger_options.c',
   'common/view_options.c',
   'top/annotated.c',
   'top/console.c',

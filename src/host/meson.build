@@ -5,6 +5,7 @@ pure_sources += files(
   'thread_times.c',
 )
 core_sources += files(
+  'browser.c',
   'file_draft.c',
   'file_walk.c',
   'holder.c',

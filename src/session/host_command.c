@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "host/interrupt.h"
+
 static void redirect(void *outputs)
 {
     terminal_redirect(*(Outputs *)outputs);
@@ -10,6 +12,7 @@ static void redirect(void *outputs)
 
 bool host_command_start(HostCommand *command, char **arguments, GError **error)
 {
+    command->name = arguments[0];
     g_autoptr(GError) cause = NULL;
     return g_spawn_async(NULL, arguments, NULL,
                          G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
@@ -27,9 +30,12 @@ bool host_command_ended(HostCommand *command)
     return true;
 }
 
-bool host_command_finish(HostCommand *command, GError **error)
+char *host_command_finish(HostCommand *command)
 {
     if (command->pid)
         kill(command->pid, SIGTERM);
-    return g_spawn_check_wait_status(command->wait_status, error);
+    g_autoptr(GError) failure = NULL;
+    if (g_spawn_check_wait_status(command->wait_status, &failure) || interrupt_requested())
+        return NULL;
+    return g_strdup_printf("%s: %s", command->name, failure->message);
 }

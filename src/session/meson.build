@@ -12,7 +12,8 @@ core_sources += files(
   'log_tail.c',
   'pacer.c',
   'preroll.c',
+  'record_loop.c',
   'session.c',
   'snapshot.c',
-  'window.c',
+  'triggers.c',
 )

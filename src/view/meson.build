@@ -1,9 +1,11 @@
 core_sources += files(
   'advice.c',
+  'backtrace.c',
   'display_names.c',
   'dump.c',
   'dump_text.c',
   'json_writer.c',
+  'line_counts.c',
   'pasted_text.c',
   'report.c',
   'report_json.c',

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 // Leaves room to add such a time, in nanoseconds, to the clock.
@@ -132,6 +133,17 @@ bool command_parse_seconds(const char *flag, const char *text, double *seconds, 
     return error_set(error, ERROR_USAGE,
                      "%s: '%s' is not a time; give seconds, such as 1.5, or 500ms or 2m", flag,
                      text);
+}
+
+bool command_parse_time(const char *flag, const char *text, int64_t *ns, GError **error)
+{
+    double seconds = 0;
+    if (!text)
+        return true;
+    if (!command_parse_seconds(flag, text, &seconds, error))
+        return false;
+    *ns = (int64_t)(seconds * NS_PER_SECOND);
+    return true;
 }
 
 bool command_parse_choice(const char *flag, const char *text, const char *const *choices,

@@ -1,6 +1,8 @@
 // What the commands share. Only this layer prints or chooses an exit status.
 #pragma once
 
+#include <stdint.h>
+
 #include "cmd/common/options.h"
 
 enum {
@@ -48,6 +50,9 @@ void command_warn(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 // "1.5", "500ms" or "2m", not negative. `flag` is for the message.
 bool command_parse_seconds(const char *flag, const char *text, double *seconds, GError **error);
+
+// The same in nanoseconds. Without a text, *ns keeps its default.
+bool command_parse_time(const char *flag, const char *text, int64_t *ns, GError **error);
 
 // Finds `text` among `choices`, which end with NULL. Without a text, *index keeps its default.
 bool command_parse_choice(const char *flag, const char *text, const char *const *choices,

@@ -130,3 +130,6 @@ void progress_end(const Session *session)
         command_note(
             "the rate was lowered to keep within --max-pause; raise that for more samples");
 }
+
+const Reporter progress_reporter = {command_note, command_warn, progress_update, progress_clear,
+                                    progress_end};

@@ -1,7 +1,7 @@
 // What a command says about a session on standard error: before, during and after sampling.
 #pragma once
 
-#include "session/session.h"
+#include "session/reporter.h"
 
 // The sampler, and why it is not a better one.
 void progress_begin(const Session *session);
@@ -13,3 +13,6 @@ void progress_clear(void);
 
 // The rate reached and the time paused.
 void progress_end(const Session *session);
+
+// These functions, with command_note() and command_warn().
+extern const Reporter progress_reporter;

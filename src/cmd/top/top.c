@@ -97,13 +97,9 @@ typedef struct {
 static bool parse_time(const char *flag, const char *text, double least, int64_t *ns,
                        GError **error)
 {
-    double seconds = 0;
-    if (!text)
-        return true;
-    if (!command_parse_seconds(flag, text, &seconds, error))
+    if (!command_parse_time(flag, text, ns, error))
         return false;
-    *ns = (int64_t)(seconds * NS_PER_SECOND);
-    return seconds >= least ||
+    return !text || *ns >= (int64_t)(least * NS_PER_SECOND) ||
            error_set(error, ERROR_USAGE, "%s must be at least %g s", flag, least);
 }
 
@@ -306,10 +302,9 @@ static bool watch(Run *run, GError **error)
 
 static void run_clear(Run *run)
 {
-    g_autoptr(GError) failure = NULL;
-    if (run->host_arguments && !host_command_finish(&run->host_command, &failure) &&
-        !interrupt_requested())
-        command_warn("%s: %s", run->host_arguments[0], failure->message);
+    g_autofree char *failure = host_command_finish(&run->host_command);
+    if (failure)
+        command_warn("%s", failure);
     if (run->session && run->session->guest)
         leave_guest(run);
     g_clear_pointer(&run->session, session_free);
