@@ -41,6 +41,12 @@ Isa elf_machine_isa(unsigned number, unsigned word_bytes)
     return word_bytes == 8 ? machine->isa_64 : machine->isa_32;
 }
 
+uint64_t elf_machine_code_address(unsigned number, uint64_t pointer)
+{
+    const ElfMachine *machine = elf_machine_find(number);
+    return machine ? pointer & ~(uint64_t)machine->address_tags : pointer;
+}
+
 char *elf_machine_name(unsigned number)
 {
     static const ElfMachine unported[] = {

@@ -90,6 +90,9 @@ const ElfMachine *elf_machine_find(unsigned number);
 // The usual encoding in such a file; ISA_COUNT if no port runs it.
 Isa elf_machine_isa(unsigned number, unsigned word_bytes);
 
+// The address that a symbol's value, or a pointer to code, stands for in such a file.
+uint64_t elf_machine_code_address(unsigned number, uint64_t pointer);
+
 // Such as "x86-64", "mips" or "ELF machine 94". The caller frees it.
 char *elf_machine_name(unsigned number);
 

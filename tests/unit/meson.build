@@ -33,6 +33,7 @@ foreach name : [
   'target_xml',
   'pacer',
   'plugin_visits',
+  'ports',
   'riscv_cpu',
   'unwind_random',
   'unwind_riscv',
