@@ -1,5 +1,6 @@
 #include "object/image.h"
 
+#include "arch/isa_tools.h"
 #include "object/assembly_labels.h"
 #include "object/demangle.h"
 
@@ -67,6 +68,15 @@ Image *image_open_with(const char *path, const DebugSearch *search, GError **err
             return NULL;
     }
     return image_new(file);
+}
+
+bool image_file_is_linked(const char *path)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        if (formats[i]->is_linked && formats[i]->is_linked(path))
+            return true;
+    }
+    return false;
 }
 
 ObjectOutline *image_outline_open(const char *path)
@@ -354,7 +364,8 @@ static int compare_marks(const void *left, const void *right)
 GArray *image_encoding_marks(Image *image)
 {
     GArray *marks = g_array_new(false, false, sizeof(EncodingMark));
-    if (image_machine(image) != EM_ARM && image_machine(image) != EM_AARCH64)
+    const ElfMachine *machine = elf_machine_find(image_machine(image));
+    if (!machine || !machine->has_mapping_symbols)
         return marks;
     g_autoptr(GArray) symbols = image_all_symbols(image);
     for (guint i = 0; i < symbols->len; i++) {

@@ -18,6 +18,9 @@ Image *image_open_with(const char *path, const DebugSearch *search, GError **err
 void image_free(Image *image);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Image, image_free)
 
+// Whether the file begins as a linked program or library does. It reads a few bytes.
+bool image_file_is_linked(const char *path);
+
 // Reads only a file's headers. NULL if no format can.
 ObjectOutline *image_outline_open(const char *path);
 void image_outline_free(ObjectOutline *outline);

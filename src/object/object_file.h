@@ -6,7 +6,7 @@
 //      and one without by its symbols.
 //   2. The three for debug information give lines and inlined calls.
 //   3. section gives the unwinder its tables.
-//   4. The three for outlines let --symbol-dir, and the search for a file that was meant, find it.
+//   4. The last four let --symbol-dir, and the search for a file that was meant, find such files.
 // map/ is the smallest example, and elf/elf_format.c has everything.
 #pragma once
 
@@ -91,6 +91,8 @@ struct ObjectFormat {
     bool (*is_unmarked)(const ObjectFile *file, uint64_t address);
     void (*read_unmarked)(const ObjectFile *file, CodeMap *sections, SymbolTable *labels);
 
+    // See image_file_is_linked().
+    bool (*is_linked)(const char *path);
     // open_outline() fills in `file` and what follows it, or returns false if the file is damaged
     // or of another format. read_outline() reads part of a section as it is stored, and keeps
     // nothing.

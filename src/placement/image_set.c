@@ -1,7 +1,6 @@
 #include "placement/image_set.h"
 
-#include <elf.h>
-
+#include "arch/isa_tools.h"
 #include "object/image_spec.h"
 #include "placement/image_set_private.h"
 #include "placement/image_set_search.h"
@@ -114,23 +113,6 @@ bool image_set_add_file(ImageSet *set, const char *spec, bool optional, GError *
     return true;
 }
 
-static char *machine_name(unsigned machine)
-{
-    static const struct {
-        unsigned machine;
-        const char *name;
-    } names[] = {
-        {EM_X86_64, "x86-64"}, {EM_386, "i386"},  {EM_AARCH64, "aarch64"}, {EM_ARM, "arm"},
-        {EM_RISCV, "riscv"},   {EM_MIPS, "mips"}, {EM_PPC, "powerpc"},     {EM_PPC64, "ppc64"},
-        {EM_S390, "s390"},     {EM_68K, "m68k"},  {EM_SPARCV9, "sparc64"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        if (names[i].machine == machine)
-            return g_strdup(names[i].name);
-    }
-    return g_strdup_printf("ELF machine %u", machine);
-}
-
 bool image_set_check_arch(ImageSet *set, const Arch *arch, GError **error)
 {
     LOCK_SCOPE(set);
@@ -138,7 +120,7 @@ bool image_set_check_arch(ImageSet *set, const Arch *arch, GError **error)
         const ImageEntry *entry = entry_at(set, i);
         if (entry->optional || arch_runs(arch, image_machine(entry->image)))
             continue;
-        g_autofree char *name = machine_name(image_machine(entry->image));
+        g_autofree char *name = elf_machine_name(image_machine(entry->image));
         return error_set(error, ERROR_FAILED,
                          "%s is for another CPU architecture: it holds %s code, and the guest is "
                          "%s; give the file that this guest runs",

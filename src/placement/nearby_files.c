@@ -1,11 +1,10 @@
 #include "placement/nearby_files.h"
 
-#include <elf.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "object/image.h"
 
 #define MAX_PARENTS 4     // from arch/x86/boot/compressed to the top of Linux's tree
 #define MAX_BUILD_DEPTH 2 // below a build folder, as in target/TRIPLE/release
@@ -62,18 +61,6 @@ static bool is_surely_not_linked(const char *name)
     return *name == '.' || (ending && g_strv_contains(endings, ending));
 }
 
-static bool is_linked_elf(const char *path)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return false;
-    Elf32_Ehdr header; // both classes begin alike
-    bool whole = read(fd, &header, sizeof header) == sizeof header;
-    close(fd);
-    return whole && memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-           (header.e_type == ET_EXEC || header.e_type == ET_DYN);
-}
-
 static bool is_first_visit(Search *search, const struct stat *status)
 {
     return g_hash_table_add(search->seen, g_strdup_printf("%ju:%ju", (uintmax_t)status->st_dev,
@@ -84,7 +71,7 @@ static void consider_file(Search *search, const char *path)
 {
     struct stat status;
     if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0 ||
-        !is_first_visit(search, &status) || !is_linked_elf(path))
+        !is_first_visit(search, &status) || !image_file_is_linked(path))
         return;
     GPtrArray *list = nearby_name_is_likely(search->origin, path) ? search->likely : search->others;
     if (list->len < MAX_FILES)

@@ -1,4 +1,4 @@
-// Lists the linked ELF files around a path: in its folder, those above, and their build folders.
+// Lists the linked programs around a path: in its folder, those above, and their build folders.
 #pragma once
 
 #include <glib.h>

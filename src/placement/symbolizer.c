@@ -1,8 +1,8 @@
 #include "placement/symbolizer.h"
 
-#include <elf.h>
 #include <inttypes.h>
 
+#include "arch/isa_tools.h"
 #include "object/demangle.h"
 #include "object/image.h"
 #include "object/image_spec.h"
@@ -122,8 +122,9 @@ Spot symbolizer_locate(const Symbolizer *symbolizer, const Image *only, uint64_t
     Spot spot = {0};
     for (uint32_t i = 0; i < symbolizer->entries->len && !spot.rival; i++) {
         const SymbolizerEntry *entry = entry_at(symbolizer, i);
-        uint64_t thumb_bit = image_machine(entry->image) == EM_ARM ? address & 1 : 0;
-        uint64_t file_address = address - thumb_bit - is_return - entry->offset;
+        const ElfMachine *machine = elf_machine_find(image_machine(entry->image));
+        uint64_t tags = machine ? address & machine->address_tags : 0;
+        uint64_t file_address = address - tags - is_return - entry->offset;
         if ((only && only != entry->image) || !may_be_code(entry->image, file_address))
             continue;
         if (spot.image)

@@ -45,6 +45,8 @@ static void test_wrong_files_are_explained(void **state)
     assert_refused("kernel@0x10000000000000000", "bad offset");
     assert_int_equal(truncate("kernel", 700), 0);
     assert_refused("kernel", "cut short");
+    build_kernel("-DFACTOR=3 --target=aarch64_be-linux-gnu");
+    assert_refused("kernel", "kernel is big-endian");
 }
 
 static void test_another_cpu_is_refused(void **state)

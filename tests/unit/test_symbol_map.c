@@ -44,6 +44,8 @@ static void test_saved_forms_read_like_the_clean_one(void **state)
         "00000003\n" CLEAN,
         "\xef\xbb\xbf" CLEAN,
         "/ # cat /proc/kallsyms\r\n\x1b[0m" CLEAN "/ # \x1b[6n",
+        "\x1b]0;title\a\x1b(B" CLEAN,
+        "\x1b]0;title that was cut short\n" CLEAN,
         "         U missing\n00000010 A constant\n" CLEAN,
         "C0001080 T _etext\r\nC0001000 T first \r\nC0001040 t a::b(int, char const*)",
         "[ 1.5] 0xc0001000\tT\tfirst\t[mod]\r[ 1.6] c0001040 t a::b(int, char const*) [mod]\r"

@@ -9,6 +9,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "arch/isa_tools.h"
 #include "object/elf/expansion.h"
 #include "object/elf/packed_module.h"
 #include "object/file_kind.h"
@@ -21,6 +22,7 @@ struct ElfFilePrivate {
     Elf *elf;
     GBytes **contents; // by section number
     struct stat when_opened;
+    uint64_t address_tags; // see ElfMachine
 };
 
 static bool read_exactly(int fd, uint8_t *buffer, size_t size, uint64_t offset)
@@ -245,7 +247,12 @@ static bool read_headers(ElfFile *file, GError **error)
     file->type = header.e_type;
     file->machine = header.e_machine;
     file->word_bytes = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
-    file->entry = header.e_machine == EM_ARM ? header.e_entry & ~UINT64_C(1) : header.e_entry;
+    // A file for a CPU that has no port is refused later, by that CPU's name.
+    const ElfMachine *machine = elf_machine_find(file->machine);
+    if (machine && !endian_check(header.e_ident[EI_DATA], file->path, error))
+        return false;
+    file->private->address_tags = machine ? machine->address_tags : 0;
+    file->entry = header.e_entry & ~file->private->address_tags;
 
     GArray *sections = g_array_new(false, false, sizeof(ElfSection));
     bool whole = header.e_shoff ? read_section_headers(elf, sections)
@@ -444,8 +451,8 @@ static void read_symbol_table(ElfFile *file, Elf_Scn *table, GArray *symbols)
                             .binding = GELF_ST_BIND(raw.st_info)};
         source_file += symbol.type == STT_FILE;
         symbol.source_file = symbol.binding == STB_LOCAL ? source_file : 0;
-        if (file->machine == EM_ARM && symbol.type != STT_OBJECT)
-            symbol.address &= ~UINT64_C(1);
+        if (symbol.type != STT_OBJECT)
+            symbol.address &= ~file->private->address_tags;
         if (file->type == ET_REL && raw.st_shndx < MIN(file->section_count, SHN_LORESERVE))
             symbol.address += file->sections[raw.st_shndx].address;
         bool placed = raw.st_shndx >= SHN_LORESERVE

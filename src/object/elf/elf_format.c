@@ -1,4 +1,7 @@
 // Reads an ELF file, and the files that hold its debug information, as one ObjectFile.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "object/dwarf/dwarf_reader.h"
 #include "object/elf/code_partner.h"
 #include "object/elf/debug_partner.h"
@@ -299,6 +302,18 @@ static bool add_warnings(ObjectFile *object, GPtrArray *warnings)
     return elf->mini_error != NULL;
 }
 
+static bool is_linked(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    Elf32_Ehdr header; // both classes begin alike
+    bool whole = read(fd, &header, sizeof header) == sizeof header;
+    close(fd);
+    return whole && memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+           (header.e_type == ET_EXEC || header.e_type == ET_DYN);
+}
+
 static bool open_outline(const char *path, ObjectOutline *outline)
 {
     ElfFile *file = outline->file = elf_load(path, NULL);
@@ -348,6 +363,7 @@ const ObjectFormat elf_format = {
     .join = join,
     .is_unmarked = is_unmarked,
     .read_unmarked = read_unmarked,
+    .is_linked = is_linked,
     .open_outline = open_outline,
     .read_outline = read_outline,
     .close_outline = close_outline,

@@ -59,8 +59,9 @@ static void keep_placed_lines(GArray *lines)
     g_array_set_size(lines, kept);
 }
 
-// An nm that does not know Arm leaves bit 0 set in the addresses of Thumb functions.
-static void clear_thumb_bits(GArray *lines)
+// Some CPUs choose a function's encoding by bit 0 of its address, and an nm that does not know the
+// CPU leaves that set. A map does not name its CPU, so this goes by how its functions are aligned.
+static void clear_address_tags(GArray *lines)
 {
     MapLine *all = (MapLine *)lines->data;
     unsigned by_remainder[4] = {0};
@@ -189,7 +190,7 @@ SymbolMap *symbol_map_parse(const uint8_t *bytes, size_t size, const char *path,
     if (!check_lines(lines, path, error))
         return NULL;
     keep_placed_lines(lines);
-    clear_thumb_bits(lines);
+    clear_address_tags(lines);
     g_array_sort(lines, compare_lines);
     add_symbols(map, lines);
     if (map->text->len == 0) {
