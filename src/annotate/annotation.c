@@ -188,7 +188,7 @@ static const char *reading_note(const Profile *profile)
 {
     if (profile_counts_instructions(profile))
         return NULL;
-    if (profile->setup.accelerator && !g_str_equal(profile->setup.accelerator, "tcg"))
+    if (profile->setup.accelerator && profile->setup.accelerator != ACCELERATOR_TCG)
         return "A sample falls a little after the instruction that took the time.";
     return "Under TCG, samples fall on block starts: a count stands for the instructions up to the "
            "next branch.";

@@ -4,6 +4,7 @@ pure_sources += files(
 core_sources += files(
   'error.c',
   'option_list.c',
+  'setup.c',
   'text.c',
   'text_decoder.c',
 )

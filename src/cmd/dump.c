@@ -141,7 +141,7 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
     g_auto(GStrv) warnings = image_set_finish(session->images);
     const RecordingSetup *setup = &session->setup;
     g_auto(Dump) dump = {
-        setup->sampler, setup->arch, setup->qemu_version, run_state, session->totals.paused_ns,
+        setup->sampler, setup->arch, setup->qemu_version.text, run_state, session->totals.paused_ns,
         session->images};
     if (!add_cpus(&dump, session, samples, plan, error))
         return false;

@@ -49,11 +49,12 @@ static bool check_compatible(const Profile *first, const Profile *other, GError 
                          "%s and %s were sampled by different clocks; merge recordings that were "
                          "made with the same --clock and -icount",
                          first->path, other->path);
-    return strcmp(first->setup.event, other->setup.event) == 0 ||
+    return first->setup.event == other->setup.event ||
            error_set(error, ERROR_FAILED,
                      "%s counts %s, but %s counts %s; merge recordings that were made with the "
                      "same -e",
-                     first->path, first->setup.event, other->path, other->setup.event);
+                     first->path, event_name(first->setup.event), other->path,
+                     event_name(other->setup.event));
 }
 
 // Sets a text of the merged setup to the parts' distinct values, as in "direct+plugin".
@@ -76,7 +77,7 @@ static void join_setting(Merge *merge, const char **setting, const char *what)
 
 static bool has_a_rate(const Profile *part)
 {
-    return strcmp(part->setup.event, "time") == 0 && part->sample_count >= SAMPLES_FOR_A_RATE &&
+    return part->setup.event == EVENT_TIME && part->sample_count >= SAMPLES_FOR_A_RATE &&
            timing_rate(part) > 0;
 }
 
@@ -89,7 +90,7 @@ static double rate_of(const Profile *part)
 // samples that were never taken, and make `diff` too sure.
 static void settle_rate(Merge *merge)
 {
-    if (strcmp(merge->setup.event, "time") != 0)
+    if (merge->setup.event != EVENT_TIME)
         return;
     double highest = 0;
     merge->lowest_rate = G_MAXDOUBLE;
@@ -156,8 +157,15 @@ static void carry_warnings(Merge *merge, const Profile *part)
 static void plan_merge(Merge *merge)
 {
     join_setting(merge, &merge->setup.sampler, "sampler");
-    join_setting(merge, &merge->setup.qemu_version, "QEMU's version");
-    join_setting(merge, &merge->setup.accelerator, "accelerator");
+    join_setting(merge, &merge->setup.qemu_version.text, "QEMU's version");
+    for (guint i = 0; i < merge->count; i++) {
+        merge->setup.accelerator |= merge->parts[i]->setup.accelerator;
+        merge->setup.stops_machine &=
+            g_str_equal(merge->parts[i]->setup.sampler, merge->setup.sampler);
+    }
+    if (merge->setup.accelerator & (merge->setup.accelerator - 1))
+        add_warning(merge, "the merged recordings differ in accelerator: %s",
+                    accelerator_name(merge->setup.accelerator));
     join_setting(merge, &merge->setup.call_graph, "--call-graph");
     for (guint i = 0; i < merge->count; i++) {
         merge->setup.clock.sees_stolen &= merge->parts[i]->setup.clock.sees_stolen;

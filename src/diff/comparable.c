@@ -33,7 +33,8 @@ bool comparable_check(const Selection *first, const Selection *other, GPtrArray 
 {
     const Profile *a = first->profile;
     const Profile *b = other->profile;
-    if (!require_alike("events", a, a->setup.event, b, b->setup.event, error) ||
+    if (!require_alike("events", a, event_name(a->setup.event), b, event_name(b->setup.event),
+                       error) ||
         !require_alike("clocks", a, profile_clock_name(a), b, profile_clock_name(b), error) ||
         !require_alike("architectures", a, a->setup.arch, b, b->setup.arch, error))
         return false;
@@ -47,8 +48,9 @@ bool comparable_check(const Selection *first, const Selection *other, GPtrArray 
     if (profile_counts_instructions(a))
         return true;
     warn_if_unlike(warnings, "sampler", a->setup.sampler, b->setup.sampler, "shares");
-    warn_if_unlike(warnings, "accelerator", a->setup.accelerator, b->setup.accelerator, "shares");
-    warn_if_unlike(warnings, "QEMU version", a->setup.qemu_version, b->setup.qemu_version,
+    warn_if_unlike(warnings, "accelerator", accelerator_name(a->setup.accelerator),
+                   accelerator_name(b->setup.accelerator), "shares");
+    warn_if_unlike(warnings, "QEMU version", a->setup.qemu_version.text, b->setup.qemu_version.text,
                    "shares");
     g_autofree char *a_cpus = g_strdup_printf("%u", a->cpu_count);
     g_autofree char *b_cpus = g_strdup_printf("%u", b->cpu_count);

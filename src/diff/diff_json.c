@@ -58,7 +58,7 @@ static void add_workload(json_object *root, const Diff *diff)
 void diff_json(const Diff *diff, GString *out)
 {
     json_object *root = json_object_new_object();
-    json_add_text(root, "event", diff->exact ? "instructions" : "time");
+    json_add_text(root, "event", event_name(diff->exact ? EVENT_INSTRUCTIONS : EVENT_TIME));
     add_side(json_add_object(root, "before"), &diff->before);
     add_side(json_add_object(root, "after"), &diff->after);
     add_workload(root, diff);

@@ -34,11 +34,11 @@ typedef struct {
 Drift drift_of(const Profile *profile)
 {
     const RecordingSetup *setup = &profile->setup;
-    if (strcmp(setup->sampler, "gdb") != 0 && strcmp(setup->sampler, "qmp") != 0)
+    if (!setup->stops_machine)
         return DRIFT_NONE;
     if (!setup->accelerator)
         return DRIFT_UNDER_TCG;
-    return strcmp(setup->accelerator, "tcg") == 0 ? DRIFT_PRESENT : DRIFT_NONE;
+    return setup->accelerator == ACCELERATOR_TCG ? DRIFT_PRESENT : DRIFT_NONE;
 }
 
 const char *drift_warning(const Profile *profile)

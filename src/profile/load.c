@@ -98,9 +98,12 @@ static bool load_setup(Loader *loader, Cursor *in)
     RecordingSetup setup = {0};
     setup.sampler = read_text(loader, in);
     setup.arch = read_text(loader, in);
-    setup.qemu_version = read_optional_text(loader, in);
-    setup.accelerator = read_optional_text(loader, in);
-    setup.event = read_text(loader, in);
+    setup.qemu_version = qemu_version_parse(read_optional_text(loader, in));
+    setup.accelerator = accelerator_parse(read_optional_text(loader, in));
+    setup.event = event_parse(read_text(loader, in));
+    require(loader, in, setup.event < EVENT_COUNT, "an event that only a newer qprof knows");
+    // Format 1 has no clock record to tell this.
+    setup.stops_machine = g_str_equal(setup.sampler, "gdb") || g_str_equal(setup.sampler, "qmp");
     setup.call_graph = read_text(loader, in);
     setup.command_line = read_text(loader, in);
     uint64_t frequency_bits = cursor_uleb(in);
@@ -116,9 +119,9 @@ static bool load_setup(Loader *loader, Cursor *in)
 
 static bool load_obstacles(Loader *loader, Cursor *in)
 {
-    loader->profile->setup.plugin_obstacle = read_optional_text(loader, in);
-    loader->profile->setup.direct_obstacle = read_optional_text(loader, in);
-    return !in->failed;
+    const char *sampler = read_text(loader, in);
+    const char *reason = read_text(loader, in);
+    return !in->failed && setup_add_obstacle(&loader->profile->setup, sampler, reason);
 }
 
 static bool load_clock(Loader *loader, Cursor *in)
@@ -127,6 +130,7 @@ static bool load_clock(Loader *loader, Cursor *in)
     uint64_t flags = cursor_uleb(in);
     if (in->failed || (instruction_ns && loader->profile->setup.frequency <= 0))
         return false;
+    loader->profile->setup.stops_machine = flags & FORMAT_CLOCK_STOPS_MACHINE;
     loader->profile->setup.clock = (RecordingClock){
         .instruction_ns = instruction_ns,
         .sees_stolen = flags & FORMAT_CLOCK_SEES_STOLEN,

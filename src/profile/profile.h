@@ -5,7 +5,8 @@
 // been through text_printable(), unless its comment says otherwise, and lives with the profile.
 #pragma once
 
-#include "recording/recorder.h"
+#include "base/setup.h"
+#include "placement/image_set.h"
 
 #define PROFILE_NO_IMAGE UINT32_MAX
 
@@ -60,8 +61,8 @@ typedef struct {
 typedef struct ProfileStore ProfileStore;
 
 typedef struct {
-    const char *path;     // that it was loaded from
-    RecordingSetup setup; // only qemu_version, accelerator and the obstacles may be NULL
+    const char *path; // that it was loaded from
+    RecordingSetup setup;
     RecordingTotals totals;
     int64_t start_unix_us; // the wall clock when the recording was opened
     bool complete;         // false if it was cut short or damaged, which a warning then says
@@ -111,7 +112,7 @@ const CodePage *profile_page(const Profile *profile, uint32_t id);
 // Whether the weights are instructions rather than samples of time.
 static inline bool profile_counts_instructions(const Profile *profile)
 {
-    return g_str_equal(profile->setup.event, "instructions");
+    return profile->setup.event == EVENT_INSTRUCTIONS;
 }
 
 // Whether samples were taken by the guest's own clock rather than the host's.

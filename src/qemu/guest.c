@@ -25,20 +25,24 @@ static bool read_arch(Guest *guest, GError **error)
                      name ? name : "not named", known->str);
 }
 
-static void read_accelerator(Guest *guest)
+// Before 10.2, QEMU tells only whether it is KVM. The other that it may be on Linux is TCG.
+static Accelerator read_accelerator(Guest *guest)
 {
-    g_autoptr(json_object) kvm = qmp_execute(guest->qmp, "query-kvm", NULL, NULL);
-    json_object *enabled = qmp_member(kvm, "enabled", json_type_boolean);
-    if (enabled)
-        guest->accelerator = g_strdup(json_object_get_boolean(enabled) ? "kvm" : "tcg");
+    bool names_it = qemu_version_at_least(guest->version, 10, 2);
+    g_autoptr(json_object) reply =
+        qmp_execute(guest->qmp, names_it ? "query-accelerators" : "query-kvm", NULL, NULL);
+    json_object *is_kvm = qmp_member(reply, "enabled", json_type_boolean);
+    if (is_kvm)
+        return json_object_get_boolean(is_kvm) ? ACCELERATOR_KVM : ACCELERATOR_TCG;
+    return accelerator_parse(qmp_member_text(reply, "enabled"));
 }
 
 static bool describe_through_qmp(Guest *guest, GError **error)
 {
-    guest->version = g_strdup(qmp_version(guest->qmp));
+    guest->version = qemu_version_parse(qmp_version(guest->qmp));
     if (!read_arch(guest, error))
         return false;
-    read_accelerator(guest);
+    guest->accelerator = read_accelerator(guest);
     guest->ram_watch = ram_watch_new(guest->qmp, guest->pid, guest->started);
     guest_poll(guest);
     return true;
@@ -148,8 +152,6 @@ void guest_close(Guest *guest)
     ram_watch_free(guest->ram_watch);
     qmp_close(guest->qmp);
     g_strfreev(guest->default_images);
-    g_free(guest->version);
-    g_free(guest->accelerator);
     g_free(guest->gdb_address);
     g_free(guest->plugin_absent);
     g_free(guest);

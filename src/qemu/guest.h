@@ -7,6 +7,7 @@
 #include "arch/arch.h"
 #include "base/error.h"
 #include "base/ram_map.h"
+#include "base/setup.h"
 #include "host/process.h"
 #include "host/terminal.h"
 
@@ -29,9 +30,9 @@ typedef struct RamWatch RamWatch;
 
 typedef struct {
     const Arch *arch;
-    pid_t pid;           // QEMU's own; 0 if it is remote or unknown
-    char *version;       // "10.0.2"; NULL if unknown
-    char *accelerator;   // "tcg" or "kvm"; NULL if unknown
+    pid_t pid; // QEMU's own; 0 if it is remote or unknown
+    QemuVersion version;
+    Accelerator accelerator;
     Qmp *qmp;            // NULL if there is only a gdbstub
     char *gdb_address;   // from --gdb, or from QEMU's command line if it offers no QMP; else NULL
     Gdb *gdb;            // the gdbstub connection, once there is one; guest_close() closes it

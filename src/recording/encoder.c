@@ -99,21 +99,24 @@ static void put_string(Encoder *encoder, GByteArray *out, const char *text)
     put_uleb(out, intern_string(encoder, text));
 }
 
-static void add_clock(Encoder *encoder, const RecordingClock *clock)
+static void add_clock(Encoder *encoder, const RecordingSetup *setup)
 {
+    const RecordingClock *clock = &setup->clock;
     GByteArray *out = begin_record(encoder, PIECE_CLOCK);
     put_uleb(out, clock->instruction_ns);
     put_uleb(out, (clock->sees_stolen ? FORMAT_CLOCK_SEES_STOLEN : 0) |
                       (clock->icount ? FORMAT_CLOCK_ICOUNT : 0) |
                       (clock->nominal ? FORMAT_CLOCK_NOMINAL : 0) |
-                      (clock->without_idle ? FORMAT_CLOCK_WITHOUT_IDLE : 0));
+                      (clock->without_idle ? FORMAT_CLOCK_WITHOUT_IDLE : 0) |
+                      (setup->stops_machine ? FORMAT_CLOCK_STOPS_MACHINE : 0));
 }
 
 static void add_setup(Encoder *encoder, const RecordingSetup *setup, int64_t start_unix_us)
 {
     GByteArray *out = begin_record(encoder, PIECE_SETUP);
-    const char *texts[] = {setup->sampler,     setup->arch,  setup->qemu_version,
-                           setup->accelerator, setup->event, setup->call_graph,
+    const char *texts[] = {setup->sampler,           setup->arch,
+                           setup->qemu_version.text, accelerator_name(setup->accelerator),
+                           event_name(setup->event), setup->call_graph,
                            setup->command_line};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         put_string(encoder, out, texts[i]);
@@ -121,12 +124,12 @@ static void add_setup(Encoder *encoder, const RecordingSetup *setup, int64_t sta
     memcpy(&frequency_bits, &setup->frequency, sizeof frequency_bits);
     put_uleb(out, frequency_bits);
     put_sleb(out, start_unix_us);
-    if (setup->plugin_obstacle || setup->direct_obstacle) {
+    for (unsigned i = 0; i < SETUP_MAX_OBSTACLES && setup->obstacles[i].sampler; i++) {
         out = begin_record(encoder, PIECE_OBSTACLES);
-        put_string(encoder, out, setup->plugin_obstacle);
-        put_string(encoder, out, setup->direct_obstacle);
+        put_string(encoder, out, setup->obstacles[i].sampler);
+        put_string(encoder, out, setup->obstacles[i].reason);
     }
-    add_clock(encoder, &setup->clock);
+    add_clock(encoder, setup);
     seal_through(encoder, PIECE_CLOCK);
 }
 

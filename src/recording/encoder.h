@@ -3,7 +3,8 @@
 // make a file, hand what encoder_take() returns to an Output.
 #pragma once
 
-#include "recording/recorder.h"
+#include "base/setup.h"
+#include "placement/image_set.h"
 
 typedef struct Encoder Encoder;
 

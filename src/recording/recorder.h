@@ -2,41 +2,10 @@
 // another appends to the file, so the calls that add samples never wait for DWARF or the disk.
 #pragma once
 
+#include "base/setup.h"
 #include "placement/image_set.h"
 
 typedef struct Recorder Recorder;
-
-// Whose time was sampled. All zeros is the host's, with nothing more known.
-typedef struct {
-    uint32_t instruction_ns; // for the guest's clock, how long an instruction takes; else 0
-    bool sees_stolen;        // time that the host took is set aside
-    bool icount;             // QEMU ran with -icount
-    bool nominal;            // instruction_ns is not QEMU's, which has no fixed one
-    bool without_idle;       // a halted vCPU gives no samples
-} RecordingClock;
-
-typedef struct {
-    const char *sampler;
-    const char *arch;
-    const char *qemu_version; // NULL if unknown
-    const char *accelerator;  // "tcg", "kvm", or NULL if unknown
-    const char *event;        // "time" or "instructions"
-    const char *call_graph;
-    const char *command_line; // qprof's own
-    double frequency;         // as asked, on each vCPU
-    // Why these samplers could not have served, so that no view offers them. NULL if nothing is
-    // known against them.
-    const char *plugin_obstacle;
-    const char *direct_obstacle;
-    RecordingClock clock;
-} RecordingSetup;
-
-// Totals since the start of sampling.
-typedef struct {
-    int64_t elapsed_ns; // without the time for which the guest's owner kept it paused
-    int64_t paused_ns;  // by qprof
-    uint64_t lost_samples;
-} RecordingTotals;
 
 // Fails if a recording could not be written at `path`. Changes nothing.
 bool recorder_check_path(const char *path, GError **error);

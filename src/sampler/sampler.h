@@ -4,7 +4,6 @@
 #include "channel/loss.h"
 #include "qemu/guest.h"
 #include "qemu/vcpu/cpu_probe.h"
-#include "recording/recorder.h"
 #include "sampler/collector.h"
 
 typedef struct {
@@ -37,8 +36,22 @@ typedef enum {
     TAKE_FAILED,       // with ERROR_GUEST_ENDED if QEMU is gone
 } TakeResult;
 
+// To add a sampler, give it a folder here, fill in one of these, and list it in session/choose.c.
+// Shared code goes by what a sampler declares below, and never by which one it is.
 struct SamplerKind {
     const char *name;
+    Event event;
+    double default_frequency;
+    bool needs_plugin;    // so a QEMU that qprof starts is given it
+    bool has_guest_clock; // it can sample by the guest's own time
+    // It has QEMU stop all vCPUs at once. So it can take a snapshot, and under TCG its samples
+    // drift.
+    bool stops_machine;
+    // Whether it could serve this guest, given the right flags for QEMU. It must not disturb the
+    // guest. May be NULL.
+    bool (*may_serve)(const Guest *guest, GError **error);
+    // Whether no other sampler can do better here, whatever its rank. May be NULL.
+    bool (*is_ideal)(const Guest *guest, const SamplerOptions *options);
     // Fails with ERROR_UNAVAILABLE where another sampler may serve. Leaves the guest as it was.
     Sampler *(*open)(Guest *guest, const SamplerOptions *options, Collector *collector,
                      GError **error);
@@ -50,7 +63,6 @@ struct SamplerKind {
     // A warning about the samples so far, to be freed, or NULL. The member may be NULL too.
     char *(*describe_shortfall)(const Sampler *sampler);
     void (*close)(Sampler *sampler);
-    bool has_guest_clock;
 };
 
 extern const SamplerKind sampler_plugin;

@@ -4,66 +4,92 @@
 
 #include "session/clock_choice.h"
 
-// Best first.
-static const struct {
-    const SamplerKind *kind;
-    double default_frequency;
-} samplers[] = {
-    {&sampler_plugin, 4000},
-    {&sampler_direct, 1000},
-    {&sampler_gdb, 1000},
-    {&sampler_qmp, 1000},
+// Best first. A sampler has a row for each event that it can record.
+static const SamplerKind *const samplers[] = {
+    &sampler_plugin, &sampler_direct, &sampler_gdb, &sampler_qmp, &sampler_counts, NULL,
 };
+
+const SamplerKind *sampler_find(const char *name, Event event)
+{
+    const SamplerKind *const *kind = samplers;
+    while (*kind && ((*kind)->event != event || (name && strcmp(name, (*kind)->name) != 0)))
+        kind++;
+    return *kind;
+}
 
 bool sampler_by_name(const char *name, const SamplerKind **kind, GError **error)
 {
-    *kind = NULL;
+    *kind = sampler_find(name, EVENT_TIME);
+    if (*kind || strcmp(name, "auto") == 0)
+        return true;
     g_autoptr(GString) names = g_string_new("auto");
-    for (size_t i = 0; i < G_N_ELEMENTS(samplers); i++) {
-        if (strcmp(name, samplers[i].kind->name) == 0)
-            *kind = samplers[i].kind;
-        g_string_append_printf(names, ", %s", samplers[i].kind->name);
+    for (const SamplerKind *const *each = samplers; *each; each++) {
+        if ((*each)->event == EVENT_TIME)
+            g_string_append_printf(names, ", %s", (*each)->name);
     }
-    return *kind || strcmp(name, "auto") == 0 ||
-           error_set(error, ERROR_USAGE, "--sampler: there is no '%s'; choose from %s", name,
+    return error_set(error, ERROR_USAGE, "--sampler: there is no '%s'; choose from %s", name,
                      names->str);
 }
 
-// A snapshot needs a sampler that stops all vCPUs at once.
-// Under KVM a register dump is exact without a pause, so nothing beats it for the pc alone.
-static bool is_outdone(const SamplerKind *kind, const Guest *guest, const SamplerOptions *options)
+const SamplerKind *sampler_with_guest_clock(void)
 {
+    const SamplerKind *const *kind = samplers;
+    while (*kind && !(*kind)->has_guest_clock)
+        kind++;
+    return *kind;
+}
+
+static bool is_ideal(const SamplerKind *kind, const Guest *guest, const SamplerOptions *options)
+{
+    return kind->is_ideal && kind->is_ideal(guest, options);
+}
+
+static bool is_candidate(const SamplerKind *kind, const Guest *guest, const SamplerOptions *options)
+{
+    if (kind->event != EVENT_TIME)
+        return false;
+    // A snapshot shows all vCPUs at one moment.
     if (options->snapshot)
-        return kind != &sampler_gdb && kind != &sampler_qmp;
-    return kind != &sampler_qmp && !options->stacks && guest->qmp &&
-           g_strcmp0(guest->accelerator, "kvm") == 0;
+        return kind->stops_machine;
+    for (const SamplerKind *const *other = samplers; *other; other++) {
+        if (is_ideal(*other, guest, options))
+            return *other == kind;
+    }
+    return true;
+}
+
+static Sampler *open_kind(const SamplerKind *kind, Guest *guest, const SamplerOptions *asked,
+                          SamplerOptions *options, Collector *collector, GError **error)
+{
+    *options = *asked;
+    if (!kind->has_guest_clock)
+        options->clock = (RecordingClock){.icount = asked->clock.icount};
+    if (asked->frequency <= 0)
+        options->frequency = clock_default_frequency(&options->clock, kind->default_frequency);
+    return kind->open(guest, options, collector, error);
 }
 
 Sampler *sampler_choose(const SamplerKind *wanted, Guest *guest, SamplerOptions *options,
-                        Collector *collector, GPtrArray *passed_over, GError **direct_refusal,
+                        Collector *collector, GPtrArray *passed_over, GHashTable *refusals,
                         GError **error)
 {
-    if (wanted == &sampler_counts) {
-        Sampler *sampler = wanted->open(guest, options, collector, error);
-        g_prefix_error(error, "-e instructions cannot use the plugin, which it needs: ");
-        return sampler;
-    }
-    double asked = options->frequency;
-    const RecordingClock offered = options->clock;
     options->named = wanted != NULL;
+    const SamplerOptions asked = *options;
     g_autoptr(GString) reasons = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(samplers); i++) {
-        const SamplerKind *kind = samplers[i].kind;
-        if (wanted ? kind != wanted : is_outdone(kind, guest, options))
+    for (const SamplerKind *const *each = samplers; *each; each++) {
+        const SamplerKind *kind = *each;
+        if (wanted ? kind != wanted : !is_candidate(kind, guest, &asked))
             continue;
-        options->clock =
-            kind->has_guest_clock ? offered : (RecordingClock){.icount = offered.icount};
-        double usual = clock_default_frequency(&options->clock, samplers[i].default_frequency);
-        options->frequency = asked > 0 ? asked : usual;
         g_autoptr(GError) failure = NULL;
-        Sampler *sampler = kind->open(guest, options, collector, &failure);
+        Sampler *sampler = open_kind(kind, guest, &asked, options, collector, &failure);
         if (sampler)
             return sampler;
+        if (kind->event != EVENT_TIME) {
+            g_propagate_prefixed_error(
+                error, g_steal_pointer(&failure),
+                "-e %s cannot use the %s, which it needs: ", event_name(kind->event), kind->name);
+            return NULL;
+        }
         if (wanted || !error_is(failure, ERROR_UNAVAILABLE)) {
             g_propagate_prefixed_error(error, g_steal_pointer(&failure),
                                        "cannot use the %s sampler: ", kind->name);
@@ -72,9 +98,23 @@ Sampler *sampler_choose(const SamplerKind *wanted, Guest *guest, SamplerOptions 
         g_ptr_array_add(passed_over, g_strdup_printf("not using the %s sampler: %s", kind->name,
                                                      failure->message));
         g_string_append_printf(reasons, "\n  %s: %s", kind->name, failure->message);
-        if (kind == &sampler_direct)
-            *direct_refusal = g_steal_pointer(&failure);
+        g_hash_table_insert(refusals, (void *)kind, g_strdup(failure->message));
     }
     error_set(error, ERROR_FAILED, "no sampler can profile this guest:%s", reasons->str);
     return NULL;
+}
+
+void sampler_note_obstacles(Guest *guest, GHashTable *refusals, GStringChunk *strings,
+                            RecordingSetup *setup)
+{
+    for (const SamplerKind *const *each = samplers; *each; each++) {
+        const SamplerKind *kind = *each;
+        // A plugin that is merely not loaded would serve the next run.
+        const char *reason = kind->needs_plugin ? NULL : g_hash_table_lookup(refusals, kind);
+        g_autoptr(GError) obstacle = NULL;
+        if (!reason && kind->may_serve && !kind->may_serve(guest, &obstacle))
+            reason = obstacle->message;
+        if (reason && !kind->stops_machine)
+            setup_add_obstacle(setup, kind->name, g_string_chunk_insert(strings, reason));
+    }
 }

@@ -1,8 +1,8 @@
 // Whose time is sampled: --clock, and what QEMU's -icount makes of it.
 #pragma once
 
+#include "base/setup.h"
 #include "qemu/guest.h"
-#include "recording/recorder.h"
 
 typedef enum {
     CLOCK_WISH_NONE,

@@ -70,9 +70,9 @@ static void report_loops(Session *session, GPtrArray *warnings)
 {
     SamplerOptions options = {.max_pause = 1, .stacks = true, .snapshot = true};
     g_autoptr(GPtrArray) passed_over = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GError) refusal = NULL;
+    g_autoptr(GHashTable) refusals = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     Sampler *sampler = sampler_choose(NULL, session->guest, &options, session->collector,
-                                      passed_over, &refusal, NULL);
+                                      passed_over, refusals, NULL);
     if (!sampler)
         return;
     uint64_t before = collector_sample_count(session->collector);

@@ -115,7 +115,7 @@ bool function_marks_prepare(FunctionMarks *marks, bool counting, const char **wa
         *warning = "this QEMU cannot add marks to code that has run already, so a breakpoint "
                    "stands in, which can slow all code in its page a hundredfold; `qprof record -- "
                    "COMMAND` needs none";
-    else if (g_strcmp0(marks->guest->accelerator, "kvm") != 0)
+    else if (marks->guest->accelerator != ACCELERATOR_KVM)
         *warning = "without the plugin, function marks are breakpoints, and under TCG one can slow "
                    "all code in its page a hundredfold, which distorts the profile; use `qprof "
                    "record -- COMMAND`, or the flags that `qprof qemu-args` prints";
@@ -142,8 +142,8 @@ static bool place_breakpoints(FunctionMarks *marks, GError **error)
 // Up to version 7, QEMU drops all translated code at every breakpoint that is hit.
 static bool plugin_can_take_over(const FunctionMarks *marks)
 {
-    return marks->link >= 0 && marks->guest->version &&
-           g_ascii_strtoull(marks->guest->version, NULL, 10) < 8;
+    return marks->link >= 0 && marks->guest->version.text &&
+           !qemu_version_at_least(marks->guest->version, 8, 0);
 }
 
 static bool pass_breakpoint(FunctionMarks *marks, GError **error)

@@ -4,7 +4,6 @@
 #include "host/self.h"
 #include "placement/wrong_file.h"
 #include "qemu/guard/guard.h"
-#include "sampler/direct/cpu_finder.h"
 #include "sampler/plugin/plugin_link.h"
 #include "session/choose.h"
 
@@ -65,29 +64,13 @@ static bool open_guest(Session *session, const SessionOptions *options, GError *
     GuestChoice choice = options->guest;
     g_autoptr(GError) missing = NULL;
     const SamplerKind *kind = options->sampler;
-    bool wants_plugin =
-        has_marks(options) ||
-        (!options->snapshot && (!kind || kind == &sampler_plugin || kind == &sampler_counts));
+    bool wants_plugin = has_marks(options) || (!options->snapshot && (!kind || kind->needs_plugin));
     g_autofree char *plugin_path = wants_plugin ? plugin_link_path(&missing) : NULL;
     choice.plugin_path = plugin_path;
     session->guest = guest_open(&choice, error);
     if (session->guest && session->guest->started && missing && !session->guest->plugin_absent)
         session->guest->plugin_absent = g_strdup(missing->message);
     return session->guest != NULL;
-}
-
-// The views offer another sampler only if nothing is known against it.
-static void note_obstacles(Session *session, const GError *direct_refusal)
-{
-    const SamplerKind *kind = session->sampler->kind;
-    if (kind == &sampler_plugin || kind == &sampler_counts)
-        return;
-    g_autoptr(GError) plugin = NULL;
-    if (!plugin_link_may_sample(session->guest, &plugin))
-        session->setup.plugin_obstacle = keep(session, plugin->message);
-    g_autoptr(GError) direct = direct_refusal ? g_error_copy(direct_refusal) : NULL;
-    if (direct || !cpu_finder_may_serve(session->guest, &direct))
-        session->setup.direct_obstacle = keep(session, direct->message);
 }
 
 static bool keeps_own_pace(const Session *session)
@@ -97,37 +80,41 @@ static bool keeps_own_pace(const Session *session)
 
 static bool open_sampler(Session *session, const SessionOptions *options, GError **error)
 {
-    bool counts = options->sampler == &sampler_counts;
     SamplerOptions sampling = {options->frequency, options->max_pause,
                                options->call_graph != CALL_GRAPH_NONE,
                                .snapshot = options->snapshot};
-    if (!counts)
+    if (!options->sampler || options->sampler->event == EVENT_TIME)
         sampling.clock = clock_choose(options->clock, session->guest);
-    bool needs_plugin = options->clock == CLOCK_WISH_GUEST;
-    g_autoptr(GError) direct_refusal = NULL;
-    session->sampler =
-        sampler_choose(needs_plugin ? &sampler_plugin : options->sampler, session->guest, &sampling,
-                       session->collector, session->notes, &direct_refusal, error);
+    bool by_guest = options->clock == CLOCK_WISH_GUEST;
+    const SamplerKind *wanted = options->sampler;
+    if (by_guest && !wanted)
+        wanted = sampler_with_guest_clock();
+    g_autoptr(GHashTable) refusals = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    session->sampler = sampler_choose(wanted, session->guest, &sampling, session->collector,
+                                      session->notes, refusals, error);
     if (!session->sampler) {
-        if (needs_plugin)
-            g_prefix_error(error, "--clock guest needs the plugin, but qprof ");
+        if (by_guest)
+            g_prefix_error(error, "--clock guest needs the %s, but qprof ", wanted->name);
         return false;
     }
+    const SamplerKind *kind = session->sampler->kind;
     if (!options->snapshot && !keeps_own_pace(session) && !session->sampler->sees_stolen)
         session->threads = thread_watch_new(session->guest);
     sampling.clock.sees_stolen = session->threads || session->sampler->sees_stolen;
     session->setup = (RecordingSetup){
-        .sampler = session->sampler->kind->name,
+        .sampler = kind->name,
         .arch = session->guest->arch->name,
-        .qemu_version = keep(session, session->guest->version),
-        .accelerator = keep(session, session->guest->accelerator),
-        .event = counts ? "instructions" : "time",
+        .qemu_version = session->guest->version,
+        .accelerator = session->guest->accelerator,
+        .event = kind->event,
+        .stops_machine = kind->stops_machine,
         .call_graph = call_graph_names[options->call_graph],
         .frequency = sampling.frequency,
         .clock = sampling.clock,
     };
-    if (!options->snapshot)
-        note_obstacles(session, direct_refusal);
+    // A report recommends other samplers only to those who were stopped.
+    if (!options->snapshot && kind->stops_machine)
+        sampler_note_obstacles(session->guest, refusals, session->strings, &session->setup);
     return true;
 }
 
@@ -157,7 +144,7 @@ Session *session_open(const SessionOptions *options, GError **error)
 
 bool session_counts(const Session *session)
 {
-    return g_strcmp0(session->setup.event, "instructions") == 0;
+    return session->setup.event == EVENT_INSTRUCTIONS;
 }
 
 static void set_active(Session *session, bool active)

@@ -2,9 +2,8 @@
 
 #include <string.h>
 
+#include "arch/field_table.h"
 #include "profile/short_name.h"
-#include "qemu/cli/version.h"
-#include "sampler/direct/field_table.h"
 #include "unwind/walk.h"
 #include "view/display_names.h"
 #include "view/rule_coverage.h"
@@ -156,11 +155,11 @@ static char *describe_unnamed(const Selection *selection, Site site)
 static char *advise_direct(const RecordingSetup *setup)
 {
     const Arch *arch = arch_by_name(setup->arch);
-    const FieldTable *table = arch ? field_table_of(arch) : NULL;
+    const FieldTable *table = arch ? arch->fields : NULL;
     bool too_old =
-        table && setup->qemu_version &&
+        table && setup->qemu_version.text &&
         !qemu_version_at_least(setup->qemu_version, table->fresh_since[0], table->fresh_since[1]);
-    if (!table || too_old || setup->direct_obstacle)
+    if (!table || too_old || setup_obstacle(setup, "direct"))
         return NULL;
     return g_strdup("record with --sampler direct on QEMU's host");
 }
@@ -168,7 +167,7 @@ static char *advise_direct(const RecordingSetup *setup)
 static char *advise_plugin(const RecordingSetup *setup)
 {
     bool new_enough = qemu_version_at_least(setup->qemu_version, 9, 2);
-    if (new_enough && setup->plugin_obstacle)
+    if (new_enough && setup_obstacle(setup, "plugin"))
         return NULL;
     return g_strconcat("start the guest with `qprof record -- COMMAND`",
                        new_enough ? "" : " on QEMU 9.2 or later", NULL);
@@ -184,8 +183,9 @@ char *advice_on_drift(const Profile *profile)
     if (direct || plugin)
         return g_strdup(direct ? direct : plugin);
     return g_strdup_printf("none as this guest runs. The plugin: %s. The direct sampler: %s",
-                           setup->plugin_obstacle,
-                           setup->direct_obstacle ? setup->direct_obstacle : "it lacks this CPU");
+                           setup_obstacle(setup, "plugin"),
+                           setup_obstacle(setup, "direct") ? setup_obstacle(setup, "direct")
+                                                           : "it lacks this CPU");
 }
 
 static bool is_stop(const Selection *selection, const SelectionFrame *frame)

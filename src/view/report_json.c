@@ -12,12 +12,12 @@ static void add_recording(json_object *root, const Profile *profile)
     json_add_text(root, "arch", profile->setup.arch);
     json_add_real(root, "seconds", summary_seconds(profile->totals.elapsed_ns));
     json_add_real(root, "paused_seconds", summary_seconds(profile->totals.paused_ns));
-    json_add_text(root, "event", profile->setup.event);
+    json_add_text(root, "event", event_name(profile->setup.event));
     json_add_real(root, "frequency", profile->setup.frequency);
     json_add_real(root, "rate", timing_rate(profile));
     json_add_text(root, "call_graph", profile->setup.call_graph);
-    json_add_text(root, "qemu_version", profile->setup.qemu_version);
-    json_add_text(root, "accelerator", profile->setup.accelerator);
+    json_add_text(root, "qemu_version", profile->setup.qemu_version.text);
+    json_add_text(root, "accelerator", accelerator_name(profile->setup.accelerator));
     json_add_flag(root, "complete", profile->complete);
     json_add_text(root, "clock", profile_clock_name(profile));
     json_add_flag(root, "stolen_known", profile->setup.clock.sees_stolen);

@@ -6,7 +6,6 @@
 #include "arch/arch.h"
 #include "profile/timing.h"
 #include "profile/workload.h"
-#include "qemu/cli/version.h"
 #include "view/advice.h"
 
 static const struct {
@@ -57,10 +56,10 @@ static void describe_recording(GArray *lines, const Profile *profile)
 {
     GString *text = g_string_new(NULL);
     g_string_printf(text, "%s: %s", profile->path, profile->setup.arch);
-    if (profile->setup.qemu_version)
-        g_string_append_printf(text, ", QEMU %s", profile->setup.qemu_version);
+    if (profile->setup.qemu_version.text)
+        g_string_append_printf(text, ", QEMU %s", profile->setup.qemu_version.text);
     if (profile->setup.accelerator)
-        g_string_append_printf(text, ", %s", profile->setup.accelerator);
+        g_string_append_printf(text, ", %s", accelerator_name(profile->setup.accelerator));
     if (!profile->complete)
         g_string_append(text, " (incomplete)");
     add_line(lines, "Recording", text, !profile->complete);
@@ -161,12 +160,12 @@ static void describe_drift(GArray *lines, const Selection *selection)
 // A plugin can read the privilege from QEMU 9.0 on.
 static void describe_counts(GArray *lines, const Selection *selection)
 {
-    const char *version = selection->profile->setup.qemu_version;
+    QemuVersion version = selection->profile->setup.qemu_version;
     uint64_t total = counts_total(&selection->counts);
     uint64_t user = selection->counts.kinds[SAMPLE_USER];
     GString *text = g_string_new(NULL);
     g_string_printf(text, "%" PRIu64 " instructions", total);
-    if (version && !qemu_version_at_least(version, 9, 0))
+    if (version.text && !qemu_version_at_least(version, 9, 0))
         g_string_append(text, "; this QEMU does not tell kernel from user");
     else
         g_string_append_printf(text, ": %" PRIu64 " kernel (%.1f%%), %" PRIu64 " user (%.1f%%)",

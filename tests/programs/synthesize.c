@@ -90,8 +90,8 @@ static bool synthesize(const char *file, uint64_t samples, uint32_t stacks, uint
 {
     RecordingSetup setup = {.sampler = "plugin",
                             .arch = "x86_64",
-                            .accelerator = "tcg",
-                            .event = "time",
+                            .accelerator = ACCELERATOR_TCG,
+                            .event = EVENT_TIME,
                             .call_graph = "fp",
                             .command_line = "synthesize",
                             .frequency = 1e9 / PERIOD_NS};

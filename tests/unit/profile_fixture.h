@@ -85,7 +85,15 @@ static inline Fixture *fixture_new(const FixtureSample *samples, size_t count)
     fixture->images[1] = (ImageInfo){.path = "stale"};
     *profile = (Profile){
         .path = "test.data",
-        .setup = {"gdb", "x86_64", "10.0.0", "tcg", "time", "fp", "qprof record", 10},
+        .setup = {"gdb",
+                  "x86_64",
+                  {10, 0, "10.0.0"},
+                  ACCELERATOR_TCG,
+                  EVENT_TIME,
+                  "fp",
+                  "qprof record",
+                  10,
+                  .stops_machine = true},
         .totals = {.elapsed_ns = 10000000000, .paused_ns = 250000000, .lost_samples = 3},
         .complete = true,
         .images = fixture->images,

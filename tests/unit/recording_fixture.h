@@ -13,6 +13,7 @@
 #include "profile/profile.h"
 #include "recording/encoder.h"
 #include "recording/piece.h"
+#include "recording/recorder.h"
 
 #define FIXTURE_PATH "qprof.data"
 #define FIXTURE_START_US INT64_C(1700000000123456)
@@ -25,8 +26,8 @@ static const uint8_t fixture_code[PAGE_BYTES] = {0x55, 0xc3};
 static const RecordingSetup fixture_setup = {
     .sampler = "plugin",
     .arch = "x86_64",
-    .accelerator = "tcg",
-    .event = "time",
+    .accelerator = ACCELERATOR_TCG,
+    .event = EVENT_TIME,
     .call_graph = "fp",
     .command_line = "qprof record -k Kernel",
     .frequency = 997.5,

@@ -68,8 +68,9 @@ static Run *run_new(const Workload *workload)
     profile->samples = (void *)run->samples->data;
     profile->sample_count = count;
     profile->weights = workload->counted ? profile->weights : NULL;
-    profile->setup.event = workload->counted ? "instructions" : "time";
+    profile->setup.event = workload->counted ? EVENT_INSTRUCTIONS : EVENT_TIME;
     profile->setup.sampler = "plugin";
+    profile->setup.stops_machine = false;
     profile->totals = (RecordingTotals){.elapsed_ns = (int64_t)count * SAMPLE_NS};
     run->marks[0] = (ProfileMark){0, "start"};
     run->marks[1] = (ProfileMark){profile->totals.elapsed_ns, "stop"};

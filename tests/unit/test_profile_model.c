@@ -49,9 +49,9 @@ static void the_facts_of_a_recording_survive(void **state)
 
     assert_string_equal(profile->setup.sampler, "plugin");
     assert_string_equal(profile->setup.arch, "x86_64");
-    assert_null(profile->setup.qemu_version);
-    assert_string_equal(profile->setup.accelerator, "tcg");
-    assert_string_equal(profile->setup.event, "time");
+    assert_null(profile->setup.qemu_version.text);
+    assert_int_equal(profile->setup.accelerator, ACCELERATOR_TCG);
+    assert_int_equal(profile->setup.event, EVENT_TIME);
     assert_string_equal(profile->setup.call_graph, "fp");
     assert_string_equal(profile->setup.command_line, fixture_setup.command_line);
     assert_true(profile->setup.frequency == fixture_setup.frequency);

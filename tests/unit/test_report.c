@@ -205,7 +205,7 @@ static void names_the_qemu_that_the_plugin_needs_only_if_this_one_is_older(void 
     for (size_t i = 0; i < G_N_ELEMENTS(versions); i++) {
         g_autofree Fixture *fixture =
             fixture_new(&(FixtureSample){"f", 9, .end = STACK_CUT_TORN}, 1);
-        fixture->profile.setup.qemu_version = versions[i];
+        fixture->profile.setup.qemu_version = qemu_version_parse(versions[i]);
         g_autofree char *text = render(report_text, fixture, (Filter){0}, (ReportOptions){0});
         assert_non_null(strstr(text, "use the plugin"));
         assert_int_equal(strstr(text, "on QEMU 9.2 or later") != NULL, i < 2);
@@ -219,10 +219,16 @@ static void offers_no_sampler_that_would_refuse(void **state)
         bool direct;
         bool plugin;
     } cases[] = {
-        {{.arch = "riscv64", .qemu_version = "7.2.22"}, false, true},
-        {{.arch = "riscv64", .qemu_version = "8.1.0"}, true, true},
-        {{.arch = "arm", .qemu_version = "10.0.2", .plugin_obstacle = "one thread"}, true, false},
-        {{.arch = "arm", .qemu_version = "10.0.2", .direct_obstacle = "no rights"}, false, true},
+        {{.arch = "riscv64", .qemu_version = {7, 2, "7.2.22"}}, false, true},
+        {{.arch = "riscv64", .qemu_version = {8, 1, "8.1.0"}}, true, true},
+        {{.arch = "arm",
+          .qemu_version = {10, 0, "10.0.2"},
+          .obstacles = {{"plugin", "one thread"}}},
+         true,
+         false},
+        {{.arch = "arm", .qemu_version = {10, 0, "10.0.2"}, .obstacles = {{"direct", "no rights"}}},
+         false,
+         true},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *cure = advice_on_drift(&(Profile){.setup = cases[i].setup});

@@ -89,12 +89,14 @@ static bool parse_max_pause(const char *text, double *share, GError **error)
 
 static bool parse_event(const SessionFlags *flags, SessionOptions *options, GError **error)
 {
-    if (!flags->event || strcmp(flags->event, "time") == 0)
+    Event event = flags->event ? event_parse(flags->event) : EVENT_TIME;
+    if (event == EVENT_TIME)
         return true;
-    if (strcmp(flags->event, "instructions") != 0)
+    if (event == EVENT_COUNT)
         return error_set(error, ERROR_USAGE,
                          "--event: there is no '%s'; choose from time, instructions", flags->event);
-    if (options->sampler && options->sampler != &sampler_plugin)
+    options->sampler = sampler_find(options->sampler ? options->sampler->name : NULL, event);
+    if (!options->sampler)
         return error_set(error, ERROR_USAGE,
                          "only the plugin can count instructions; leave out --sampler");
     if (flags->frequency)
@@ -103,7 +105,6 @@ static bool parse_event(const SessionFlags *flags, SessionOptions *options, GErr
     if (options->call_graph != CALL_GRAPH_AUTO && options->call_graph != CALL_GRAPH_NONE)
         return error_set(error, ERROR_USAGE,
                          "-e instructions records no stacks; leave out --call-graph");
-    options->sampler = &sampler_counts;
     options->call_graph = CALL_GRAPH_NONE;
     return true;
 }
@@ -116,7 +117,7 @@ static bool parse_clock(const char *text, SessionOptions *options, GError **erro
     if (options->clock == CLOCK_WISH_HOST && strcmp(text, "host") != 0)
         return error_set(error, ERROR_USAGE, "--clock: there is no '%s'; choose from host, guest",
                          text);
-    if (options->sampler == &sampler_counts)
+    if (options->sampler && options->sampler->event != EVENT_TIME)
         return error_set(error, ERROR_USAGE,
                          "-e instructions counts every one, by no clock; leave out --clock");
     if (options->clock == CLOCK_WISH_GUEST && options->sampler &&

@@ -29,8 +29,8 @@ static void add_status(Page *page, const Scene *scene, const char *state)
     else if (timing_stolen_share(profile) >= 0.005)
         g_string_append_printf(line, ", %.0f%% stolen", 100 * timing_stolen_share(profile));
     g_string_append_printf(line, DIM "  %s", profile->setup.arch);
-    if (profile->setup.qemu_version)
-        g_string_append_printf(line, ", QEMU %s", profile->setup.qemu_version);
+    if (profile->setup.qemu_version.text)
+        g_string_append_printf(line, ", QEMU %s", profile->setup.qemu_version.text);
     page_add(page, NULL, "%s", line->str);
 }
 

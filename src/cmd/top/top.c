@@ -136,7 +136,7 @@ static bool resolve_flags(const TopFlags *flags, Run *run, GError **error)
 
 static bool check_event(const char *event, GError **error)
 {
-    return !event || g_str_equal(event, "time") ||
+    return !event || event_parse(event) == EVENT_TIME ||
            error_set(error, ERROR_USAGE,
                      "--event: top shows time alone; count %s with `qprof record`", event);
 }

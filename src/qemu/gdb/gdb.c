@@ -350,15 +350,17 @@ static bool describe_without_qmp(Gdb *gdb, const SleepingThreads *sleeping_threa
     g_autofree char *cpus = kvm ? gdb_monitor(gdb, "info cpus", error) : NULL;
     if (!cpus)
         return false;
-    guint64 major = g_ascii_strtoull(version, NULL, 10);
+    version[strspn(version, "0123456789.")] = '\0';
+    QemuVersion parsed = qemu_version_parse(version);
+    unsigned major = parsed.major;
     if (strstr(status, "paused (") || (major > 0 && major < 8 && !gdb->saw_stop) ||
         first_vcpu_slept(sleeping_threads, cpus))
         disown_pause(gdb);
     Guest *guest = gdb->guest;
-    if (major > 0 && !guest->version)
-        guest->version = g_strndup(version, strspn(version, "0123456789."));
+    if (major > 0 && !guest->version.text)
+        guest->version = parsed;
     if (strstr(kvm, "support: enabled") && !guest->accelerator)
-        guest->accelerator = g_strdup("kvm");
+        guest->accelerator = ACCELERATOR_KVM;
     return true;
 }
 

@@ -64,7 +64,7 @@ GdbCpus *gdb_cpus_new(const Guest *guest, GError **error)
     cpus->guest = guest;
     cpus->gdb = guest->gdb;
     // KVM halts a vCPU in the host's kernel, and QEMU's flag does not always follow.
-    cpus->asks_halted = g_strcmp0(guest->accelerator, "kvm") != 0;
+    cpus->asks_halted = guest->accelerator != ACCELERATOR_KVM;
     cpus->list = g_array_new(false, false, sizeof(Cpu));
     if (add_cluster(cpus, gdb_target(guest->gdb), error))
         return cpus;

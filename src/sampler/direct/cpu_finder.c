@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "host/host_ram.h"
-#include "qemu/cli/version.h"
 #include "qemu/gdb/gdb_stub.h"
 #include "sampler/direct/cpu_layout.h"
 
@@ -134,14 +133,14 @@ static bool check_guest(const Guest *guest, GError **error)
 {
     if (!guest->qmp)
         return error_set(error, ERROR_UNAVAILABLE, "it needs a QMP socket; give it with --qmp");
-    if (g_strcmp0(guest->accelerator, "tcg") != 0)
+    if (guest->accelerator != ACCELERATOR_TCG)
         return error_set(error, ERROR_UNAVAILABLE, "the guest does not run under TCG");
     if (!guest->pid)
         return error_set(
             error, ERROR_UNAVAILABLE,
             "QEMU's process is not visible from here; run qprof on its host, outside any container "
             "that QEMU is not in, and give it QEMU's own unix QMP socket");
-    const FieldTable *table = field_table_of(guest->arch);
+    const FieldTable *table = guest->arch->fields;
     if (!table)
         return error_set(error, ERROR_UNAVAILABLE, "it does not know %s", guest->arch->name);
     return check_fresh_pc(guest, table, error);
@@ -174,8 +173,10 @@ static bool attach_gdb(CpuFinder *finder, GError **error)
 
 static const FieldTable *choose_table(const CpuFinder *finder)
 {
-    bool m_profile = finder->uses_gdb && target_xml_find(gdb_target(finder->guest->gdb), "xpsr");
-    return m_profile ? &field_table_m_profile : field_table_of(finder->arch);
+    const FieldTable *table = finder->arch->fields;
+    bool is_variant = table->variant && finder->uses_gdb &&
+                      target_xml_find(gdb_target(finder->guest->gdb), table->variant_register);
+    return is_variant ? table->variant : table;
 }
 
 CpuFinder *cpu_finder_new(Guest *guest, GError **error)
@@ -190,7 +191,7 @@ CpuFinder *cpu_finder_new(Guest *guest, GError **error)
         .places = g_array_new(false, false, sizeof(CpuPlace)),
         .period_ns = FIRST_PERIOD_NS,
     };
-    if (field_table_of(guest->arch)->wants_gdb && !attach_gdb(finder, error))
+    if (guest->arch->fields->wants_gdb && !attach_gdb(finder, error))
         return NULL;
     finder->layout = cpu_layout_new(finder->arch, choose_table(finder));
     if (!list_cpus(finder, error) || !prove_at_setup(finder, error))

@@ -3,8 +3,8 @@
 
 #include <sys/uio.h>
 
+#include "arch/field_table.h"
 #include "qemu/vcpu/cpu_report.h"
-#include "sampler/direct/field_table.h"
 
 typedef struct CpuLayout CpuLayout;
 

@@ -349,6 +349,8 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
 
 const SamplerKind sampler_direct = {
     .name = "direct",
+    .default_frequency = 1000,
+    .may_serve = cpu_finder_may_serve,
     .open = open_sampler,
     .take = take,
     .describe_shortfall = describe_shortfall,

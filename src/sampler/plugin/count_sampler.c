@@ -43,7 +43,7 @@ static bool share_channel(CountSampler *counts, Guest *guest, GError **error)
            error_set(error, ERROR_UNAVAILABLE,
                      "this guest has already run, and QEMU %s cannot add counters to its code now; "
                      "start it by `qprof record -e instructions -- COMMAND`, or with -S",
-                     guest->version);
+                     guest->version.text);
 }
 
 static Sampler *open_counts(Guest *guest, const SamplerOptions *options, Collector *collector,
@@ -124,6 +124,8 @@ static void switch_counts(Sampler *sampler, bool on)
 
 const SamplerKind sampler_counts = {
     .name = "plugin",
+    .event = EVENT_INSTRUCTIONS,
+    .needs_plugin = true,
     .open = open_counts,
     .take = take_counts,
     .set_active = switch_counts,

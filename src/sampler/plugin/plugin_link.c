@@ -7,7 +7,6 @@
 
 #include "host/local_link.h"
 #include "host/self.h"
-#include "qemu/cli/version.h"
 #include "qemu/pause.h"
 #include "qemu/qmp/qmp.h"
 
@@ -62,7 +61,7 @@ static bool vcpus_share_a_thread(Qmp *qmp)
 // What would stand in the way even if QEMU had the plugin loaded.
 static bool check_guest(const Guest *guest, Purpose purpose, GError **error)
 {
-    if (g_strcmp0(guest->accelerator, "kvm") == 0)
+    if (guest->accelerator == ACCELERATOR_KVM)
         return error_set(error, ERROR_UNAVAILABLE, "plugins work only with -accel tcg");
     if (guest->plugin_absent)
         return error_set(error, ERROR_UNAVAILABLE, "%s", guest->plugin_absent);
@@ -89,7 +88,7 @@ static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *h
         if (purpose == TO_SAMPLE && !qemu_version_at_least(guest->version, 9, 2))
             return error_set(error, ERROR_UNAVAILABLE,
                              "it needs QEMU 9.2 or later to read the guest's stack, and this is %s",
-                             guest->version);
+                             guest->version.text);
         return error_set(error, ERROR_UNAVAILABLE,
                          "this QEMU was started without it; start the guest by `qprof record -- "
                          "COMMAND`, or add the flags that `qprof qemu-args` prints");
@@ -105,7 +104,7 @@ static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *h
         return error_set(error, ERROR_UNAVAILABLE,
                          "QEMU %s has plugin API %u, which cannot read the guest's stack; QEMU 9.2 "
                          "and later can",
-                         guest->version, hello->api);
+                         guest->version.text, hello->api);
     if (hello->answer != CHANNEL_READY)
         return error_set(error, ERROR_UNAVAILABLE, "another qprof is using it; end that one first");
     return true;

@@ -290,6 +290,9 @@ static void set_active(Sampler *sampler, bool active)
 
 const SamplerKind sampler_plugin = {
     .name = "plugin",
+    .default_frequency = 4000,
+    .needs_plugin = true,
+    .may_serve = plugin_link_may_sample,
     .open = open_plugin,
     .take = take_gathered,
     .set_active = set_active,

@@ -216,6 +216,8 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
 
 const SamplerKind sampler_gdb = {
     .name = "gdb",
+    .default_frequency = 1000,
+    .stops_machine = true,
     .open = open_sampler,
     .take = take,
     .close = close_sampler,

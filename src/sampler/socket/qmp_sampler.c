@@ -164,7 +164,7 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
     if (!arch)
         return NULL;
     // KVM's dump of a running vCPU is exact. TCG's is not, so there even the pc is worth a pause.
-    bool kvm = g_strcmp0(guest->accelerator, "kvm") == 0;
+    bool kvm = guest->accelerator == ACCELERATOR_KVM;
     bool pauses = options->max_pause > 0 && (options->stacks || options->snapshot || !kvm);
     const SocketReader reader = {guest->qmp, read_physical, read_virtual, translate};
     QmpSampler *self = g_new(QmpSampler, 1);
@@ -185,8 +185,17 @@ static void close_sampler(Sampler *sampler)
     g_free(sampler);
 }
 
+// Under KVM a register dump is exact without a pause, so nothing beats it for the pc alone.
+static bool is_ideal(const Guest *guest, const SamplerOptions *options)
+{
+    return !options->stacks && guest->qmp && guest->accelerator == ACCELERATOR_KVM;
+}
+
 const SamplerKind sampler_qmp = {
     .name = "qmp",
+    .default_frequency = 1000,
+    .stops_machine = true,
+    .is_ideal = is_ideal,
     .open = open_sampler,
     .take = take,
     .close = close_sampler,
