@@ -2,8 +2,6 @@
 #include "cmd/top/top.h"
 
 #include <stdio.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "cmd/common/progress.h"
@@ -13,6 +11,7 @@
 #include "cmd/top/console.h"
 #include "cmd/top/display.h"
 #include "host/interrupt.h"
+#include "host/self.h"
 #include "host/terminal.h"
 #include "session/host_command.h"
 
@@ -201,8 +200,7 @@ static void *show(void *data)
 {
     Run *run = data;
     // Where the two threads share a core, a sample comes first.
-    id_t thread = (id_t)gettid();
-    setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, thread) + SHOWING_NICENESS);
+    self_lower_thread_priority(SHOWING_NICENESS);
     (run->on_screen ? top_screen_run : top_plain_run)(&run->top, &run->showing_error);
     run->top.returned = true;
     return NULL;

@@ -1,4 +1,12 @@
 // What the two threads of `qprof top` share. The main one samples; the other shows.
+//
+// Each atomic member below has one writer, except `ready_to_suspend`.
+//
+// To end:     the main thread lets go of the guest and sets `ended`. The last table stays until the
+//             showing thread sets `returned`, Ctrl-C comes, or the duration is over. The main
+//             thread then sets `leaving`, and joins the other.
+// On Ctrl-Z:  the showing thread sets `ready_to_suspend` and waits. The main thread suspends qprof
+//             between two samples, and clears the flag once qprof runs again.
 #pragma once
 
 #include <stdatomic.h>
