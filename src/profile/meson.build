@@ -7,6 +7,7 @@ core_sources += files(
   'load.c',
   'load_functions.c',
   'load_names.c',
+  'merge.c',
   'parked.c',
   'pattern.c',
   'peek.c',
