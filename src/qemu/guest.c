@@ -2,8 +2,6 @@
 
 #include "qemu/cli/local_qemu.h"
 #include "qemu/gdb/gdb.h"
-#include "qemu/guest_connection.h"
-#include "qemu/launch/launch.h"
 #include "qemu/ram/ram_watch.h"
 
 // How long QEMU's process may last once its sockets have closed.
@@ -48,17 +46,48 @@ static bool describe_through_qmp(Guest *guest, GError **error)
     return true;
 }
 
+bool guest_connect_gdb(Guest *guest, const char *address, GError **error)
+{
+    GdbContext context = {guest->run, guest->guard, guest->qmp, guest->process};
+    guest->gdb = gdb_open(&context, address, error);
+    return guest->gdb != NULL;
+}
+
 static bool describe_through_gdb(Guest *guest, GError **error)
 {
-    guest->arch = gdb_probe_arch(guest, error);
+    if (!guest_connect_gdb(guest, guest->gdb_address, error))
+        return false;
+    guest->version = gdb_facts(guest->gdb)->version;
+    guest->accelerator = gdb_facts(guest->gdb)->accelerator;
+    guest->arch = gdb_arch(guest->gdb, error);
     return guest->arch != NULL;
+}
+
+static bool reach(Guest *guest, const GuestChoice *choice, GError **error)
+{
+    GuestConnection found = {0};
+    bool connected = guest_connection_open(&found, choice, guest->guard, error);
+    guest->qmp = found.qmp;
+    guest->gdb_address = found.gdb_address;
+    guest->pid = found.pid;
+    guest->vcpu_thread = found.vcpu_thread;
+    guest->launch = found.launch;
+    guest->started = found.launch != NULL;
+    guest->plugin_absent = found.plugin_absent;
+    if (!connected)
+        return false;
+    guest->run = run_state_new(guest->guard, guest->qmp);
+    guest->process = process_identify(guest->pid);
+    if (guest->pid)
+        guard_set_qemu(guest->guard, guest->process);
+    return true;
 }
 
 Guest *guest_open(const GuestChoice *choice, GError **error)
 {
     g_autoptr(Guest) guest = g_new0(Guest, 1);
     guest->guard = guard_start(error);
-    if (!guest->guard || !guest_connect(guest, choice, error))
+    if (!guest->guard || !reach(guest, choice, error))
         return NULL;
     if (!(guest->qmp ? describe_through_qmp(guest, error) : describe_through_gdb(guest, error)))
         return NULL;
@@ -92,7 +121,12 @@ GuestStatus guest_poll(Guest *guest)
     }
     if (state.gone || state.shut_down)
         return GUEST_ENDED;
-    return state.running ? GUEST_RUNNING : GUEST_PAUSED;
+    return run_state_is_running(guest->run) ? GUEST_RUNNING : GUEST_PAUSED;
+}
+
+bool guest_seems_paused(Guest *guest)
+{
+    return guest->qmp ? guest_poll(guest) == GUEST_PAUSED : !run_state_is_running(guest->run);
 }
 
 bool guest_process_has_ended(const Guest *guest)
@@ -105,12 +139,27 @@ static bool has_announced_its_end(Guest *guest)
     return guest->qmp ? qmp_poll(guest->qmp).shut_down : gdb_saw_quit(guest->gdb);
 }
 
+// If the QMP connection has closed, gives the guard a new one. True if that led to the same QEMU.
+static bool reconnect_qmp(Guest *guest)
+{
+    const Socket *lost = qmp_socket(guest->qmp);
+    if (guest->reconnected || qmp_poll(guest->qmp).shut_down || !socket_is_closed(lost) ||
+        guest_process_has_ended(guest))
+        return guest->reconnected;
+    g_autoptr(Qmp) qmp = qmp_open(lost->address, SOCKET_GREETING_TIMEOUT_MS, NULL);
+    // A new QEMU may have taken over the address.
+    guest->reconnected = qmp && guest_connection_ask_vcpu_thread(qmp) == guest->vcpu_thread;
+    if (guest->reconnected)
+        guard_hold_qmp(guest->guard, qmp_socket(qmp));
+    return guest->reconnected;
+}
+
 static bool answers_still(Guest *guest)
 {
     if (!guest->qmp)
         return gdb_reconnect(guest->gdb);
     g_autoptr(json_object) status = qmp_execute(guest->qmp, "query-status", NULL, NULL);
-    return status || guest_reconnect(guest);
+    return status || reconnect_qmp(guest);
 }
 
 bool guest_check_end(Guest *guest, const GError *cause, GError **error)
@@ -146,11 +195,12 @@ void guest_close(Guest *guest)
     if (guest->qmp && qmp_poll(guest->qmp).stalled)
         guard_note_stall(guest->guard);
     else if (guest->qmp)
-        guest_reconnect(guest);
+        reconnect_qmp(guest);
     guard_finish(guest->guard);
     launch_free(guest->launch);
     ram_watch_free(guest->ram_watch);
     qmp_close(guest->qmp);
+    g_free(guest->run);
     g_strfreev(guest->default_images);
     g_free(guest->gdb_address);
     g_free(guest->plugin_absent);

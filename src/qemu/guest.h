@@ -9,23 +9,10 @@
 #include "base/ram_map.h"
 #include "base/setup.h"
 #include "host/process.h"
-#include "host/terminal.h"
+#include "qemu/guest_connection.h"
 
-// With no address, pid or command, the guest is the one QEMU that this user is running.
-typedef struct {
-    const char *qmp_address;
-    const char *gdb_address;
-    pid_t pid;
-    char **command;          // starts QEMU; used only when nothing above is given
-    bool keep_running;       // a started guest outlives the recording
-    const char *plugin_path; // loaded into a started QEMU that accepts it; NULL for none
-    Outputs outputs;         // of the command
-} GuestChoice;
-
-typedef struct Qmp Qmp;
 typedef struct Gdb Gdb;
-typedef struct Guard Guard;
-typedef struct Launch Launch;
+typedef struct RunState RunState;
 typedef struct RamWatch RamWatch;
 
 typedef struct {
@@ -36,6 +23,7 @@ typedef struct {
     Qmp *qmp;            // NULL if there is only a gdbstub
     char *gdb_address;   // from --gdb, or from QEMU's command line if it offers no QMP; else NULL
     Gdb *gdb;            // the gdbstub connection, once there is one; guest_close() closes it
+    RunState *run;       // whether the guest is paused, and by whom
     Guard *guard;        // undoes what qprof did to the guest, should qprof die
     RamMap ram;          // guest_poll() keeps it current; without QMP, the gdb sampler
     uint32_t ram_serial; // goes up when `ram` changes
@@ -43,7 +31,7 @@ typedef struct {
     bool started;        // by qprof
     char *plugin_absent; // why a started QEMU was not given the plugin, or NULL
 
-    // The rest is for guest.c and guest_connection.c alone.
+    // The rest is for guest.c alone.
     Process process;
     pid_t vcpu_thread; // of the first vCPU, as QEMU knows it
     bool reconnected;
@@ -56,6 +44,9 @@ typedef struct {
 // Call it before any thread is started, since it forks the guard.
 Guest *guest_open(const GuestChoice *choice, GError **error);
 
+// Sets guest->gdb, which must be NULL, and leaves the guest running or paused as it was.
+bool guest_connect_gdb(Guest *guest, const char *address, GError **error);
+
 // Lets a started guest run, unless its own command line says -S. Else does nothing.
 bool guest_release(Guest *guest, GError **error);
 
@@ -67,6 +58,9 @@ typedef enum {
 
 // Takes in what QEMU has announced. Cheap enough to call before every sample.
 GuestStatus guest_poll(Guest *guest);
+
+// guest_poll() == GUEST_PAUSED, but without QMP whether the gdbstub was last found paused.
+bool guest_seems_paused(Guest *guest);
 
 // Call it when guest_poll() says GUEST_ENDED, without a `cause`, or when sampling has failed.
 // True if that is because the guest has ended. A connection may also close while QEMU runs on.

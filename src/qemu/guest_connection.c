@@ -1,10 +1,9 @@
 #include "qemu/guest_connection.h"
 
 #include "qemu/cli/local_qemu.h"
-#include "qemu/launch/launch.h"
 #include "qemu/qmp/qmp_greeting.h"
 
-static pid_t ask_vcpu_thread(Qmp *qmp)
+pid_t guest_connection_ask_vcpu_thread(Qmp *qmp)
 {
     g_autoptr(json_object) cpus = qmp_execute(qmp, "query-cpus-fast", NULL, NULL);
     if (!json_object_is_type(cpus, json_type_array))
@@ -36,7 +35,7 @@ static pid_t find_pid(Qmp *qmp, pid_t thread, pid_t candidate)
 }
 
 // Connecting is not harmless if the socket is something else: a gdbstub pauses its guest.
-static bool connect_qmp(Guest *guest, const char *address, GError **error)
+static bool connect_qmp(GuestConnection *found, const char *address, GError **error)
 {
     static const char *const other_services[] = {
         [SERVICE_HMP] = QMP_GREETING_HMP,
@@ -48,20 +47,20 @@ static bool connect_qmp(Guest *guest, const char *address, GError **error)
     if (owner && service != SERVICE_QMP)
         return qmp_greeting_refuse(address, other_services[service], error);
     if (owner)
-        guest->pid = owner->pid;
-    guest->qmp = qmp_open(address, SOCKET_GREETING_TIMEOUT_MS, error);
-    return guest->qmp != NULL;
+        found->pid = owner->pid;
+    found->qmp = qmp_open(address, SOCKET_GREETING_TIMEOUT_MS, error);
+    return found->qmp != NULL;
 }
 
-static bool connect_by_address(Guest *guest, const GuestChoice *choice, GError **error)
+static bool connect_by_address(GuestConnection *found, const GuestChoice *choice, GError **error)
 {
     g_auto(SocketAddress) checked = {0};
     if (choice->gdb_address && !socket_address_parse(choice->gdb_address, &checked, error))
         return false;
-    guest->gdb_address = g_strdup(choice->gdb_address);
-    guest->pid = choice->pid;
+    found->gdb_address = g_strdup(choice->gdb_address);
+    found->pid = choice->pid;
     if (choice->qmp_address)
-        return connect_qmp(guest, choice->qmp_address, error);
+        return connect_qmp(found, choice->qmp_address, error);
 
     Service service = SERVICE_GDB;
     g_autoptr(LocalQemu) owner = local_qemu_listening_on(choice->gdb_address, &service);
@@ -70,37 +69,37 @@ static bool connect_by_address(Guest *guest, const GuestChoice *choice, GError *
                          "%s is the guest's serial port, not a gdbstub. Give the address from "
                          "QEMU's -gdb flag",
                          choice->gdb_address);
-    guest->pid = owner ? owner->pid : 0;
+    found->pid = owner ? owner->pid : 0;
     return true;
 }
 
-static bool connect_by_process(Guest *guest, pid_t pid, GError **error)
+static bool connect_by_process(GuestConnection *found, pid_t pid, GError **error)
 {
     g_autoptr(LocalQemu) qemu = local_qemu_choose(pid, error);
     if (!qemu)
         return false;
-    guest->pid = qemu->pid;
+    found->pid = qemu->pid;
 
     g_auto(GStrv) monitors = local_qemu_sockets(qemu, SERVICE_QMP);
     g_autoptr(GError) failure = NULL;
     for (char **address = monitors; *address; address++) {
         g_clear_error(&failure);
         g_autoptr(Qmp) qmp = qmp_open(*address, SOCKET_GREETING_TIMEOUT_MS, &failure);
-        pid_t reached = qmp ? find_pid(qmp, ask_vcpu_thread(qmp), qemu->pid) : 0;
+        pid_t reached = qmp ? find_pid(qmp, guest_connection_ask_vcpu_thread(qmp), qemu->pid) : 0;
         if (reached && reached != qemu->pid) {
             error_set(&failure, ERROR_FAILED,
                       "process %d has taken over %s from QEMU %d. Give each QEMU a socket of its "
                       "own",
                       reached, qmp_socket(qmp)->name, qemu->pid);
         } else if (qmp) {
-            guest->qmp = g_steal_pointer(&qmp);
+            found->qmp = g_steal_pointer(&qmp);
             return true;
         }
     }
 
     g_auto(GStrv) gdbstubs = local_qemu_sockets(qemu, SERVICE_GDB);
-    guest->gdb_address = g_strdup(gdbstubs[0]);
-    if (guest->gdb_address)
+    found->gdb_address = g_strdup(gdbstubs[0]);
+    if (found->gdb_address)
         return true;
     if (failure) {
         g_propagate_error(error, g_steal_pointer(&failure));
@@ -113,45 +112,29 @@ static bool connect_by_process(Guest *guest, pid_t pid, GError **error)
                      qemu->pid);
 }
 
-static bool connect_as_chosen(Guest *guest, const GuestChoice *choice, GError **error)
+static bool connect_as_chosen(GuestConnection *found, const GuestChoice *choice, Guard *guard,
+                              GError **error)
 {
     if (choice->qmp_address || choice->gdb_address)
-        return connect_by_address(guest, choice, error);
+        return connect_by_address(found, choice, error);
     if (choice->pid || !choice->command || !choice->command[0])
-        return connect_by_process(guest, choice->pid, error);
+        return connect_by_process(found, choice->pid, error);
 
-    guest->started = true;
-    guest->launch = launch_new(guest->guard, choice->keep_running, choice->outputs);
-    guest->qmp = launch_run(guest->launch, choice->command, choice->plugin_path,
-                            &guest->plugin_absent, error);
-    return guest->qmp != NULL;
+    found->launch = launch_new(guard, choice->keep_running, choice->outputs);
+    found->qmp = launch_run(found->launch, choice->command, choice->plugin_path,
+                            &found->plugin_absent, error);
+    return found->qmp != NULL;
 }
 
-bool guest_connect(Guest *guest, const GuestChoice *choice, GError **error)
+bool guest_connection_open(GuestConnection *found, const GuestChoice *choice, Guard *guard,
+                           GError **error)
 {
-    if (!connect_as_chosen(guest, choice, error))
+    if (!connect_as_chosen(found, choice, guard, error))
         return false;
-    if (guest->qmp) {
-        guard_hold_qmp(guest->guard, qmp_socket(guest->qmp));
-        guest->vcpu_thread = ask_vcpu_thread(guest->qmp);
-        guest->pid = find_pid(guest->qmp, guest->vcpu_thread, guest->pid);
+    if (found->qmp) {
+        guard_hold_qmp(guard, qmp_socket(found->qmp));
+        found->vcpu_thread = guest_connection_ask_vcpu_thread(found->qmp);
+        found->pid = find_pid(found->qmp, found->vcpu_thread, found->pid);
     }
-    guest->process = process_identify(guest->pid);
-    if (guest->pid)
-        guard_set_qemu(guest->guard, guest->process);
     return true;
-}
-
-bool guest_reconnect(Guest *guest)
-{
-    const Socket *lost = qmp_socket(guest->qmp);
-    if (guest->reconnected || qmp_poll(guest->qmp).shut_down || !socket_is_closed(lost) ||
-        guest_process_has_ended(guest))
-        return guest->reconnected;
-    g_autoptr(Qmp) qmp = qmp_open(lost->address, SOCKET_GREETING_TIMEOUT_MS, NULL);
-    // A new QEMU may have taken over the address.
-    guest->reconnected = qmp && ask_vcpu_thread(qmp) == guest->vcpu_thread;
-    if (guest->reconnected)
-        guard_hold_qmp(guest->guard, qmp_socket(qmp));
-    return guest->reconnected;
 }

@@ -1,4 +1,5 @@
 core_sources += files(
+  'gdb_stub.c',
   'guest.c',
   'guest_connection.c',
   'pause.c',
@@ -8,10 +9,10 @@ core_sources += files(
   'gdb/gdb.c',
   'gdb/gdb_chardev.c',
   'gdb/gdb_packet.c',
-  'gdb/gdb_stub.c',
   'gdb/target_xml.c',
   'guard/guard.c',
   'guard/guard_undo.c',
+  'guard/run_state.c',
   'launch/handover.c',
   'launch/launch.c',
   'launch/plugin_probe.c',

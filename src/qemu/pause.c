@@ -1,8 +1,7 @@
 #include "qemu/pause.h"
 
 #include "base/clock.h"
-#include "qemu/guard/guard.h"
-#include "qemu/qmp/qmp.h"
+#include "qemu/guard/run_state.h"
 
 Pause pause_queue(Guest *guest)
 {
@@ -15,7 +14,7 @@ Pause pause_queue(Guest *guest)
 bool pause_await(Pause *pause, GError **error)
 {
     Guest *guest = pause->guest;
-    guard_mark_paused(guest->guard);
+    run_state_claim(guest->run, PAUSE_BY_QMP);
     json_object_put(qmp_result(guest->qmp, NULL));
     pause->start_ns = clock_now_ns();
     bool ours;
@@ -23,7 +22,7 @@ bool pause_await(Pause *pause, GError **error)
         return false;
     pause->ours = ours;
     if (!ours)
-        guard_mark_resumed(guest->guard);
+        run_state_disown(guest->run, PAUSE_BY_QMP);
     return true;
 }
 
@@ -31,11 +30,10 @@ bool pause_end(Pause *pause, GError **error)
 {
     Guest *guest = pause->guest;
     qmp_drop_results(guest->qmp);
-    if (!pause->ours)
+    if (!run_state_is_held(guest->run, PAUSE_BY_QMP))
         return true;
     // Only the result shows that it arrived: QEMU drops the commands of a connection that closes.
     g_autoptr(json_object) result = qmp_execute(guest->qmp, "cont", NULL, error);
-    if (result)
-        guard_mark_resumed(guest->guard);
+    run_state_end(guest->run, PAUSE_BY_QMP, result != NULL);
     return result != NULL;
 }

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "qemu/gdb/gdb_packet.h"
-#include "qemu/gdb/gdb_stub.h"
+#include "qemu/gdb_stub.h"
 #include "qemu/guard/guard.h"
 #include "qemu/qmp/qmp.h"
 #include "qemu/vcpu/gdb_cpus.h"
@@ -140,12 +140,12 @@ static bool find_trapped_cpu(Breakpoints *self, bool *hit, GError **error)
     return true;
 }
 
-bool breakpoints_poll(Breakpoints *self, bool paused, bool *hit, GError **error)
+bool breakpoints_poll(Breakpoints *self, bool *hit, GError **error)
 {
     Guest *guest = self->guest;
     *hit = false;
     gdb_drop_stop_replies(guest->gdb);
-    if (self->inserted.count == 0 || !(guest->qmp ? guest_poll(guest) == GUEST_PAUSED : paused))
+    if (self->inserted.count == 0 || !guest_seems_paused(guest))
         return true;
     if (!gdb_adopt_trap(guest->gdb, error) ||
         (gdb_holds_guest(guest->gdb) && !find_trapped_cpu(self, hit, error)))

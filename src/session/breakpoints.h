@@ -15,6 +15,6 @@ void breakpoints_close(Breakpoints *self);
 bool breakpoints_set(Breakpoints *self, const MarkSlot *slot, GError **error);
 
 // Call it often. If it sets *hit, the guest is held at the function's entry until
-// breakpoints_resume(). `paused` is whether the sampler has found the guest paused.
-bool breakpoints_poll(Breakpoints *self, bool paused, bool *hit, GError **error);
+// breakpoints_resume().
+bool breakpoints_poll(Breakpoints *self, bool *hit, GError **error);
 bool breakpoints_resume(Breakpoints *self, GError **error);

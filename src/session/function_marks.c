@@ -165,13 +165,13 @@ static bool pass_breakpoint(FunctionMarks *marks, GError **error)
     return breakpoints_resume(marks->breakpoints, error);
 }
 
-bool function_marks_poll(FunctionMarks *marks, bool paused, GError **error)
+bool function_marks_poll(FunctionMarks *marks, GError **error)
 {
     publish_offsets(marks);
     if (!marks->breakpoints)
         return true;
     bool hit = false;
-    return breakpoints_poll(marks->breakpoints, paused, &hit, error) &&
+    return breakpoints_poll(marks->breakpoints, &hit, error) &&
            (hit ? pass_breakpoint(marks, error) : place_breakpoints(marks, error));
 }
 

@@ -21,8 +21,8 @@ bool function_marks_prepare(FunctionMarks *marks, bool counting, const char **wa
 // Begins to wait for that mark. The stop mark follows a start mark without being asked for.
 void function_marks_await(FunctionMarks *marks, MarkRole role);
 
-// Call it every few milliseconds, between samples. `paused` is as for breakpoints_poll().
-bool function_marks_poll(FunctionMarks *marks, bool paused, GError **error);
+// Call it every few milliseconds, between samples.
+bool function_marks_poll(FunctionMarks *marks, GError **error);
 
 // When the mark came, by clock_now_ns(); 0 if it has not.
 int64_t function_marks_time(const FunctionMarks *marks, MarkRole role);

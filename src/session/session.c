@@ -264,7 +264,7 @@ static SessionStatus take_sample(Session *session, GError **error)
 static SessionStatus poll_marks(Session *session, GError **error)
 {
     g_autoptr(GError) failure = NULL;
-    if (!session->marks || function_marks_poll(session->marks, session->guest_paused, &failure))
+    if (!session->marks || function_marks_poll(session->marks, &failure))
         return SESSION_GOING;
     return judge_end(session, failure, error);
 }

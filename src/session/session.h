@@ -36,7 +36,7 @@ typedef struct {
     RecordingTotals totals;
     uint64_t lost[LOSS_COUNT]; // totals.lost_samples, by cause
     int64_t start_ns;
-    bool guest_paused;    // by its owner
+    bool guest_paused;    // at the last look, by its owner; the recording's clock stands still
     uint32_t resets;      // since the session began
     uint64_t discarded;   // samples that the command did not keep
     GError *last_failure; // why session_stop_sampling() could not deliver the last samples, or NULL

@@ -8,6 +8,7 @@
 
 #include "qemu/gdb/gdb_packet.h"
 #include "qemu/guard/guard.h"
+#include "qemu/guard/run_state.h"
 #include "qemu/guest.h"
 #include "qemu/qmp/qmp.h"
 
@@ -94,6 +95,22 @@ static void resumes_after_half_a_qmp_command(void **state)
     expect_running(scene, true);
 }
 
+// A QMP pause that finds the guest stopped by qprof's own gdb client must leave the mark alone.
+static void resumes_after_a_second_pause_was_disowned(void **state)
+{
+    Scene *scene = *state;
+    g_autoptr(Qmp) qmp = qmp_open(scene->qmp_address, SOCKET_REPLY_TIMEOUT_MS, NULL);
+    guard_hold_qmp(scene->guard, qmp_socket(qmp));
+    g_autofree RunState *run = run_state_new(scene->guard, qmp);
+    run_state_claim(run, PAUSE_BY_GDB);
+    g_autoptr(Socket) gdb = socket_connect(scene->gdb_address, NULL, NULL, NULL);
+    expect_running(scene, false);
+    run_state_claim(run, PAUSE_BY_QMP);
+    run_state_disown(run, PAUSE_BY_QMP);
+    guard_finish(g_steal_pointer(&scene->guard));
+    expect_running(scene, true);
+}
+
 static Socket *enter_physical_mode(const Scene *scene)
 {
     g_autoptr(GString) restore = g_string_new(NULL);
@@ -147,6 +164,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(resumes_after_half_a_qmp_command, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(resumes_after_a_second_pause_was_disowned, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(restores_the_stub_after_half_a_packet, set_up, tear_down),
         cmocka_unit_test_setup_teardown(restores_the_stub_of_a_running_guest, set_up, tear_down),
         cmocka_unit_test_setup_teardown(restores_the_stub_and_keeps_the_owners_pause, set_up,

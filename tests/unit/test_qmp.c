@@ -12,6 +12,8 @@
 
 #include "qemu/qmp/qmp.h"
 
+#include "qemu/guard/run_state.h"
+
 #define GREETING \
     "{\"QMP\": {\"version\": {\"qemu\": {\"micro\": 2, \"minor\": 0, \"major\": 10}}}}\r\n"
 #define HANDSHAKE                                                \
@@ -114,18 +116,18 @@ static void our_pause_is_not_the_owners_while_the_resume_is_in_flight(void **sta
 {
     g_auto(Peer) peer = peer_start(HANDSHAKE, NULL);
     assert_true(stop_pauses(&peer, EVENT("STOP") DONE));
-    qmp_queue(peer.qmp, "cont", NULL);
-    assert_true(qmp_flush(peer.qmp, NULL));
-    qmp_drop_results(peer.qmp);
-    assert_true(qmp_poll(peer.qmp).running);
+    g_autofree RunState *run = run_state_new(NULL, peer.qmp);
+    assert_false(run_state_is_running(run));
 
-    say(&peer, EVENT("RESUME") DONE EVENT("STOP"));
-    assert_false(qmp_poll(peer.qmp).running);
-
-    qmp_expect_resume(peer.qmp);
-    assert_true(qmp_poll(peer.qmp).running);
-    say(&peer, EVENT("RESUME") EVENT("STOP"));
-    assert_false(qmp_poll(peer.qmp).running);
+    // The gdb sampler may be a whole pause ahead of QMP's events.
+    run_state_expect_resume(run);
+    run_state_expect_resume(run);
+    for (int pause = 0; pause < 2; pause++) {
+        assert_true(run_state_is_running(run));
+        say(&peer, EVENT("RESUME") EVENT("STOP"));
+        qmp_poll(peer.qmp);
+    }
+    assert_false(run_state_is_running(run));
 }
 
 static void an_event_may_come_in_pieces(void **state)

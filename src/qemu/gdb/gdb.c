@@ -5,10 +5,8 @@
 
 #include "base/clock.h"
 #include "host/sleeping_threads.h"
-#include "qemu/cli/gdb_phrases.h"
 #include "qemu/gdb/gdb_packet.h"
-#include "qemu/guard/guard.h"
-#include "qemu/qmp/qmp.h"
+#include "qemu/rsp/gdb_phrases.h"
 
 // Every exchange starts with this question. A running QEMU takes any byte as an interrupt and
 // drops the packet that it starts, so the answer comes only if the guest was paused already. A stop
@@ -27,7 +25,8 @@
 #define MAX_UNASKED_PACKETS 100000
 
 struct Gdb {
-    Guest *guest;
+    GdbContext context;
+    GdbFacts facts;
     Socket *socket;
     int timeout_ms;
     TargetXml *target;
@@ -50,15 +49,11 @@ struct Gdb {
     GPtrArray *replies; // of GString, reused
     GString *output;    // of a monitor command
 
-    bool holds;        // this client paused the guest
-    bool found_paused; // by its owner, when this client last looked
-    bool saw_stop;     // a stop reply has come
-    bool broken;       // replies can no longer be matched to packets
-    bool greeted;      // from then on, a broken connection is left to the guard
+    bool saw_stop; // a stop reply has come
+    bool broken;   // replies can no longer be matched to packets
+    bool greeted;  // from then on, a broken connection is left to the guard
     bool saw_quit;
     bool reconnected;
-    int64_t pause_start_ns;
-    unsigned traps;
 };
 
 unsigned gdb_queue(Gdb *gdb, const char *format, ...)
@@ -98,7 +93,7 @@ static bool receive_more(Gdb *gdb, GError **error)
                          "so detach that or use --qmp",
                          gdb->socket->name);
     if (size == 0) {
-        guard_note_stall(gdb->guest->guard);
+        guard_note_stall(gdb->context.guard);
         return error_set(error, ERROR_FAILED,
                          "the gdbstub at %s has not answered for %d s; see whether QEMU is stopped",
                          gdb->socket->name, gdb->timeout_ms / 1000);
@@ -180,16 +175,12 @@ static bool gather_replies(Gdb *gdb, unsigned count, bool *was_paused, GError **
 
 static void begin_pause(Gdb *gdb)
 {
-    guard_mark_paused(gdb->guest->guard);
-    gdb->holds = true;
-    gdb->pause_start_ns = clock_now_ns();
+    run_state_claim(gdb->context.run, PAUSE_BY_GDB);
 }
 
 static void disown_pause(Gdb *gdb)
 {
-    gdb->holds = false;
-    gdb->found_paused = true;
-    guard_mark_found_paused(gdb->guest->guard);
+    run_state_disown(gdb->context.run, PAUSE_BY_GDB);
 }
 
 bool gdb_exchange(Gdb *gdb, GError **error)
@@ -197,8 +188,9 @@ bool gdb_exchange(Gdb *gdb, GError **error)
     gdb_queue_addressing(gdb, gdb->physical_as_found);
     unsigned count = gdb->queued;
     clear_replies(gdb, count);
-    bool begins = !gdb->holds && !gdb->broken;
+    bool begins = !gdb_holds_guest(gdb) && !gdb->broken;
     bool was_paused = false;
+    bool seemed_paused = !gdb->context.qmp && !run_state_is_running(gdb->context.run);
     if (begins)
         begin_pause(gdb);
     if (gdb->broken)
@@ -209,7 +201,7 @@ bool gdb_exchange(Gdb *gdb, GError **error)
     g_string_assign(gdb->outgoing, PROBE);
     gdb->queued = 0;
     // Without an answer, a guest that was paused a moment ago is taken to be so still.
-    if (begins && (was_paused || (gdb->broken && gdb->found_paused && !gdb->guest->qmp)))
+    if (begins && (was_paused || (gdb->broken && seemed_paused)))
         disown_pause(gdb);
     return !gdb->broken;
 }
@@ -230,7 +222,7 @@ char *gdb_monitor(Gdb *gdb, const char *line, GError **error)
 
 bool gdb_holds_guest(const Gdb *gdb)
 {
-    return gdb->holds;
+    return run_state_is_held(gdb->context.run, PAUSE_BY_GDB);
 }
 
 static bool await_acknowledgement(Gdb *gdb, GError **error)
@@ -242,18 +234,11 @@ static bool await_acknowledgement(Gdb *gdb, GError **error)
 bool gdb_adopt_trap(Gdb *gdb, GError **error)
 {
     g_autofree char *status = gdb_monitor(gdb, "info status", error);
-    if (status && strstr(status, "(debug)") && !gdb->holds) {
+    if (status && strstr(status, "(debug)") && !gdb_holds_guest(gdb))
         begin_pause(gdb);
-        gdb->traps++;
-    } else if (!gdb->holds) {
-        guard_mark_resumed(gdb->guest->guard);
-    }
+    else
+        run_state_rule_out_trap(gdb->context.run);
     return status != NULL;
-}
-
-unsigned gdb_trap_count(const Gdb *gdb)
-{
-    return gdb->traps;
 }
 
 // Whether one is among the packets that have come. They are all consumed.
@@ -297,17 +282,14 @@ void gdb_drop_stop_replies(Gdb *gdb)
 
 bool gdb_release(Gdb *gdb, int64_t *paused_ns, GError **error)
 {
-    if (!gdb->holds)
+    if (!gdb_holds_guest(gdb))
         return true;
     bool sent = socket_send(gdb->socket, RESUME, strlen(RESUME), error);
-    gdb->holds = gdb->found_paused = false;
-    if (sent && gdb->guest->qmp)
-        qmp_expect_resume(gdb->guest->qmp);
+    if (sent)
+        run_state_expect_resume(gdb->context.run);
     // QEMU acknowledges the packet just before it resumes, which times the end of the pause.
     gdb->broken = !sent || gdb->broken || !await_acknowledgement(gdb, error);
-    *paused_ns += clock_now_ns() - gdb->pause_start_ns;
-    if (gdb->greeted ? !gdb->broken : sent)
-        guard_mark_resumed(gdb->guest->guard);
+    *paused_ns += run_state_end(gdb->context.run, PAUSE_BY_GDB, gdb->greeted ? !gdb->broken : sent);
     return !gdb->broken || (error && *error ? false : fail_on_nonsense(gdb, error));
 }
 
@@ -356,11 +338,10 @@ static bool describe_without_qmp(Gdb *gdb, const SleepingThreads *sleeping_threa
     if (strstr(status, "paused (") || (major > 0 && major < 8 && !gdb->saw_stop) ||
         first_vcpu_slept(sleeping_threads, cpus))
         disown_pause(gdb);
-    Guest *guest = gdb->guest;
-    if (major > 0 && !guest->version.text)
-        guest->version = parsed;
-    if (strstr(kvm, "support: enabled") && !guest->accelerator)
-        guest->accelerator = ACCELERATOR_KVM;
+    if (major > 0)
+        gdb->facts.version = parsed;
+    if (strstr(kvm, "support: enabled"))
+        gdb->facts.accelerator = ACCELERATOR_KVM;
     return true;
 }
 
@@ -419,10 +400,10 @@ static void free_reply(void *reply)
     g_string_free(reply, true);
 }
 
-static Gdb *new_client(Guest *guest)
+static Gdb *new_client(const GdbContext *context)
 {
     Gdb *gdb = g_new0(Gdb, 1);
-    gdb->guest = guest;
+    gdb->context = *context;
     gdb->timeout_ms = SOCKET_GREETING_TIMEOUT_MS;
     gdb->outgoing = g_string_new(PROBE);
     gdb->incoming = g_string_new(NULL);
@@ -435,8 +416,8 @@ static Gdb *new_client(Guest *guest)
 // A guest that seemed paused may have been resumed just before connecting paused it again.
 static void claim_late_pause(Gdb *gdb, uint32_t stops_before)
 {
-    Qmp *qmp = gdb->guest->qmp;
-    if (!qmp || gdb->holds)
+    Qmp *qmp = gdb->context.qmp;
+    if (!qmp || gdb_holds_guest(gdb))
         return;
     json_object_put(qmp_execute(qmp, "query-status", NULL, NULL));
     if (qmp_poll(qmp).stops != stops_before)
@@ -449,7 +430,7 @@ static bool greet(Gdb *gdb, const SleepingThreads *sleeping_threads, uint32_t st
     if (!read_features(gdb, error))
         return false;
     claim_late_pause(gdb, stops_before);
-    if (!gdb->guest->qmp && !describe_without_qmp(gdb, sleeping_threads, error))
+    if (!gdb->context.qmp && !describe_without_qmp(gdb, sleeping_threads, error))
         return false;
     // Until this is read, QEMU 7.2 refuses `p` and lays out `g` in an older way.
     gdb->target = target_xml_read(fetch_document, gdb, error);
@@ -457,37 +438,37 @@ static bool greet(Gdb *gdb, const SleepingThreads *sleeping_threads, uint32_t st
     return gdb->target && attach_clusters(gdb, error) && gdb_release(gdb, &paused_ns, error);
 }
 
-bool gdb_connect(Guest *guest, const char *address, GError **error)
+Gdb *gdb_open(const GdbContext *context, const char *address, GError **error)
 {
-    if (guest->gdb)
-        return true;
-    Gdb *gdb = new_client(guest);
+    Gdb *gdb = new_client(context);
     g_autoptr(SleepingThreads) sleeping_threads =
-        sleeping_threads_note(guest->qmp ? 0 : guest->pid);
-    QmpState before = guest->qmp ? qmp_poll(guest->qmp) : (QmpState){.running = true};
-    if (before.running)
+        sleeping_threads_note(context->qmp ? 0 : context->qemu.pid);
+    uint32_t stops_before = context->qmp ? qmp_poll(context->qmp).stops : 0;
+    if (run_state_is_running(context->run))
         begin_pause(gdb);
-    gdb->socket = guard_connect_gdb(guest->guard, address, error);
+    gdb->socket = guard_connect_gdb(context->guard, address, error);
     if (!gdb->socket)
         disown_pause(gdb);
-    if (!gdb->socket || !greet(gdb, sleeping_threads, before.stops, error)) {
+    if (!gdb->socket || !greet(gdb, sleeping_threads, stops_before, error)) {
         gdb_close(gdb);
-        return false;
+        return NULL;
     }
     gdb->greeted = true;
-    guest->gdb = gdb;
-    return true;
+    return gdb;
 }
 
-const Arch *gdb_probe_arch(Guest *guest, GError **error)
+const GdbFacts *gdb_facts(const Gdb *gdb)
 {
-    if (!gdb_connect(guest, guest->gdb_address, error))
-        return NULL;
-    const char *name = guest->gdb->target->architecture;
+    return &gdb->facts;
+}
+
+const Arch *gdb_arch(const Gdb *gdb, GError **error)
+{
+    const char *name = gdb->target->architecture;
     const Arch *arch = name ? arch_by_gdb_name(name) : NULL;
     if (!arch)
         error_set(error, ERROR_FAILED, "the guest at %s has a CPU that qprof cannot profile: %s",
-                  guest->gdb->socket->name, name ? name : "it gives no name");
+                  gdb->socket->name, name ? name : "it gives no name");
     return arch;
 }
 
@@ -503,14 +484,13 @@ bool gdb_is_broken(const Gdb *gdb)
 
 bool gdb_reconnect(Gdb *gdb)
 {
-    Guest *guest = gdb->guest;
+    Process qemu = gdb->context.qemu;
     if (gdb->reconnected || gdb->saw_quit || !socket_is_closed(gdb->socket) ||
-        guest_process_has_ended(guest))
+        (qemu.pid && !process_is_alive(qemu)))
         return gdb->reconnected;
     gdb->broken = true;
-    if (guest->qmp ? qmp_poll(guest->qmp).running : !gdb->found_paused)
-        guard_mark_paused(guest->guard);
-    g_autoptr(Socket) fresh = guard_connect_gdb(guest->guard, gdb->socket->address, NULL);
+    run_state_leave_to_guard(gdb->context.run);
+    g_autoptr(Socket) fresh = guard_connect_gdb(gdb->context.guard, gdb->socket->address, NULL);
     if (!fresh)
         return false;
     // A tunnel accepts a connection even if nothing is behind it.
@@ -528,10 +508,9 @@ void gdb_close(Gdb *gdb)
     // the request to resume is sent even where nothing has answered.
     int64_t paused_ns = 0;
     gdb_release(gdb, &paused_ns, NULL);
-    Guest *guest = gdb->guest;
     if (!gdb->greeted || !gdb->broken)
-        guard_drop_gdb(guest->guard);
-    else if (!guest->qmp || guard_has_gdb_restore(guest->guard))
+        guard_drop_gdb(gdb->context.guard);
+    else if (!gdb->context.qmp || guard_has_gdb_restore(gdb->context.guard))
         gdb_reconnect(gdb);
     if (gdb->socket)
         socket_close(gdb->socket);

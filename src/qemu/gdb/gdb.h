@@ -2,19 +2,35 @@
 // in the stub for longer than one write.
 #pragma once
 
+#include "arch/arch.h"
+#include "base/setup.h"
 #include "qemu/gdb/target_xml.h"
-#include "qemu/guest.h"
+#include "qemu/guard/run_state.h"
 
 #define GDB_MAX_CLUSTERS 16
 
 typedef struct Gdb Gdb;
 
-// For a guest that has a gdb_address and a guard, but no QMP: connects, and tells the CPU from the
-// stub's description. The connection stays in guest->gdb.
-const Arch *gdb_probe_arch(Guest *guest, GError **error);
+// All of it must outlast the client.
+typedef struct {
+    RunState *run;
+    Guard *guard;
+    Qmp *qmp;     // may be NULL
+    Process qemu; // its pid is 0 if unknown
+} GdbContext;
 
-// Sets guest->gdb, unless that is set, and leaves the guest running or paused as it was.
-bool gdb_connect(Guest *guest, const char *address, GError **error);
+// Leaves the guest running or paused as it was.
+Gdb *gdb_open(const GdbContext *context, const char *address, GError **error);
+
+// What the stub's monitor has told, if there is no QMP to ask. Zero stands for unknown.
+typedef struct {
+    QemuVersion version;
+    Accelerator accelerator;
+} GdbFacts;
+const GdbFacts *gdb_facts(const Gdb *gdb);
+
+// Tells the CPU from the stub's description.
+const Arch *gdb_arch(const Gdb *gdb, GError **error);
 
 // Resumes the guest if this client has it paused, or leaves that to the guard if the connection is
 // broken. Call it before the guard is finished and QMP is closed. `gdb` may be NULL.
@@ -58,9 +74,6 @@ bool gdb_holds_guest(const Gdb *gdb);
 
 // If a breakpoint has stopped the guest, makes that pause this client's. It is an exchange.
 bool gdb_adopt_trap(Gdb *gdb, GError **error);
-
-// How many such pauses there have been.
-unsigned gdb_trap_count(const Gdb *gdb);
 
 // Runs one instruction on one vCPU of a guest that this client holds.
 bool gdb_step(Gdb *gdb, uint32_t cpu, GError **error);

@@ -1,10 +1,20 @@
 // A process that outlives qprof and undoes what qprof did to the guest, whatever ends qprof.
 // It has a session of its own, shares a page of state with qprof, and holds duplicates of the
 // connections to QEMU.
+//
+//   qprof ---- writes what there is to undo ----> GuardState <---- reads ---- the guard
+//     |                                                                        |   |
+//     +------- a socket pair: carries the duplicates, and closes with qprof ---+   |
+//     |                                                                            |
+//     +------- QMP and the gdbstub ------------> QEMU <------ the same connections +
+//
+// While qprof lives, the guard sends QEMU nothing. Once the socket pair closes, it ends a guest
+// that qprof started; of any other it removes the breakpoints and the private gdbstub, and ends
+// qprof's pause. Then it removes the private folder. A normal exit takes the same path as a crash.
 #pragma once
 
-#include "host/process.h"
 #include "host/socket.h"
+#include "qemu/guard/guard_state.h"
 
 typedef struct Guard Guard;
 
@@ -17,6 +27,8 @@ void guard_finish(Guard *guard);
 // Says that QEMU does not answer. guard_finish() then leaves the guard to wait for it alone.
 void guard_note_stall(Guard *guard);
 
+// The three marks are for run_state.c, through which all others go.
+//
 // Call this before sending anything that pauses the guest, connecting to a gdbstub included, and
 // only if the guest is believed to be running. It makes no system call.
 void guard_mark_paused(Guard *guard);
@@ -43,8 +55,8 @@ void guard_drop_gdb(Guard *guard);
 void guard_keep_gdb(Guard *guard);
 
 // Whole packets, framed and with checksums, that put the gdbstub back as it was found. The guard
-// pauses the guest for them if it must. "" for none. It makes no system call.
-#define GUARD_MAX_GDB_RESTORE 1024
+// pauses the guest for them if it must. "" for none; at most GUARD_MAX_GDB_RESTORE bytes. It makes
+// no system call.
 void guard_set_gdb_restore(Guard *guard, const char *packets);
 bool guard_has_gdb_restore(const Guard *guard);
 

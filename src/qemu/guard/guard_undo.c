@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "qemu/cli/gdb_phrases.h"
+#include "qemu/rsp/gdb_phrases.h"
 
 // QEMU drops the commands of a client that has gone, so the guard stays until they are done,
 // even if QEMU is suspended for a while.

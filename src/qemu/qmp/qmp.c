@@ -6,7 +6,6 @@
 #define MAX_MESSAGE_BYTES (16u << 20)
 #define RECEIVE_BYTES 16384
 #define MAX_RECEIVES_PER_POLL 256
-#define RESUME_PATIENCE_NS NS_PER_SECOND
 // QEMU 10.0 can deadlock on its way out if a command arrives just then.
 #define SHUTDOWN_PATIENCE_NS NS_PER_SECOND
 
@@ -25,9 +24,6 @@ struct Qmp {
 
     unsigned awaited; // commands whose replies have yet to come
     unsigned dropped; // how many of the first of those nobody wants
-    bool cont_awaited;
-    unsigned resumes_expected;
-    int64_t resume_deadline_ns;
 };
 
 json_object *qmp_member(json_object *object, const char *key, json_type type)
@@ -70,7 +66,7 @@ static void note_event(Qmp *qmp, const char *name)
     } else if (g_str_equal(name, "RESUME")) {
         qmp->state.running = true;
         qmp->state.shut_down = false;
-        qmp->resumes_expected -= qmp->resumes_expected > 0;
+        qmp->state.resumes++;
     } else if (g_str_equal(name, "SUSPEND")) {
         qmp->state.running = false;
     } else if (g_str_equal(name, "WAKEUP")) {
@@ -131,7 +127,6 @@ static json_object *take_message(Qmp *qmp)
             note_event(qmp, event);
         } else {
             qmp->awaited -= qmp->awaited > 0;
-            qmp->cont_awaited &= qmp->awaited > 0;
             if (qmp->dropped == 0)
                 return g_steal_pointer(&message);
             qmp->dropped--;
@@ -201,7 +196,6 @@ void qmp_queue(Qmp *qmp, const char *command, json_object *arguments)
     }
     g_string_append(qmp->output, "}\n");
     qmp->awaited++;
-    qmp->cont_awaited |= g_str_equal(command, "cont");
 }
 
 void qmp_queue_hmp(Qmp *qmp, int cpu, const char *line)
@@ -289,12 +283,6 @@ void qmp_drop_results(Qmp *qmp)
     qmp->dropped = qmp->awaited;
 }
 
-void qmp_expect_resume(Qmp *qmp)
-{
-    qmp->resumes_expected++;
-    qmp->resume_deadline_ns = clock_now_ns() + RESUME_PATIENCE_NS;
-}
-
 static void take_events(Qmp *qmp)
 {
     g_autoptr(json_object) unasked = take_message(qmp);
@@ -310,12 +298,12 @@ QmpState qmp_poll(Qmp *qmp)
         count = receive(qmp, 0);
         take_events(qmp);
     }
-    // The gdbstub does not resume a guest that needs a reset.
-    if (qmp->resumes_expected > 0 && clock_now_ns() > qmp->resume_deadline_ns)
-        qmp->resumes_expected = 0;
+    return qmp_state(qmp);
+}
 
+QmpState qmp_state(const Qmp *qmp)
+{
     QmpState state = qmp->state;
-    state.running |= qmp->cont_awaited || qmp->resumes_expected > 0;
     state.gone = qmp->failure != NULL;
     return state;
 }

@@ -1,4 +1,4 @@
-// A QMP client. It takes in QEMU's events wherever they come, and follows the run state by them.
+// A QMP client. It takes in QEMU's events wherever they come, and keeps what they announce.
 // Every call fails with ERROR_GUEST_ENDED once QEMU has gone, and with ERROR_UNAVAILABLE if QEMU
 // refuses the command.
 #pragma once
@@ -12,12 +12,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_object, json_object_put)
 typedef struct Qmp Qmp;
 
 typedef struct {
-    bool running;    // false while the guest is paused, by anyone
-    bool shut_down;  // the guest powered off, or QEMU was told to quit
-    bool gone;       // the connection is over, for the reason that qmp_failure() gives
-    bool stalled;    // that reason is that QEMU did not answer
-    uint32_t stops;  // STOP events so far
-    uint32_t resets; // RESET events so far
+    bool running;     // as last announced; run_state.h also knows what is on its way
+    bool shut_down;   // the guest powered off, or QEMU was told to quit
+    bool gone;        // the connection is over, for the reason that qmp_failure() gives
+    bool stalled;     // that reason is that QEMU did not answer
+    uint32_t stops;   // STOP events so far
+    uint64_t resumes; // RESUME events so far
+    uint32_t resets;  // RESET events so far
 } QmpState;
 
 // Says what is wrong with a socket that is missing, busy, or speaks something else.
@@ -49,17 +50,14 @@ char *qmp_result_text(Qmp *qmp, GError **error); // for qmp_queue_hmp()
 // not, the owner has paused the guest, and no "cont" may follow.
 bool qmp_result_stop(Qmp *qmp, bool *paused_by_us, GError **error);
 
-// Drops the results of all commands so far, without waiting: for a "cont", or after a failure.
-// Flush first, if they are still queued. Until a dropped "cont" has been answered, qmp_poll()
-// shows the guest as running.
+// Drops the results of all commands so far, without waiting. Flush first, if they are still queued.
 void qmp_drop_results(Qmp *qmp);
-
-// Call it right after asking the gdbstub to resume a paused guest. Until the RESUME event comes,
-// qmp_poll() does not mistake that pause for the owner's.
-void qmp_expect_resume(Qmp *qmp);
 
 // Takes in the events that have come, without waiting. No result may be outstanding.
 QmpState qmp_poll(Qmp *qmp);
+
+// The same, without taking any in.
+QmpState qmp_state(const Qmp *qmp);
 
 // NULL while the connection works.
 const GError *qmp_failure(const Qmp *qmp);

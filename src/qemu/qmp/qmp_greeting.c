@@ -1,6 +1,6 @@
 #include "qemu/qmp/qmp_greeting.h"
 
-#include "qemu/cli/gdb_phrases.h"
+#include "qemu/rsp/gdb_phrases.h"
 
 #define SILENCE_BEFORE_PROBE_MS 500
 

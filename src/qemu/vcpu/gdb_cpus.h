@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qemu/gdb/gdb.h"
+#include "qemu/guest.h"
 
 typedef struct GdbCpus GdbCpus;
 

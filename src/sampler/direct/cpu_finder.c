@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "host/host_ram.h"
-#include "qemu/gdb/gdb_stub.h"
+#include "qemu/gdb_stub.h"
 #include "sampler/direct/cpu_layout.h"
 
 #define SETUP_STOPS 4

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "qemu/gdb/gdb_packet.h"
-#include "qemu/gdb/gdb_stub.h"
+#include "qemu/gdb_stub.h"
 #include "qemu/qmp/qmp.h"
 #include "qemu/ram/ram_survey.h"
 #include "qemu/vcpu/gdb_cpus.h"
@@ -30,7 +30,6 @@ typedef struct {
     int64_t cpu_list_due_ns;
     int64_t ram_map_due_ns;
     int64_t next_attempt_ns;
-    unsigned traps_seen;
 } GdbSampler;
 
 // Returns the index of the first reply.
@@ -133,12 +132,8 @@ static TakeResult take(Sampler *sampler, GError **error)
 {
     GdbSampler *self = (GdbSampler *)sampler;
     Guest *guest = self->guest;
-    // A pause that turned out to be a breakpoint's is over already.
-    if (self->traps_seen != gdb_trap_count(guest->gdb))
-        self->next_attempt_ns = 0;
-    self->traps_seen = gdb_trap_count(guest->gdb);
-    if (!self->snapshot &&
-        (guest->qmp ? guest_poll(guest) == GUEST_PAUSED : clock_now_ns() < self->next_attempt_ns))
+    if (!self->snapshot && guest_seems_paused(guest) &&
+        (guest->qmp || clock_now_ns() < self->next_attempt_ns))
         return TAKE_GUEST_PAUSED;
     TakeResult result = sample_while_paused(self, error);
     if (result == TAKE_GUEST_PAUSED)

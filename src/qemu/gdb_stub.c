@@ -1,4 +1,4 @@
-#include "qemu/gdb/gdb_stub.h"
+#include "qemu/gdb_stub.h"
 
 #include <string.h>
 
@@ -17,7 +17,7 @@ static void remove_private_stub(Guest *guest)
 static bool connect_found(Guest *guest, const char *address, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    return gdb_connect(guest, address, &cause) ||
+    return guest_connect_gdb(guest, address, &cause) ||
            error_set(error, ERROR_UNAVAILABLE, "%s", cause->message);
 }
 
@@ -57,7 +57,7 @@ bool gdb_stub_attach(Guest *guest, bool *is_private, GError **error)
         return error_set(error, ERROR_UNAVAILABLE,
                          "QEMU's gdbstub (%s) is in use; detach the debugger to free it", place);
     if (guest->gdb_address)
-        return gdb_connect(guest, guest->gdb_address, error);
+        return guest_connect_gdb(guest, guest->gdb_address, error);
     if (found == GDB_CHARDEV_NONE) {
         *is_private = attach_private(guest, error);
         return *is_private;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "qemu/gdb/gdb.h"
+#include "qemu/guest.h"
 
 // Sets guest->gdb, and *is_private if it started the stub. Fails with ERROR_UNAVAILABLE if QEMU's
 // stub is busy or out of reach, or none can be started.
