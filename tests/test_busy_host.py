@@ -60,7 +60,7 @@ def test_nothing_is_stolen_from_a_halted_vcpu(boot, qprof):
 @pytest.mark.parametrize("sampler", ["plugin", "direct"])
 def test_ticks_that_the_timer_missed_are_not_made_up(boot, qprof, sampler):
     machine = boot(bare.guest("calls"), "11.1", extra=sampling.qemu_flags(qprof, sampler))
-    flags = ("--qmp", machine.qmp, "--sampler", sampler, "-F", 2000)
+    flags = ("--qmp", machine.qmp, "--sampler", sampler, "-F", 2000, "--max-pause", 90)
     with qprof.start("record", *flags) as record:
         record.stderr.wait_for("sampling with")
         timer = machine if sampler == "plugin" else record
@@ -86,7 +86,8 @@ def test_diff_leaves_stolen_time_out_of_a_workloads_length(boot, qprof):
     on_core = vcpu_seconds(machine)
     with load.spinners([core, core]):
         before, started = on_core(), time.monotonic()
-        qprof.run("record", "--qmp", machine.qmp, "--", "sleep", 2)
+        qprof.run("record", "--qmp", machine.qmp, "--start-on", "go", "--stop-on", "end", "--",
+                  "sh", "-c", "echo go; sleep 2; echo end")
         ran = (on_core() - before) / (time.monotonic() - started)
     workload = qprof.report()["workload"]
     own = workload["seconds"] - workload["stolen_seconds"]

@@ -50,7 +50,8 @@ def test_the_process_stack_pointer(boot, board, version):
 ])
 def test_an_unprivileged_thread_is_user_time(boot, qprof, board, arch, sampler, version):
     guest = dataclasses.replace(boards.guest(CORTEX_M[board], "modes"), arch=arch)
-    sampling.record_samples(qprof, boot(guest, version, wait=False), sampler, 100)
+    count = 1500 if sampler == "direct" else 100
+    sampling.record_samples(qprof, boot(guest, version, wait=False), sampler, count)
     samples = qprof.report()["samples"]
     assert min(samples["user"], samples["kernel"]) > 0.2 * samples["total"]
     for mode, function in ("user", "modes_thread"), ("kernel", "modes_handler"):

@@ -28,7 +28,8 @@ def test_profile_through_a_qmp_socket_alone(boot, qprof, version):
     assert "chacha" in report["functions"][0]["name"]
     samples = report["samples"]
     assert samples["total"] >= 100
-    assert samples["idle"] / samples["total"] == pytest.approx(0.5, abs=0.1)
+    # One vCPU works and one sleeps. What the host stole, it stole from the first.
+    assert samples["idle"] / (samples["total"] + samples["stolen"]) == pytest.approx(0.5, abs=0.1)
 
 
 def assert_chacha_reaches_the_system_call(stacks, at_least=0.99):

@@ -26,7 +26,8 @@ def test_deep_stacks_are_whole_at_a_high_rate(boot, qprof, plugin_flags, version
     assert (report["sampler"], report["paused_seconds"]) == ("plugin", 0)
     assert report["samples"]["lost"] == 0
     # The rate itself is a matter for the benchmarks.
-    assert 3000 < report["samples"]["total"] <= 10000 * report["seconds"] + 100
+    ticks = sum(report["samples"][kind] for kind in ("total", "stolen", "missed"))
+    assert 7000 * report["seconds"] < ticks <= 10000 * report["seconds"] + 100
     assert int(report["images"][0]["offset"], 16) == bare.ARCHITECTURES["x86_64"].offset
     stacks = qprof.folded()
     assert truth.true_share("recursion", stacks) >= 0.99

@@ -298,6 +298,7 @@ def test_the_owner_can_pause_and_resume_meanwhile(boot, qprof, way, version):
         pause_as_owner(machine)
         machine.owner.execute("cont")
         wait_for_pauses(machine, 5)
+        sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] >= 3)
         pause_as_owner(machine)
         finish(recording)
     assert machine.owner.status() == "paused"

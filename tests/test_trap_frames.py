@@ -31,7 +31,8 @@ def test_a_switch_of_threads_in_pendsv(qprof, build):
         *(f"{thread} {calls}"
           for thread in ("_start guest_main first_step", "second_thread second_step")
           for calls in ("leaf", "on_pendsv choose_thread")),
-        "second_thread on_pendsv",
+        # Once the choice is made, the handler counts for the thread that it will return to.
+        "second_thread on_pendsv choose_thread",
     )
     small.check(qprof, guest, truth, leaves="leaf choose_thread", may_be_cut="on_pendsv")
 

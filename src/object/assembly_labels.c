@@ -11,7 +11,7 @@
 #define MAX_READ_BYTES (64U << 10)
 
 typedef struct {
-    const ElfSymbol *symbol; // the first at its address
+    const RawSymbol *symbol; // the first at its address
     guint alias_count;       // with that one
     uint64_t end;            // of its bytes, which is the next symbol or the end of the section
     uint64_t last_stop;      // just past its last jump or return; 0 if it has none
@@ -38,7 +38,7 @@ typedef struct {
     const CodeMap *code;
     Label *labels;
     guint count;
-    GArray *mappings; // of ElfSymbol
+    GArray *mappings; // of RawSymbol
     GArray *jumps;
 } Listing;
 
@@ -93,13 +93,13 @@ bool label_marks_section(const char *name)
            strstr(name, "data_start") || g_str_has_prefix(name, "_binary_");
 }
 
-static bool is_label(const ElfSymbol *symbol)
+static bool is_label(const RawSymbol *symbol)
 {
     return symbol->size == 0 && symbol->type != STT_OBJECT;
 }
 
 // A text map tells no types, so there a local symbol may be an assembler's label.
-static bool may_be_local_label(const Listing *listing, const ElfSymbol *symbol)
+static bool may_be_local_label(const Listing *listing, const RawSymbol *symbol)
 {
     if (!is_label(symbol) || symbol->name[clone_base_length(symbol->name)] == '.')
         return false;
@@ -109,7 +109,7 @@ static bool may_be_local_label(const Listing *listing, const ElfSymbol *symbol)
 static void list_labels(Listing *listing, const GArray *symbols)
 {
     uint64_t sized_end = 0;
-    const ElfSymbol *all = (const ElfSymbol *)symbols->data;
+    const RawSymbol *all = (const RawSymbol *)symbols->data;
     for (guint i = 0, next = 0; i < symbols->len; i = next) {
         Label label = {.symbol = &all[i], .private_label = all[i].address >= sized_end};
         for (; next < symbols->len && all[next].address == all[i].address; next++) {
@@ -150,7 +150,7 @@ static bool is_named_after(const char *name, const Label *parent)
 
 // NASM and FASM write .loop as PARENT.loop, where PARENT is the last label without a dot. NASM
 // writes a macro's labels as ..@3.loop, and gives a label the type of data if a table follows it.
-static bool is_named_inner(const Listing *listing, guint index, const ElfSymbol *symbol,
+static bool is_named_inner(const Listing *listing, guint index, const RawSymbol *symbol,
                            const Label *parent)
 {
     if (!may_be_local_label(listing, symbol) && symbol->type != STT_OBJECT)
@@ -178,7 +178,7 @@ static void judge_names(Listing *listing)
 // above the previous address, which must not have been higher.
 static Isa encoding_at(const Listing *listing, uint64_t address, guint *next)
 {
-    const ElfSymbol *mappings = (const ElfSymbol *)listing->mappings->data;
+    const RawSymbol *mappings = (const RawSymbol *)listing->mappings->data;
     while (*next < listing->mappings->len && mappings[*next].address <= address)
         ++*next;
     int kind = *next > 0 ? symbol_mapping_kind(mappings[*next - 1].name) : 0;
@@ -327,8 +327,8 @@ static void judge_flow(const Listing *listing)
 
 static GArray *take_mappings(GArray *symbols)
 {
-    GArray *mappings = g_array_new(false, false, sizeof(ElfSymbol));
-    ElfSymbol *all = (ElfSymbol *)symbols->data;
+    GArray *mappings = g_array_new(false, false, sizeof(RawSymbol));
+    RawSymbol *all = (RawSymbol *)symbols->data;
     guint kept = 0;
     for (guint i = 0; i < symbols->len; i++) {
         if (symbol_mapping_kind(all[i].name))
@@ -342,7 +342,7 @@ static GArray *take_mappings(GArray *symbols)
 
 static void apply(const Listing *listing, GArray *symbols, GHashTable *origins)
 {
-    ElfSymbol *all = (ElfSymbol *)symbols->data;
+    RawSymbol *all = (RawSymbol *)symbols->data;
     guint kept = 0;
     uint64_t function = 0;
     for (guint i = 0; i < listing->count; i++) {

@@ -17,7 +17,7 @@ bool label_marks_end(const char *name);
 // Whether the name is spelt as a linker script's for the start of a section: __text_start, _stext.
 bool label_marks_section(const char *name);
 
-// `symbols` is an ascending array of ElfSymbols in `code`, in which the first at each address
+// `symbols` is an ascending array of RawSymbols in `code`, in which the first at each address
 // stands for the others. This removes those that lie inside the function of an earlier label, and
 // the mapping symbols. A subroutine that bears another function's name, as f.helper does, stays,
 // and its address is mapped to that function's in `origins`; see clone_find_origins().

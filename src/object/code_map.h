@@ -5,8 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "object/elf/elf_file.h" // only for relocation.h
-
 typedef struct {
     uint64_t address;
     uint64_t size;

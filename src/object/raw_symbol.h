@@ -16,5 +16,3 @@ typedef struct {
     uint8_t type;         // STT_FUNC and so on
     uint8_t binding;      // STB_GLOBAL and so on
 } RawSymbol;
-
-typedef RawSymbol ElfSymbol; // its former name

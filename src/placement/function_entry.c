@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "object/clones.h"
 #include "object/demangle.h"
-#include "object/image_private.h"
+#include "object/image.h"
 
 #define MAX_LISTED 8
 
@@ -76,7 +76,7 @@ static bool path_ends_with(const char *path, const char *end)
     return rest == 0 || path[rest - 1] == '/';
 }
 
-static void add_found(Search *search, uint32_t index, const ElfSymbol *symbol)
+static void add_found(Search *search, uint32_t index, const RawSymbol *symbol)
 {
     Image *image = image_set_image(search->images, index);
     if (search->file && !path_ends_with(image_path(image), search->file) &&
@@ -96,7 +96,7 @@ static void add_found(Search *search, uint32_t index, const ElfSymbol *symbol)
 }
 
 // A name that only DWARF has, such as Pascal's MOVE, is part of the symbol in some case.
-static bool has_source_name(Image *image, const ElfSymbol *symbol, const char *name)
+static bool has_source_name(Image *image, const RawSymbol *symbol, const char *name)
 {
     const Symbol *holder = image_find_symbol(image, symbol->address);
     return holder && holder->function_start == symbol->address && strcasestr(symbol->name, name) &&
@@ -108,7 +108,7 @@ static void search_image(Search *search, uint32_t index)
     Image *image = image_set_image(search->images, index);
     g_autoptr(GArray) symbols = image_all_symbols(image);
     for (guint i = 0; i < symbols->len; i++) {
-        const ElfSymbol *symbol = &g_array_index(symbols, ElfSymbol, i);
+        const RawSymbol *symbol = &g_array_index(symbols, RawSymbol, i);
         bool is_marked = code_map_find(image_code_map(image), symbol->address);
         bool is_asked_for = search->by_address ? symbol->address == search->address
                                                : g_str_equal(symbol->name, search->name);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "object/image_private.h"
+#include "object/image.h"
 #include "unwind/tables/tables.h"
 #include "view/display_names.h"
 
@@ -39,7 +39,7 @@ Coverage coverage_at(const ImageInfo *info, uint64_t address)
     const OpenFile *file = open_file(info);
     if (!file->image)
         return COVERAGE_UNKNOWN;
-    if (image_symbol_map(file->image))
+    if (!image_has_sections(file->image))
         return COVERAGE_MAP;
     const Tables *tables = &file->tables;
     // Linux's build gives all of its code an ORC entry.

@@ -5,9 +5,10 @@
 
 /*
  * DEVICE is a device's physical address, and MAPPED_DEVICE where machine.c has mapped it.
- * SPIN runs with %3, %4 and %5 as the stack pointer, frame pointer and link register. It counts
- * %0 down, and keeps the true pointers in %1 and %2. On x86 they are inverted there, or
- * qprof would find them. It needs a build with frame pointers.
+ * ENTER jumps to wild_spin with %4, %5 and %6 as the stack pointer, frame pointer and link
+ * register, and keeps the true pointers in %2 and %3. SPIN is that function. It counts COUNT down
+ * and jumps to RESUME, so nothing in its code shows that the pointers are false. It needs a build
+ * with frame pointers.
  */
 #if defined(__x86_64__) || defined(__i386__)
 #define DEVICE 0xfed00000
@@ -19,19 +20,26 @@
 #else
 #define R "%%e"
 #endif
-#define SPIN                                                                              \
-    "mov " R "sp, %1; mov " R "bp, %2; not %1; not %2; mov %3, " R "sp; mov %4, " R "bp;" \
-    "1: dec %0; jnz 1b; not %1; not %2; mov %1, " R "sp; mov %2, " R "bp"
-#define LINK_OPERAND "m"
+#define COUNT "ecx"
+#define RESUME "edx"
+#define ENTER                                                                       \
+    "call 1f; jmp 2f; 1: pop %1; mov " R "sp, %2; mov " R "bp, %3; not %2; not %3;" \
+    "push %4; push %5; pop " R "bp; pop " R "sp; jmp wild_spin;"                    \
+    "2: not %2; not %3; mov %2, " R "sp; mov %3, " R "bp"
+#define SPIN "dec %%ecx; jnz wild_spin; jmp *" R "dx"
+#define WILD_OPERAND(value) "m"(value)
 #define CLOBBERED "cc"
 #elif defined(__aarch64__)
 #define DEVICE 0x9010000
 #define MAPPED_DEVICE DEVICE
 #define READ_ROOT "mrs %0, ttbr0_el1"
 #define TABLE_BITS 3
-#define SPIN                                                                            \
-    "mov %1, sp; mov %2, x29; mov sp, %3; mov x29, %4; mov x30, %5; 1: subs %0, %0, 1;" \
-    "b.ne 1b; mov sp, %1; mov x29, %2"
+#define COUNT "x0"
+#define RESUME "x1"
+#define ENTER                                                                    \
+    "adr %1, 1f; mov %2, sp; mov %3, x29; mov sp, %4; mov x29, %5; mov x30, %6;" \
+    "b wild_spin; 1: mov sp, %2; mov x29, %3"
+#define SPIN "subs x0, x0, 1; b.ne wild_spin; br x1"
 #define CLOBBERED "cc", "x30"
 #elif defined(__arm__)
 #define DEVICE 0x9010000
@@ -39,9 +47,12 @@
 #define READ_ROOT "mrc p15, 0, %0, c2, c0, 0"
 #define TABLE_BITS 1
 #define ROOT_ENTRIES 4096
-#define SPIN                                                                            \
-    "mov %1, sp; mov %2, r11; mov sp, %3; mov r11, %4; mov lr, %5; 1: subs %0, %0, #1;" \
-    "bne 1b; mov sp, %1; mov r11, %2"
+#define COUNT "r0"
+#define RESUME "r1"
+#define ENTER                                                                   \
+    "adr %1, 1f; mov %2, sp; mov %3, r11; mov sp, %4; mov r11, %5; mov lr, %6;" \
+    "b wild_spin; 1: mov sp, %2; mov r11, %3"
+#define SPIN "subs r0, r0, #1; bne wild_spin; bx r1"
 #define CLOBBERED "cc", "lr"
 #else
 #define DEVICE 0x101000
@@ -49,9 +60,12 @@
 #define READ_ROOT "csrr %0, satp; slli %0, %0, 12"
 #define TABLE_BITS 1
 #define ENTRY_SHIFT 2
-#define SPIN                                                                     \
-    "mv %1, sp; mv %2, s0; mv sp, %3; mv s0, %4; mv ra, %5; 1: addi %0, %0, -1;" \
-    "bnez %0, 1b; mv sp, %1; mv s0, %2"
+#define COUNT "a0"
+#define RESUME "a1"
+#define ENTER                                                            \
+    "lla %1, 1f; mv %2, sp; mv %3, s0; mv sp, %4; mv s0, %5; mv ra, %6;" \
+    "j wild_spin; 1: mv sp, %2; mv s0, %3"
+#define SPIN "addi a0, a0, -1; bnez a0, wild_spin; jr a1"
 #define CLOBBERED "ra"
 #endif
 
@@ -62,8 +76,8 @@
 #ifndef ENTRY_SHIFT
 #define ENTRY_SHIFT 0
 #endif
-#ifndef LINK_OPERAND
-#define LINK_OPERAND "r"
+#ifndef WILD_OPERAND
+#define WILD_OPERAND(value) "r"(value)
 #endif
 #define STACK_WORDS 256
 #define CHANGES_PER_ROUND 16
@@ -116,18 +130,28 @@ AS_WRITTEN static void tangle_page_tables(void)
     }
 }
 
-AS_WRITTEN static void wild_spin(void)
+/* qprof can rule out a direct call as the one that led to wild_spin, but not one through this. */
+static uintptr_t (*volatile next_word)(void);
+
+__attribute__((naked, used)) static void wild_spin(void)
 {
-    uintptr_t count = SPINS_PER_ROUND, true_sp, true_fp;
-    uintptr_t sp = wild_word(), fp = wild_word(), link = wild_word();
-    __asm__ volatile(SPIN
-                     : "+&r"(count), "=&r"(true_sp), "=&r"(true_fp)
-                     : "r"(sp), "r"(fp), LINK_OPERAND(link)
+    __asm__ volatile(SPIN:);
+}
+
+AS_WRITTEN static void wild_enter(void)
+{
+    uintptr_t sp = next_word(), fp = next_word(), link = next_word(), true_sp, true_fp;
+    register uintptr_t count __asm__(COUNT) = SPINS_PER_ROUND;
+    register uintptr_t resume __asm__(RESUME);
+    __asm__ volatile(ENTER
+                     : "+&r"(count), "=&r"(resume), "=&r"(true_sp), "=&r"(true_fp)
+                     : WILD_OPERAND(sp), WILD_OPERAND(fp), WILD_OPERAND(link)
                      : CLOBBERED);
 }
 
 AS_WRITTEN void wild_run(void)
 {
+    next_word = wild_word;
     if (GUEST_WILD > 1)
         tangle_page_tables();
     console_print("wild:");
@@ -135,8 +159,8 @@ AS_WRITTEN void wild_run(void)
     console_print("\n");
     for (;;) {
         for (unsigned i = 0; i < CHANGES_PER_ROUND; i++)
-            stack[draw() % STACK_WORDS] = wild_word();
-        wild_spin();
+            stack[draw() % STACK_WORDS] = next_word();
+        wild_enter();
     }
 }
 

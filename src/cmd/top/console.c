@@ -56,9 +56,9 @@ char **console_tail(const char *path, unsigned line_count)
 {
     g_autoptr(GString) text = read_end(path);
     // Colours and cursor moves would be noise once spelt out.
-    g_autoptr(GRegex) noise = g_regex_new("\\e\\[[0-9;?]*[A-Za-z]|\\ec|\\r", G_REGEX_RAW, 0, NULL);
-    g_autofree char *plain = g_regex_replace_literal(noise, text->str, -1, 0, "", 0, NULL);
-    g_autofree char *printable = text_printable_lines(plain ? g_strchomp(plain) : "");
+    text_strip_escapes(text);
+    g_string_replace(text, "\r", "", 0);
+    g_autofree char *printable = text_printable_lines(g_strchomp(text->str));
     g_auto(GStrv) lines = g_strsplit(printable, "\n", -1);
     unsigned count = g_strv_length(lines);
     return g_strdupv(lines + count - MIN(count, line_count));

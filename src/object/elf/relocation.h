@@ -2,6 +2,7 @@
 #pragma once
 
 #include "object/code_map.h"
+#include "object/elf/elf_file.h"
 
 // Relocates the contents of a section of data, such as DWARF or ORC. False if a table is damaged,
 // or if a loaded section needs a kind of relocation that is not known.

@@ -69,9 +69,10 @@ static void find_instruction(const Capture *capture, const Collector *collector,
     uint32_t count = 0;
     size_t last = offset + block->size - block->last_size;
     for (Instruction next; offset < last; offset += next.length) {
+        // The decoder would take a far call's two instructions for one, so it never sees the last.
         if (offset >= PAGE_BYTES || count == MAX_BLOCK_INSTRUCTIONS - 1 ||
             !isa_decode(top->isa, page->bytes + offset,
-                        MIN(PAGE_BYTES - offset, INSTRUCTION_MAX_BYTES),
+                        MIN(MIN(PAGE_BYTES, last) - offset, INSTRUCTION_MAX_BYTES),
                         PAGE_START(top->address) + offset, &next))
             return;
         offsets[count++] = offset;

@@ -57,7 +57,7 @@ void guest_main(void)
 {
     // Entries for a GiB each. RAM is mapped to itself, and once more above.
     table[2] = table[3] = RAM_BLOCK;
-    __asm__ volatile("csrci mstatus, 8; csrw pmpaddr0, %0; csrw pmpcfg0, %1" ::"r"(-1L), "r"(15));
+    __asm__ volatile("csrw pmpaddr0, %0; csrw pmpcfg0, %1" ::"r"(-1L), "r"(15));
     __asm__ volatile("csrw satp, %0" ::"r"(8UL << 60 | (Word)table >> 12) : "memory");
 #ifdef USER
     table[3] |= FOR_USER;

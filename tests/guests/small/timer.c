@@ -68,7 +68,10 @@ INLINE void start_timer(void)
 void set_up(void)
 {
     start_timer();
-    __asm__ volatile("csrw mtvec, %0; csrs mie, %1; csrsi mstatus, 8" ::"r"(VECTOR), "r"(1 << 7));
+    __asm__ volatile("csrw mtvec, %0; csrs mie, %1" ::"r"(VECTOR), "r"(1 << 7));
+#ifndef OWN_STACK // That stack is not ready yet, and a lower mode is interrupted regardless.
+    __asm__ volatile("csrsi mstatus, 8");
+#endif
 }
 #endif
 
