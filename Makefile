@@ -4,7 +4,10 @@ DEBDIR ?= build
 # Debian installs pytest for its own interpreter, which need not be the first on PATH.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
-.PHONY: all demo test test-unit test-threads test-system lint fuzz bench install deb clean
+QUICK_UNIT_TESTS = cfi profile_model report selection steal_filter unwind_x86
+QUICK_TESTS = tests/test_golden.py tests/test_stored_recording.py tests/test_smoke.py
+
+.PHONY: all demo check test test-unit test-threads test-system lint fuzz bench install deb clean
 # Two targets at once would race for apt's lock. Ninja and pytest use every core anyway.
 .NOTPARALLEL:
 
@@ -16,6 +19,15 @@ all:
 demo: all
 	@scripts/setup demo
 	@qemu=$$(scripts/plugin-qemu) && PATH="$$qemu:$$PATH" demo/profile
+
+# For every change: a build without optimization, and the tests that are quick and download nothing.
+check:
+	@test -e build/check/build.ninja || \
+		meson setup build/check -Doptimization=0 -Ddebug=false -Dunit_tests=true
+	@ninja -C build/check qprof qprofiler qprof-plugin.so
+	meson test -C build/check --print-errorlogs $(QUICK_UNIT_TESTS)
+	$(PYTHON) scripts/check_layers.py
+	QPROF_BUILD=build/check $(PYTHON) -m pytest -q -n auto $(QUICK_TESTS)
 
 test: test-unit test-threads test-system
 

@@ -3,12 +3,13 @@
 import fcntl
 import functools
 import hashlib
+import os
 import subprocess
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BUILD = ROOT / "build"
+BUILD = ROOT / os.environ.get("QPROF_BUILD", "build")
 
 
 @functools.cache

@@ -15,27 +15,30 @@ from harness.fuzz_seeds import SEEDS
 FOLDER = BUILD / "fuzz"
 # The sources that each target instruments. Whatever else it calls comes from the ordinary build.
 SOURCES = {
-    "recording": ["recording/piece.c", "profile/load*.c", "profile/profile.c", "base/text.c"],
+    "recording": [
+        "recording/piece.c", "profile/load*.c", "profile/store.c", "base/text.c", "base/labels.c",
+    ],
     "views": [
-        "profile/*.c", "base/text.c", "export/*.c", "page/*.c", "view/annotation*.c",
-        "view/code_*.c", "view/diff_*.c", "view/display_names.c", "view/report*.c", "view/summary.c",
+        "profile/*.c", "base/text.c", "export/*.c", "html/*.c", "annotate/annotation*.c",
+        "annotate/code_*.c", "diff/*.c", "view/display_names.c", "view/report*.c", "view/summary.c",
     ],
     "gdb_packet": ["qemu/gdb/gdb_packet.c"],
     "target_xml": ["qemu/gdb/target_xml.c"],
-    "register_dump": ["qemu/qmp/register_dump.c", "arch/*_cpu.c", "arch/x86/x86.c", "arch/riscv/riscv.c"],
-    "orc": ["unwind/tables/orc.c"],
-    "cfi": ["unwind/tables/cfi.c", "unwind/cfi_e*.c", "unwind/tables/cfi_program.c", "unwind/rules/rule.c"],
+    "register_dump": [
+        "qemu/qmp/register_dump.c", "arch/arm/*_cpu.c", "arch/x86/x86.c", "arch/riscv/riscv.c",
+    ],
+    "orc": ["arch/x86/orc.c"],
+    "cfi": ["unwind/tables/cfi.c", "unwind/tables/cfi_[ep]*.c", "unwind/rules/rule.c"],
     "exidx": ["arch/arm/exidx.c", "unwind/rules/rule.c"],
     "code": [
-        "arch/*_decode.c", "arch/x86/encoding.c", "arch/arm/arm_isa.c", "arch/isa.c",
-        "arch/lock_use.c", "unwind/scan_*.c", "unwind/rules/machine.c", "arch/x86/retpoline.c",
-        "unwind/rules/path.c", "unwind/rules/saved.c", "unwind/rules/callee.c", "unwind/rules/probe_loop.c",
+        "arch/*/*decode.c", "arch/x86/encoding.c", "arch/arm/arm_isa.c", "arch/isa.c",
+        "arch/*/tools.c", "arch/x86/retpoline.c", "unwind/rules/[cmps]*.c",
     ],
-    "mtree": ["qemu/qmp/mtree.c", "qemu/ram_[bs]*.c", "base/ram_map.c"],
+    "mtree": ["qemu/qmp/mtree.c", "qemu/ram/ram_[bs]*.c", "base/ram_map.c"],
     "line_table": ["object/dwarf/line_table.c", "object/dwarf/line_files.c"],
     "symbol_map": [
-        "base/text_decoder.c",
-        "object/map/symbol_map.c", "object/map/map_text.c", "object/symbol_table.c", "object/assembly_labels.c",
+        "base/text_decoder.c", "object/map/*.c", "object/symbol_table.c",
+        "object/assembly_labels.c",
     ],
 }
 PACKAGES = ["glib-2.0", "json-c", "libdw", "libelf", "liblzma", "libzstd", "zlib"]
@@ -51,7 +54,10 @@ ENVIRONMENT = {"G_SLICE": "always-malloc", "G_DEBUG": "fatal-warnings"}
 
 def build(name: str) -> Path:
     FOLDER.mkdir(exist_ok=True)
-    sources = [path for pattern in SOURCES[name] for path in sorted((ROOT / "src").glob(pattern))]
+    matches = [sorted((ROOT / "src").glob(pattern)) for pattern in SOURCES[name]]
+    if not all(matches):
+        raise ValueError(f"a pattern for {name} matches no file")
+    sources = [path for paths in matches for path in paths]
     packages = subprocess.check_output(["pkg-config", "--cflags", "--libs", *PACKAGES], text=True)
     subprocess.run(
         ["clang", *FLAGS, f"-I{ROOT}/src", "-o", FOLDER / name, ROOT / f"tests/fuzz/{name}.c",

@@ -1,7 +1,8 @@
 #include "hidden_registers.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
+#include <glib.h>
+
+#include "host/self.h"
 
 // The frames between translated code and the search take a few KiB.
 #define STACK_WORDS 2048
@@ -10,9 +11,14 @@
 // Fails where a load would crash QEMU. Returns how many bytes there were.
 static size_t read_safely(uint64_t address, void *bytes, size_t size)
 {
-    ssize_t done = process_vm_readv(getpid(), &(struct iovec){bytes, size}, 1,
-                                    &(struct iovec){(void *)(uintptr_t)address, size}, 1, 0);
-    return done > 0 ? (size_t)done : 0;
+    size_t done = 0;
+    while (done < size) {
+        size_t part = MIN(size - done, PAGE_BYTES - PAGE_OFFSET(address + done));
+        if (!self_read(address + done, (uint8_t *)bytes + done, part))
+            break;
+        done += part;
+    }
+    return done;
 }
 
 static __attribute__((noinline)) uint64_t search_from(const void *frame, const CpuEnv *env,

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "channel/mark_channel.h"
+#include "host/memory_file.h"
 #include "sampling.h"
 
 #define MAX_BLOCK_LENGTH 512 // QEMU's own limit
@@ -140,7 +141,7 @@ static bool map_channel(int fd)
         return false;
     if (!channel) {
         channel = data;
-    } else if (mremap(data, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, channel) == MAP_FAILED) {
+    } else if (!memory_file_move_mapping(data, channel, size)) {
         munmap(data, size);
         return false;
     }

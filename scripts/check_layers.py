@@ -42,7 +42,8 @@ def includes_of(path: Path) -> Iterator[Path]:
 
 
 def find_faults(sources: list[Path]) -> Iterator[str]:
-    for folder, count in Counter(folder_of(path) for path in sources if path.suffix == ".c").items():
+    sizes = Counter(folder_of(path) for path in sources if path.suffix == ".c")
+    for folder, count in sizes.items():
         if count > MAX_C_FILES:
             yield f"{folder} has {count} C files, over {MAX_C_FILES}; split it by job"
     for folder in sorted({*map(folder_of, sources)} - {*ORDER}):

@@ -127,6 +127,14 @@ def test_programs_get_their_own_names_and_callers(recorded):
                     for part in ("heavy", "light"))
     assert heavy / (heavy + light) == pytest.approx(0.75, abs=0.12)
 
+    # Each process has its own page tables, so a label tells apart two that share an address.
+    spaces = [
+        {row["text"] for row in runs["plugin"].report(
+            "--by-label", "space", "--mode", "user", "--focus", f"{name}_heavy")["by_label"]}
+        for name in ("first", "second")
+    ]
+    assert all(spaces) and None not in spaces[0] and spaces[0] != spaces[1]
+
     check_no_names_are_borrowed(runs["first only"])
     later = runs["first only"].folded("--symbol-dir", root)
     assert weight(later, "second_heavy") > 0 and weight(later, "dynamic_heavy") > 0

@@ -49,3 +49,9 @@ def test_format_2_is_as_recorded(qprof):
     assert qprof.folded() == qprof.folded("--focus", "toil") == {("main", "work"): 5}
     # The instruction comes from a page that borrows another's bytes.
     assert "nop" in qprof.run("annotate", "work").stdout
+    assert qprof.report("--by-label", "space")["by_label"] == [
+        {"text": "0x6000", "self": 4}, {"text": "0x5000", "self": 1},
+    ]
+    assert qprof.folded("--label", "space=0x5000") == {("main", "work"): 1}
+    for flags in ("--label", "space"), ("--label", "pid=1"), ("--by-label", "pid"):
+        assert flags[0] in qprof.run("report", *flags, status=2).stderr

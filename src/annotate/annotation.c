@@ -1,6 +1,7 @@
 // Decides which code an annotation shows, and takes it through its steps.
 #include <inttypes.h>
 
+#include "annotate/annotation.h"
 #include "annotate/annotation_draft.h"
 #include "view/display_names.h"
 
@@ -372,7 +373,7 @@ char *annotation_row_label(const AnnotationRow *row)
     case ANNOTATION_INLINED:
         return g_strdup_printf("%*s  inlined %s:", indent, "", row->text);
     case ANNOTATION_SOURCE:
-        return g_strdup_printf("%*s%s:%" PRIu32 "%s%s", indent, "", labels_base_name(row->file),
+        return g_strdup_printf("%*s%s:%" PRIu32 "%s%s", indent, "", display_base_name(row->file),
                                row->line, row->text ? "  " : "", row->text ? row->text : "");
     case ANNOTATION_INSTRUCTION:
         return g_strdup_printf("%*s    %" PRIx64 ":  %s", indent, "", row->address,

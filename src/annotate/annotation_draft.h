@@ -1,6 +1,7 @@
 // An annotation while it is being made. For the annotation's own use.
 #pragma once
 
+#include "annotate/annotation_model.h"
 #include "annotate/annotation_target.h"
 #include "annotate/code_part.h"
 

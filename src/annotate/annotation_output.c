@@ -27,7 +27,7 @@ static void put_styled(const Listing *listing, const char *style, const char *te
 
 static void put_weight(const Listing *listing, uint64_t weight, bool is_sum)
 {
-    double percent = summary_percent(weight, listing->annotation->total);
+    double percent = percent_of(weight, listing->annotation->total);
     g_autofree char *text =
         weight ? g_strdup_printf("%*" PRIu64 " %5.1f%%  ", listing->count_width, weight, percent)
                : g_strnfill(listing->count_width + strlen(" 100.0%  "), ' ');
@@ -109,8 +109,8 @@ static void put_head(const Listing *listing, const Selection *selection)
     g_string_append_printf(out,
                            "\nSelf %" PRIu64 " (%.2f%%), total %" PRIu64 " (%.2f%%) of %" PRIu64
                            " %s. Shares below are of its total.\n",
-                           annotation->self, summary_percent(annotation->self, all),
-                           annotation->total, summary_percent(annotation->total, all), all, unit);
+                           annotation->self, percent_of(annotation->self, all), annotation->total,
+                           percent_of(annotation->total, all), all, unit);
     if (annotation->note)
         g_string_append_printf(out, "%s\n", annotation->note);
 }
@@ -190,8 +190,8 @@ void annotation_choices_text(const GArray *targets, const Selection *selection, 
     for (guint i = 0; i < MIN(targets->len, MAX_CHOICES); i++) {
         const AnnotationTarget *target = &g_array_index(targets, AnnotationTarget, i);
         g_autofree char *spelling = annotation_target_spelling(selection->profile, targets, i);
-        g_string_append_printf(out, "\n%7.2f%% %7.2f%%  %s%s", summary_percent(target->self, all),
-                               summary_percent(target->total, all), spelling,
+        g_string_append_printf(out, "\n%7.2f%% %7.2f%%  %s%s", percent_of(target->self, all),
+                               percent_of(target->total, all), spelling,
                                target->real || target->image == PROFILE_NO_IMAGE ? ""
                                                                                  : "  (inlined)");
     }

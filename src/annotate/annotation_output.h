@@ -1,7 +1,7 @@
 // An annotation, or the functions to choose from, as text or JSON. These append to `out`.
 #pragma once
 
-#include "annotate/annotation_target.h"
+#include "annotate/annotation.h"
 
 typedef struct {
     bool full_names;

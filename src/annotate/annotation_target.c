@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "annotate/annotator.h"
 #include "base/text.h"
 #include "object/demangle.h"
 #include "profile/breakdown.h"
@@ -376,8 +375,8 @@ char *annotation_target_spelling(const Profile *profile, const GArray *targets, 
 {
     const AnnotationTarget *target = target_at(targets, index);
     const char *image = image_of(profile, target);
-    const char *scopes[] = {NULL, target->file ? labels_base_name(target->file) : NULL,
-                            image ? labels_base_name(image) : NULL, target->file, image};
+    const char *scopes[] = {NULL, target->file ? display_base_name(target->file) : NULL,
+                            image ? display_base_name(image) : NULL, target->file, image};
     // Each scope in turn, and then each again with the address.
     Query query = {.name = target->name, .start = target->start, .whole = true};
     for (size_t i = 0; i < G_N_ELEMENTS(scopes) * (1 + target->real); i++) {

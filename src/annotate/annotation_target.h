@@ -1,7 +1,7 @@
 // Finds the function to annotate by what a user types, in the recording and in its binaries.
 #pragma once
 
-#include "annotate/annotation.h"
+#include "annotate/annotator.h"
 
 #define TARGET_NOT_RECORDED UINT32_MAX
 
@@ -23,10 +23,6 @@ GArray *annotation_targets_find(Annotator *annotator, const Selection *selection
 
 // The shortest text that finds only this one among `targets`. The caller frees it.
 char *annotation_target_spelling(const Profile *profile, const GArray *targets, guint index);
-
-// As annotation_new().
-Annotation *annotation_new_for(Annotator *annotator, const Selection *selection,
-                               const AnnotationTarget *target, GError **error);
 
 // Whether the text gives an address in the function rather than its name.
 bool annotation_target_address(const char *text, uint64_t *address);

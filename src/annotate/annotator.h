@@ -1,9 +1,25 @@
-// What the files behind annotate/annotation.h may do with an Annotator.
+// Finds and keeps the binaries and sources that annotations are made from.
 #pragma once
 
-#include "annotate/annotation.h"
 #include "annotate/source_files.h"
 #include "object/image.h"
+#include "profile/selection.h"
+
+// It is tied to no profile, so a live view can keep
+// one while its profile is replaced. Not thread-safe.
+typedef struct Annotator Annotator;
+
+// Each is a NULL-ended list, or NULL. They are copied.
+typedef struct {
+    const char *const *files;          // FILE[@OFFSET]: where a recorded build may be now
+    const char *const *symbol_folders; // trees that may hold one
+    const char *const *source_folders; // trees that hold sources which have moved
+} AnnotatorOptions;
+
+// `options` may be NULL.
+Annotator *annotator_new(const AnnotatorOptions *options);
+void annotator_free(Annotator *annotator);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Annotator, annotator_free)
 
 typedef struct {
     Image *image;  // the build that ran; NULL if it is not to be found

@@ -3,6 +3,7 @@ pure_sources += files(
 )
 core_sources += files(
   'error.c',
+  'labels.c',
   'option_list.c',
   'setup.c',
   'text.c',

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/labels.h"
+
 #define PAGE_BYTES 4096u
 #define PAGE_OFFSET(address) ((uint32_t)((address) & (PAGE_BYTES - 1)))
 #define PAGE_START(address) ((address) & ~(uint64_t)(PAGE_BYTES - 1))
@@ -92,12 +94,16 @@ static inline bool sample_kind_counts(SampleKind kind)
     return kind < SAMPLE_PARKED;
 }
 
+#define SAMPLE_MORE_VALUES 3
+
 typedef struct {
     int64_t time_ns; // since the start of sampling; never decreases on one vCPU
-    uint64_t weight; // 1 for a time sample that counts
+    uint64_t weight; // its first value, in the event's unit; 1 for a time sample that counts
     uint32_t cpu;
     SampleKind kind;
     StackEnd end;
-    uint32_t depth;      // 0 for a waiting vCPU whose place is unknown, and if stolen or missed
-    const Frame *frames; // innermost first
+    uint32_t depth;         // 0 for a waiting vCPU whose place is unknown, and if stolen or missed
+    const Frame *frames;    // innermost first
+    const LabelSet *labels; // they outlive the sample; NULL for none
+    uint64_t more_values[SAMPLE_MORE_VALUES]; // of the types in RecordingSetup.more_values
 } Sample;

@@ -1,8 +1,7 @@
 // How a recording was made: the words that the session, the file and the views share.
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/sample.h"
 
 // A bit each, since a merged recording may have several.
 typedef enum {
@@ -59,6 +58,12 @@ typedef struct {
 
 #define SETUP_MAX_OBSTACLES 8
 
+// What one of a sample's values measures, such as "calls" in the unit "count".
+typedef struct {
+    const char *name;
+    const char *unit;
+} ValueType;
+
 typedef struct {
     const char *sampler; // for display; views go by `stops_machine`
     const char *arch;
@@ -71,6 +76,9 @@ typedef struct {
     bool stops_machine;       // QEMU was asked to stop for each sample, and chose where
     SamplerObstacle obstacles[SETUP_MAX_OBSTACLES];
     RecordingClock clock;
+    // What each sample has beside its weight.
+    ValueType more_values[SAMPLE_MORE_VALUES];
+    uint32_t more_value_count;
 } RecordingSetup;
 
 // False if there is no room. The strings are borrowed.

@@ -95,8 +95,7 @@ static bool add_cpus(Dump *dump, const Session *session, const GArray *samples, 
     for (guint i = 0; i < samples->len; i++) {
         const CpuSnapshot *cpu = &g_array_index(samples, CpuSnapshot, i);
         if (filter_has_cpu(&plan->filter, cpu->sample.cpu))
-            dump_add_cpu(dump, cpu, collector_code_cache(session->collector)->data,
-                         plan->view->inlines);
+            dump_add_cpu(dump, cpu, session->collector, plan->view->inlines);
     }
     return dump->cpus ||
            error_set(error, ERROR_USAGE, "-C: the guest has no vCPU %s; its highest is %" PRIu32,

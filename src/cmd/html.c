@@ -44,7 +44,7 @@ static bool run_html(Invocation *call, GError **error)
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GString) page = g_string_new(NULL);
     page_of_recording(view.selection,
-                      &(PageOptions){.title = labels_base_name(view.profile->path),
+                      &(PageOptions){.title = display_base_name(view.profile->path),
                                      .full_names = flags->view.full_names,
                                      .annotator = flags->no_source ? NULL : annotator,
                                      .warnings = warnings},

@@ -12,6 +12,7 @@
 typedef struct {
     char *sort;
     char *by;
+    char *by_label;
     char *peek;
     char *limit;
     char *min_percent;
@@ -37,6 +38,8 @@ static const Option report_options[] = {
      .choices = orders},
     {"by", 0, OPTION_FIELD(ReportFlags, by), "ROW",
      "function (the default), line, address, image or cpu", .choices = rows},
+    {"by-label", 0, OPTION_FIELD(ReportFlags, by_label), "KEY",
+     "A row for each text of this label, such as space"},
     {"tree", 0, OPTION_FIELD(ReportFlags, tree), NULL, "Show the call tree, callers first"},
     {"inverted", 0, OPTION_FIELD(ReportFlags, inverted), NULL,
      "Show the call tree from the sampled functions up"},
@@ -101,6 +104,10 @@ static bool parse_layout(const ReportFlags *flags, ReportOptions *options, GErro
     if ((tree || flags->peek) && row != BREAKDOWN_FUNCTION)
         return error_set(error, ERROR_USAGE, "%s shows functions; leave out --by %s",
                          tree ? "a tree" : "--peek", flags->by);
+    if (flags->by_label && (tree || flags->peek || flags->by))
+        return error_set(error, ERROR_USAGE,
+                         "--by-label is a table of its own; use --label to narrow another");
+    options->label = flags->by_label;
     options->order = order;
     options->inverted = flags->inverted;
     options->peek = flags->peek;
@@ -108,6 +115,8 @@ static bool parse_layout(const ReportFlags *flags, ReportOptions *options, GErro
         options->layout = REPORT_TREE;
     else if (flags->peek)
         options->layout = REPORT_PEEK;
+    else if (flags->by_label)
+        options->layout = REPORT_LABELS;
     else if (row == ROW_CPU)
         options->layout = REPORT_CPUS;
     else
@@ -160,6 +169,8 @@ static bool run_report(Invocation *call, GError **error)
     return view_options_take_operand(&flags->view, call->argc, call->argv, error) &&
            parse_layout(flags, &options, error) && parse_bounds(flags, &options, error) &&
            view_open(&view, &flags->view, error) &&
+           (!flags->by_label ||
+            view_check_label(view.profile, "--by-label", flags->by_label, error)) &&
            print(view.selection, &options, flags->view.json, error);
 }
 

@@ -22,7 +22,7 @@ const char *export_image_name(const Selection *selection, uint32_t function)
     uint32_t image = selection_function(selection, function)->image;
     if (image == PROFILE_NO_IMAGE)
         return "unknown";
-    return labels_base_name(selection->profile->images[image].path);
+    return display_base_name(selection->profile->images[image].path);
 }
 
 int64_t export_period_ns(const Profile *profile)

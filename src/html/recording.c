@@ -97,7 +97,7 @@ static void add_functions(const PageRecording *page)
         sums[frame->function].self += frame->self;
         sums[frame->function].suspect += frame->suspect;
     }
-    g_autoptr(Labels) labels = labels_new(selection, page->full_names);
+    g_autoptr(DisplayNames) labels = display_names_new(selection, page->full_names);
     json_object *functions = json_add_array(page->root, "functions");
     for (uint32_t id = 0; id < selection->function_count; id++) {
         page->functions[id] = sums[id].used ? json_object_array_length(functions) : PAGE_NONE;
@@ -106,7 +106,7 @@ static void add_functions(const PageRecording *page)
         const ProfileFunction *function = selection_function(selection, id);
         json_object *object = json_add_object(functions, NULL);
         json_add_text(object, "name", function->name);
-        json_add_text(object, "label", labels_get(labels, id));
+        json_add_text(object, "label", display_names_get(labels, id));
         json_object *aliases = function->aliases ? json_add_array(object, "aliases") : NULL;
         for (const char *const *alias = function->aliases; alias && *alias; alias++)
             json_add_text(aliases, NULL, *alias);

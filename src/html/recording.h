@@ -1,7 +1,7 @@
 // One recording as the page's data: RecordingData in web/data.d.ts. For the page's own use.
 #pragma once
 
-#include "html/page.h"
+#include "html/page_options.h"
 #include "view/json_writer.h"
 
 #define PAGE_NONE UINT32_MAX

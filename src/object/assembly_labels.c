@@ -24,10 +24,10 @@ typedef struct {
     bool reentered;     // a jump lands after last_stop
     bool entry;         // known to begin a function
     bool inner;         // the result
-} Label;
+} AssemblyLabel;
 
 typedef struct {
-    guint from;    // the Label that holds the jump
+    guint from;    // the AssemblyLabel that holds the jump
     uint64_t next; // the address after it
     uint64_t target;
     bool is_call;
@@ -36,7 +36,7 @@ typedef struct {
 
 typedef struct {
     const CodeMap *code;
-    Label *labels;
+    AssemblyLabel *labels;
     guint count;
     GArray *mappings; // of RawSymbol
     GArray *jumps;
@@ -111,7 +111,7 @@ static void list_labels(Listing *listing, const GArray *symbols)
     uint64_t sized_end = 0;
     const RawSymbol *all = (const RawSymbol *)symbols->data;
     for (guint i = 0, next = 0; i < symbols->len; i = next) {
-        Label label = {.symbol = &all[i], .private_label = all[i].address >= sized_end};
+        AssemblyLabel label = {.symbol = &all[i], .private_label = all[i].address >= sized_end};
         for (; next < symbols->len && all[next].address == all[i].address; next++) {
             label.private_label &=
                 may_be_local_label(listing, &all[next]) && all[next].binding == STB_LOCAL;
@@ -132,13 +132,13 @@ static void list_labels(Listing *listing, const GArray *symbols)
 // Whether the label before this one reaches up to it, and so could take it in.
 static bool follows_label(const Listing *listing, guint index)
 {
-    const Label *label = &listing->labels[index];
+    const AssemblyLabel *label = &listing->labels[index];
     return index > 0 && (is_label(label[-1].symbol) || label[-1].named_inner) &&
            label[-1].end == label->symbol->address &&
            code_map_find(listing->code, label->symbol->address)->address < label->symbol->address;
 }
 
-static bool is_named_after(const char *name, const Label *parent)
+static bool is_named_after(const char *name, const AssemblyLabel *parent)
 {
     for (guint i = 0; i < parent->alias_count; i++) {
         const char *prefix = parent->symbol[i].name;
@@ -151,7 +151,7 @@ static bool is_named_after(const char *name, const Label *parent)
 // NASM and FASM write .loop as PARENT.loop, where PARENT is the last label without a dot. NASM
 // writes a macro's labels as ..@3.loop, and gives a label the type of data if a table follows it.
 static bool is_named_inner(const Listing *listing, guint index, const RawSymbol *symbol,
-                           const Label *parent)
+                           const AssemblyLabel *parent)
 {
     if (!may_be_local_label(listing, symbol) && symbol->type != STT_OBJECT)
         return false;
@@ -163,9 +163,9 @@ static bool is_named_inner(const Listing *listing, guint index, const RawSymbol 
 
 static void judge_names(Listing *listing)
 {
-    const Label *parent = NULL;
+    const AssemblyLabel *parent = NULL;
     for (guint i = 0; i < listing->count; i++) {
-        Label *label = &listing->labels[i];
+        AssemblyLabel *label = &listing->labels[i];
         label->named_inner = parent && parent->symbol->type != STT_OBJECT;
         for (guint j = 0; j < label->alias_count && label->named_inner; j++)
             label->named_inner = is_named_inner(listing, i, &label->symbol[j], parent);
@@ -198,7 +198,7 @@ static bool goes_on(const Instruction *instruction)
 
 static void read_code(Listing *listing, guint index, guint *next_mapping)
 {
-    Label *label = &listing->labels[index];
+    AssemblyLabel *label = &listing->labels[index];
     const CodeRange *range = code_map_find(listing->code, label->symbol->address);
     if (!range->bytes || label->end - label->symbol->address > MAX_READ_BYTES) {
         label->last_stop = label->end;
@@ -232,19 +232,20 @@ static void read_code(Listing *listing, guint index, guint *next_mapping)
 static int compare_to_label(const void *key, const void *element)
 {
     uint64_t address = *(const uint64_t *)key;
-    const Label *label = element;
+    const AssemblyLabel *label = element;
     return address < label->symbol->address ? -1 : address >= label->end;
 }
 
-static Label *label_holding(const Listing *listing, uint64_t address)
+static AssemblyLabel *label_holding(const Listing *listing, uint64_t address)
 {
-    return bsearch(&address, listing->labels, listing->count, sizeof(Label), compare_to_label);
+    return bsearch(&address, listing->labels, listing->count, sizeof(AssemblyLabel),
+                   compare_to_label);
 }
 
 // The label that a jump, and not a call, goes straight to; or NULL.
-static Label *jump_label(const Listing *listing, const Jump *jump)
+static AssemblyLabel *jump_label(const Listing *listing, const Jump *jump)
 {
-    Label *label = jump->is_call ? NULL : label_holding(listing, jump->target);
+    AssemblyLabel *label = jump->is_call ? NULL : label_holding(listing, jump->target);
     return label && label->symbol->address == jump->target ? label : NULL;
 }
 
@@ -252,7 +253,7 @@ static void note_targets(const Listing *listing)
 {
     for (guint i = 0; i < listing->jumps->len; i++) {
         const Jump *jump = &g_array_index(listing->jumps, Jump, i);
-        Label *label = label_holding(listing, jump->target);
+        AssemblyLabel *label = label_holding(listing, jump->target);
         if (!label)
             continue;
         label->reentered |= !jump->is_call && jump->target >= label->last_stop;
@@ -267,9 +268,9 @@ static void note_targets(const Listing *listing)
 }
 
 // The padding after a return is not reached, so it runs into nothing.
-static bool is_run_into(const Label *label)
+static bool is_run_into(const AssemblyLabel *label)
 {
-    const Label *before = label - 1;
+    const AssemblyLabel *before = label - 1;
     if (!is_label(before->symbol))
         return false;
     return before->last_stop == 0 || (before->reentered && before->last_stop < before->end);
@@ -285,7 +286,7 @@ static bool find_shared_labels(const Listing *listing)
     bool found = false;
     for (guint i = 0; i < listing->jumps->len; i++) {
         const Jump *jump = &g_array_index(listing->jumps, Jump, i);
-        Label *target = jump_label(listing, jump);
+        AssemblyLabel *target = jump_label(listing, jump);
         if (!target || target->entry || target->named_inner ||
             entries_so_far[target - listing->labels] == entries_so_far[jump->from])
             continue;
@@ -297,7 +298,7 @@ static bool find_shared_labels(const Listing *listing)
 static void judge_flow(const Listing *listing)
 {
     for (guint i = 0; i < listing->count; i++) {
-        Label *label = &listing->labels[i];
+        AssemblyLabel *label = &listing->labels[i];
         label->entry = !label->named_inner &&
                        (!label->private_label || label->called || !follows_label(listing, i) ||
                         !(label->jumped_to || is_run_into(label)));
@@ -309,7 +310,7 @@ static void judge_flow(const Listing *listing)
     g_autofree int *ties = g_new0(int, listing->count + 1);
     for (guint i = 0; i < listing->jumps->len; i++) {
         const Jump *jump = &g_array_index(listing->jumps, Jump, i);
-        const Label *target = jump_label(listing, jump);
+        const AssemblyLabel *target = jump_label(listing, jump);
         // Any other jump may be a tail call.
         if (!target || target->entry || target->named_inner ||
             !(target->branched_to || is_run_into(target)))
@@ -346,7 +347,7 @@ static void apply(const Listing *listing, GArray *symbols, GHashTable *origins)
     guint kept = 0;
     uint64_t function = 0;
     for (guint i = 0; i < listing->count; i++) {
-        const Label *label = &listing->labels[i];
+        const AssemblyLabel *label = &listing->labels[i];
         if (label->inner && !label->called && follows_label(listing, i))
             continue;
         if (label->inner)
@@ -360,13 +361,13 @@ static void apply(const Listing *listing, GArray *symbols, GHashTable *origins)
     g_array_set_size(symbols, kept);
 }
 
-void labels_drop_inner(GArray *symbols, const CodeMap *code, GHashTable *origins)
+void assembly_labels_drop_inner(GArray *symbols, const CodeMap *code, GHashTable *origins)
 {
     g_autoptr(GArray) mappings = take_mappings(symbols);
     if (symbols->len == 0)
         return;
     g_autoptr(GArray) jumps = g_array_new(false, false, sizeof(Jump));
-    g_autofree Label *labels = g_new(Label, symbols->len);
+    g_autofree AssemblyLabel *labels = g_new(AssemblyLabel, symbols->len);
     Listing listing = {code, labels, 0, mappings, jumps};
     list_labels(&listing, symbols);
     judge_names(&listing);

@@ -21,4 +21,4 @@ bool label_marks_section(const char *name);
 // stands for the others. This removes those that lie inside the function of an earlier label, and
 // the mapping symbols. A subroutine that bears another function's name, as f.helper does, stays,
 // and its address is mapped to that function's in `origins`; see clone_find_origins().
-void labels_drop_inner(GArray *symbols, const CodeMap *code, GHashTable *origins);
+void assembly_labels_drop_inner(GArray *symbols, const CodeMap *code, GHashTable *origins);

@@ -129,7 +129,7 @@ void symbol_table_build(SymbolTable *table, GArray *candidates, const CodeMap *c
     drop_unfit_candidates(candidates, code);
     g_autoptr(GHashTable) origins = clone_find_origins(candidates);
     g_array_sort(candidates, compare_candidates);
-    labels_drop_inner(candidates, code, origins);
+    assembly_labels_drop_inner(candidates, code, origins);
     take_aliases(table, candidates);
     g_autoptr(GArray) open = g_array_new(false, false, sizeof(Symbol));
     Sweep sweep = {.pieces = g_array_new(false, false, sizeof(Symbol)), .open = open};

@@ -2,10 +2,10 @@
 // of a page is looked up, and the seeds that agree on where the file lies are counted.
 #include "placement/symbol_tree.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "host/file_walk.h"
+#include "host/self.h"
 #include "object/image.h"
 #include "placement/code_index.h"
 
@@ -152,7 +152,7 @@ static void *index_tree(void *data)
 {
     SymbolTree *tree = data;
     // On Linux this holds for the one thread, and for those that it starts.
-    setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, 0) + INDEXING_NICENESS);
+    self_lower_thread_priority(INDEXING_NICENESS);
     tree->paths = file_walk((const char *const *)tree->folders, &tree->cancelled);
     tree->file_count = tree->paths->len;
     tree->files = g_new0(TreeFile, tree->file_count + 1);

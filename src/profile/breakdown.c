@@ -127,3 +127,32 @@ GArray *breakdown_new(const Selection *selection, BreakdownKey key, BreakdownOrd
     g_array_sort_with_data(rows, compare_rows, &order);
     return rows;
 }
+
+static int compare_label_rows(gconstpointer left, gconstpointer right)
+{
+    const LabelRow *a = left;
+    const LabelRow *b = right;
+    if (a->weight != b->weight)
+        return a->weight > b->weight ? -1 : 1;
+    return g_strcmp0(a->text, b->text);
+}
+
+GArray *breakdown_by_label(const Selection *selection, const char *key)
+{
+    const Profile *profile = selection->profile;
+    GArray *rows = g_array_new(false, false, sizeof(LabelRow));
+    g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL); // a text's row, plus one
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        if (selection->sample_frames[i] == SELECTION_ROOT)
+            continue;
+        LabelRow row = {label_set_find(profile_labels(profile, i), key)};
+        guint number = GPOINTER_TO_UINT(g_hash_table_lookup(numbers, row.text));
+        if (!number) {
+            number = g_array_append_val(rows, row)->len;
+            g_hash_table_insert(numbers, (void *)row.text, GUINT_TO_POINTER(number));
+        }
+        g_array_index(rows, LabelRow, number - 1).weight += profile_weight(profile, i);
+    }
+    g_array_sort(rows, compare_label_rows);
+    return rows;
+}

@@ -29,3 +29,11 @@ typedef struct {
 
 // An array of BreakdownRow, highest first, which points into the selection.
 GArray *breakdown_new(const Selection *selection, BreakdownKey key, BreakdownOrder order);
+
+typedef struct {
+    const char *text; // NULL for the samples that lack the label
+    uint64_t weight;
+} LabelRow;
+
+// An array of LabelRow, heaviest first: one for each text that the label has in the selection.
+GArray *breakdown_by_label(const Selection *selection, const char *key);

@@ -22,6 +22,25 @@ bool filter_has_cpu(const Filter *filter, uint32_t cpu)
     return false;
 }
 
+static bool spells(const char *wanted, const Label *label)
+{
+    size_t length = strlen(label->key);
+    return strncmp(wanted, label->key, length) == 0 && wanted[length] == '=' &&
+           strcmp(wanted + length + 1, label->text) == 0;
+}
+
+bool filter_has_labels(const Filter *filter, const LabelSet *labels)
+{
+    for (char **wanted = filter->labels; wanted && *wanted; wanted++) {
+        bool found = false;
+        for (uint32_t i = 0; labels && i < labels->count && !found; i++)
+            found = spells(*wanted, &labels->labels[i]);
+        if (!found)
+            return false;
+    }
+    return true;
+}
+
 bool filter_has_kind(const Filter *filter, SampleKind kind)
 {
     switch (kind) {

@@ -20,6 +20,8 @@ typedef struct {
     int64_t from_ns; // included
     int64_t to_ns;   // not included; 0 for the end
 
+    // Each is KEY=TEXT, and a sample must have them all. Borrowed; NULL-ended, or NULL.
+    char **labels;
     FilterMode mode;
     bool idle;
     bool inlines;    // inlined functions become frames
@@ -32,6 +34,7 @@ void filter_clear(Filter *filter);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Filter, filter_clear)
 
 bool filter_has_cpu(const Filter *filter, uint32_t cpu);
+bool filter_has_labels(const Filter *filter, const LabelSet *labels);
 bool filter_has_kind(const Filter *filter, SampleKind kind);
 
 static inline bool filter_has_time(const Filter *filter, int64_t time_ns)

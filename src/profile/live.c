@@ -1,10 +1,10 @@
 #include "profile/live.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "host/memory_file.h"
 #include "recording/namer.h"
 #include "recording/output.h"
 #include "unwind/limit_warnings.h"
@@ -223,10 +223,10 @@ bool live_span_save(const LiveSpan *span, const char *path, GError **error)
 // Through the file format, so that a saved span is exactly what was shown.
 static bool load(LiveSpan *span, GError **error)
 {
-    int fd = memfd_create("qprof-live", MFD_CLOEXEC);
+    int fd = memory_file_create("qprof-live");
     if (fd < 0)
         return error_set(error, ERROR_FAILED, "cannot hold the samples: %s", g_strerror(errno));
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *path = g_strdup_printf(MEMORY_FILE_PATH_FORMAT, fd);
     if (live_span_save(span, path, error))
         span->profile = profile_load(path, error);
     close(fd);

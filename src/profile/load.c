@@ -14,9 +14,12 @@
 #define MAX_OTHER_RECORDS (1u << 25)
 #define MAX_IMAGES 65536u
 #define MAX_WARNINGS 65536u
+#define MAX_LABEL_SETS (1u << 19)
 // Stacks and strings are shared in the file, but a view may go through them for each use.
 #define MAX_SAMPLED_FRAMES (UINT64_C(1) << 36)
 #define MAX_NAME_BYTES (UINT64_C(1) << 30)
+
+G_STATIC_ASSERT((int)SAMPLE_KIND_COUNT == (int)FORMAT_SAMPLE_LABELS); // so every kind is valid
 
 #define TOO_LATE "a time beyond 73 years"
 
@@ -29,12 +32,14 @@ typedef struct {
 typedef struct {
     Profile *profile;
     ProfileStore *store;
-    GArray *strings;      // of LoadedString, by id
-    GArray *cpu_times_ns; // of int64_t: each vCPU's latest sample
+    GArray *strings;       // of LoadedString, by id
+    GArray *cpu_times_ns;  // of int64_t: each vCPU's latest sample
+    GPtrArray *cpu_labels; // the LabelSet of each vCPU's next samples
     uint32_t record_counts[PIECE_TYPE_COUNT];
     uint64_t address; // of the previous location
     uint64_t time_us; // of the previous sample
     uint64_t total_weight;
+    uint64_t more_totals[SAMPLE_MORE_VALUES];
     int64_t latest_ns;           // among all samples
     int64_t latest_at_totals_ns; // when the totals were last given
     bool has_setup;
@@ -138,6 +143,19 @@ static bool load_clock(Loader *loader, Cursor *in)
         .nominal = flags & FORMAT_CLOCK_NOMINAL,
         .without_idle = flags & FORMAT_CLOCK_WITHOUT_IDLE,
     };
+    return true;
+}
+
+static bool load_value_type(Loader *loader, Cursor *in)
+{
+    RecordingSetup *setup = &loader->profile->setup;
+    ValueType type;
+    type.name = read_text(loader, in);
+    type.unit = read_text(loader, in);
+    require(loader, in, setup->more_value_count < SAMPLE_MORE_VALUES, "over 4 values in a sample");
+    if (in->failed || !loader->has_setup || loader->store->samples->len)
+        return false;
+    setup->more_values[setup->more_value_count++] = type;
     return true;
 }
 
@@ -306,11 +324,40 @@ static int64_t advance_cpu_time(Loader *loader, uint32_t cpu, int64_t time_ns)
     return *latest;
 }
 
+static bool load_labels(Loader *loader, Cursor *in, uint32_t cpu)
+{
+    LabelSet set = {
+        (uint32_t)read_limited(loader, in, LABEL_SET_MAX + 1, "over 16 labels on a sample")};
+    for (uint32_t i = 0; i < set.count; i++) {
+        set.labels[i].key = read_text(loader, in);
+        set.labels[i].text = read_text(loader, in);
+    }
+    require(loader, in, label_pool_count(loader->store->label_pool) < MAX_LABEL_SETS,
+            "over 2^19 different sets of labels");
+    if (in->failed)
+        return false;
+    if (cpu >= loader->cpu_labels->len)
+        g_ptr_array_set_size(loader->cpu_labels, (gint)cpu + 1);
+    loader->cpu_labels->pdata[cpu] = (void *)label_pool_intern(loader->store->label_pool, &set);
+    return true;
+}
+
+static void add_labels(Loader *loader, uint32_t cpu)
+{
+    ProfileStore *store = loader->store;
+    if (cpu >= loader->cpu_labels->len || !loader->cpu_labels->pdata[cpu])
+        return;
+    g_ptr_array_set_size(store->labels, (gint)store->samples->len);
+    g_ptr_array_add(store->labels, loader->cpu_labels->pdata[cpu]);
+}
+
 static bool load_sample(Loader *loader, Cursor *in)
 {
     ProfileStore *store = loader->store;
     uint64_t head =
         read_limited(loader, in, FORMAT_MAX_CPUS << FORMAT_SAMPLE_CPU_SHIFT, "over 65,536 vCPUs");
+    if ((head & FORMAT_SAMPLE_KIND_MASK) == FORMAT_SAMPLE_LABELS)
+        return load_labels(loader, in, (uint32_t)(head >> FORMAT_SAMPLE_CPU_SHIFT));
     loader->time_us += (uint64_t)cursor_sleb(in);
     ProfileSample sample = {
         .cpu = (uint16_t)(head >> FORMAT_SAMPLE_CPU_SHIFT),
@@ -321,12 +368,22 @@ static bool load_sample(Loader *loader, Cursor *in)
     require(loader, in, loader->time_us < FORMAT_MAX_TIME_NS / NS_PER_US, TOO_LATE);
     require(loader, in, weight <= INT64_MAX - loader->total_weight,
             "weights that sum to over 2^63");
-    if (in->failed || sample.kind >= SAMPLE_KIND_COUNT)
+    uint32_t more_count = loader->profile->setup.more_value_count;
+    uint64_t more[SAMPLE_MORE_VALUES];
+    for (uint32_t i = 0; i < more_count; i++) {
+        more[i] = read_limited(loader, in, INT64_MAX - loader->more_totals[i],
+                               "values that sum to over 2^63");
+        loader->more_totals[i] += more[i];
+    }
+    if (in->failed)
         return false;
 
     sample.time_ns = advance_cpu_time(loader, sample.cpu, (int64_t)loader->time_us * NS_PER_US);
     loader->total_weight += weight;
     add_weight(store, weight);
+    for (uint32_t i = 0; i < more_count; i++)
+        g_array_append_val(store->more_values[i], more[i]);
+    add_labels(loader, sample.cpu);
     g_array_append_val(store->samples, sample);
     return true;
 }
@@ -356,13 +413,21 @@ static bool load_totals(Loader *loader, Cursor *in)
 }
 
 static bool (*const record_loaders[PIECE_TYPE_COUNT])(Loader *loader, Cursor *in) = {
-    [PIECE_STRINGS] = load_string,      [PIECE_SETUP] = load_setup,
-    [PIECE_WARNINGS] = load_warning,    [PIECE_IMAGES] = load_image,
-    [PIECE_PAGES] = load_page,          [PIECE_LOCATIONS] = load_location,
-    [PIECE_NAMES] = load_name,          [PIECE_STACKS] = load_stack,
-    [PIECE_SAMPLES] = load_sample,      [PIECE_MARKS] = load_mark,
-    [PIECE_TOTALS] = load_totals,       [PIECE_ALIASES] = load_alias,
-    [PIECE_OBSTACLES] = load_obstacles, [PIECE_CLOCK] = load_clock,
+    [PIECE_STRINGS] = load_string,
+    [PIECE_SETUP] = load_setup,
+    [PIECE_WARNINGS] = load_warning,
+    [PIECE_IMAGES] = load_image,
+    [PIECE_PAGES] = load_page,
+    [PIECE_LOCATIONS] = load_location,
+    [PIECE_NAMES] = load_name,
+    [PIECE_STACKS] = load_stack,
+    [PIECE_SAMPLES] = load_sample,
+    [PIECE_MARKS] = load_mark,
+    [PIECE_TOTALS] = load_totals,
+    [PIECE_ALIASES] = load_alias,
+    [PIECE_OBSTACLES] = load_obstacles,
+    [PIECE_CLOCK] = load_clock,
+    [PIECE_VALUE_TYPES] = load_value_type,
 };
 
 static bool load_records(Loader *loader, PieceType type, Cursor *records)
@@ -462,7 +527,8 @@ Profile *profile_load(const char *path, GError **error)
     g_autoptr(GArray) strings = g_array_new(false, true, sizeof(LoadedString));
     g_autoptr(GArray) cpu_times_ns = g_array_new(false, true, sizeof(int64_t));
     g_array_set_size(strings, 1); // id 0 stands for no string
-    Loader loader = {profile, profile->store, strings, cpu_times_ns};
+    g_autoptr(GPtrArray) cpu_labels = g_ptr_array_new();
+    Loader loader = {profile, profile->store, strings, cpu_times_ns, cpu_labels};
 
     g_autofree char *fault = load_pieces(&loader, reader);
     if (!loader.has_setup) {

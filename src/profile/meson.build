@@ -11,10 +11,10 @@ core_sources += files(
   'parked.c',
   'pattern.c',
   'peek.c',
-  'profile.c',
   'selection.c',
   'short_name.c',
   'splice.c',
+  'store.c',
   'timing.c',
   'workload.c',
 )

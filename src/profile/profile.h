@@ -87,7 +87,10 @@ typedef struct {
 
     const ProfileSample *samples; // in the order recorded, which on each vCPU is by time
     const uint64_t *weights;      // see profile_weight(); their sum fits in 63 bits
+    const uint64_t *more_values[SAMPLE_MORE_VALUES]; // likewise, for each type in the setup
     size_t sample_count;
+    const LabelSet *const *labels; // see profile_labels()
+    size_t labelled_count;
 
     ProfileStore *store; // owns all of the above
 } Profile;
@@ -105,6 +108,10 @@ bool profile_add_names(Profile *profile, const char *const *specs, GError **erro
 // The same, with folders to search as well. Either list may be NULL.
 bool profile_add_names_from(Profile *profile, const char *const *specs, const char *const *folders,
                             GError **error);
+
+// Makes the value of this name each sample's weight; false if there is none. Call it at most once,
+// after adding names and before making a selection.
+bool profile_weigh_by(Profile *profile, const char *value);
 
 // The page with this id, or NULL.
 const CodePage *profile_page(const Profile *profile, uint32_t id);
@@ -129,6 +136,11 @@ static inline const char *profile_clock_name(const Profile *profile)
 static inline uint64_t profile_weight(const Profile *profile, size_t sample)
 {
     return profile->weights ? profile->weights[sample] : 1;
+}
+
+static inline const LabelSet *profile_labels(const Profile *profile, size_t sample)
+{
+    return sample < profile->labelled_count ? profile->labels[sample] : NULL;
 }
 
 // The function that really holds a location, with the line in its own body.

@@ -144,7 +144,8 @@ static void select_samples(Selection *selection, FilteredStack *filtered)
         selection->cpus[sample->cpu].kinds[kind] += weight;
 
         FilteredStack *stack = &filtered[sample->stack];
-        if (!filter_has_kind(filter, kind) || !stack_passes(filter, stack))
+        if (!filter_has_kind(filter, kind) || !stack_passes(filter, stack) ||
+            (filter->labels && !filter_has_labels(filter, profile_labels(profile, i))))
             continue;
         selection->sample_frames[i] = stack->frame;
         stack->selected += weight;

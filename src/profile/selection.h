@@ -92,3 +92,14 @@ static inline bool counts_stayed_parked(const SampleCounts *counts)
 {
     return counts->kinds[SAMPLE_PARKED] > 0 && counts_total(counts) == 0;
 }
+
+// The selected weight whose stacks were walked.
+static inline uint64_t selection_walked(const Selection *selection)
+{
+    return selection->counts.selected - selection->ends[STACK_NOT_WALKED];
+}
+
+static inline double percent_of(uint64_t part, uint64_t whole)
+{
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}

@@ -100,7 +100,10 @@ static void add_samples(Splice *splice, const Part *part, double share)
             .kind = from->kind,
             .end = profile->stacks[from->stack].end,
             .frames = frames,
+            .labels = profile_labels(profile, i),
         };
+        for (uint32_t value = 0; value < profile->setup.more_value_count; value++)
+            sample.more_values[value] = profile->more_values[value][i];
         for (uint32_t at = from->stack; at != PROFILE_EMPTY_STACK; at = profile->stacks[at].caller)
             frames[sample.depth++] = part->frames[profile->stacks[at].location];
         encoder_add_sample(splice->encoder, &sample);

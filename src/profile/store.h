@@ -19,20 +19,23 @@ typedef struct {
 
 struct ProfileStore {
     GStringChunk *strings;
-    GArray *images;          // of ImageInfo
-    GPtrArray *warnings;     // of strings
-    GHashTable *warning_set; // the same, to keep out repeats
-    GArray *marks;           // of ProfileMark
-    GPtrArray *pages;        // owns them
-    GHashTable *pages_by_id; // keyed by a pointer to the id
-    GHashTable *contents;    // the distinct bytes of the pages, as a set of GBytes
-    GArray *locations;       // of ProfileLocation
-    GArray *names;           // of StoredName, one for each location
-    GArray *source_frames;   // of SourceFrame, whose strings are from store_text()
-    GHashTable *aliases;     // a set of StoredAliases
-    GArray *stacks;          // of ProfileStack
-    GArray *samples;         // of ProfileSample
-    GArray *weights;         // of uint64_t; empty while every weight is 1
+    GArray *images;                          // of ImageInfo
+    GPtrArray *warnings;                     // of strings
+    GHashTable *warning_set;                 // the same, to keep out repeats
+    GArray *marks;                           // of ProfileMark
+    GPtrArray *pages;                        // owns them
+    GHashTable *pages_by_id;                 // keyed by a pointer to the id
+    GHashTable *contents;                    // the distinct bytes of the pages, as a set of GBytes
+    GArray *locations;                       // of ProfileLocation
+    GArray *names;                           // of StoredName, one for each location
+    GArray *source_frames;                   // of SourceFrame, whose strings are from store_text()
+    GHashTable *aliases;                     // a set of StoredAliases
+    GArray *stacks;                          // of ProfileStack
+    GArray *samples;                         // of ProfileSample
+    GArray *weights;                         // of uint64_t; empty while every weight is 1
+    GArray *more_values[SAMPLE_MORE_VALUES]; // of uint64_t; empty where the setup has no such type
+    LabelPool *label_pool;
+    GPtrArray *labels; // each sample's LabelSet; it ends after the last sample that has one
 
     // Derived from the names.
     GArray *functions; // of ProfileFunction

@@ -16,6 +16,8 @@ struct Encoder {
     GPtrArray *image_records; // the latest for each image
     GHashTable *aliased;      // "IMAGE START" for each function whose aliases are written
     GHashTable *contents;     // a page's bytes, by their address, to the first id that had them
+    GPtrArray *labels;        // by vCPU: the LabelSet of its latest sample
+    uint32_t more_value_count;
     StackTree *tree;
     uint32_t locations_written;
     uint32_t stacks_written;
@@ -130,7 +132,12 @@ static void add_setup(Encoder *encoder, const RecordingSetup *setup, int64_t sta
         put_string(encoder, out, setup->obstacles[i].reason);
     }
     add_clock(encoder, setup);
-    seal_through(encoder, PIECE_CLOCK);
+    for (uint32_t i = 0; i < setup->more_value_count; i++) {
+        out = begin_record(encoder, PIECE_VALUE_TYPES);
+        put_string(encoder, out, setup->more_values[i].name);
+        put_string(encoder, out, setup->more_values[i].unit);
+    }
+    seal_through(encoder, PIECE_VALUE_TYPES);
 }
 
 Encoder *encoder_new(const RecordingSetup *setup, int64_t start_unix_us)
@@ -143,6 +150,8 @@ Encoder *encoder_new(const RecordingSetup *setup, int64_t start_unix_us)
     encoder->image_records = g_ptr_array_new_with_free_func((GDestroyNotify)g_byte_array_unref);
     encoder->aliased = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     encoder->contents = g_hash_table_new(NULL, NULL);
+    encoder->labels = g_ptr_array_new();
+    encoder->more_value_count = setup->more_value_count;
     encoder->tree = stack_tree_new();
     add_setup(encoder, setup, start_unix_us);
     return encoder;
@@ -157,6 +166,7 @@ void encoder_free(Encoder *encoder)
     g_ptr_array_unref(encoder->image_records);
     g_hash_table_unref(encoder->aliased);
     g_hash_table_unref(encoder->contents);
+    g_ptr_array_unref(encoder->labels);
     stack_tree_free(encoder->tree);
     g_free(encoder);
 }
@@ -209,6 +219,24 @@ static void add_new_stacks(Encoder *encoder)
     }
 }
 
+// Labels change seldom on one vCPU, so only the changes are written.
+static void add_labels(Encoder *encoder, uint32_t cpu, const LabelSet *set)
+{
+    if (cpu >= encoder->labels->len)
+        g_ptr_array_set_size(encoder->labels, (gint)cpu + 1);
+    if (encoder->labels->pdata[cpu] == set)
+        return;
+    encoder->labels->pdata[cpu] = (void *)set;
+    uint32_t count = set ? set->count : 0;
+    GByteArray *out = begin_record(encoder, PIECE_SAMPLES);
+    put_uleb(out, cpu << FORMAT_SAMPLE_CPU_SHIFT | FORMAT_SAMPLE_LABELS);
+    put_uleb(out, count);
+    for (uint32_t i = 0; i < count; i++) {
+        put_string(encoder, out, set->labels[i].key);
+        put_string(encoder, out, set->labels[i].text);
+    }
+}
+
 void encoder_add_sample(Encoder *encoder, const Sample *sample)
 {
     g_return_if_fail(sample->cpu < FORMAT_MAX_CPUS);
@@ -218,6 +246,7 @@ void encoder_add_sample(Encoder *encoder, const Sample *sample)
         add_new_stacks(encoder);
     }
 
+    add_labels(encoder, sample->cpu, sample->labels);
     GByteArray *out = begin_record(encoder, PIECE_SAMPLES);
     bool weighted = sample->weight != 1;
     int64_t time_us = MAX(sample->time_ns, 0) / NS_PER_US;
@@ -227,6 +256,8 @@ void encoder_add_sample(Encoder *encoder, const Sample *sample)
     put_uleb(out, stack);
     if (weighted)
         put_uleb(out, sample->weight);
+    for (uint32_t i = 0; i < encoder->more_value_count; i++)
+        put_uleb(out, sample->more_values[i]);
     encoder->last_time_us = time_us;
 }
 

@@ -22,9 +22,10 @@ typedef enum {
     PIECE_MARKS,
     PIECE_TOTALS,
     PIECE_END,
-    PIECE_ALIASES,   // newer than the end, which is still the last piece of a file
-    PIECE_OBSTACLES, // newer than the rest, and written right after the setup
-    PIECE_CLOCK,     // likewise
+    PIECE_ALIASES,     // newer than the end, which is still the last piece of a file
+    PIECE_OBSTACLES,   // newer than the rest, and written right after the setup
+    PIECE_CLOCK,       // likewise
+    PIECE_VALUE_TYPES, // likewise
     PIECE_TYPE_COUNT,
 } PieceType;
 
@@ -46,6 +47,8 @@ enum {
 // The first number of a sample holds its kind, whether a weight follows, and its vCPU.
 enum {
     FORMAT_SAMPLE_KIND_MASK = 7,
+    // In place of a kind: the record is no sample, but gives the labels of that vCPU's next ones.
+    FORMAT_SAMPLE_LABELS = 7,
     FORMAT_SAMPLE_WEIGHTED = 8,
     FORMAT_SAMPLE_CPU_SHIFT = 4,
 };

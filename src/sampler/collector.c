@@ -22,6 +22,8 @@ typedef struct {
     bool parked;  // at its latest sample
     bool counted; // it has given a sample that counts
     CpuPast past;
+    uint64_t space; // at its latest sample
+    const LabelSet *labels;
 } CpuHistory;
 
 struct Collector {
@@ -37,6 +39,7 @@ struct Collector {
     uint64_t weights[SAMPLE_KIND_COUNT];
     uint32_t cpu_count;
     GArray *cpus;
+    LabelPool *labels;
     bool paging_seen; // on any vCPU, since the last reset
     PageCache pages;
     uint8_t page_marks[CODE_CACHE_MAX_PAGES];
@@ -95,6 +98,7 @@ Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth,
     collector->calls = call_check_new(images, collector->code_cache);
     collector->max_depth = method == CALL_GRAPH_NONE ? 0 : MIN(max_depth, WALK_MAX_DEPTH);
     collector->cpus = g_array_new(false, true, sizeof(CpuHistory));
+    collector->labels = label_pool_new();
     collector->steal_filter = steal_filter_new(release_sample, collector);
     collector->pages.kernel_trust_ns = KERNEL_TRUST_NS;
     collector->pages.user_trust_ns = USER_TRUST_NS;
@@ -112,6 +116,7 @@ void collector_free(Collector *collector)
     call_check_free(collector->calls);
     steal_filter_free(collector->steal_filter);
     g_array_unref(collector->cpus);
+    label_pool_free(collector->labels);
     shared_memory_clear(&collector->shared);
     g_free(collector);
 }
@@ -132,6 +137,11 @@ ImageSet *collector_images(const Collector *collector)
 const SharedMemory *collector_code_cache(const Collector *collector)
 {
     return &collector->shared;
+}
+
+const CodePage *collector_page(const Collector *collector, uint32_t id)
+{
+    return code_cache_page(collector->code_cache, id);
 }
 
 uint32_t collector_max_depth(const Collector *collector)
@@ -344,6 +354,18 @@ SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *s
                                past);
 }
 
+static const LabelSet *labels_of(Collector *collector, CpuHistory *history, const CpuState *state)
+{
+    if (state->space != history->space) {
+        char space[20];
+        g_snprintf(space, sizeof space, "0x%" G_GINT64_MODIFIER "x", state->space);
+        history->space = state->space;
+        history->labels = label_pool_intern(collector->labels,
+                                            &(LabelSet){state->space != 0, {{LABEL_SPACE, space}}});
+    }
+    return history->labels;
+}
+
 static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
                     const Stack *stack, uint64_t weight)
 {
@@ -370,8 +392,9 @@ static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleK
         kind = SAMPLE_PARKED;
     history->parked = kind == SAMPLE_PARKED;
     history->seen = true;
-    steal_filter_add(collector->steal_filter, &(Sample){time_ns, weight, cpu, kind, stack->end,
-                                                        stack->depth, stack->frames});
+    steal_filter_add(collector->steal_filter,
+                     &(Sample){time_ns, weight, cpu, kind, stack->end, stack->depth, stack->frames,
+                               labels_of(collector, history, &stack->state)});
 }
 
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,

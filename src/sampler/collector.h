@@ -50,6 +50,9 @@ uint64_t collector_sample_count(const Collector *collector);
 uint32_t collector_cpu_count(const Collector *collector);
 uint64_t collector_weight(const Collector *collector, SampleKind kind);
 
+// A page that a delivered frame refers to, or NULL.
+const CodePage *collector_page(const Collector *collector, uint32_t id);
+
 // One more than the highest vCPU so far.
 uint32_t collector_cpu_limit(const Collector *collector);
 

@@ -54,8 +54,8 @@ static Account *account_of(StealFilter *steal_filter, uint32_t cpu)
 static void release_oldest(StealFilter *steal_filter, Account *account)
 {
     g_autofree Held *held = g_queue_pop_head(&account->held);
-    Sample stolen = {held->sample.time_ns, held->stolen, held->sample.cpu, SAMPLE_STOLEN,
-                     STACK_NOT_WALKED};
+    Sample stolen = {held->sample.time_ns, held->stolen,     held->sample.cpu,
+                     SAMPLE_STOLEN,        STACK_NOT_WALKED, .labels = held->sample.labels};
     held->sample.weight -= held->stolen;
     if (stolen.weight)
         steal_filter->release(steal_filter->context, &stolen);

@@ -7,7 +7,6 @@
 #include "unwind/walk.h"
 #include "view/display_names.h"
 #include "view/rule_coverage.h"
-#include "view/summary.h"
 
 #define ENOUGH_WHOLE_PERCENT 90
 #define HINT_PERCENT 1
@@ -84,7 +83,7 @@ static const char *refused_file(const Profile *profile)
         const ImageInfo *file = &profile->images[i];
         for (uint32_t j = 0; !file->placed && j < profile->warning_count; j++) {
             if (g_str_has_prefix(profile->warnings[j], file->path))
-                return labels_base_name(file->path);
+                return display_base_name(file->path);
         }
     }
     return NULL;
@@ -106,7 +105,7 @@ static int64_t end_of_firmware(const Selection *selection)
         if (selection->sample_frames[i] != SELECTION_ROOT && profile->samples[i].time_ns > end_ns)
             rest += profile_weight(profile, i);
     }
-    return summary_percent(rest, selection->counts.selected) >= MIN_REST_PERCENT ? end_ns : -1;
+    return percent_of(rest, selection->counts.selected) >= MIN_REST_PERCENT ? end_ns : -1;
 }
 
 // Sentences on code that no file matches.
@@ -138,11 +137,11 @@ static char *describe_unnamed(const Selection *selection, Site site)
     if (site.kind == SITE_STRIPPED)
         return g_strdup_printf("where %s has no symbols. Give that file as it was before `strip`, "
                                "or its debug file; --by address shows the places.",
-                               labels_base_name(profile->images[site.image].path));
+                               display_base_name(profile->images[site.image].path));
     if (site.kind == SITE_DIFFERS)
         return g_strdup_printf("where %s is loaded, in code that differs from that file: the guest "
                                "has rewritten it, or it is another build.",
-                               labels_base_name(profile->images[site.image].path));
+                               display_base_name(profile->images[site.image].path));
     if (site.kind == SITE_UNREADABLE)
         return g_strdup("at addresses where no code could be read, so no file can name them; --by "
                         "address shows the places.");
@@ -262,9 +261,8 @@ static char *advise_on_depth(const Profile *profile)
 
 bool advice_stacks_are_poor(const Selection *selection)
 {
-    uint64_t walked = summary_walked(selection);
-    return walked > 0 &&
-           summary_percent(selection->ends[STACK_WHOLE], walked) < ENOUGH_WHOLE_PERCENT;
+    uint64_t walked = selection_walked(selection);
+    return walked > 0 && percent_of(selection->ends[STACK_WHOLE], walked) < ENOUGH_WHOLE_PERCENT;
 }
 
 char *advice_on_stacks(const Selection *selection)
@@ -284,7 +282,7 @@ char *advice_on_stacks(const Selection *selection)
                       : g_strdup(ADVICE_CURE "--sampler gdb, which pauses the guest to read it");
     }
     return advise_by_site(selection,
-                          (summary_walked(selection) - selection->ends[STACK_WHOLE]) / 2);
+                          (selection_walked(selection) - selection->ends[STACK_WHOLE]) / 2);
 }
 
 // Telling the sites apart may open files, which a trace of unnamed code is not worth.
@@ -296,7 +294,7 @@ static bool has_unnamed_share(const Selection *selection)
         if (frame->location && selection_function(selection, frame->function)->bucket)
             unnamed += frame->self;
     }
-    return summary_percent(unnamed, selection->counts.selected) >= HINT_PERCENT;
+    return percent_of(unnamed, selection->counts.selected) >= HINT_PERCENT;
 }
 
 char **advice_on_names(const Selection *selection)
@@ -313,7 +311,7 @@ char **advice_on_names(const Selection *selection)
     g_autoptr(GStrvBuilder) hints = g_strv_builder_new();
     for (size_t i = 0; i < weight_count(profile); i++) {
         Site site = site_at(i);
-        double percent = summary_percent(weights[i], selection->counts.selected);
+        double percent = percent_of(weights[i], selection->counts.selected);
         if (site.kind == SITE_NAMED || percent < HINT_PERCENT)
             continue;
         const char *bucket = unmatched[site.kind].bucket;

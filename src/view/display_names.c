@@ -9,14 +9,14 @@
 #define MAX_EXCERPT_CHARACTERS 40
 #define WORD_BREAKS " ,:<>(){}[]&*"
 
-struct Labels {
+struct DisplayNames {
     const Selection *selection;
     char **texts; // by function; NULL for one without samples
 };
 
 typedef struct {
     const ProfileFunction *function;
-    char **text; // its place in Labels
+    char **text; // its place in DisplayNames
 } Member;
 
 // Functions whose labels are alike so far, sorted by full name.
@@ -34,7 +34,7 @@ typedef struct {
     NameDetail detail;
 } Refinement;
 
-const char *labels_base_name(const char *path)
+const char *display_base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash && slash[1] ? slash + 1 : path;
@@ -122,7 +122,7 @@ static char *propose_excerpt(const Clash *clash, size_t index, NameDetail unused
 
 static char *with_base_name(const Member *member, const char *path)
 {
-    return path ? g_strdup_printf("%s (%s)", *member->text, labels_base_name(path))
+    return path ? g_strdup_printf("%s (%s)", *member->text, display_base_name(path))
                 : g_strdup(*member->text);
 }
 
@@ -195,7 +195,7 @@ static bool refine(const Profile *profile, GArray *members, const Refinement *re
     return clashed;
 }
 
-Labels *labels_new(const Selection *selection, bool full_names)
+DisplayNames *display_names_new(const Selection *selection, bool full_names)
 {
     // The most readable first. The last always succeeds.
     static const Refinement refinements[] = {
@@ -211,8 +211,8 @@ Labels *labels_new(const Selection *selection, bool full_names)
         {propose_number},
     };
 
-    Labels *labels = g_new(Labels, 1);
-    *labels = (Labels){selection, g_new0(char *, selection->function_count)};
+    DisplayNames *labels = g_new(DisplayNames, 1);
+    *labels = (DisplayNames){selection, g_new0(char *, selection->function_count)};
     g_autoptr(GArray) members = g_array_new(false, false, sizeof(Member));
     for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++) {
         const SelectionFrame *frame = &selection->frames[i];
@@ -231,7 +231,7 @@ Labels *labels_new(const Selection *selection, bool full_names)
     return labels;
 }
 
-void labels_free(Labels *labels)
+void display_names_free(DisplayNames *labels)
 {
     if (!labels)
         return;
@@ -241,7 +241,7 @@ void labels_free(Labels *labels)
     g_free(labels);
 }
 
-const char *labels_get(const Labels *labels, uint32_t function)
+const char *display_names_get(const DisplayNames *labels, uint32_t function)
 {
     const char *text = labels->texts[function];
     return text ? text : selection_function(labels->selection, function)->name;

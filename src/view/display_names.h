@@ -3,16 +3,16 @@
 
 #include "profile/selection.h"
 
-typedef struct Labels Labels;
+typedef struct DisplayNames DisplayNames;
 
 // For the functions that have samples in the selection. With `full_names` nothing is shortened,
 // but functions that share a name are still told apart.
-Labels *labels_new(const Selection *selection, bool full_names);
-void labels_free(Labels *labels);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Labels, labels_free)
+DisplayNames *display_names_new(const Selection *selection, bool full_names);
+void display_names_free(DisplayNames *labels);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DisplayNames, display_names_free)
 
 // The full name, for a function without samples.
-const char *labels_get(const Labels *labels, uint32_t function);
+const char *display_names_get(const DisplayNames *labels, uint32_t function);
 
 // The last part of a path, pointing into it.
-const char *labels_base_name(const char *path);
+const char *display_base_name(const char *path);

@@ -52,7 +52,7 @@ static void add_frame(GArray *lines, ImageSet *images, const Frame *frame, DumpF
     g_array_append_val(lines, line);
 }
 
-void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const CodeCache *pages, bool inlines)
+void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Collector *collector, bool inlines)
 {
     const Sample *sample = &snapshot->sample;
     DumpCpu cpu = {sample->cpu,
@@ -69,7 +69,7 @@ void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const CodeCache *page
         const Frame *frame = &sample->frames[i];
         DumpFrame line = {
             .address = frame->address,
-            .bucket = frame_bucket_name(frame, code_cache_page(pages, frame->page)),
+            .bucket = frame_bucket_name(frame, collector_page(collector, frame->page)),
             .flags = frame->flags,
             .unreadable = frame->page == 0,
             .interrupted = i > 0 && !(frame->flags & FRAME_RETURN),
@@ -119,10 +119,10 @@ static char *advise_on_place(const Dump *dump, const DumpFrame *last)
         ImageInfo file = image_set_describe(dump->images, i);
         if (!file.placed)
             return g_strdup_printf("no file matches this code, and %s was not found running",
-                                   labels_base_name(file.path));
+                                   display_base_name(file.path));
         if (!(last->flags & FRAME_USER) && coverage_has_code(&file, last->address - file.offset))
             return g_strdup_printf("the code here differs from that of %s",
-                                   labels_base_name(file.path));
+                                   display_base_name(file.path));
     }
     return g_strdup("this code is in no known file; give its file with -k");
 }

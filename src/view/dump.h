@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "placement/image_set.h"
 #include "session/snapshot.h"
-#include "unwind/code_cache.h"
 
 // A line of a stack. Its strings are not yet fit to print.
 typedef struct {
@@ -45,7 +44,8 @@ void dump_clear(Dump *dump);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Dump, dump_clear)
 
 // Names a vCPU's frames. With `inlines`, inlined functions become frames of their own.
-void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const CodeCache *pages, bool inlines);
+void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Collector *collector,
+                  bool inlines);
 
 // Whether a vCPU, other than a parked one, runs privileged code that belongs to no file.
 bool dump_has_unplaced_code(const Dump *dump);

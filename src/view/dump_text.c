@@ -84,7 +84,7 @@ static char *place_of(const Sheet *sheet, const DumpFrame *frame)
 {
     const char *file = frame->source.file;
     if (!file)
-        return frame->image ? g_strdup_printf("%s 0x%" PRIx64, labels_base_name(frame->image),
+        return frame->image ? g_strdup_printf("%s 0x%" PRIx64, display_base_name(frame->image),
                                               frame->file_address)
                             : NULL;
     const char *folder = sheet->style->folder;

@@ -7,6 +7,7 @@
 typedef enum {
     REPORT_TABLE,
     REPORT_CPUS,
+    REPORT_LABELS,
     REPORT_TREE,
     REPORT_PEEK,
 } ReportLayout;
@@ -19,6 +20,7 @@ typedef struct {
     bool inverted;      // the tree
     double min_percent; // the tree leaves out lighter nodes
     const char *peek;   // see peek_new()
+    const char *label;  // the key, for REPORT_LABELS
     uint32_t limit;     // on rows, nodes or peeked functions; 0 for none
 
     // For text only.

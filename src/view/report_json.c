@@ -205,6 +205,17 @@ static void add_peeks(json_object *root, const Selection *selection, const Repor
     }
 }
 
+static void add_labels(json_object *root, const Selection *selection, const ReportOptions *options)
+{
+    json_object *array = json_add_array(root, "by_label");
+    g_autoptr(GArray) rows = breakdown_by_label(selection, options->label);
+    for (guint i = 0; i < report_limit(options, rows->len); i++) {
+        json_object *object = json_add_object(array, NULL);
+        json_add_text(object, "text", g_array_index(rows, LabelRow, i).text);
+        json_add_count(object, "self", g_array_index(rows, LabelRow, i).weight);
+    }
+}
+
 bool report_json(const Selection *selection, const ReportOptions *options, GString *out,
                  GError **error)
 {
@@ -229,6 +240,8 @@ bool report_json(const Selection *selection, const ReportOptions *options, GStri
         add_table(root, selection, options);
     else if (options->layout == REPORT_TREE)
         add_tree(root, selection, options);
+    else if (options->layout == REPORT_LABELS)
+        add_labels(root, selection, options);
     else if (peeks)
         add_peeks(root, selection, options, peeks);
     json_finish(root, out);

@@ -23,7 +23,7 @@
 typedef struct {
     const Selection *selection;
     const ReportOptions *options;
-    const Labels *labels;
+    const DisplayNames *labels;
     GString *out;
     const char *count_title;
     int count_width;
@@ -50,7 +50,7 @@ static void end_line(const Page *page)
 
 static void put_share(const Page *page, uint64_t weight)
 {
-    double percent = summary_percent(weight, page->selection->counts.selected);
+    double percent = percent_of(weight, page->selection->counts.selected);
     const char *style = percent >= WARM_PERCENT ? GREEN : DIM;
     put(page, percent >= HOT_PERCENT ? RED : style, "%7.2f%%", percent);
 }
@@ -65,7 +65,7 @@ static void put_bar(const Page *page, uint64_t weight, uint64_t longest)
     static const char *const eighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
     if (!page->options->unicode)
         return;
-    int left = (int)lround(summary_percent(weight, longest) / 100 * BAR_CELLS * 8);
+    int left = (int)lround(percent_of(weight, longest) / 100 * BAR_CELLS * 8);
     g_autoptr(GString) bar = g_string_new(NULL);
     for (int cell = 0; cell < BAR_CELLS; cell++, left -= 8)
         g_string_append(bar, eighths[CLAMP(left, 0, 8)]);
@@ -75,7 +75,7 @@ static void put_bar(const Page *page, uint64_t weight, uint64_t longest)
 static void put_function(const Page *page, uint32_t function, bool some_inlined, bool some_real)
 {
     bool bucket = selection_function(page->selection, function)->bucket;
-    put(page, bucket ? YELLOW : NULL, "%s", labels_get(page->labels, function));
+    put(page, bucket ? YELLOW : NULL, "%s", display_names_get(page->labels, function));
     if (some_inlined)
         put(page, DIM, some_real ? " (partly inlined)" : " (inlined)");
 }
@@ -140,7 +140,7 @@ static void put_row_subject(const Page *page, const BreakdownRow *row, bool name
         uint64_t in_file =
             location->file_address + location->frame.address - frame_code_address(&location->frame);
         if (row->function->bucket) {
-            put(page, DIM, " at %s 0x%" PRIx64, labels_base_name(image), in_file);
+            put(page, DIM, " at %s 0x%" PRIx64, display_base_name(image), in_file);
             return;
         }
         put(page, DIM, "+0x%" PRIx64, in_file - row->function->start);
@@ -148,10 +148,10 @@ static void put_row_subject(const Page *page, const BreakdownRow *row, bool name
     if ((by == BREAKDOWN_LINE || by == BREAKDOWN_ADDRESS) && frame->file) {
         put(page, DIM, " at ");
         put(page, CYAN, "%s:%" PRIu32,
-            page->options->full_names ? frame->file : labels_base_name(frame->file), frame->line);
+            page->options->full_names ? frame->file : display_base_name(frame->file), frame->line);
     }
     if (names_image && image)
-        put(page, DIM, "  [%s]", labels_base_name(image));
+        put(page, DIM, "  [%s]", display_base_name(image));
 }
 
 static bool several_images_ran(const Profile *profile)
@@ -193,6 +193,20 @@ static void put_table(const Page *page)
     put_omitted(page, rows->len, "row");
 }
 
+static void put_labels(const Page *page)
+{
+    put(page, BOLD, "%8s  %*s  Label", "Share", page->count_width, page->count_title);
+    end_line(page);
+    g_autoptr(GArray) rows = breakdown_by_label(page->selection, page->options->label);
+    for (guint i = 0; i < report_limit(page->options, rows->len); i++) {
+        const LabelRow *row = &g_array_index(rows, LabelRow, i);
+        put_share(page, row->weight);
+        put_count(page, row->weight);
+        put(page, NULL, "%s\n", row->text ? row->text : "[none]");
+    }
+    put_omitted(page, rows->len, "row");
+}
+
 static void put_cpus(const Page *page)
 {
     put(page, BOLD, "%8s  %*s  %8s%8s%8s  vCPU", "Share", page->count_width, page->count_title,
@@ -206,9 +220,8 @@ static void put_cpus(const Page *page)
         put_share(page, counts->selected);
         put_count(page, counts->selected);
         put(page, NULL, "%7.1f%%%7.1f%%%7.1f%%  %" PRIu32 "\n",
-            summary_percent(counts_kernel(counts), total),
-            summary_percent(counts->kinds[SAMPLE_USER], total),
-            summary_percent(counts->kinds[SAMPLE_IDLE], total), cpu);
+            percent_of(counts_kernel(counts), total), percent_of(counts->kinds[SAMPLE_USER], total),
+            percent_of(counts->kinds[SAMPLE_IDLE], total), cpu);
     }
     put_omitted(page, cpus->len, "vCPU");
 }
@@ -251,7 +264,7 @@ static void put_tree(const Page *page)
         put_drift(page, node->suspect, node->self);
         end_line(page);
     }
-    if (summary_percent(1, page->selection->counts.selected) < options->min_percent) {
+    if (percent_of(1, page->selection->counts.selected) < options->min_percent) {
         put(page, DIM, "Calls under %g%% are left out; --min-percent 0 shows all",
             options->min_percent);
         end_line(page);
@@ -283,8 +296,8 @@ static void put_peeks(const Page *page, const GArray *peeks)
         put_row_function(page, &peek->row);
         put_drift(page, peek->row.suspect, peek->row.self);
         put(page, NULL, ": self %.2f%% (%" PRIu64 "), total %.2f%% (%" PRIu64 ")\n",
-            summary_percent(peek->row.self, selected), peek->row.self,
-            summary_percent(peek->row.total, selected), peek->row.total);
+            percent_of(peek->row.self, selected), peek->row.self,
+            percent_of(peek->row.total, selected), peek->row.total);
         for (const char *const *alias = peek->row.function->aliases; alias && *alias; alias++)
             put(page, NULL, "  Also named %s\n", *alias);
         put_neighbours(page, "Called by", peek->callers);
@@ -302,7 +315,7 @@ bool report_text(const Selection *selection, const ReportOptions *options, GStri
         if (!peeks)
             return false;
     }
-    g_autoptr(Labels) labels = labels_new(selection, options->full_names);
+    g_autoptr(DisplayNames) labels = display_names_new(selection, options->full_names);
     g_autofree char *count_title = g_strdup(summary_unit(selection->profile));
     count_title[0] = g_ascii_toupper(count_title[0]);
     g_autofree char *widest = g_strdup_printf("%" PRIu64, selection->counts.selected);
@@ -316,6 +329,8 @@ bool report_text(const Selection *selection, const ReportOptions *options, GStri
         put_cpus(&page);
     else if (selection->counts.selected == 0)
         put(&page, NULL, "%s\n", summary_why_empty(selection));
+    else if (options->layout == REPORT_LABELS)
+        put_labels(&page);
     else if (options->layout == REPORT_TREE)
         put_tree(&page);
     else

@@ -62,7 +62,7 @@ static bool is_assembly(const char *source)
 
 char *coverage_advice(Coverage coverage, const ImageInfo *file, const char *source)
 {
-    const char *name = labels_base_name(file->path);
+    const char *name = display_base_name(file->path);
     if (coverage == COVERAGE_UNKNOWN || coverage == COVERAGE_HAS_RULES)
         return NULL;
     if (coverage == COVERAGE_MAP)

@@ -33,11 +33,6 @@ const char *summary_unit(const Profile *profile)
     return profile_counts_instructions(profile) ? "instructions" : "samples";
 }
 
-uint64_t summary_walked(const Selection *selection)
-{
-    return selection->counts.selected - selection->ends[STACK_NOT_WALKED];
-}
-
 char *summary_offset(const char *arch_name, uint64_t offset)
 {
     const Arch *arch = arch_by_name(arch_name);
@@ -81,7 +76,7 @@ static void describe_sampler(GArray *lines, const Profile *profile)
     if (totals->paused_ns > 0)
         g_string_append_printf(text, ", guest paused for %.3f s (%.1f%%)",
                                summary_seconds(totals->paused_ns),
-                               summary_percent(totals->paused_ns, totals->elapsed_ns));
+                               percent_of(totals->paused_ns, totals->elapsed_ns));
     else
         g_string_append(text, ", guest never paused");
     add_line(lines, "Sampler", text, false);
@@ -116,7 +111,7 @@ static void describe_clock(GArray *lines, const Selection *selection)
     GString *text = g_string_new("the host's, for idle time too; ");
     if (profile->setup.clock.sees_stolen || stolen > 0)
         g_string_append_printf(text, "%.1f%% stolen by the host, and not counted",
-                               summary_percent(stolen, ticks));
+                               percent_of(stolen, ticks));
     else
         g_string_append(text, "stolen time is not known, and counts as the guest's");
     add_line(lines, "Clock", text, stolen > ticks / 10);
@@ -151,7 +146,7 @@ static void describe_drift(GArray *lines, const Selection *selection)
     GString *text = g_string_new(drift_warning(profile));
     if (selection->suspect > 0)
         g_string_append_printf(text, "; %.1f%% were taken at one",
-                               summary_percent(selection->suspect, selection->counts.selected));
+                               percent_of(selection->suspect, selection->counts.selected));
     add_line(lines, "Drift", text, true);
     g_autofree char *cure = advice_on_drift(profile);
     add_line(lines, "", g_string_append(g_string_new("cure: "), cure), true);
@@ -169,8 +164,8 @@ static void describe_counts(GArray *lines, const Selection *selection)
         g_string_append(text, "; this QEMU does not tell kernel from user");
     else
         g_string_append_printf(text, ": %" PRIu64 " kernel (%.1f%%), %" PRIu64 " user (%.1f%%)",
-                               total - user, summary_percent(total - user, total), user,
-                               summary_percent(user, total));
+                               total - user, percent_of(total - user, total), user,
+                               percent_of(user, total));
     add_line(lines, "Executed", text, false);
 }
 
@@ -190,7 +185,7 @@ static void describe_samples(GArray *lines, const Selection *selection)
     g_string_printf(text, "%" PRIu64 ":", total);
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
         g_string_append_printf(text, "%s %" PRIu64 " %s (%.1f%%)", i ? "," : "", kinds[i].weight,
-                               kinds[i].name, summary_percent(kinds[i].weight, total));
+                               kinds[i].name, percent_of(kinds[i].weight, total));
     uint64_t lost = selection->profile->totals.lost_samples;
     g_string_append_printf(text, "; %" PRIu64 " lost", lost);
     uint64_t missed = counts->kinds[SAMPLE_MISSED];
@@ -241,13 +236,13 @@ static void describe_images(GArray *lines, const Profile *profile)
 // Rounds toward the middle, so that neither 0.0% nor 100.0% is said unless it is exact.
 static double honest_percent(uint64_t part, uint64_t whole)
 {
-    double percent = summary_percent(part, whole);
+    double percent = percent_of(part, whole);
     return part == 0 || part == whole ? percent : CLAMP(percent, 0.1, 99.9);
 }
 
 static void describe_stacks(GArray *lines, const Selection *selection)
 {
-    uint64_t walked = summary_walked(selection);
+    uint64_t walked = selection_walked(selection);
     if (walked == 0) {
         if (selection->counts.selected > 0)
             add_line(lines, "Stacks", g_string_new("not recorded"), false);

@@ -19,9 +19,6 @@ void summary_add_advice(json_object *root, const Selection *selection);
 // Why no sample is selected, as a sentence.
 const char *summary_why_empty(const Selection *selection);
 
-// The selected weight whose stacks were walked.
-uint64_t summary_walked(const Selection *selection);
-
 // A file's offset as `-k FILE@OFFSET` takes it; negative where a 32-bit guest has moved down.
 char *summary_offset(const char *arch_name, uint64_t offset);
 
@@ -30,11 +27,6 @@ const char *summary_end_key(StackEnd end);
 
 // What the weights count: "samples" or "instructions".
 const char *summary_unit(const Profile *profile);
-
-static inline double summary_percent(uint64_t part, uint64_t whole)
-{
-    return whole ? 100.0 * (double)part / (double)whole : 0;
-}
 
 static inline double summary_seconds(int64_t ns)
 {

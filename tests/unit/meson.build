@@ -16,7 +16,7 @@ foreach name : [
   'recorder',
   'recording_format',
   'gdb_packet',
-  'labels',
+  'display_names',
   'steal_filter',
   'register_dump',
   'report',

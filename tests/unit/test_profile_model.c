@@ -1,4 +1,5 @@
 // What the loader makes of a recording: its facts, and which names are one function.
+#include "profile/breakdown.h"
 #include "recording_fixture.h"
 
 static Encoder *encoder_with_images(void)
@@ -122,6 +123,43 @@ static void an_inlined_function_is_one_function_everywhere(void **state)
     assert_string_equal(fixture_function_at(profile, in_g), "g");
 }
 
+static void labels_and_values_reach_filters_and_breakdowns(void **state)
+{
+    RecordingSetup setup = fixture_setup;
+    setup.more_values[setup.more_value_count++] = (ValueType){"calls", "count"};
+    g_autoptr(Encoder) encoder = encoder_new(&setup, FIXTURE_START_US);
+    LabelPool *pool = label_pool_new();
+    const LabelSet *shell = label_pool_intern(pool, &(LabelSet){2, {{"name", "sh"}, {"id", "1"}}});
+    const LabelSet *editor = label_pool_intern(pool, &(LabelSet){2, {{"name", "ed"}, {"id", "1"}}});
+    const LabelSet *order[] = {shell, editor, shell, NULL, editor, editor, NULL};
+    for (uint32_t i = 0; i < G_N_ELEMENTS(order); i++)
+        encoder_add_sample(encoder, &(Sample){.weight = 1,
+                                              .cpu = i % 2,
+                                              .depth = 1,
+                                              .frames = &(Frame){0x1000},
+                                              .labels = order[i],
+                                              .more_values = {1U << i}});
+    g_autoptr(Profile) profile = fixture_finish(encoder);
+    label_pool_free(pool);
+
+    assert_ptr_equal(profile_labels(profile, 1), profile_labels(profile, 4));
+    assert_null(profile_labels(profile, 6));
+    Filter filter = {.labels = (char *[]){"id=1", "name=ed", NULL}};
+    g_autoptr(Selection) editing = selection_new(profile, &filter);
+    assert_int_equal(editing->counts.selected, 3);
+
+    assert_false(profile_weigh_by(profile, "bytes"));
+    assert_true(profile_weigh_by(profile, "calls"));
+    g_autoptr(Selection) all = selection_new(profile, &(Filter){0});
+    g_autoptr(GArray) rows = breakdown_by_label(all, "name");
+    g_autoptr(GString) table = g_string_new(NULL);
+    for (guint i = 0; i < rows->len; i++) {
+        LabelRow row = g_array_index(rows, LabelRow, i);
+        g_string_append_printf(table, "%s=%u ", row.text ? row.text : "", (unsigned)row.weight);
+    }
+    assert_string_equal(table->str, "=72 ed=50 sh=5 ");
+}
+
 static void code_without_a_name_goes_to_a_bucket(void **state)
 {
     enum {
@@ -193,6 +231,7 @@ int main(void)
         FIXTURE_TEST(text_is_fit_to_print),
         FIXTURE_TEST(namesakes_in_other_places_stay_apart),
         FIXTURE_TEST(an_inlined_function_is_one_function_everywhere),
+        FIXTURE_TEST(labels_and_values_reach_filters_and_breakdowns),
         FIXTURE_TEST(code_without_a_name_goes_to_a_bucket),
         FIXTURE_TEST(repeated_stacks_are_stored_once),
         FIXTURE_TEST(a_stack_beyond_the_limit_is_cut),

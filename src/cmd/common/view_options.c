@@ -29,6 +29,8 @@ const Option view_options[] = {
      "Only this span of seconds; either end may be left out"},
     {"mode", 0, OPTION_FIELD(ViewFlags, mode), "MODE", "kernel, user or all (the default)",
      .choices = modes},
+    {"label", 0, OPTION_FIELD(ViewFlags, labels), "KEY=TEXT",
+     "Only samples with this label; repeatable"},
     {"idle", 0, OPTION_FIELD(ViewFlags, idle), NULL, "Include idle samples"},
     {"inline", 0, OPTION_FIELD(ViewFlags, inlines), NULL,
      "Give inlined functions frames of their own"},
@@ -127,7 +129,17 @@ bool view_options_filter(const ViewFlags *options, Filter *filter, GError **erro
     int mode = FILTER_MODE_ALL;
     if (!command_parse_choice("--mode", options->mode, modes, &mode, error))
         return false;
-    *filter = (Filter){.mode = mode, .idle = options->idle, .inlines = options->inlines};
+    for (char **label = options->labels; label && *label; label++) {
+        if (!strchr(*label, '='))
+            return error_set(error, ERROR_USAGE,
+                             "--label: '%s' is not KEY=TEXT; `qprof report --by-label KEY` lists "
+                             "the texts",
+                             *label);
+    }
+    *filter = (Filter){.labels = options->labels,
+                       .mode = mode,
+                       .idle = options->idle,
+                       .inlines = options->inlines};
     return parse_patterns("--focus", options->focus, &filter->focus, error) &&
            parse_patterns("--ignore", options->ignore, &filter->ignore, error) &&
            parse_patterns("--hide", options->hide, &filter->hide, error) &&
@@ -146,6 +158,18 @@ static bool check_cpus(const Filter *filter, const Profile *profile, GError **er
                              profile->path, first, profile->cpu_count - 1);
     }
     return true;
+}
+
+bool view_check_label(const Profile *profile, const char *flag, const char *label, GError **error)
+{
+    g_autofree char *key = g_strndup(label, strcspn(label, "="));
+    for (size_t i = 0; i < profile->labelled_count; i++) {
+        if (label_set_find(profile->labels[i], key))
+            return true;
+    }
+    return error_set(error, ERROR_USAGE,
+                     "%s: no sample in %s has the label '%s'; a guest with page tables gives '%s'",
+                     flag, profile->path, key, LABEL_SPACE);
 }
 
 void view_warn(const Profile *profile)
@@ -195,6 +219,10 @@ bool view_open_one_of_several(View *view, const ViewFlags *options, GError **err
     view->profile = profile_load(view_options_input(options), error);
     if (!view->profile || !check_cpus(&view->filter, view->profile, error))
         return false;
+    for (char **label = options->labels; label && *label; label++) {
+        if (!view_check_label(view->profile, "--label", *label, error))
+            return false;
+    }
     if (!profile_add_names_from(view->profile, (const char *const *)options->kernels,
                                 (const char *const *)options->symbol_dirs, error))
         return false;

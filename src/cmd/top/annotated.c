@@ -38,7 +38,7 @@ static void add_code(Page *page, const Scene *scene, const GArray *rows)
 void page_annotation(Page *page, const Scene *scene, const BreakdownRow *function)
 {
     uint32_t id = function->frame->function;
-    page->title = g_strdup_printf("    Self   Calls  %s", labels_get(scene->labels, id));
+    page->title = g_strdup_printf("    Self   Calls  %s", display_names_get(scene->labels, id));
     g_autoptr(GError) error = NULL;
     g_autoptr(Annotation) annotation =
         annotation_new(scene->annotator, scene->selection, id, &error);

@@ -23,7 +23,7 @@ static void add_status(Page *page, const Scene *scene, const char *state)
                            timing_rate(profile), summary_seconds(totals->elapsed_ns));
     if (totals->paused_ns > 0)
         g_string_append_printf(line, ", guest held %.1f%%",
-                               summary_percent(totals->paused_ns, totals->elapsed_ns));
+                               percent_of(totals->paused_ns, totals->elapsed_ns));
     if (profile_by_guest_clock(profile))
         g_string_append(line, ", by the guest's clock");
     else if (timing_stolen_share(profile) >= 0.005)
@@ -45,9 +45,9 @@ static void add_counts(Page *page, const Scene *scene)
     page_add(page, NULL,
              "%" PRIu64 " samples: " RED "%.1f%% kernel" PLAIN ", " GREEN "%.1f%% user" PLAIN
              ", %.1f%% idle" CYAN "%s%s%s%s",
-             total, summary_percent(counts_kernel(counts), total),
-             summary_percent(counts->kinds[SAMPLE_USER], total),
-             summary_percent(counts->kinds[SAMPLE_IDLE], total), modes[filter->mode],
+             total, percent_of(counts_kernel(counts), total),
+             percent_of(counts->kinds[SAMPLE_USER], total),
+             percent_of(counts->kinds[SAMPLE_IDLE], total), modes[filter->mode],
              filter->idle ? "  with idle" : "", filter->inlines ? "  with inlined" : "",
              filter->focus || filter->ignore || filter->hide ? "  filtered by flags" : "");
 }
@@ -55,8 +55,8 @@ static void add_counts(Page *page, const Scene *scene)
 static void put_meter(GString *line, uint32_t cpu, const SampleCounts *counts, int cells)
 {
     uint64_t total = counts_total(counts);
-    double busy = summary_percent(total - counts->kinds[SAMPLE_IDLE], total);
-    long kernel_cells = lround(summary_percent(counts_kernel(counts), total) * cells / 100);
+    double busy = percent_of(total - counts->kinds[SAMPLE_IDLE], total);
+    long kernel_cells = lround(percent_of(counts_kernel(counts), total) * cells / 100);
     long busy_cells = lround(busy * cells / 100);
     g_string_append_printf(line, CYAN "cpu%-3" PRIu32 PLAIN "[", cpu);
     for (int cell = 0; cell < cells; cell++) {

@@ -83,7 +83,7 @@ void page_add_folded(Page *page, int width, const char *lead, const char *text)
 
 void scene_put_share(const Scene *scene, GString *line, uint64_t weight)
 {
-    double percent = summary_percent(weight, scene->selection->counts.selected);
+    double percent = percent_of(weight, scene->selection->counts.selected);
     const char *style = percent >= WARM_PERCENT ? GREEN : DIM;
     g_string_append_printf(line, "%s%7.2f%%" PLAIN, percent >= HOT_PERCENT ? RED : style, percent);
 }
@@ -116,7 +116,7 @@ static void put_count(const Scene *scene, GString *line, uint64_t weight, uint64
     if (scene->width < WIDTH_FOR_BARS)
         return;
     static const char *const eighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
-    int left = (int)lround(summary_percent(weight, longest) / 100 * BAR_CELLS * 8);
+    int left = (int)lround(percent_of(weight, longest) / 100 * BAR_CELLS * 8);
     g_string_append(line, DIM);
     for (int cell = 0; cell < BAR_CELLS; cell++, left -= 8) {
         const char *plain = left >= 4 ? "#" : " ";
@@ -137,10 +137,10 @@ static void put_name(const Scene *scene, GString *line, uint32_t id)
     const Profile *profile = scene->selection->profile;
     const ProfileFunction *function = selection_function(scene->selection, id);
     g_string_append_printf(line, "%s%s" PLAIN, function->bucket ? YELLOW : "",
-                           labels_get(scene->labels, id));
+                           display_names_get(scene->labels, id));
     if (profile->image_count > 1 && function->image != PROFILE_NO_IMAGE)
         g_string_append_printf(line, DIM "  [%s]" PLAIN,
-                               labels_base_name(profile->images[function->image].path));
+                               display_base_name(profile->images[function->image].path));
 }
 
 static void put_marks(GString *line, const BreakdownRow *row)
@@ -196,7 +196,7 @@ static void add_neighbours(Page *page, const Scene *scene, const char *title,
         const PeekNeighbour *neighbour = &g_array_index(neighbours, PeekNeighbour, i);
         g_autoptr(GString) line = g_string_new(NULL);
         scene_put_share(scene, line, neighbour->weight);
-        g_string_append_printf(line, "%7.1f%%", summary_percent(neighbour->weight, whole));
+        g_string_append_printf(line, "%7.1f%%", percent_of(neighbour->weight, whole));
         put_count(scene, line, neighbour->weight, whole);
         put_name(scene, line, neighbour->function);
         add_function(page, scene, neighbour->function, line);
@@ -212,8 +212,8 @@ void page_neighbours(Page *page, const Scene *scene, const BreakdownRow *functio
     put_marks(line, function);
     uint64_t selected = scene->selection->counts.selected;
     g_string_append_printf(line, PLAIN ": self %.2f%%, total %.2f%%",
-                           summary_percent(function->self, selected),
-                           summary_percent(function->total, selected));
+                           percent_of(function->self, selected),
+                           percent_of(function->total, selected));
     // With a key of its own, since a recursive function is among its neighbours too.
     page_add(page, g_strdup(""), "%s", line->str);
 

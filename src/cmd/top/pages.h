@@ -30,7 +30,7 @@ void page_add_folded(Page *page, int width, const char *lead, const char *text);
 typedef struct {
     const Top *top;
     const Selection *selection;
-    const Labels *labels;
+    const DisplayNames *labels;
     int width;
     Annotator *annotator;
     Page *header; // a page may add lines to it

@@ -81,7 +81,7 @@ static void compose(Screen *screen)
     if (!screen->selection) {
         filter_note_matches(&screen->top->filter, screen->span.profile);
         screen->selection = selection_new(screen->span.profile, &screen->top->filter);
-        screen->labels = labels_new(screen->selection, screen->top->report.full_names);
+        screen->labels = display_names_new(screen->selection, screen->top->report.full_names);
     }
     Scene scene = {screen->top,     screen->selection, screen->labels,
                    display_width(), screen->annotator, &screen->header};

@@ -32,7 +32,7 @@ typedef struct {
     Top *top;
     LiveSpan span;
     Selection *selection;
-    Labels *labels;
+    DisplayNames *labels;
     Annotator *annotator;
     GArray *trail; // of Visit; the last is on show
     Page header;
@@ -69,7 +69,7 @@ static inline bool has_choices(const Page *page)
 
 static inline void forget_selection(Screen *screen)
 {
-    g_clear_pointer(&screen->labels, labels_free);
+    g_clear_pointer(&screen->labels, display_names_free);
     g_clear_pointer(&screen->selection, selection_free);
 }
 

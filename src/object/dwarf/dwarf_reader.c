@@ -2,11 +2,11 @@
 
 #include <dwarf.h>
 #include <gelf.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "host/self.h"
 #include "host/truncation_guard.h"
 #include "object/dwarf/address_ranges.h"
 #include "object/dwarf/dwarf_unit.h"
@@ -344,9 +344,7 @@ static void run_lanes(DwarfReader *reader, unsigned count)
 // Unlike g_get_num_processors() in GLib 2.74, this respects taskset and cpusets.
 static unsigned usable_cores(void)
 {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed)
-                                                               : g_get_num_processors();
+    return MAX(self_core_count(), 1);
 }
 
 void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t count)

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <lzma.h>
 #include <stdint.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 
+#include "host/memory_file.h"
 #include "object/elf/expansion.h"
 
 #define CHUNK_BYTES 65536
@@ -127,7 +127,7 @@ static int unpack(const char *path, int fd, off_t position, bool (*method)(Trans
     transfer->from = fd;
     transfer->position = position;
     transfer->limit = MIN(expansion_limit(status.st_size), MAX_UNPACKED_BYTES);
-    transfer->to = memfd_create("qprof-module", MFD_CLOEXEC);
+    transfer->to = memory_file_create("qprof-module");
     if (transfer->to < 0) {
         error_set(error, ERROR_FAILED, "cannot decompress %s: %s", path, g_strerror(errno));
         return -1;

@@ -68,9 +68,9 @@ static void assert_labels(const char *const (*cases)[2], size_t count, bool full
     g_autofree Fixture *fixture = fixture_new(samples, count);
     Filter filter = {0};
     g_autoptr(Selection) selection = selection_new(&fixture->profile, &filter);
-    g_autoptr(Labels) labels = labels_new(selection, full_names);
+    g_autoptr(DisplayNames) labels = display_names_new(selection, full_names);
     for (size_t i = 0; i < count; i++)
-        assert_string_equal(labels_get(labels, i), cases[i][1]);
+        assert_string_equal(display_names_get(labels, i), cases[i][1]);
 }
 
 static void adds_back_only_what_differs(void **state)

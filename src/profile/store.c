@@ -1,7 +1,6 @@
-#include "profile/profile.h"
+#include "profile/store.h"
 
 #include "base/text.h"
-#include "profile/store.h"
 
 #define ARRAY_OF(Type) g_array_new(false, false, sizeof(Type))
 #define STRING_BLOCK_BYTES 65536
@@ -45,9 +44,13 @@ Profile *store_new_profile(const char *path)
         .stacks = ARRAY_OF(ProfileStack),
         .samples = ARRAY_OF(ProfileSample),
         .weights = ARRAY_OF(uint64_t),
+        .label_pool = label_pool_new(),
+        .labels = g_ptr_array_new(),
         .functions = ARRAY_OF(ProfileFunction),
         .lines = ARRAY_OF(ProfileLine),
     };
+    for (size_t i = 0; i < SAMPLE_MORE_VALUES; i++)
+        store->more_values[i] = ARRAY_OF(uint64_t);
     ProfileStack empty = {.end = STACK_NOT_WALKED};
     g_array_append_val(store->stacks, empty);
 
@@ -67,6 +70,10 @@ void profile_free(Profile *profile)
                         store->functions,     store->lines};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
+    for (size_t i = 0; i < SAMPLE_MORE_VALUES; i++)
+        g_array_unref(store->more_values[i]);
+    g_ptr_array_unref(store->labels);
+    label_pool_free(store->label_pool);
     g_hash_table_unref(store->aliases);
     g_hash_table_unref(store->pages_by_id);
     g_hash_table_unref(store->contents);
@@ -152,6 +159,21 @@ void store_publish(Profile *profile)
     profile->samples = (const void *)store->samples->data;
     profile->sample_count = store->samples->len;
     profile->weights = store->weights->len ? (const void *)store->weights->data : NULL;
+    for (uint32_t i = 0; i < profile->setup.more_value_count; i++)
+        profile->more_values[i] = (const void *)store->more_values[i]->data;
+    profile->labels = (const LabelSet *const *)store->labels->pdata;
+    profile->labelled_count = store->labels->len;
+}
+
+bool profile_weigh_by(Profile *profile, const char *value)
+{
+    for (uint32_t i = 0; i < profile->setup.more_value_count; i++) {
+        if (g_str_equal(value, profile->setup.more_values[i].name)) {
+            profile->weights = profile->more_values[i];
+            return true;
+        }
+    }
+    return g_str_equal(value, event_name(profile->setup.event));
 }
 
 const CodePage *profile_page(const Profile *profile, uint32_t id)
