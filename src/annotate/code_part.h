@@ -34,7 +34,7 @@ typedef struct {
     const ProfileLocation *heaviest; // of its locations; NULL if it has no samples
 
     GPtrArray *spans;     // of CodeSpan
-    bool guessed_mode;    // nothing tells which of x86's modes it runs in
+    bool guessed_mode;    // nothing tells which of its CPU's modes it runs in
     GArray *instructions; // of CodeInstruction, ascending
 } CodePart;
 

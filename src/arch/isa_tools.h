@@ -21,6 +21,16 @@ typedef struct {
     uint8_t action;
 } RelocationKind;
 
+// A kind of file, told by its magic number.
+typedef struct {
+    uint32_t offset;
+    const char *bytes;
+    size_t size;
+    const char *kind; // as in "it is a ..."
+} FileMagic;
+
+#define MAGIC(offset, bytes) offset, bytes, sizeof(bytes) - 1
+
 typedef struct {
     uint16_t number;  // e_machine
     const char *name; // for messages; never NULL
@@ -30,6 +40,8 @@ typedef struct {
     bool has_mapping_symbols; // $d marks data among the code
     bool has_unmarked_modes;  // a file may hold code for several modes, and does not say where
     uint8_t address_tags;     // the bits of a function's symbol that are no part of its address
+    FileMagic
+        boot_image; // Linux's for this CPU, which users mistake for its ELF file; may be zeros
     // Ends with type 0. A type that is not listed is taken for RELOCATE_CODE of 32 bits.
     const RelocationKind *relocations;
     // How many bytes before a relocated field a module loader may rewrite as well.

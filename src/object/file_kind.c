@@ -5,19 +5,10 @@
 #include <stdint.h>
 #include <unistd.h>
 
-#define MAGIC(offset, bytes) offset, bytes, sizeof(bytes) - 1
+#include "arch/isa_tools.h"
 
-// Linux's images come first, since they double as EFI programs; an ISO may begin as a disk does.
-static const struct {
-    off_t offset;
-    const char *bytes;
-    size_t size;
-    const char *kind;
-} signatures[] = {
-    {MAGIC(0x202, "HdrS"), "a bzImage (a compressed x86 kernel)"},
-    {MAGIC(0x38, "ARM\x64"), "an arm64 Image (a kernel without its symbols)"},
-    {MAGIC(0x38, "RSC\x05"), "a RISC-V Image (a kernel without its symbols)"},
-    {MAGIC(0x24, "\x18\x28\x6f\x01"), "a zImage (a compressed Arm kernel)"},
+// An ISO may begin as a disk does, so it comes before that.
+static const FileMagic magics[] = {
     {MAGIC(0, "MZ\0\0zimg"), "a compressed kernel in an EFI wrapper"},
     {MAGIC(0, "\x27\x05\x19\x56"), "a uImage (a kernel wrapped for U-Boot)"},
     {MAGIC(0, "\xd0\x0d\xfe\xed"), "a FIT image or a device tree"},
@@ -58,14 +49,23 @@ bool file_kind_is_linker_map(int fd)
     return false;
 }
 
+static bool has_magic(int fd, const FileMagic *magic)
+{
+    char found[8];
+    return magic->size && pread(fd, found, magic->size, magic->offset) == (ssize_t)magic->size &&
+           memcmp(found, magic->bytes, magic->size) == 0;
+}
+
 const char *file_kind_describe(int fd)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(signatures); i++) {
-        char found[8];
-        size_t size = signatures[i].size;
-        if (pread(fd, found, size, signatures[i].offset) == (ssize_t)size &&
-            memcmp(found, signatures[i].bytes, size) == 0)
-            return signatures[i].kind;
+    // Linux's images come first, since they double as EFI programs.
+    for (Isa isa = 0; isa < ISA_COUNT; isa++) {
+        if (has_magic(fd, &isa_tools(isa)->elf->boot_image))
+            return isa_tools(isa)->elf->boot_image.kind;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(magics); i++) {
+        if (has_magic(fd, &magics[i]))
+            return magics[i].kind;
     }
     return NULL;
 }

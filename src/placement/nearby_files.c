@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "object/image.h"
 
-#define MAX_PARENTS 4     // from arch/x86/boot/compressed to the top of Linux's tree
+#define MAX_PARENTS 4     // from a compressed kernel's folder to the top of Linux's tree
 #define MAX_BUILD_DEPTH 2 // below a build folder, as in target/TRIPLE/release
 #define MAX_ENTRIES_PER_FOLDER 4000
 #define MAX_FILES 256

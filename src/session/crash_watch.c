@@ -95,7 +95,7 @@ char *crash_watch_reset_loop(const Session *session, int64_t span_ns)
     if (session->resets < MIN_LOOP_RESETS || span_ns / session->resets > MAX_RESET_GAP_NS)
         return NULL;
     return g_strdup_printf("the guest was reset %" PRIu32 " times in %.1f s. If that is a reset "
-                           "loop, as after a triple fault on x86, QEMU's -no-reboot -no-shutdown "
+                           "loop, as after a triple fault, QEMU's -no-reboot -no-shutdown "
                            "stops it there for `qprof dump`",
                            session->resets, (double)span_ns / NS_PER_SECOND);
 }

@@ -255,7 +255,7 @@ static bool await_first_sample(Session *session, GError **error)
 }
 
 // Arms a start trigger that is a function, before anything runs that could call it.
-static bool arm_start_function(Triggers *triggers, GError **error)
+static bool watch_start_function(Triggers *triggers, GError **error)
 {
     Session *session = triggers->session;
     if (session->marks_warning)
@@ -297,7 +297,7 @@ SessionStatus triggers_await_start(Triggers *triggers, Session *session, GError 
     bool held = session->guest->started;
     if (awaited && held)
         triggers->reporter->note("waiting for %s", awaited);
-    if (!arm_start_function(triggers, error))
+    if (!watch_start_function(triggers, error))
         return SESSION_FAILED;
     if (awaited && !held)
         triggers->reporter->note("waiting for %s", awaited);

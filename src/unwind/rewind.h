@@ -24,7 +24,7 @@ struct RewindSource {
     const CodePage *(*find_page)(RewindSource *source, Frame *frame);
     // Whether the caller's address follows a call that can lead to the callee.
     bool (*may_call)(RewindSource *source, const Frame *caller, const Frame *callee);
-    bool plain_trap_returns; // a handler ends with an ordinary return, as on a Cortex-M
+    bool plain_trap_returns; // a handler ends with an ordinary return
 };
 
 // `frames` has room for one more. `shift` is how far the block about to run lies from where it was

@@ -110,7 +110,7 @@ bool rule_builder_check(RuleBuilder *builder, GPtrArray *notes, GError **error)
     return error_set(error, ERROR_FAILED, "--call-graph %s needs %s, %s use --call-graph auto",
                      call_graph_names[builder->method],
                      builder->method == CALL_GRAPH_ORC
-                         ? ".orc_unwind (from an x86-64 Linux with CONFIG_UNWINDER_ORC)"
+                         ? ".orc_unwind (from a Linux with CONFIG_UNWINDER_ORC)"
                          : ".eh_frame, .debug_frame or .ARM.exidx",
                      lack);
 }

@@ -31,6 +31,7 @@ static const ElfMachine elf_64 = {
     .other_isa = ISA_COUNT,
     .has_mapping_symbols = true,
     .relocations = relocations_64,
+    .boot_image = {MAGIC(0x38, "ARM\x64"), "an arm64 Image (a kernel without its symbols)"},
 };
 
 static const ElfMachine elf_32 = {
@@ -42,6 +43,7 @@ static const ElfMachine elf_32 = {
     .has_mapping_symbols = true,
     .address_tags = 1,
     .relocations = relocations_32,
+    .boot_image = {MAGIC(0x24, "\x18\x28\x6f\x01"), "a zImage (a compressed Arm kernel)"},
 };
 
 // By a system register's CRn: the performance counters, the GIC and the generic timer.

@@ -37,6 +37,7 @@ static const ElfMachine elf = {
     .isa_64 = ISA_RV64,
     .other_isa = ISA_COUNT,
     .relocations = relocations,
+    .boot_image = {MAGIC(0x38, "RSC\x05"), "a RISC-V Image (a kernel without its symbols)"},
 };
 
 static LockUse lock_use(Isa isa, const uint8_t *code, size_t length)

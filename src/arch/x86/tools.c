@@ -56,6 +56,7 @@ static const ElfMachine elf_64 = {
     .has_unmarked_modes = true,
     .relocations = relocations_64,
     .rewritten_before = branch_opcode_bytes,
+    .boot_image = {MAGIC(0x202, "HdrS"), "a bzImage (a compressed x86 kernel)"},
 };
 
 static LockUse move_lock_use(const X86Encoding *encoding)

@@ -67,12 +67,16 @@ static bool list_cpus(CpuFinder *finder, GError **error)
     return true;
 }
 
-static bool mixes_profiles(const GPtrArray *reports)
+// All vCPUs share one table of fields, so each must show the same registers.
+static bool mixes_kinds(const GPtrArray *reports, const Arch *arch)
 {
-    unsigned m_profile = 0;
-    for (unsigned cpu = 0; cpu < reports->len; cpu++)
-        m_profile += g_hash_table_contains(((CpuReport *)reports->pdata[cpu])->values, "XPSR");
-    return m_profile > 0 && m_profile < reports->len;
+    const Arch *narrowest = arch->narrower ? arch->narrower : arch;
+    const FieldTable *variant = narrowest->fields ? narrowest->fields->variant : NULL;
+    unsigned count = 0;
+    for (unsigned cpu = 0; variant && cpu < reports->len; cpu++)
+        count +=
+            g_hash_table_contains(((CpuReport *)reports->pdata[cpu])->values, variant->system_key);
+    return count > 0 && count < reports->len;
 }
 
 static bool prove(CpuFinder *finder, int64_t *paused_ns, GError **error)
@@ -83,8 +87,8 @@ static bool prove(CpuFinder *finder, int64_t *paused_ns, GError **error)
     if (!reports)
         return false;
     finder->last_pause_ns = *paused_ns - before_ns;
-    if (mixes_profiles(reports))
-        return error_set(error, ERROR_UNAVAILABLE, "only some of the vCPUs are of the M profile");
+    if (mixes_kinds(reports, finder->arch))
+        return error_set(error, ERROR_UNAVAILABLE, "the vCPUs are of different kinds");
     const char *misfit = cpu_layout_learn(finder->layout, reports);
     place_cpus(finder);
     finder->stops++;
