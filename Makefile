@@ -1,11 +1,12 @@
-# The short way in. Meson does the building; docs/development.md describes each target.
+# The short way in. Meson does the building; docs/internals/development.md describes each target.
 PREFIX ?= /usr/local
 DEBDIR ?= build
 # Debian installs pytest for its own interpreter, which need not be the first on PATH.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 
 QUICK_UNIT_TESTS = cfi profile_model report selection steal_filter unwind_x86
-QUICK_TESTS = tests/test_golden.py tests/test_stored_recording.py tests/test_smoke.py
+QUICK_TESTS = tests/test_golden.py tests/test_stored_recording.py tests/test_smoke.py \
+	tests/test_manual.py
 
 .PHONY: all demo check test test-unit test-threads test-system lint fuzz bench install deb clean
 # Two targets at once would race for apt's lock. Ninja and pytest use every core anyway.

@@ -75,7 +75,7 @@ def spread(values: Iterable[float], style: str) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """In Markdown, ready for docs/performance.md."""
+    """In Markdown, ready for docs/reference/performance.md."""
     lines = [header, *rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])

@@ -1,4 +1,4 @@
-# Builds the demo's loader and kernel into OUT. docs/demo.md describes them.
+# Builds the demo's loader and kernel into OUT. docs/reference/demo.md describes them.
 OUT ?= ../build/demo
 CLANG ?= clang
 LLD ?= ld.lld

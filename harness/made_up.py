@@ -1,6 +1,6 @@
 """Recordings written record by record, for what `qprof record` would never write.
 
-docs/recording-format.md lists each record's fields.
+docs/reference/file-format.md lists each record's fields.
 """
 
 import struct

@@ -1,4 +1,4 @@
-"""Fixtures over the harness package; docs/development.md shows their use."""
+"""Fixtures over the harness package; docs/internals/development.md shows their use."""
 
 import contextlib
 

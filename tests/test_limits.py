@@ -1,4 +1,4 @@
-"""Input beyond the limits of docs/limits.md is refused, and damage crashes no view.
+"""Input beyond the limits of docs/reference/limits.md is refused, and damage crashes no view.
 
 qprof runs under caps on its address space and its CPU time, so a refusal that is slow or greedy
 fails the test, however busy the host is.

@@ -149,7 +149,7 @@ interface DiffData {
     /** Indices into `recordings`. A side's shares are of the sum of its `selected`. */
     before: number[];
     after: number[];
-    /** The same as `qprof diff --json` prints; see docs/diff.md. */
+    /** The same as `qprof diff --json` prints; see docs/reference/json.md. */
     result: DiffResult;
 }
 

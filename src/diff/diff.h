@@ -1,5 +1,5 @@
 // Compares recordings from before and after a change, and judges what is more than noise.
-// docs/diff.md explains the method.
+// docs/reference/diff.md explains the method.
 #pragma once
 
 #include "diff/diff_noise.h"

@@ -2,7 +2,7 @@
 //
 // A recording's time slices show how well that run was measured. They cannot show how another run
 // would have gone: only the spread between recordings does. So an assumed noise between runs is
-// allowed for, and it shrinks as recordings are added. docs/diff.md has the formulas.
+// allowed for, and it shrinks as recordings are added. docs/reference/diff.md has the formulas.
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-// The numbers that writers and readers of a recording share. See docs/recording-format.md.
+// The numbers that writers and readers of a recording share. See docs/reference/file-format.md.
 #pragma once
 
 #include <stdint.h>

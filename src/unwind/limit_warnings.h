@@ -1,4 +1,5 @@
-// Tells the user of the tables that have filled up while sampling. docs/limits.md lists them.
+// Tells the user of the tables that have filled up while sampling. docs/reference/limits.md lists
+// them.
 #pragma once
 
 #include "unwind/code_cache.h"

@@ -1,4 +1,4 @@
-// What libFuzzer asks of a target. See docs/development.md.
+// What libFuzzer asks of a target. See docs/internals/development.md.
 #pragma once
 
 #include <glib.h>
