@@ -141,7 +141,7 @@ def leader(runs: Sequence[Run]) -> tuple[str, float]:
 
 def against_truth(name: str, runs: Sequence[Run]) -> tuple[str, str]:
     stacks = all_stacks(runs)
-    cycles = {phase: sum(each.timing.cycles[phase] for each in runs) 
+    cycles = {phase: sum(each.timing.cycles[phase] for each in runs)
               for phase in runs[0].timing.cycles}
     return (
         f"{truth.misplaced(stacks, truth.Timing(0, cycles, 0)):.1%}",

@@ -85,7 +85,7 @@ def outline(value, indent=""):
         return flat
     inner = indent + " "
     if isinstance(value, dict):
-        members = (f"{inner}{json.dumps(key)}: {outline(item, inner)}" for key, item in value.items())
+        members = (f"{inner}{json.dumps(key)}: {outline(value[key], inner)}" for key in value)
         return "{\n" + ",\n".join(members) + "}"
     if not isinstance(value[0], (dict, list)):
         return flat

@@ -56,7 +56,8 @@ def test_idle_time_follows_the_host_while_the_guest_sleeps(boot, qprof):
     report = qprof.report()
     samples = report["samples"]
     assert report["idle_known"] and samples["idle"] > 0
-    assert samples["kernel"] / (samples["kernel"] + samples["user"]) == pytest.approx(5 / 7, abs=0.02)
+    busy = samples["kernel"] + samples["user"]
+    assert samples["kernel"] / busy == pytest.approx(5 / 7, abs=0.02)
     # The guest makes up for a sleep that a busy host has drawn out.
     assert (samples["idle"] + samples["missed"]) / (samples["total"] + samples["missed"]) == (
         pytest.approx(0.3, abs=0.05)
@@ -70,7 +71,8 @@ def test_idle_time_follows_the_host_while_the_guest_sleeps(boot, qprof):
     (None, "QEMU has no -icount\n.*idle time is not measured"),
 ])
 def test_the_header_says_where_idle_time_is_not_measured(qprof, icount, words):
-    record(qprof, bare.guest("mixed"), icount, "--clock", "guest", "--start-on", "^ready", "-d", 0.5)
+    record(qprof, bare.guest("mixed"), icount, "--clock", "guest", "--start-on", "^ready",
+           "-d", 0.5)
     report = qprof.report()
     assert not report["idle_known"] and report["samples"]["idle"] == 0 < report["samples"]["total"]
     assert re.search(words, qprof.run("report").stdout)

@@ -1,4 +1,4 @@
-"""Every version of qprof must open a recording of each released format, and show the same profile."""
+"""Every version of qprof must open each released format, and show the same profile."""
 
 import pytest
 
