@@ -55,11 +55,6 @@ Client listener_admit(const Listener *listener)
     return client;
 }
 
-void listener_answer(const Client *client, char byte, int fd)
-{
-    local_link_send(client->socket, byte, &fd, fd >= 0, false);
-}
-
 void listener_dismiss(const Client *client)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(client->fds); i++) {

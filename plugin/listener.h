@@ -26,9 +26,6 @@ bool listener_open(Listener *listener, bool for_marks, unsigned max_cpus);
 Client listener_admit(const Listener *listener);
 void listener_dismiss(const Client *client);
 
-// Sends a byte, with a copy of `fd` unless that is -1. Never waits.
-void listener_answer(const Client *client, char byte, int fd);
-
 // Waits for news, for ever if `timeout_ns` is negative, and tells other clients that the plugin is
 // in use. False once this one has gone.
 bool listener_listen(const Client *client, int64_t timeout_ns);

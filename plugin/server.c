@@ -10,6 +10,7 @@
 #include "channel/mark_channel.h"
 #include "channel/schedule.h"
 #include "counting.h"
+#include "host/local_link.h"
 #include "host/memory_file.h"
 #include "host/self.h"
 #include "listener.h"
@@ -80,7 +81,7 @@ static void confirm(const Client *client, bool lend_memory)
     // qprof reads code that only the rest of a stack refers to, which Yama may forbid. This lets it
     // read, where the right to trace would also let it write to QEMU and run code there.
     int memory = lend_memory ? self_open_memory() : -1;
-    listener_answer(client, receipt, memory);
+    local_link_send(client->socket, receipt, &memory, memory >= 0, false);
     if (memory >= 0)
         close(memory);
 }

@@ -42,3 +42,11 @@ GPtrArray *file_walk(const char *const *folders, const atomic_bool *cancelled)
     }
     return paths;
 }
+
+bool file_is_same(const char *one, const char *other)
+{
+    struct stat a;
+    struct stat b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}

@@ -5,12 +5,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-typedef struct SleepingThreads SleepingThreads;
-
-// Starts that span for all of a process's threads. `pid` may be 0.
-SleepingThreads *sleeping_threads_note(pid_t pid);
-void sleeping_threads_free(SleepingThreads *sleeping_threads);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(SleepingThreads, sleeping_threads_free)
+// Starts that span for all of a process's threads. `pid` may be 0. The table maps each thread to
+// which of its sleeps it is in, or to 0.
+GHashTable *sleeping_threads_note(pid_t pid);
 
 // False too if that cannot be known.
-bool sleeping_threads_slept_through(const SleepingThreads *sleeping_threads, pid_t thread);
+bool sleeping_threads_slept_through(GHashTable *noted, pid_t pid, pid_t thread);

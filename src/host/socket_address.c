@@ -1,8 +1,7 @@
 #include "host/socket_address.h"
 
-#include <sys/stat.h>
-
 #include "base/option_list.h"
+#include "host/file_walk.h"
 
 #define DEFAULT_HOST "localhost"
 
@@ -114,8 +113,5 @@ bool socket_address_same(const char *first, const char *second)
         return false;
     if (a.abstract || b.abstract)
         return a.abstract == b.abstract && g_str_equal(a.path, b.path);
-    struct stat file_a;
-    struct stat file_b;
-    return stat(a.path, &file_a) == 0 && stat(b.path, &file_b) == 0 &&
-           file_a.st_dev == file_b.st_dev && file_a.st_ino == file_b.st_ino;
+    return file_is_same(a.path, b.path);
 }

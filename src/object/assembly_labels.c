@@ -6,6 +6,7 @@
 
 #include "arch/isa_tools.h"
 #include "object/clones.h"
+#include "object/flow.h"
 
 // A label that reaches further than this stands before padding or an included file.
 #define MAX_READ_BYTES (64U << 10)
@@ -189,13 +190,6 @@ static Isa encoding_at(const Listing *listing, uint64_t address, guint *next)
     return isa_tools(usual)->mapping_symbol ? isa_of_mapping_symbol(kind) : usual;
 }
 
-static bool goes_on(const Instruction *instruction)
-{
-    return instruction->conditional || instruction->flow == FLOW_NEXT ||
-           instruction->flow == FLOW_CALL || instruction->flow == FLOW_SYSTEM_CALL ||
-           instruction->flow == FLOW_HALT;
-}
-
 static void read_code(Listing *listing, guint index, guint *next_mapping)
 {
     AssemblyLabel *label = &listing->labels[index];
@@ -224,7 +218,7 @@ static void read_code(Listing *listing, guint index, guint *next_mapping)
             g_array_append_val(listing->jumps, jump);
         }
         at += instruction.length;
-        if (!goes_on(&instruction))
+        if (!instruction_goes_on(&instruction))
             label->last_stop = at;
     }
 }

@@ -1,11 +1,6 @@
 #include "object/code_map.h"
 
-int code_range_compare(const void *left, const void *right)
-{
-    const CodeRange *a = left;
-    const CodeRange *b = right;
-    return (a->address > b->address) - (a->address < b->address);
-}
+#include "base/compare.h"
 
 // Of overlays, which share their addresses, only the first can be told by address.
 static void drop_overlaps(CodeMap *map)
@@ -27,7 +22,7 @@ static void drop_overlaps(CodeMap *map)
 
 void code_map_build(CodeMap *map, GArray *ranges)
 {
-    g_array_sort(ranges, code_range_compare);
+    g_array_sort(ranges, compare_leading_u64);
     *map = (CodeMap){.count = ranges->len};
     map->ranges = (CodeRange *)g_array_free(ranges, false);
     drop_overlaps(map);

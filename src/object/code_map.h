@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 typedef struct {
-    uint64_t address;
+    uint64_t address; // first, to be sorted by
     uint64_t size;
     const uint8_t *bytes;
     uint8_t *wildcards; // 0xff for each byte that a loader writes; may be NULL if there is none
@@ -19,9 +19,6 @@ typedef struct {
     unsigned machine;    // as ELF numbers it; 0 where the file does not say
     unsigned word_bytes; // 4 or 8; likewise
 } CodeMap;
-
-// Orders CodeRanges by address.
-int code_range_compare(const void *left, const void *right);
 
 // Takes over an array of CodeRanges, in any order.
 void code_map_build(CodeMap *map, GArray *ranges);

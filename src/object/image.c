@@ -1,6 +1,7 @@
 #include "object/image.h"
 
 #include "arch/isa_tools.h"
+#include "base/compare.h"
 #include "object/assembly_labels.h"
 #include "object/demangle.h"
 
@@ -354,13 +355,6 @@ GArray *image_find_inlined(Image *image, const char *name, bool whole)
     return addresses;
 }
 
-static int compare_marks(const void *left, const void *right)
-{
-    const EncodingMark *a = left;
-    const EncodingMark *b = right;
-    return (a->address > b->address) - (a->address < b->address);
-}
-
 GArray *image_encoding_marks(Image *image)
 {
     GArray *marks = g_array_new(false, false, sizeof(EncodingMark));
@@ -376,7 +370,7 @@ GArray *image_encoding_marks(Image *image)
         EncodingMark mark = {symbol->address, symbol_mapping_kind(symbol->name)};
         g_array_append_val(marks, mark);
     }
-    g_array_sort(marks, compare_marks);
+    g_array_sort(marks, compare_leading_u64);
     return marks;
 }
 

@@ -107,8 +107,8 @@ const char *image_function_name(Image *image, uint64_t address);
 GArray *image_find_inlined(Image *image, const char *name, bool whole);
 
 typedef struct {
-    uint64_t address;
-    char kind; // from here on: the letter of the mapping symbol, such as 'd' for data
+    uint64_t address; // first, to be sorted by
+    char kind;        // from here on: the letter of the mapping symbol, such as 'd' for data
 } EncodingMark;
 
 // An ascending array of EncodingMark, from the mapping symbols. Empty for most CPUs.

@@ -25,7 +25,6 @@ core_sources += files(
   'elf/object_layout.c',
   'elf/packed_module.c',
   'elf/relocation.c',
-  'map/map_format.c',
   'map/map_text.c',
   'map/symbol_map.c',
 )

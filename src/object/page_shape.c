@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "object/flow.h"
+
 // A call this near is a trick with the return address, or asks for its own address.
 #define LOCAL_CALL_BYTES 16
 
@@ -39,13 +41,6 @@ static bool saves_link(const PageShape *shape, const Instruction *instruction)
     return false;
 }
 
-static bool never_goes_on(const Instruction *instruction)
-{
-    return !instruction->conditional && instruction->flow != FLOW_NEXT &&
-           instruction->flow != FLOW_CALL && instruction->flow != FLOW_SYSTEM_CALL &&
-           instruction->flow != FLOW_HALT;
-}
-
 typedef struct {
     bool ended;  // nothing runs into this place
     bool called; // unless the call before it returns
@@ -79,7 +74,7 @@ static unsigned sweep_instruction(PageShape *shape, Sweep *sweep, unsigned at)
         return instruction.length;
     if (is_entry && !sweep->jumped_to[at])
         g_array_append_val(shape->entries, address);
-    sweep->ended = never_goes_on(&instruction);
+    sweep->ended = !instruction_goes_on(&instruction);
     sweep->called = instruction.flow == FLOW_CALL;
     if (sweep->called)
         note_call(shape, at, &instruction);

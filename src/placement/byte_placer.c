@@ -29,14 +29,11 @@ typedef struct {
 } Space;
 
 typedef struct {
-    const Image *image;
+    Placer base;
     const CodeMap *code;
     CodeIndex *index;
-    bool offset_given;
-    uint64_t expected_offset; // the given one, else 0
-    GPtrArray *mappings;      // owns all, of every space
-    GHashTable *spaces;       // a set of Spaces, by id
-    GHashTable *hits;         // CodePage to PageHit
+    GHashTable *spaces; // a set of Spaces, by id
+    GHashTable *hits;   // CodePage to PageHit
 } BytePlacer;
 
 typedef struct {
@@ -58,15 +55,13 @@ static void mapping_free(void *mapping)
     g_free(mapping);
 }
 
-static void *create(const Image *image, const uint64_t *given_offset)
+static void *create(Placer base)
 {
     BytePlacer *placer = g_new0(BytePlacer, 1);
-    placer->image = image;
-    placer->code = image_code_map(image);
+    placer->base = base;
+    placer->code = image_code_map(base.image);
     placer->index = code_index_new(placer->code);
-    placer->offset_given = given_offset != NULL;
-    placer->expected_offset = given_offset ? *given_offset : 0;
-    placer->mappings = g_ptr_array_new_with_free_func(mapping_free);
+    placer->base.mappings = g_ptr_array_new_with_free_func(mapping_free);
     placer->hits = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     placer->spaces = g_hash_table_new_full(g_int64_hash, g_int64_equal, space_free, NULL);
     return placer;
@@ -77,7 +72,7 @@ static void free_placer(void *state)
     BytePlacer *placer = state;
     g_hash_table_unref(placer->spaces);
     g_hash_table_unref(placer->hits);
-    g_ptr_array_unref(placer->mappings);
+    g_ptr_array_unref(placer->base.mappings);
     code_index_free(placer->index);
     g_free(placer);
 }
@@ -122,7 +117,7 @@ static Mapping *add_mapping(BytePlacer *placer, Space *space, uint64_t offset)
     }
     Mapping *mapping = g_new(Mapping, 1);
     *mapping = (Mapping){.offset = offset, .space = space->id, .pages = g_ptr_array_new()};
-    g_ptr_array_add(placer->mappings, mapping);
+    g_ptr_array_add(placer->base.mappings, mapping);
     g_ptr_array_add(space->mappings, mapping);
     return mapping;
 }
@@ -141,7 +136,7 @@ static bool is_convincing(const BytePlacer *placer, const Fit *fit)
     const PageMatch *match = &fit->match;
     if (match->equal >= AMPLE_EQUAL_BYTES)
         return true;
-    bool expected = fit->offset == placer->expected_offset;
+    bool expected = fit->offset == placer->base.expected_offset;
     if (match->equal < FAIR_EQUAL_BYTES)
         return expected && match->different == 0;
     return expected || PAGE_OFFSET(fit->offset) == 0 ||
@@ -175,8 +170,9 @@ static PageMatch match_unmarked_label(const Image *image, const CodePage *page, 
 
 static PageMatch match_page(const BytePlacer *placer, const CodePage *page, uint64_t offset)
 {
-    PageMatch match = page_match(placer->code, image_symbols(placer->image), page, offset);
-    return match.verdict != MATCH_NONE ? match : match_unmarked_label(placer->image, page, offset);
+    PageMatch match = page_match(placer->code, image_symbols(placer->base.image), page, offset);
+    return match.verdict != MATCH_NONE ? match
+                                       : match_unmarked_label(placer->base.image, page, offset);
 }
 
 // Replaces *best if the page fits better at this offset.
@@ -201,8 +197,8 @@ static Fit find_best_fit(const BytePlacer *placer, const Space *space, const Cod
     if (best.match.verdict == MATCH_SAME && (!page->space || best.match.different == 0))
         return best;
 
-    if (!find_mapping(placer, placer->expected_offset, page->space))
-        try_offset(placer, page, placer->expected_offset, &best);
+    if (!find_mapping(placer, placer->base.expected_offset, page->space))
+        try_offset(placer, page, placer->base.expected_offset, &best);
     uint64_t offsets[CODE_INDEX_MAX_SUGGESTIONS];
     unsigned count = code_index_suggest(placer->index, page, offsets);
     for (unsigned i = 0; i < count; i++) {
@@ -302,8 +298,8 @@ static void judge(const BytePlacer *placer, Mapping *mapping, GPtrArray *changed
                          : mapping->matching_pages <
                                    (uint64_t)count_doubts(placer, mapping) * MATCHES_PER_DOUBT ||
                                mapping->matching_pages < mapping->rewritten_pages;
-    mapping->trusted =
-        !mapping->stale && (!placer->offset_given || mapping->offset == placer->expected_offset);
+    mapping->trusted = !mapping->stale && (!placer->base.offset_given ||
+                                           mapping->offset == placer->base.expected_offset);
     if (mapping->trusted != was_trusted)
         g_ptr_array_extend(changed, mapping->pages, NULL, NULL);
 }
@@ -341,29 +337,10 @@ static const PageHit *find_hit(const void *state, const CodePage *page)
     return hit && hit->mapping->trusted ? hit : NULL;
 }
 
-static const Mapping *largest_mapping(const BytePlacer *placer, bool trusted)
-{
-    const Mapping *largest = NULL;
-    for (unsigned i = 0; i < placer->mappings->len; i++) {
-        const Mapping *mapping = placer->mappings->pdata[i];
-        // A tie goes to the later one, which outlasts an early boot mapping.
-        if (mapping->trusted == trusted &&
-            (!largest || mapping->matching_pages >= largest->matching_pages))
-            largest = mapping;
-    }
-    return largest;
-}
-
-static const Mapping *main_mapping(const void *state)
-{
-    const BytePlacer *placer = state;
-    return largest_mapping(placer, true);
-}
-
 static bool saw_its_code(const void *state)
 {
     const BytePlacer *placer = state;
-    return placer->mappings->len > 0;
+    return placer->base.mappings->len > 0;
 }
 
 // Whether code has moved, in a program that is otherwise this one. Another program may share a
@@ -384,9 +361,9 @@ static bool shows_another_build(const BytePlacer *placer, const Mapping *mapping
 static char *warning(const void *state)
 {
     const BytePlacer *placer = state;
-    const char *path = image_path(placer->image);
-    const Mapping *trusted = largest_mapping(placer, true);
-    const Mapping *refused = largest_mapping(placer, false);
+    const char *path = image_path(placer->base.image);
+    const Mapping *trusted = largest_mapping(&placer->base, true);
+    const Mapping *refused = largest_mapping(&placer->base, false);
     if (trusted) {
         uint32_t doubts = count_doubts(placer, trusted);
         if (refused && refused->stale && refused->matching_pages > trusted->matching_pages)
@@ -402,11 +379,11 @@ static char *warning(const void *state)
                                " of the code pages seen did not fit it, and have no names",
                                path, doubts);
     }
-    if (image_is_object(placer->image) && !image_is_linux_module(placer->image))
+    if (image_is_object(placer->base.image) && !image_is_linux_module(placer->base.image))
         return g_strdup_printf("%s is an object file that is not linked, and does not match the "
                                "code that ran; give the linked kernel",
                                path);
-    if (!refused && image_is_linux_module(placer->image))
+    if (!refused && image_is_linux_module(placer->base.image))
         return g_strdup_printf("the module %s matches none of the code that ran, so it gives no "
                                "names; either no sample fell in it, or another build is loaded",
                                path);
@@ -426,7 +403,7 @@ static char *warning(const void *state)
     return g_strdup_printf("%s does not match the code that ran at offset 0x%" PRIx64 ", so it "
                            "gives no names; it ran at offset 0x%" PRIx64 ", which qprof finds if "
                            "you give none",
-                           path, placer->expected_offset, refused->offset);
+                           path, placer->base.expected_offset, refused->offset);
 }
 
 const PlacerMethod byte_placer = {
@@ -434,7 +411,6 @@ const PlacerMethod byte_placer = {
     .free = free_placer,
     .add_page = add_page,
     .find_hit = find_hit,
-    .main_mapping = main_mapping,
     .saw_its_code = saw_its_code,
     .warning = warning,
 };

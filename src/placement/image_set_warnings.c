@@ -72,11 +72,6 @@ static void add_ambiguity_warnings(ImageSet *set, GPtrArray *warnings)
         const CodePage *page = set->pages->pdata[i];
         page_owner_add_warning(owner_of(set, page->id), warnings);
     }
-}
-
-static void add_search_warning(ImageSet *set, GPtrArray *warnings)
-{
-    LOCK_SCOPE(set);
     if (set->candidates_left_out)
         g_ptr_array_add(warnings,
                         g_strdup_printf("some code that ran has no names: it is like %d or more "
@@ -103,7 +98,6 @@ char **image_set_warnings(ImageSet *set)
     GPtrArray *warnings = g_ptr_array_new();
     add_placement_warnings(set, warnings);
     add_ambiguity_warnings(set, warnings);
-    add_search_warning(set, warnings);
     g_autoptr(GPtrArray) images = given_images(set);
     for (guint i = 0; i < images->len; i++)
         image_add_warnings(images->pdata[i], warnings);

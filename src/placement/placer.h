@@ -3,8 +3,6 @@
 
 #include "placement/placer_method.h"
 
-typedef struct Placer Placer;
-
 // Indexes the image, which is borrowed. With a `given_offset`, no other is trusted.
 Placer *placer_new(const Image *image, const uint64_t *given_offset);
 void placer_free(Placer *placer);

@@ -25,16 +25,41 @@ typedef struct {
     uint32_t different_bytes;
 } PageHit;
 
-// Each function keeps the contract of its namesake in placer.h. `state` is what create() returned.
+typedef struct PlacerMethod PlacerMethod;
+
+// A method's own struct begins with this.
 typedef struct {
-    void *(*create)(const Image *image, const uint64_t *given_offset);
+    const PlacerMethod *method;
+    const Image *image;
+    bool offset_given;
+    uint64_t expected_offset; // the given one, else 0
+    GPtrArray *mappings;      // owns every Mapping, of every space
+} Placer;
+
+// Each function keeps the contract of its namesake in placer.h. `state` is what create() returned,
+// which begins with `base`. The mappings are the method's to make and to free.
+struct PlacerMethod {
+    void *(*create)(Placer base);
     void (*free)(void *state);
     void (*add_page)(void *state, const CodePage *page, GPtrArray *changed);
     const PageHit *(*find_hit)(const void *state, const CodePage *page);
-    const Mapping *(*main_mapping)(const void *state);
     bool (*saw_its_code)(const void *state);
     char *(*warning)(const void *state);
-} PlacerMethod;
+};
+
+// Of the mappings that are trusted, or of those that are not, the one with the most pages; or NULL.
+static inline const Mapping *largest_mapping(const Placer *placer, bool trusted)
+{
+    const Mapping *largest = NULL;
+    for (unsigned i = 0; i < placer->mappings->len; i++) {
+        const Mapping *mapping = placer->mappings->pdata[i];
+        // A tie goes to the later one, which outlasts an early boot mapping.
+        if (mapping->trusted == trusted &&
+            (!largest || mapping->matching_pages >= largest->matching_pages))
+            largest = mapping;
+    }
+    return largest;
+}
 
 extern const PlacerMethod byte_placer;
 extern const PlacerMethod symbol_placer;

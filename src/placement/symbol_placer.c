@@ -25,14 +25,11 @@ typedef struct {
 } Candidate;
 
 typedef struct {
-    const Image *image;
+    Placer base; // its mappings are Candidates
     SymbolFitter *fitter;
-    bool offset_given;
-    uint64_t expected_offset; // the given one, else 0
-    uint64_t core_start;      // modules lie outside, and move on their own from boot to boot
+    uint64_t core_start; // modules lie outside, and move on their own from boot to boot
     uint64_t core_end;
     GPtrArray *shapes;
-    GPtrArray *candidates;
     unsigned searches;
 } SymbolPlacer;
 
@@ -45,25 +42,23 @@ static void candidate_free(void *data)
     g_free(candidate);
 }
 
-static void *create(const Image *image, const uint64_t *given_offset)
+static void *create(Placer base)
 {
+    base.mappings = g_ptr_array_new_with_free_func(candidate_free);
     SymbolPlacer *placer = g_new(SymbolPlacer, 1);
     *placer = (SymbolPlacer){
-        .image = image,
-        .fitter = symbol_fitter_new(image_code_map(image), image_symbols(image)),
-        .offset_given = given_offset != NULL,
-        .expected_offset = given_offset ? *given_offset : 0,
+        .base = base,
+        .fitter = symbol_fitter_new(image_code_map(base.image), image_symbols(base.image)),
         .shapes = g_ptr_array_new_with_free_func((GDestroyNotify)page_shape_free),
-        .candidates = g_ptr_array_new_with_free_func(candidate_free),
     };
-    image_core_range(image, &placer->core_start, &placer->core_end);
+    image_core_range(base.image, &placer->core_start, &placer->core_end);
     return placer;
 }
 
 static void free_placer(void *state)
 {
     SymbolPlacer *placer = state;
-    g_ptr_array_unref(placer->candidates);
+    g_ptr_array_unref(placer->base.mappings);
     g_ptr_array_unref(placer->shapes);
     symbol_fitter_free(placer->fitter);
     g_free(placer);
@@ -72,29 +67,17 @@ static void free_placer(void *state)
 static const PageHit *find_hit(const void *state, const CodePage *page)
 {
     const SymbolPlacer *placer = state;
-    for (unsigned i = 0; i < placer->candidates->len; i++) {
-        const Candidate *candidate = placer->candidates->pdata[i];
+    for (unsigned i = 0; i < placer->base.mappings->len; i++) {
+        const Candidate *candidate = placer->base.mappings->pdata[i];
         if (candidate->mapping.trusted && g_hash_table_contains(candidate->pages, page))
             return &candidate->hit;
     }
     return NULL;
 }
 
-static const Mapping *main_mapping(const void *state)
-{
-    const SymbolPlacer *placer = state;
-    const Mapping *largest = NULL;
-    for (unsigned i = 0; i < placer->candidates->len; i++) {
-        const Mapping *mapping = &((const Candidate *)placer->candidates->pdata[i])->mapping;
-        if (mapping->trusted && (!largest || mapping->matching_pages >= largest->matching_pages))
-            largest = mapping;
-    }
-    return largest;
-}
-
 static bool saw_its_code(const void *state)
 {
-    return main_mapping(state) != NULL;
+    return largest_mapping(state, true) != NULL;
 }
 
 // Firmware may have run, unpaged, at the addresses where a kernel runs later.
@@ -127,8 +110,8 @@ static void count_page(const SymbolPlacer *placer, Candidate *candidate, const P
 
 static void consider(SymbolPlacer *placer, const CodePage *page, uint64_t offset)
 {
-    for (unsigned i = 0; i < placer->candidates->len; i++) {
-        const Candidate *known = placer->candidates->pdata[i];
+    for (unsigned i = 0; i < placer->base.mappings->len; i++) {
+        const Candidate *known = placer->base.mappings->pdata[i];
         if (known->mapping.offset == offset && shares_addresses(known, page))
             return;
     }
@@ -139,7 +122,7 @@ static void consider(SymbolPlacer *placer, const CodePage *page, uint64_t offset
                     .paged = page->paged,
                     .pages = g_hash_table_new(NULL, NULL),
                     .addresses = g_hash_table_new(g_int64_hash, g_int64_equal)};
-    g_ptr_array_add(placer->candidates, candidate);
+    g_ptr_array_add(placer->base.mappings, candidate);
     for (unsigned i = 0; i < placer->shapes->len; i++)
         count_page(placer, candidate, placer->shapes->pdata[i]);
 }
@@ -163,9 +146,9 @@ static bool search(SymbolPlacer *placer, const PageShape *shape, bool whole_page
 // Sampling waits for this, so a large map tries it on ever fewer pages.
 static bool can_search_everywhere(SymbolPlacer *placer, const CodePage *page)
 {
-    if (image_symbols(placer->image)->count <= FEW_SYMBOLS)
+    if (image_symbols(placer->base.image)->count <= FEW_SYMBOLS)
         return true;
-    if (page->user || main_mapping(placer))
+    if (page->user || largest_mapping(&placer->base, true))
         return false;
     placer->searches++;
     return placer->searches <= 4 || placer->searches % 8 == 0;
@@ -173,20 +156,20 @@ static bool can_search_everywhere(SymbolPlacer *placer, const CodePage *page)
 
 static bool is_given(const SymbolPlacer *placer, const Candidate *candidate)
 {
-    return placer->offset_given && candidate->mapping.offset == placer->expected_offset;
+    return placer->base.offset_given && candidate->mapping.offset == placer->base.expected_offset;
 }
 
 // Functions of one size, such as a table of stubs, fit at several offsets.
 static bool beats_rivals(const SymbolPlacer *placer, const Candidate *candidate)
 {
-    double margin = candidate->mapping.offset == placer->expected_offset ? -MARGIN_OVER_RIVALS
-                                                                         : MARGIN_OVER_RIVALS;
-    for (unsigned i = 0; i < placer->candidates->len; i++) {
-        const Candidate *other = placer->candidates->pdata[i];
+    double margin = candidate->mapping.offset == placer->base.expected_offset ? -MARGIN_OVER_RIVALS
+                                                                              : MARGIN_OVER_RIVALS;
+    for (unsigned i = 0; i < placer->base.mappings->len; i++) {
+        const Candidate *other = placer->base.mappings->pdata[i];
         uint64_t distance = other->mapping.offset - candidate->mapping.offset;
         if (other == candidate || other->mapping.space != candidate->mapping.space ||
             other->paged != candidate->paged || other->mapping.matching_pages == 0 ||
-            MIN(distance, -distance) >= image_code_map(placer->image)->total_bytes)
+            MIN(distance, -distance) >= image_code_map(placer->base.image)->total_bytes)
             continue;
         if (candidate->evidence < other->evidence + margin)
             return false;
@@ -205,13 +188,13 @@ static bool is_proven(const SymbolPlacer *placer, const Candidate *candidate)
 
 static void judge(SymbolPlacer *placer, GPtrArray *changed)
 {
-    for (unsigned i = 0; i < placer->candidates->len; i++) {
-        Candidate *candidate = placer->candidates->pdata[i];
+    for (unsigned i = 0; i < placer->base.mappings->len; i++) {
+        Candidate *candidate = placer->base.mappings->pdata[i];
         Mapping *mapping = &candidate->mapping;
         mapping->stale =
             mapping->matching_pages < (uint64_t)mapping->other_build_pages * MATCHES_PER_DOUBT;
-        bool trusted =
-            (!placer->offset_given || is_given(placer, candidate)) && is_proven(placer, candidate);
+        bool trusted = (!placer->base.offset_given || is_given(placer, candidate)) &&
+                       is_proven(placer, candidate);
         if (trusted != mapping->trusted)
             g_ptr_array_extend(changed, mapping->pages, NULL, NULL);
         mapping->trusted = trusted;
@@ -223,13 +206,13 @@ static void add_page(void *state, const CodePage *page, GPtrArray *changed)
     SymbolPlacer *placer = state;
     PageShape *shape = page_shape_new(page);
     g_ptr_array_add(placer->shapes, shape);
-    for (unsigned i = 0; i < placer->candidates->len; i++)
-        count_page(placer, placer->candidates->pdata[i], shape);
+    for (unsigned i = 0; i < placer->base.mappings->len; i++)
+        count_page(placer, placer->base.mappings->pdata[i], shape);
     if (find_hit(placer, page)) {
         g_ptr_array_add(changed, (void *)page);
     } else {
-        if (symbol_fitter_weigh(placer->fitter, shape, placer->expected_offset).in_text)
-            consider(placer, page, placer->expected_offset);
+        if (symbol_fitter_weigh(placer->fitter, shape, placer->base.expected_offset).in_text)
+            consider(placer, page, placer->base.expected_offset);
         if (!search(placer, shape, true) && can_search_everywhere(placer, page))
             search(placer, shape, false);
     }
@@ -239,16 +222,16 @@ static void add_page(void *state, const CodePage *page, GPtrArray *changed)
 static char *explain_refusal(const SymbolPlacer *placer, const char *path)
 {
     bool contradicted = false;
-    for (unsigned i = 0; i < placer->candidates->len; i++) {
-        const Candidate *candidate = placer->candidates->pdata[i];
+    for (unsigned i = 0; i < placer->base.mappings->len; i++) {
+        const Candidate *candidate = placer->base.mappings->pdata[i];
         if (is_proven(placer, candidate))
             return g_strdup_printf("%s does not match the code that ran at offset 0x%" PRIx64
                                    ", so it gives no names; it ran at offset 0x%" PRIx64
                                    ", which qprof finds if you give none",
-                                   path, placer->expected_offset, candidate->mapping.offset);
+                                   path, placer->base.expected_offset, candidate->mapping.offset);
         contradicted |= candidate->mapping.stale;
     }
-    if (contradicted || placer->offset_given)
+    if (contradicted || placer->base.offset_given)
         return g_strdup_printf("%s does not match the code that ran, so it gives no names: its "
                                "symbols look like those of another build or program; make it "
                                "again from the file that was booted",
@@ -262,8 +245,8 @@ static char *explain_refusal(const SymbolPlacer *placer, const char *path)
 static char *warning(const void *state)
 {
     const SymbolPlacer *placer = state;
-    const char *path = image_path(placer->image);
-    const Mapping *mapping = main_mapping(placer);
+    const char *path = image_path(placer->base.image);
+    const Mapping *mapping = largest_mapping(&placer->base, true);
     if (!mapping)
         return explain_refusal(placer, path);
     if (mapping->other_build_pages == 0)
@@ -278,7 +261,6 @@ const PlacerMethod symbol_placer = {
     .free = free_placer,
     .add_page = add_page,
     .find_hit = find_hit,
-    .main_mapping = main_mapping,
     .saw_its_code = saw_its_code,
     .warning = warning,
 };

@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include "base/compare.h"
 #include "host/file_walk.h"
 #include "host/self.h"
 #include "object/image.h"
@@ -257,13 +258,6 @@ static void vote(const SymbolTree *tree, const CodePage *page, unsigned at, GArr
     }
 }
 
-static int compare_votes(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 // Keeps the best candidates in order, and returns their new number.
 static unsigned add_candidate(CandidateFile *candidates, unsigned count, CandidateFile candidate)
 {
@@ -288,7 +282,7 @@ unsigned symbol_tree_candidates(SymbolTree *tree, const CodePage *page,
     g_autoptr(GArray) votes = g_array_new(false, false, sizeof(uint64_t));
     for (unsigned at = 0; at + CODE_WINDOW_BYTES <= PAGE_BYTES; at++)
         vote(tree, page, at, votes);
-    g_array_sort(votes, compare_votes);
+    g_array_sort(votes, compare_leading_u64);
 
     unsigned count = 0;
     for (guint first = 0, end = 0; first < votes->len; first = end) {

@@ -1,7 +1,6 @@
 #include "placement/wrong_file.h"
 
-#include <sys/stat.h>
-
+#include "host/file_walk.h"
 #include "object/file_kind.h"
 #include "object/image_spec.h"
 #include "placement/right_file.h"
@@ -20,14 +19,12 @@ static char *shown_path(const char *path)
 
 static bool is_given(const char *path, const char *const *specs)
 {
-    struct stat file;
-    for (; path && specs && *specs && stat(path, &file) == 0; specs++) {
+    for (; path && specs && *specs; specs++) {
         ImageSpec spec;
         if (!image_spec_parse(*specs, &spec, NULL))
             continue;
         g_autofree char *given = spec.path;
-        struct stat other;
-        if (stat(given, &other) == 0 && other.st_dev == file.st_dev && other.st_ino == file.st_ino)
+        if (file_is_same(path, given))
             return true;
     }
     return false;

@@ -1,8 +1,8 @@
 #include "qemu/guest.h"
 
+#include "base/clock.h"
 #include "qemu/cli/local_qemu.h"
 #include "qemu/gdb/gdb.h"
-#include "qemu/ram/ram_watch.h"
 
 // How long QEMU's process may last once its sockets have closed.
 #define EXIT_PATIENCE_MS 5000
@@ -41,7 +41,7 @@ static bool describe_through_qmp(Guest *guest, GError **error)
     if (!read_arch(guest, error))
         return false;
     guest->accelerator = read_accelerator(guest);
-    guest->ram_watch = ram_watch_new(guest->qmp, guest->pid, guest->started);
+    guest->ram_watch = ram_watch_start(guest->qmp, guest->pid, guest->started);
     guest_poll(guest);
     return true;
 }
@@ -101,7 +101,7 @@ bool guest_release(Guest *guest, GError **error)
 {
     if (!guest->launch)
         return true;
-    ram_watch_expect_changes(guest->ram_watch);
+    ram_watch_expect_changes(&guest->ram_watch);
     return launch_release(guest->launch, guest->qmp, error);
 }
 
@@ -113,10 +113,10 @@ GuestStatus guest_poll(Guest *guest)
     QmpState state = qmp_poll(guest->qmp);
     if (state.resets != guest->resets) {
         guest->resets = state.resets;
-        ram_watch_expect_changes(guest->ram_watch);
+        ram_watch_expect_changes(&guest->ram_watch);
     }
-    if (!state.gone && ram_watch_is_due(guest->ram_watch)) {
-        guest->ram_serial += ram_watch_update(guest->ram_watch, &guest->ram);
+    if (!state.gone && clock_now_ns() >= guest->ram_watch.due_ns) {
+        guest->ram_serial += ram_watch_update(&guest->ram_watch, &guest->ram);
         state = qmp_poll(guest->qmp);
     }
     if (state.gone || state.shut_down)
@@ -129,14 +129,9 @@ bool guest_seems_paused(Guest *guest)
     return guest->qmp ? guest_poll(guest) == GUEST_PAUSED : !run_state_is_running(guest->run);
 }
 
-bool guest_process_has_ended(const Guest *guest)
-{
-    return guest->process.pid && !process_is_alive(guest->process);
-}
-
 static bool has_announced_its_end(Guest *guest)
 {
-    return guest->qmp ? qmp_poll(guest->qmp).shut_down : gdb_saw_quit(guest->gdb);
+    return guest->qmp ? qmp_poll(guest->qmp).shut_down : gdb_facts(guest->gdb)->saw_quit;
 }
 
 // If the QMP connection has closed, gives the guard a new one. True if that led to the same QEMU.
@@ -144,7 +139,7 @@ static bool reconnect_qmp(Guest *guest)
 {
     const Socket *lost = qmp_socket(guest->qmp);
     if (guest->reconnected || qmp_poll(guest->qmp).shut_down || !socket_is_closed(lost) ||
-        guest_process_has_ended(guest))
+        (guest->process.pid && !process_is_alive(guest->process)))
         return guest->reconnected;
     g_autoptr(Qmp) qmp = qmp_open(lost->address, SOCKET_GREETING_TIMEOUT_MS, NULL);
     // A new QEMU may have taken over the address.
@@ -181,11 +176,6 @@ bool guest_check_end(Guest *guest, const GError *cause, GError **error)
                      cause->message);
 }
 
-char **guest_default_images(Guest *guest)
-{
-    return g_strdupv(guest->default_images);
-}
-
 void guest_close(Guest *guest)
 {
     if (!guest)
@@ -198,7 +188,7 @@ void guest_close(Guest *guest)
         reconnect_qmp(guest);
     guard_finish(guest->guard);
     launch_free(guest->launch);
-    ram_watch_free(guest->ram_watch);
+    ram_survey_free(guest->ram_watch.survey);
     qmp_close(guest->qmp);
     g_free(guest->run);
     g_strfreev(guest->default_images);

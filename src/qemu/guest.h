@@ -10,34 +10,34 @@
 #include "base/setup.h"
 #include "host/process.h"
 #include "qemu/guest_connection.h"
+#include "qemu/ram/ram_watch.h"
 
 typedef struct Gdb Gdb;
 typedef struct RunState RunState;
-typedef struct RamWatch RamWatch;
 
 typedef struct {
     const Arch *arch;
     pid_t pid; // QEMU's own; 0 if it is remote or unknown
     QemuVersion version;
     Accelerator accelerator;
-    Qmp *qmp;            // NULL if there is only a gdbstub
-    char *gdb_address;   // from --gdb, or from QEMU's command line if it offers no QMP; else NULL
-    Gdb *gdb;            // the gdbstub connection, once there is one; guest_close() closes it
-    RunState *run;       // whether the guest is paused, and by whom
-    Guard *guard;        // undoes what qprof did to the guest, should qprof die
-    RamMap ram;          // guest_poll() keeps it current; without QMP, the gdb sampler
-    uint32_t ram_serial; // goes up when `ram` changes
-    uint32_t resets;     // how often the guest has been reset
-    bool started;        // by qprof
-    char *plugin_absent; // why a started QEMU was not given the plugin, or NULL
+    Qmp *qmp;              // NULL if there is only a gdbstub
+    char *gdb_address;     // from --gdb, or from QEMU's command line if it offers no QMP; else NULL
+    Gdb *gdb;              // the gdbstub connection, once there is one; guest_close() closes it
+    RunState *run;         // whether the guest is paused, and by whom
+    Guard *guard;          // undoes what qprof did to the guest, should qprof die
+    RamMap ram;            // guest_poll() keeps it current; without QMP, the gdb sampler
+    uint32_t ram_serial;   // goes up when `ram` changes
+    uint32_t resets;       // how often the guest has been reset
+    bool started;          // by qprof
+    char *plugin_absent;   // why a started QEMU was not given the plugin, or NULL
+    char **default_images; // the ELF files among QEMU's -kernel, -initrd and -bios
 
     // The rest is for guest.c alone.
     Process process;
     pid_t vcpu_thread; // of the first vCPU, as QEMU knows it
     bool reconnected;
     Launch *launch;
-    RamWatch *ram_watch;
-    char **default_images;
+    RamWatch ram_watch;
 } Guest;
 
 // Never hangs. A guest that it starts is held before its first instruction until guest_release().
@@ -65,12 +65,6 @@ bool guest_seems_paused(Guest *guest);
 // Call it when guest_poll() says GUEST_ENDED, without a `cause`, or when sampling has failed.
 // True if that is because the guest has ended. A connection may also close while QEMU runs on.
 bool guest_check_end(Guest *guest, const GError *cause, GError **error);
-
-// False too if QEMU's process is unknown.
-bool guest_process_has_ended(const Guest *guest);
-
-// The ELF files among QEMU's -kernel, -initrd and -bios. Free it with g_strfreev().
-char **guest_default_images(Guest *guest);
 
 // Ends a started guest unless it is to keep running, and leaves any other as it was found.
 void guest_close(Guest *guest);

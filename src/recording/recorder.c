@@ -1,25 +1,25 @@
 #include "recording/recorder.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "base/clock.h"
 #include "recording/namer.h"
 #include "recording/output.h"
 
 // Short of the promised 250 ms, to leave room for a late wake-up and for the write itself.
-#define WRITE_PERIOD_US (200 * G_TIME_SPAN_MILLISECOND)
-#define NAMING_PERIOD_US (50 * G_TIME_SPAN_MILLISECOND)
+#define WRITE_PERIOD_NS (200 * NS_PER_MS)
+#define NAMING_PERIOD_NS (50 * NS_PER_MS)
 
 // A thread that does one job at intervals, and once more when it is stopped.
 typedef struct {
     Recorder *recorder;
     void (*job)(Recorder *recorder);
-    int64_t period_us;
+    int64_t period_ns;
     GThread *thread;
-    GMutex lock;
-    GCond wake;
-    bool stopping;
+    sem_t stop;
 } Worker;
 
 struct Recorder {
@@ -32,24 +32,13 @@ struct Recorder {
     atomic_bool failed;
 };
 
-// False if the worker was told to stop.
-static bool worker_wait(Worker *worker, int64_t deadline_us)
-{
-    g_mutex_lock(&worker->lock);
-    while (!worker->stopping && g_cond_wait_until(&worker->wake, &worker->lock, deadline_us))
-        continue;
-    bool running = !worker->stopping;
-    g_mutex_unlock(&worker->lock);
-    return running;
-}
-
 static void *worker_run(void *data)
 {
     Worker *worker = data;
-    int64_t started_us = g_get_monotonic_time();
+    struct timespec due = clock_timespec(clock_now_ns() + worker->period_ns);
     for (bool running = true; running;) {
-        running = worker_wait(worker, started_us + worker->period_us);
-        started_us = g_get_monotonic_time();
+        running = sem_clockwait(&worker->stop, CLOCK_MONOTONIC, &due) != 0;
+        due = clock_timespec(clock_now_ns() + worker->period_ns);
         worker->job(worker->recorder);
     }
     return NULL;
@@ -57,8 +46,7 @@ static void *worker_run(void *data)
 
 static void worker_start(Worker *worker, const char *name)
 {
-    g_mutex_init(&worker->lock);
-    g_cond_init(&worker->wake);
+    sem_init(&worker->stop, 0, 0);
     // Ctrl-C must reach the thread that samples. And with SIGPIPE and SIGXFSZ blocked, a write
     // fails instead of killing qprof.
     sigset_t all;
@@ -71,13 +59,9 @@ static void worker_start(Worker *worker, const char *name)
 
 static void worker_stop(Worker *worker)
 {
-    g_mutex_lock(&worker->lock);
-    worker->stopping = true;
-    g_cond_signal(&worker->wake);
-    g_mutex_unlock(&worker->lock);
+    sem_post(&worker->stop);
     g_thread_join(worker->thread);
-    g_cond_clear(&worker->wake);
-    g_mutex_clear(&worker->lock);
+    sem_destroy(&worker->stop);
 }
 
 static void update_names(Recorder *recorder)
@@ -123,8 +107,8 @@ Recorder *recorder_open(const char *path, const RecordingSetup *setup, ImageSet 
         free_recorder(recorder);
         return NULL;
     }
-    recorder->naming = (Worker){recorder, update_names, NAMING_PERIOD_US};
-    recorder->writing = (Worker){recorder, write_pieces, WRITE_PERIOD_US};
+    recorder->naming = (Worker){recorder, update_names, NAMING_PERIOD_NS};
+    recorder->writing = (Worker){recorder, write_pieces, WRITE_PERIOD_NS};
     worker_start(&recorder->naming, "naming");
     worker_start(&recorder->writing, "writing");
     return recorder;

@@ -18,8 +18,8 @@ typedef struct {
 
 static bool decode_at(const CpuObservation *observation, uint64_t address, Instruction *instruction)
 {
-    const ScanRequest request = {observation->frames[0].isa, &observation->code->memory};
-    return isa_decode_at(request.isa, request.code, address, instruction);
+    return isa_decode_at(observation->frames[0].isa, &observation->code->memory, address,
+                         instruction);
 }
 
 static bool follows(const CpuObservation *observation, Flow flow)

@@ -100,10 +100,8 @@ static const HandlerPoint *find_on_stack(const Finder *finder, GHashTable *point
 
 static bool jumps_to_itself(const Finder *finder, const Trap *trap)
 {
-    uint8_t bytes[INSTRUCTION_MAX_BYTES];
     Instruction first;
-    size_t size = memory_read(finder->source.memory, trap->entry, bytes, sizeof bytes);
-    return isa_decode(trap->entry_isa, bytes, size, trap->entry, &first) &&
+    return isa_decode_at(trap->entry_isa, finder->source.memory, trap->entry, &first) &&
            (first.flow == FLOW_HALT || (first.flow == FLOW_JUMP && first.target == trap->entry));
 }
 
@@ -201,15 +199,15 @@ static void complete_stack(const Finder *finder, Match *match)
 static bool may_fault_here(const Finder *finder, const GArray *traps)
 {
     const CpuState *state = finder->source.state;
-    uint8_t bytes[INSTRUCTION_MAX_BYTES];
     Instruction next;
-    size_t size = memory_read(finder->source.memory, state->pc, bytes, sizeof bytes);
-    bool may = isa_decode(state->isa, bytes, size, state->pc, &next) && next.flow == FLOW_STOP;
+    bool may = isa_decode_at(state->isa, finder->source.memory, state->pc, &next) &&
+               next.flow == FLOW_STOP;
     for (guint i = 0; i < traps->len && !may; i++) {
         const Trap *trap = &g_array_index(traps, Trap, i);
-        may = trap->has_pc ? trap->pc == state->pc
-                           : trap->has_address && trap->address &&
-                                 !memory_read(finder->source.memory, trap->address, bytes, 1);
+        may = trap->has_pc
+                  ? trap->pc == state->pc
+                  : trap->has_address && trap->address &&
+                        !memory_read(finder->source.memory, trap->address, &(uint8_t){0}, 1);
     }
     return may && !state->halted;
 }

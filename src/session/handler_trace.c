@@ -1,6 +1,7 @@
 #include "session/handler_trace.h"
 
 #include "arch/isa_tools.h"
+#include "object/flow.h"
 
 #define MAX_STEPS 600
 
@@ -45,10 +46,8 @@ GHashTable *handler_trace(Memory *code, Isa isa, uint64_t entry,
         if (point.after_call && ends_at(context, point.address))
             continue;
 
-        uint8_t bytes[INSTRUCTION_MAX_BYTES];
         Instruction instruction;
-        size_t size = memory_read(code, point.address, bytes, sizeof bytes);
-        if (!isa_decode(isa, bytes, size, point.address, &instruction))
+        if (!isa_decode_at(isa, code, point.address, &instruction))
             continue;
         apply_effects(info, &instruction, &point);
         uint64_t literal = tools->vector_target ? tools->vector_target(code, point.address) : 0;
@@ -58,8 +57,7 @@ GHashTable *handler_trace(Memory *code, Isa isa, uint64_t entry,
             point.changed |= ~(REG_BIT(REG_SP) | REG_BIT(REG_FP));
         if (flow == FLOW_JUMP || literal)
             go_on(pending, point, literal ? literal : instruction.target);
-        if (instruction.conditional || flow == FLOW_NEXT || flow == FLOW_CALL ||
-            flow == FLOW_HALT || flow == FLOW_SYSTEM_CALL)
+        if (instruction_goes_on(&instruction))
             go_on(pending, point, point.address + instruction.length);
     }
     return points;

@@ -25,7 +25,7 @@ static bool add_images(Session *session, const SessionOptions *options, GError *
             return wrong_file_suggest(*spec, (const char *const *)specs, session->guest->arch, NULL,
                                       error);
     }
-    g_auto(GStrv) guessed = specs ? NULL : guest_default_images(session->guest);
+    char **guessed = specs ? NULL : session->guest->default_images;
     for (char **path = guessed; path && *path; path++) {
         g_autoptr(GError) failure = NULL;
         if (image_set_add_file(session->images, *path, true, &failure))
@@ -38,11 +38,6 @@ static bool add_images(Session *session, const SessionOptions *options, GError *
                         g_strdup("no ELF file is known for this guest, so functions "
                                  "get no names; give one with -k FILE"));
     return true;
-}
-
-static const char *keep(Session *session, const char *text)
-{
-    return text ? g_string_chunk_insert(session->strings, text) : NULL;
 }
 
 static bool has_marks(const SessionOptions *options)
@@ -323,7 +318,7 @@ void session_stop_sampling(Session *session)
         function_marks_leave(session->marks);
     if (sampler && sampler->kind->describe_shortfall) {
         g_autofree char *shortfall = sampler->kind->describe_shortfall(sampler);
-        session->shortfall = keep(session, shortfall);
+        session->shortfall = shortfall ? g_string_chunk_insert(session->strings, shortfall) : NULL;
     }
     if (sampler)
         sampler->kind->close(sampler);

@@ -10,12 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert_true(!map != !error);
     if (!map)
         return 0;
-    CodeMap code;
-    SymbolTable table;
-    symbol_map_build(map, &code, &table);
+    SymbolTable table = map->object.symbols;
     for (size_t i = 0; i < table.count; i++)
         g_assert_cmpuint(table.symbols[i].start, <=, table.symbols[i].end);
-    symbol_table_clear(&table);
-    code_map_clear(&code);
     return 0;
 }

@@ -16,17 +16,13 @@ static char *describe(const char *bytes, size_t size)
     g_autoptr(SymbolMap) map = symbol_map_parse((const uint8_t *)bytes, size, "map", &error);
     if (!map)
         return g_strdup(error->message);
-    CodeMap code;
-    SymbolTable table;
-    symbol_map_build(map, &code, &table);
+    SymbolTable table = map->object.symbols;
     GString *text = g_string_new(NULL);
     for (size_t i = 0; i < table.count; i++) {
         const Symbol *symbol = &table.symbols[i];
         g_string_append_printf(text, "%x-%x %s;", (unsigned)symbol->start, (unsigned)symbol->end,
                                symbol->name);
     }
-    symbol_table_clear(&table);
-    code_map_clear(&code);
     return g_string_free(text, false);
 }
 

@@ -1,5 +1,6 @@
 #include "object/elf/elf_code.h"
 
+#include "base/compare.h"
 #include "object/elf/relocation.h"
 
 // The most padding that keeps two functions in one range.
@@ -69,7 +70,7 @@ static void add_stray_functions(GArray *ranges, const ElfFile *headers, ElfFile 
                            bytes ? bytes + start : NULL};
         g_array_append_val(found, range);
     }
-    g_array_sort(found, code_range_compare);
+    g_array_sort(found, compare_leading_u64);
     CodeRange *last = NULL;
     for (guint i = 0; i < found->len; i++) {
         const CodeRange *next = &g_array_index(found, CodeRange, i);

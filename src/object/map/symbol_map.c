@@ -121,8 +121,8 @@ static void add_text(SymbolMap *map, const MapLine *line, uint64_t end)
     if (end == line->address)
         return;
     if (!line->in_module) {
-        map->core_start = MIN(map->core_start, line->address);
-        map->core_end = MAX(map->core_end, end);
+        map->object.core_start = MIN(map->object.core_start, line->address);
+        map->object.core_end = MAX(map->object.core_end, end);
     }
     CodeRange *last =
         map->text->len ? &g_array_index(map->text, CodeRange, map->text->len - 1) : NULL;
@@ -184,7 +184,8 @@ SymbolMap *symbol_map_parse(const uint8_t *bytes, size_t size, const char *path,
     g_autoptr(SymbolMap) map = g_new(SymbolMap, 1);
     *map = (SymbolMap){.symbols = g_array_new(false, false, sizeof(RawSymbol)),
                        .text = g_array_new(false, false, sizeof(CodeRange)),
-                       .core_start = UINT64_MAX,
+                       .path = g_strdup(path),
+                       .object = {&map_format, .entry = OBJECT_NO_ENTRY, .core_start = UINT64_MAX},
                        .names = g_string_chunk_new(1U << 16)};
     g_autoptr(GArray) lines = map_text_parse(bytes, size, map->names);
     if (!check_lines(lines, path, error))
@@ -200,7 +201,13 @@ SymbolMap *symbol_map_parse(const uint8_t *bytes, size_t size, const char *path,
                   path);
         return NULL;
     }
-    map->fingerprint = digest_symbols(map->symbols);
+    ObjectFile *object = &map->object;
+    object->path = map->path;
+    object->build_id = map->fingerprint = digest_symbols(map->symbols);
+    object->lowest_address = g_array_index(map->text, CodeRange, 0).address;
+    code_map_build(&object->code, g_array_copy(map->text));
+    g_autoptr(GArray) candidates = g_array_copy(map->symbols);
+    symbol_table_build(&object->symbols, candidates, &object->code);
     return g_steal_pointer(&map);
 }
 
@@ -224,9 +231,9 @@ static bool looks_like_map(const char *path)
     return lines->len > 0;
 }
 
-bool symbol_map_open(const char *path, SymbolMap **map, GError **error)
+static bool open_object(const char *path, const DebugSearch *search, ObjectFile **object,
+                        GError **error)
 {
-    *map = NULL;
     g_autofree char *bytes = NULL;
     gsize size = 0;
     if (!looks_like_map(path))
@@ -240,14 +247,15 @@ bool symbol_map_open(const char *path, SymbolMap **map, GError **error)
     g_autoptr(GError) cause = NULL;
     if (!g_file_get_contents(path, &bytes, &size, &cause))
         return error_set(error, ERROR_FAILED, "cannot read the symbol map: %s", cause->message);
-    *map = symbol_map_parse((const uint8_t *)bytes, size, path, error);
-    return *map != NULL;
+    *object = (ObjectFile *)symbol_map_parse((const uint8_t *)bytes, size, path, error);
+    return *object != NULL;
 }
 
 void symbol_map_free(SymbolMap *map)
 {
-    if (!map)
-        return;
+    symbol_table_clear(&map->object.symbols);
+    code_map_clear(&map->object.code);
+    g_free(map->path);
     g_array_unref(map->symbols);
     g_array_unref(map->text);
     g_string_chunk_free(map->names);
@@ -255,9 +263,14 @@ void symbol_map_free(SymbolMap *map)
     g_free(map);
 }
 
-void symbol_map_build(const SymbolMap *map, CodeMap *code, SymbolTable *symbols)
+static void free_object(ObjectFile *object)
 {
-    code_map_build(code, g_array_copy(map->text));
-    g_autoptr(GArray) candidates = g_array_copy(map->symbols);
-    symbol_table_build(symbols, candidates, code);
+    symbol_map_free((SymbolMap *)object);
 }
+
+static GArray *all_symbols(const ObjectFile *object)
+{
+    return g_array_copy(((const SymbolMap *)object)->symbols);
+}
+
+const ObjectFormat map_format = {.open = open_object, .free = free_object, .symbols = all_symbols};

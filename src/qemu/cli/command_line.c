@@ -69,18 +69,11 @@ static void add_values(GStrvBuilder *values, char **arguments, const char *optio
         g_strv_builder_add(values, at[1]);
 }
 
-static char **values_of_either(char **arguments, const char *option, const char *synonym)
+char **command_line_values(char **arguments, const char *option)
 {
     g_autoptr(GStrvBuilder) values = g_strv_builder_new();
     add_values(values, arguments, option);
-    if (synonym)
-        add_values(values, arguments, synonym);
     return g_strv_builder_end(values);
-}
-
-char **command_line_values(char **arguments, const char *option)
-{
-    return values_of_either(arguments, option, NULL);
 }
 
 static bool has_value(const char *list, const char *key, const char *wanted)
@@ -181,7 +174,10 @@ static bool asks_for_help(const char *list)
 
 static char **machine_options(char **arguments)
 {
-    return values_of_either(arguments, "machine", "M");
+    g_autoptr(GStrvBuilder) values = g_strv_builder_new();
+    add_values(values, arguments, "machine");
+    add_values(values, arguments, "M");
+    return g_strv_builder_end(values);
 }
 
 bool command_line_only_asks(char **arguments)

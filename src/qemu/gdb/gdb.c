@@ -37,7 +37,6 @@ struct Gdb {
     unsigned cluster_count;
     size_t packet_bytes;
 
-    bool has_physical_mode;
     bool physical_as_found;
     bool physical_queued;
 
@@ -52,7 +51,6 @@ struct Gdb {
     bool saw_stop; // a stop reply has come
     bool broken;   // replies can no longer be matched to packets
     bool greeted;  // from then on, a broken connection is left to the guard
-    bool saw_quit;
     bool reconnected;
 };
 
@@ -119,7 +117,7 @@ static GdbToken receive(Gdb *gdb, GError **error)
             if (!receive_more(gdb, error))
                 return GDB_MALFORMED;
         } else if (token == GDB_PACKET && gdb->packet->str[0] == 'W') {
-            gdb->saw_quit = true;
+            gdb->facts.saw_quit = true;
             error_set(error, ERROR_GUEST_ENDED, "QEMU has quit");
             return GDB_MALFORMED;
         } else if (token == GDB_PACKET && gdb->packet->str[0] == 'T') {
@@ -306,25 +304,26 @@ static bool read_features(Gdb *gdb, GError **error)
     if (bytes < MIN_PACKET_BYTES)
         return fail_on_nonsense(gdb, error);
     gdb->packet_bytes = MIN(bytes, GDB_PACKET_MAX_BYTES);
+    gdb->facts.max_read = gdb->packet_bytes / 2;
     gdb->timeout_ms = SOCKET_REPLY_TIMEOUT_MS;
     gdb->physical_as_found = strcmp(gdb_reply(gdb, mode), "1") == 0;
     gdb->physical_queued = gdb->physical_as_found;
-    gdb->has_physical_mode = gdb->physical_as_found || strcmp(gdb_reply(gdb, mode), "0") == 0;
+    gdb->facts.reads_physical = gdb->physical_as_found || strcmp(gdb_reply(gdb, mode), "0") == 0;
     return true;
 }
 
-static bool first_vcpu_slept(const SleepingThreads *sleeping_threads, const char *cpus)
+static bool first_vcpu_slept(pid_t qemu, GHashTable *sleeping_threads, const char *cpus)
 {
     static const char key[] = "thread_id=";
     const char *id = strstr(cpus, key);
-    return id && sleeping_threads_slept_through(sleeping_threads,
+    return id && sleeping_threads_slept_through(sleeping_threads, qemu,
                                                 (pid_t)g_ascii_strtoll(id + strlen(key), NULL, 10));
 }
 
 // Learns from the monitor what QMP would have told. Connecting has paused the guest, and only
 // traces show whether it ran before: QEMU names every kind of pause but the plain one; up to
 // version 7 it announces ours; and to pause a running guest it wakes each vCPU, even a halted one.
-static bool describe_without_qmp(Gdb *gdb, const SleepingThreads *sleeping_threads, GError **error)
+static bool describe_without_qmp(Gdb *gdb, GHashTable *sleeping_threads, GError **error)
 {
     g_autofree char *status = gdb_monitor(gdb, "info status", error);
     g_autofree char *version = status ? gdb_monitor(gdb, "info version", error) : NULL;
@@ -336,7 +335,7 @@ static bool describe_without_qmp(Gdb *gdb, const SleepingThreads *sleeping_threa
     QemuVersion parsed = qemu_version_parse(version);
     unsigned major = parsed.major;
     if (strstr(status, "paused (") || (major > 0 && major < 8 && !gdb->saw_stop) ||
-        first_vcpu_slept(sleeping_threads, cpus))
+        first_vcpu_slept(gdb->context.qemu.pid, sleeping_threads, cpus))
         disown_pause(gdb);
     if (major > 0)
         gdb->facts.version = parsed;
@@ -424,8 +423,7 @@ static void claim_late_pause(Gdb *gdb, uint32_t stops_before)
         begin_pause(gdb);
 }
 
-static bool greet(Gdb *gdb, const SleepingThreads *sleeping_threads, uint32_t stops_before,
-                  GError **error)
+static bool greet(Gdb *gdb, GHashTable *sleeping_threads, uint32_t stops_before, GError **error)
 {
     if (!read_features(gdb, error))
         return false;
@@ -441,7 +439,7 @@ static bool greet(Gdb *gdb, const SleepingThreads *sleeping_threads, uint32_t st
 Gdb *gdb_open(const GdbContext *context, const char *address, GError **error)
 {
     Gdb *gdb = new_client(context);
-    g_autoptr(SleepingThreads) sleeping_threads =
+    g_autoptr(GHashTable) sleeping_threads =
         sleeping_threads_note(context->qmp ? 0 : context->qemu.pid);
     uint32_t stops_before = context->qmp ? qmp_poll(context->qmp).stops : 0;
     if (run_state_is_running(context->run))
@@ -472,11 +470,6 @@ const Arch *gdb_arch(const Gdb *gdb, GError **error)
     return arch;
 }
 
-bool gdb_saw_quit(const Gdb *gdb)
-{
-    return gdb->saw_quit;
-}
-
 bool gdb_is_broken(const Gdb *gdb)
 {
     return gdb->broken;
@@ -485,7 +478,7 @@ bool gdb_is_broken(const Gdb *gdb)
 bool gdb_reconnect(Gdb *gdb)
 {
     Process qemu = gdb->context.qemu;
-    if (gdb->reconnected || gdb->saw_quit || !socket_is_closed(gdb->socket) ||
+    if (gdb->reconnected || gdb->facts.saw_quit || !socket_is_closed(gdb->socket) ||
         (qemu.pid && !process_is_alive(qemu)))
         return gdb->reconnected;
     gdb->broken = true;
@@ -536,14 +529,4 @@ const TargetXml *gdb_target_of(const Gdb *gdb, uint32_t cpu)
     for (unsigned i = 0; i < gdb->cluster_count && gdb->clusters[i].first_cpu <= cpu; i++)
         target = gdb->clusters[i].target;
     return target;
-}
-
-size_t gdb_max_read(const Gdb *gdb)
-{
-    return gdb->packet_bytes / 2;
-}
-
-bool gdb_reads_physical(const Gdb *gdb)
-{
-    return gdb->has_physical_mode;
 }

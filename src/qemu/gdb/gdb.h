@@ -22,8 +22,12 @@ typedef struct {
 // Leaves the guest running or paused as it was.
 Gdb *gdb_open(const GdbContext *context, const char *address, GError **error);
 
-// What the stub's monitor has told, if there is no QMP to ask. Zero stands for unknown.
+// What the stub has told.
 typedef struct {
+    size_t max_read; // the most bytes that one `m` packet can read
+    bool reads_physical;
+    bool saw_quit; // QEMU has said that it quits
+    // From its monitor, if there is no QMP to ask. Zero stands for unknown.
     QemuVersion version;
     Accelerator accelerator;
 } GdbFacts;
@@ -36,9 +40,8 @@ const Arch *gdb_arch(const Gdb *gdb, GError **error);
 // broken. Call it before the guard is finished and QMP is closed. `gdb` may be NULL.
 void gdb_close(Gdb *gdb);
 
-// Whether an exchange has failed, after which all do; and whether QEMU has said that it quits.
+// Whether an exchange has failed, after which all do.
 bool gdb_is_broken(const Gdb *gdb);
-bool gdb_saw_quit(const Gdb *gdb);
 
 // If the connection has closed, gives the guard a new one. True if the stub answered on that.
 bool gdb_reconnect(Gdb *gdb);
@@ -48,16 +51,12 @@ const TargetXml *gdb_target(const Gdb *gdb);
 // That is the first vCPU's. On a board with several clusters of CPUs, each has its own.
 const TargetXml *gdb_target_of(const Gdb *gdb, uint32_t cpu);
 
-// The most bytes that one `m` packet can read.
-size_t gdb_max_read(const Gdb *gdb);
-
 // Adds a packet to the next exchange, and returns the index of its reply.
 unsigned gdb_queue(Gdb *gdb, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 // Makes the `m` packets that are queued next read physical or virtual addresses, until the end of
-// the exchange. Physical ones need gdb_reads_physical().
+// the exchange. Physical ones need GdbFacts.reads_physical.
 void gdb_queue_addressing(Gdb *gdb, bool physical);
-bool gdb_reads_physical(const Gdb *gdb);
 
 // Pauses the guest if it runs, sends the queue in one write and gathers the replies. The last
 // packet must be one that QEMU always answers.

@@ -136,3 +136,9 @@ const TargetRegister *target_xml_find(const TargetXml *target, const char *name)
     }
     return NULL;
 }
+
+const TargetRegister *target_xml_find_either(const TargetXml *target, const char *const names[2])
+{
+    const TargetRegister *first = names[0] ? target_xml_find(target, names[0]) : NULL;
+    return first || !names[1] ? first : target_xml_find(target, names[1]);
+}

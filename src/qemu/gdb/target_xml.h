@@ -27,3 +27,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TargetXml, target_xml_free)
 
 // NULL if there is none.
 const TargetRegister *target_xml_find(const TargetXml *target, const char *name);
+
+// By the first of the names that it has. Either may be NULL.
+const TargetRegister *target_xml_find_either(const TargetXml *target, const char *const names[2]);

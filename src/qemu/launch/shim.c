@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/file_walk.h"
 #include "host/self.h"
 #include "qemu/cli/command_line.h"
 #include "qemu/launch/handover.h"
@@ -21,14 +22,6 @@ bool shim_is_invoked(const char *argv0)
     return argv0 && command_line_names_qemu(argv0);
 }
 
-static bool is_own_program(const char *path)
-{
-    struct stat own;
-    struct stat other;
-    return stat(SELF_PROGRAM, &own) == 0 && stat(path, &other) == 0 && own.st_dev == other.st_dev &&
-           own.st_ino == other.st_ino;
-}
-
 // The real QEMU may be a wrapper that searches PATH in its turn.
 static void take_shims_off_path(const char *name)
 {
@@ -36,7 +29,7 @@ static void take_shims_off_path(const char *name)
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     for (char **folder = folders; *folder; folder++) {
         g_autofree char *program = g_build_filename(*folder, name, NULL);
-        if (!is_own_program(program))
+        if (!file_is_same(SELF_PROGRAM, program))
             g_strv_builder_add(builder, *folder);
     }
     g_auto(GStrv) kept = g_strv_builder_end(builder);

@@ -1,18 +1,11 @@
 #include "qemu/ram/ram_watch.h"
 
 #include "base/clock.h"
-#include "qemu/ram/ram_survey.h"
 
 // Asking holds QEMU's global lock, so the gap grows with the time that the map has stood still.
 #define SHORTEST_GAP_NS (25 * NS_PER_MS)
 #define LONGEST_GAP_NS (10 * NS_PER_SECOND)
 #define SETTLED_NS (2 * NS_PER_SECOND)
-
-struct RamWatch {
-    RamSurvey *survey;
-    int64_t changed_ns;
-    int64_t due_ns;
-};
 
 static char *ask_machine_ram(Qmp *qmp)
 {
@@ -29,33 +22,18 @@ static char *ask_monitor(void *qmp, const char *line, GError **error)
     return qmp_hmp(qmp, QMP_ANY_CPU, line, error);
 }
 
-RamWatch *ram_watch_new(Qmp *qmp, pid_t pid, bool booting)
+RamWatch ram_watch_start(Qmp *qmp, pid_t pid, bool booting)
 {
     g_autofree char *machine_ram = ask_machine_ram(qmp);
-    RamWatch *watch = g_new(RamWatch, 1);
-    *watch = (RamWatch){
+    return (RamWatch){
         .survey = ram_survey_new(ask_monitor, qmp, pid, machine_ram),
         .changed_ns = clock_now_ns() - (booting ? 0 : SETTLED_NS),
     };
-    return watch;
-}
-
-void ram_watch_free(RamWatch *watch)
-{
-    if (!watch)
-        return;
-    ram_survey_free(watch->survey);
-    g_free(watch);
 }
 
 void ram_watch_expect_changes(RamWatch *watch)
 {
     watch->changed_ns = watch->due_ns = clock_now_ns();
-}
-
-bool ram_watch_is_due(const RamWatch *watch)
-{
-    return clock_now_ns() >= watch->due_ns;
 }
 
 bool ram_watch_update(RamWatch *watch, RamMap *map)

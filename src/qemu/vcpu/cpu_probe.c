@@ -30,8 +30,7 @@ static void read_from_stub(const CpuProbe *probe, const RegisterName *names, uns
     const TargetRegister *targets[ARCH_MAX_REGISTERS] = {0};
     unsigned selection = gdb_queue(gdb, "Hg%x", probe->cpu + 1);
     for (unsigned i = 0; i < count; i++) {
-        for (size_t j = 0; j < G_N_ELEMENTS(names->names) && names[i].names[j] && !targets[i]; j++)
-            targets[i] = target_xml_find(gdb_target(gdb), names[i].names[j]);
+        targets[i] = target_xml_find_either(gdb_target(gdb), names[i].names);
         if (targets[i])
             gdb_queue(gdb, "p%x", targets[i]->number);
     }

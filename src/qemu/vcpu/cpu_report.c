@@ -129,10 +129,7 @@ static const TargetRegister *undumped(const Stop *stop, unsigned cpu, unsigned i
     if (name->dump_keys[0] && !name->dump_letters && name->dump_field != DUMP_KEY_ALONE)
         return NULL;
     const TargetXml *target = gdb_target_of(stop->guest->gdb, object_at(stop, cpu)->index);
-    const TargetRegister *found = NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(name->names) && name->names[i] && !found; i++)
-        found = target_xml_find(target, name->names[i]);
-    return found;
+    return target_xml_find_either(target, name->names);
 }
 
 // Returns the index of the reply that follows this vCPU's.

@@ -49,12 +49,8 @@ static bool add_cluster(GdbCpus *cpus, const TargetXml *target, GError **error)
                          target->architecture ? target->architecture : "unknown", arch->gdb_name);
     Cluster *cluster = &cpus->clusters[cpus->cluster_count++];
     *cluster = (Cluster){arch, target, .env_reader = env_reader_new(cpus->guest, arch)};
-    for (unsigned i = 0; i < arch->register_count; i++) {
-        const RegisterName *wanted = &arch->registers[i];
-        for (size_t j = 0; j < G_N_ELEMENTS(wanted->names) && !cluster->registers[i]; j++)
-            cluster->registers[i] =
-                wanted->names[j] ? target_xml_find(target, wanted->names[j]) : NULL;
-    }
+    for (unsigned i = 0; i < arch->register_count; i++)
+        cluster->registers[i] = target_xml_find_either(target, arch->registers[i].names);
     return true;
 }
 

@@ -288,7 +288,7 @@ static void close_sampler(Sampler *sampler)
     holder_free(self->holder);
     for (unsigned slot = 0; slot < HOLDER_SLOTS; slot++)
         g_clear_pointer(&self->accounts[slot].times, g_array_unref);
-    held_walker_free(self->walker);
+    g_free(self->walker);
     host_ram_free(self->source.ram);
     shared_memory_clear(&self->memory);
     cpu_finder_free(self->finder);

@@ -24,11 +24,6 @@ HeldWalker *held_walker_new(Collector *collector)
     return walker;
 }
 
-void held_walker_free(HeldWalker *walker)
-{
-    g_free(walker);
-}
-
 static bool read_watched(Memory *memory, uint64_t address, void *buffer, size_t size)
 {
     WatchedCopy *copy = (WatchedCopy *)memory;

@@ -6,8 +6,8 @@
 
 typedef struct HeldWalker HeldWalker;
 
+// Free it with g_free().
 HeldWalker *held_walker_new(Collector *collector);
-void held_walker_free(HeldWalker *walker);
 
 // `live` is the vCPU's memory as it is by now, from which only code is taken. If the walk wants
 // more than was copied, `needs` is told. The stack's frames last until the next call.

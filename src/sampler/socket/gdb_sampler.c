@@ -170,12 +170,12 @@ static bool check_cpu_count(GdbSampler *self, GError **error)
 static bool prepare(GdbSampler *self, GError **error)
 {
     Guest *guest = self->guest;
-    if (gdb_max_read(guest->gdb) < SOCKET_READ_MAX_BYTES)
+    if (gdb_facts(guest->gdb)->max_read < SOCKET_READ_MAX_BYTES)
         return error_set(error, ERROR_UNAVAILABLE, "the gdbstub's packets are too small");
     self->cpus = gdb_cpus_new(guest, error);
     if (!self->cpus)
         return false;
-    bool physical = gdb_reads_physical(guest->gdb);
+    bool physical = gdb_facts(guest->gdb)->reads_physical;
     if (physical && !guest->qmp)
         self->ram_survey = ram_survey_new(ask_monitor, guest, guest->pid, "");
     int64_t paused_ns = 0;
