@@ -58,6 +58,11 @@ def build(name: str) -> Path:
     if not all(matches):
         raise ValueError(f"a pattern for {name} matches no file")
     sources = [path for paths in matches for path in paths]
+    # The library changes with any source or header that it is made from.
+    inputs = [BUILD / "libqprof-core.a", Path(__file__), *(ROOT / "tests/fuzz").iterdir()]
+    newest = max(path.stat().st_mtime for path in inputs)
+    if (FOLDER / name).exists() and (FOLDER / name).stat().st_mtime > newest:
+        return FOLDER / name
     packages = subprocess.check_output(["pkg-config", "--cflags", "--libs", *PACKAGES], text=True)
     subprocess.run(
         ["clang", *FLAGS, f"-I{ROOT}/src", "-o", FOLDER / name, ROOT / f"tests/fuzz/{name}.c",
