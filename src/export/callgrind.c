@@ -1,8 +1,8 @@
 // Callgrind's format, for KCachegrind and callgrind_annotate: costs by address, line and call.
 #include <inttypes.h>
 
-#include "export/numbering.h"
 #include "export/terms.h"
+#include "profile/numbering.h"
 #include "view/summary.h"
 
 #define NO_CALLEE UINT32_MAX
@@ -10,7 +10,7 @@
 typedef struct {
     const Selection *selection;
     FILE *out;
-    Numbering *costs; // by function, location and callee
+    Numbering *costs; // by function, location and callee; the value is one of their frames
     Numbering *calls; // by function and callee; the weight is how often it is on the current stack
     Numbering *names; // by kind and string
 } Writer;
@@ -20,7 +20,7 @@ static void add_cost(const Writer *writer, uint32_t index, uint32_t callee, uint
     const SelectionFrame *frame = &writer->selection->frames[index];
     Key key = {{frame->function, (uintptr_t)frame->location, callee}};
     Numbered *cost = numbering_get(writer->costs, key, NULL);
-    cost->frame = index;
+    cost->value = index;
     cost->weight += weight;
 }
 
@@ -82,7 +82,7 @@ static void write_function(const Writer *writer, uint32_t function, bool called)
 
 static void write_cost(const Writer *writer, const Numbered *cost)
 {
-    const SelectionFrame *frame = &writer->selection->frames[cost->frame];
+    const SelectionFrame *frame = &writer->selection->frames[cost->value];
     const char *home = file_of(writer, frame->function);
     bool elsewhere = frame->file && frame->file != home;
     if (elsewhere)
@@ -119,10 +119,7 @@ static void write_callgrind(const Selection *selection, FILE *out)
     g_autoptr(Numbering) names = numbering_new();
     Writer writer = {selection, out, costs, calls, names};
     gather_costs(&writer);
-    g_autoptr(GPtrArray) sorted = g_ptr_array_new();
-    for (uint32_t i = 0; i < numbering_count(costs); i++)
-        g_ptr_array_add(sorted, (gpointer)numbering_at(costs, i));
-    g_ptr_array_sort(sorted, compare_functions);
+    g_autoptr(GPtrArray) sorted = numbering_sorted(costs, compare_functions);
 
     fprintf(out,
             "# callgrind format\nversion: 1\ncreator: qprof " QPROF_VERSION "\n"

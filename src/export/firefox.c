@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "export/cpu_samples.h"
-#include "export/numbering.h"
 #include "export/terms.h"
+#include "profile/numbering.h"
 
 typedef struct {
     const Selection *selection;

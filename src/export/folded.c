@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "export/export.h"
-#include "export/numbering.h"
+#include "profile/numbering.h"
 
 // A path of the tree gives two entries: "name" for its own line, and "name;" for those below it.
 // No name holds a ';', so sorting the entries among their siblings sorts the lines.

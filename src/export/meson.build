@@ -5,7 +5,6 @@ core_sources += files(
   'firefox.c',
   'folded.c',
   'gzip.c',
-  'numbering.c',
   'perf.c',
   'pprof.c',
   'protobuf.c',

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "export/gzip.h"
-#include "export/numbering.h"
 #include "export/protobuf.h"
 #include "export/terms.h"
+#include "profile/numbering.h"
 #include "view/summary.h"
 
 enum {

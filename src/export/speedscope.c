@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "export/cpu_samples.h"
-#include "export/numbering.h"
 #include "export/terms.h"
+#include "profile/numbering.h"
 #include "view/summary.h"
 
 static void write_stack(const Selection *selection, uint32_t frame, Numbering *functions,

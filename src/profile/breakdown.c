@@ -2,52 +2,32 @@
 
 #include <string.h>
 
+#include "profile/numbering.h"
+
 #define NO_ROW UINT32_MAX
 
-// Frames with equal identities share a row.
-typedef struct {
-    uint32_t function;
-    uint32_t number;
-    uint64_t place;
-    uint32_t row; // not compared
-} Identity;
-
-static guint identity_hash(gconstpointer key)
-{
-    const Identity *identity = key;
-    return (identity->function * 65599U + identity->number) * 65599U + (guint)identity->place;
-}
-
-static gboolean identity_equal(gconstpointer left, gconstpointer right)
-{
-    const Identity *a = left;
-    const Identity *b = right;
-    return a->function == b->function && a->number == b->number && a->place == b->place;
-}
-
-// False if the frame belongs in no row.
+// Frames with equal identities share a row. False if the frame belongs in no row.
 static bool identify(const Selection *selection, const SelectionFrame *frame, BreakdownKey key,
-                     Identity *identity)
+                     Key *identity)
 {
-    *identity = (Identity){.function = frame->function};
+    *identity = (Key){{frame->function}};
     if (frame->total == 0 || frame->function == selection->cut_function)
         return false;
     switch (key) {
     case BREAKDOWN_FUNCTION:
         break;
     case BREAKDOWN_LINE:
-        identity->number = frame->line;
-        identity->place = (uintptr_t)frame->file;
+        *identity = (Key){{frame->function, frame->line, (uintptr_t)frame->file}};
         break;
     case BREAKDOWN_ADDRESS:
-        identity->place = frame->location ? frame->location->frame.address : 0;
+        *identity = (Key){{frame->function, frame->location ? frame->location->frame.address : 0}};
         break;
     case BREAKDOWN_IMAGE:
         if (frame->location && frame->location->image != PROFILE_NO_IMAGE)
-            *identity = (Identity){.function = UINT32_MAX, .number = frame->location->image};
+            *identity = (Key){{UINT32_MAX, frame->location->image}};
         break;
     case BREAKDOWN_CALL:
-        identity->number = selection->frames[frame->caller].function;
+        *identity = (Key){{frame->function, selection->frames[frame->caller].function}};
         return frame->caller != SELECTION_ROOT;
     }
     return true;
@@ -56,24 +36,20 @@ static bool identify(const Selection *selection, const SelectionFrame *frame, Br
 // Adds the rows, with all but their totals, and returns each frame's row.
 static uint32_t *assign_rows(const Selection *selection, BreakdownKey key, GArray *rows)
 {
-    g_autoptr(GHashTable) known =
-        g_hash_table_new_full(identity_hash, identity_equal, g_free, NULL);
+    g_autoptr(Numbering) known = numbering_new();
     uint32_t *frame_rows = g_new(uint32_t, selection->frame_count);
     for (uint32_t i = 0; i < selection->frame_count; i++) {
         const SelectionFrame *frame = &selection->frames[i];
-        Identity identity;
+        Key identity;
         frame_rows[i] = NO_ROW;
         if (i == SELECTION_ROOT || !identify(selection, frame, key, &identity))
             continue;
-        const Identity *found = g_hash_table_lookup(known, &identity);
-        identity.row = found ? found->row : rows->len;
-        if (!found) {
+        frame_rows[i] = numbering_get(known, identity, NULL)->number;
+        if (frame_rows[i] == rows->len) {
             BreakdownRow row = {frame, selection_function(selection, frame->function)};
             g_array_append_val(rows, row);
-            g_hash_table_add(known, g_memdup2(&identity, sizeof identity));
         }
-        frame_rows[i] = identity.row;
-        BreakdownRow *row = &g_array_index(rows, BreakdownRow, identity.row);
+        BreakdownRow *row = &g_array_index(rows, BreakdownRow, frame_rows[i]);
         row->self += frame->self;
         row->suspect += frame->suspect;
         row->some_inlined |= frame->inlined;

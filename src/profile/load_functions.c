@@ -4,54 +4,36 @@
 // known by its image, name and source file, and is the same as a real function that has those.
 #include "profile/store.h"
 
-// The strings are the store's, so equal pointers mean equal text.
-typedef struct {
-    const char *name;
-    const char *file;
-    uint64_t start;
-    uint32_t image;
-    uint32_t id; // not part of the key
-} FunctionKey;
-
 typedef struct {
     const Profile *profile;
     ProfileStore *store;
-    GHashTable *by_start;
-    GHashTable *by_file; // under no file is the first function of each name
+    // The value of each key is a function's id.
+    Numbering *by_start;
+    Numbering *by_file; // under no file is the first function of each name
 } Functions;
 
-static guint hash_key(const void *data)
+// `place` is a start or a file. The strings are the store's, so equal pointers mean equal text.
+static Key key_of(uint32_t image, const char *name, uint64_t place)
 {
-    const FunctionKey *key = data;
-    return (g_direct_hash(key->name) * 31 + g_direct_hash(key->file)) * 31 +
-           g_int64_hash(&key->start) + key->image;
+    return (Key){{image, (uintptr_t)name, place}};
 }
 
-static gboolean keys_equal(const void *first, const void *second)
+static void remember(Numbering *table, Key key, uint32_t id)
 {
-    const FunctionKey *a = first;
-    const FunctionKey *b = second;
-    return a->name == b->name && a->file == b->file && a->start == b->start && a->image == b->image;
-}
-
-static void remember(GHashTable *table, FunctionKey key, uint32_t id)
-{
-    key.id = id;
-    if (!g_hash_table_contains(table, &key))
-        g_hash_table_add(table, g_memdup2(&key, sizeof key));
+    if (!numbering_find(table, key))
+        numbering_get(table, key, NULL)->value = id;
 }
 
 // The id under `key`, which becomes that of `function` if there is none yet.
-static uint32_t intern(Functions *functions, GHashTable *table, FunctionKey key,
-                       ProfileFunction function)
+static uint32_t intern(Functions *functions, Numbering *table, Key key, ProfileFunction function)
 {
-    const FunctionKey *known = g_hash_table_lookup(table, &key);
+    const Numbered *known = numbering_find(table, key);
     if (known)
-        return known->id;
+        return known->value;
     uint32_t id = functions->store->functions->len;
     g_array_append_val(functions->store->functions, function);
     remember(table, key, id);
-    remember(functions->by_file, (FunctionKey){.name = key.name, .image = key.image}, id);
+    remember(functions->by_file, key_of(function.image, function.name, 0), id);
     return id;
 }
 
@@ -59,8 +41,7 @@ static uint32_t real_function(Functions *functions, uint32_t image, uint64_t sta
                               const SourceFrame *frame)
 {
     uint32_t id =
-        intern(functions, functions->by_start,
-               (FunctionKey){.name = frame->function, .start = start, .image = image},
+        intern(functions, functions->by_start, key_of(image, frame->function, start),
                (ProfileFunction){.name = frame->function,
                                  .start = start,
                                  .image = image,
@@ -68,8 +49,7 @@ static uint32_t real_function(Functions *functions, uint32_t image, uint64_t sta
     ProfileFunction *function = &g_array_index(functions->store->functions, ProfileFunction, id);
     if (!function->file && frame->file) {
         function->file = frame->file;
-        remember(functions->by_file,
-                 (FunctionKey){.name = frame->function, .file = frame->file, .image = image}, id);
+        remember(functions->by_file, key_of(image, frame->function, (uintptr_t)frame->file), id);
     }
     return id;
 }
@@ -77,7 +57,7 @@ static uint32_t real_function(Functions *functions, uint32_t image, uint64_t sta
 static uint32_t inlined_function(Functions *functions, uint32_t image, const SourceFrame *frame)
 {
     return intern(functions, functions->by_file,
-                  (FunctionKey){.name = frame->function, .file = frame->file, .image = image},
+                  key_of(image, frame->function, (uintptr_t)frame->file),
                   (ProfileFunction){.name = frame->function, .file = frame->file, .image = image});
 }
 
@@ -87,8 +67,7 @@ static uint32_t bucket_function(Functions *functions, const ProfileLocation *loc
     const char *label =
         frame_bucket_name(&location->frame, location->image == PROFILE_NO_IMAGE ? page : NULL);
     const char *name = g_string_chunk_insert_const(functions->store->strings, label);
-    return intern(functions, functions->by_start,
-                  (FunctionKey){.name = name, .image = PROFILE_NO_IMAGE},
+    return intern(functions, functions->by_start, key_of(PROFILE_NO_IMAGE, name, 0),
                   (ProfileFunction){.name = name, .image = PROFILE_NO_IMAGE, .bucket = true});
 }
 
@@ -134,8 +113,8 @@ void store_derive_functions(Profile *profile)
     g_array_set_size(store->lines, line_count);
     g_array_set_size(store->functions, 0);
 
-    g_autoptr(GHashTable) by_start = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
-    g_autoptr(GHashTable) by_file = g_hash_table_new_full(hash_key, keys_equal, g_free, NULL);
+    g_autoptr(Numbering) by_start = numbering_new();
+    g_autoptr(Numbering) by_file = numbering_new();
     Functions functions = {profile, store, by_start, by_file};
     for (Pass pass = 0; pass < PASS_COUNT; pass++) {
         ProfileLine *lines = (void *)store->lines->data;

@@ -8,6 +8,7 @@ core_sources += files(
   'load_functions.c',
   'load_names.c',
   'merge.c',
+  'numbering.c',
   'parked.c',
   'pattern.c',
   'peek.c',

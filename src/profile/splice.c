@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "profile/numbering.h"
 #include "profile/workload.h"
 #include "recording/format.h"
 
@@ -110,15 +111,9 @@ static void add_samples(Splice *splice, const Part *part, double share)
     }
 }
 
-static guint hash_frame(const void *data)
+static Key frame_key(Frame frame)
 {
-    const Frame *frame = data;
-    return g_int64_hash(&frame->address) * 31 + frame->page;
-}
-
-static gboolean is_same_frame(const void *a, const void *b)
-{
-    return frames_equal(a, b);
+    return (Key){{frame.address, frame.page, frame.flags << 8 | frame.isa}};
 }
 
 static void set_name(Splice *splice, uint32_t id, const Profile *profile,
@@ -139,17 +134,18 @@ static void set_name(Splice *splice, uint32_t id, const Profile *profile,
 static void add_names(Splice *splice, const Part *part)
 {
     const Profile *profile = part->profile;
-    g_autoptr(GHashTable) locations = g_hash_table_new(hash_frame, is_same_frame);
+    g_autoptr(Numbering) locations = numbering_new();
     for (uint32_t i = 0; i < profile->location_count; i++)
-        g_hash_table_insert(locations, &part->frames[i], (void *)&profile->locations[i]);
+        numbering_get(locations, frame_key(part->frames[i]), NULL)->value = i;
 
     uint32_t earlier = splice->origins->len;
     g_array_set_size(splice->origins, encoder_location_count(splice->encoder));
     for (uint32_t id = 0; id < splice->origins->len; id++) {
         Frame frame = encoder_location(splice->encoder, id);
-        const ProfileLocation *location = g_hash_table_lookup(locations, &frame);
-        if (!location)
+        const Numbered *found = numbering_find(locations, frame_key(frame));
+        if (!found)
             continue;
+        const ProfileLocation *location = &profile->locations[found->value];
         bool placed = location->image != PROFILE_NO_IMAGE;
         Origin origin = {placed ? part->images[location->image] : PROFILE_NO_IMAGE,
                          location->file_address};

@@ -5,25 +5,6 @@
 #define ARRAY_OF(Type) g_array_new(false, false, sizeof(Type))
 #define STRING_BLOCK_BYTES 65536
 
-static guint hash_aliases(const void *data)
-{
-    const StoredAliases *aliases = data;
-    return g_int64_hash(&aliases->start) * 31 + aliases->image;
-}
-
-static gboolean are_of_one_function(const void *first, const void *second)
-{
-    const StoredAliases *a = first;
-    const StoredAliases *b = second;
-    return a->start == b->start && a->image == b->image;
-}
-
-static void aliases_free(void *aliases)
-{
-    g_ptr_array_unref(((StoredAliases *)aliases)->names);
-    g_free(aliases);
-}
-
 Profile *store_new_profile(const char *path)
 {
     ProfileStore *store = g_new(ProfileStore, 1);
@@ -40,7 +21,8 @@ Profile *store_new_profile(const char *path)
         .locations = ARRAY_OF(ProfileLocation),
         .names = ARRAY_OF(StoredName),
         .source_frames = ARRAY_OF(SourceFrame),
-        .aliases = g_hash_table_new_full(hash_aliases, are_of_one_function, aliases_free, NULL),
+        .aliased = numbering_new(),
+        .aliases = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref),
         .stacks = ARRAY_OF(ProfileStack),
         .samples = ARRAY_OF(ProfileSample),
         .weights = ARRAY_OF(uint64_t),
@@ -74,7 +56,8 @@ void profile_free(Profile *profile)
         g_array_unref(store->more_values[i]);
     g_ptr_array_unref(store->labels);
     label_pool_free(store->label_pool);
-    g_hash_table_unref(store->aliases);
+    numbering_free(store->aliased);
+    g_ptr_array_unref(store->aliases);
     g_hash_table_unref(store->pages_by_id);
     g_hash_table_unref(store->contents);
     g_ptr_array_unref(store->pages);
@@ -120,21 +103,17 @@ void store_set_name(ProfileStore *store, uint32_t location, const CodeName *name
 
 void store_add_alias(ProfileStore *store, uint32_t image, uint64_t start, const char *name)
 {
-    StoredAliases key = {start, image};
-    StoredAliases *aliases = g_hash_table_lookup(store->aliases, &key);
-    if (!aliases) {
-        key.names = g_ptr_array_new_null_terminated(1, NULL, true);
-        aliases = g_memdup2(&key, sizeof key);
-        g_hash_table_add(store->aliases, aliases);
-    }
-    g_ptr_array_add(aliases->names, (void *)name);
+    uint32_t number = numbering_get(store->aliased, (Key){{image, start}}, NULL)->number;
+    if (number == store->aliases->len)
+        g_ptr_array_add(store->aliases, g_ptr_array_new_null_terminated(1, NULL, true));
+    g_ptr_array_add(store->aliases->pdata[number], (void *)name);
 }
 
 const char *const *store_aliases(const ProfileStore *store, uint32_t image, uint64_t start)
 {
-    const StoredAliases *aliases =
-        g_hash_table_lookup(store->aliases, &(StoredAliases){start, image});
-    return aliases ? (const char *const *)aliases->names->pdata : NULL;
+    const Numbered *function = numbering_find(store->aliased, (Key){{image, start}});
+    const GPtrArray *names = function ? store->aliases->pdata[function->number] : NULL;
+    return names ? (const char *const *)names->pdata : NULL;
 }
 
 static const void *elements(const GArray *array, uint32_t *count)

@@ -1,6 +1,7 @@
 // The growable arrays behind a Profile, for the code that builds one. Views do not include this.
 #pragma once
 
+#include "profile/numbering.h"
 #include "profile/profile.h"
 
 // A location's name, as the recording or a file given later has it.
@@ -10,29 +11,23 @@ typedef struct {
     uint32_t depth;       // 0 if it has none
 } StoredName;
 
-// The other names of the function that starts at one place.
-typedef struct {
-    uint64_t start;
-    uint32_t image;
-    GPtrArray *names; // from store_text(); NULL-ended
-} StoredAliases;
-
 struct ProfileStore {
     GStringChunk *strings;
-    GArray *images;                          // of ImageInfo
-    GPtrArray *warnings;                     // of strings
-    GHashTable *warning_set;                 // the same, to keep out repeats
-    GArray *marks;                           // of ProfileMark
-    GPtrArray *pages;                        // owns them
-    GHashTable *pages_by_id;                 // keyed by a pointer to the id
-    GHashTable *contents;                    // the distinct bytes of the pages, as a set of GBytes
-    GArray *locations;                       // of ProfileLocation
-    GArray *names;                           // of StoredName, one for each location
-    GArray *source_frames;                   // of SourceFrame, whose strings are from store_text()
-    GHashTable *aliases;                     // a set of StoredAliases
-    GArray *stacks;                          // of ProfileStack
-    GArray *samples;                         // of ProfileSample
-    GArray *weights;                         // of uint64_t; empty while every weight is 1
+    GArray *images;          // of ImageInfo
+    GPtrArray *warnings;     // of strings
+    GHashTable *warning_set; // the same, to keep out repeats
+    GArray *marks;           // of ProfileMark
+    GPtrArray *pages;        // owns them
+    GHashTable *pages_by_id; // keyed by a pointer to the id
+    GHashTable *contents;    // the distinct bytes of the pages, as a set of GBytes
+    GArray *locations;       // of ProfileLocation
+    GArray *names;           // of StoredName, one for each location
+    GArray *source_frames;   // of SourceFrame, whose strings are from store_text()
+    Numbering *aliased;      // the functions that have other names, by image and start
+    GPtrArray *aliases;      // for each of those, a NULL-ended GPtrArray of the names
+    GArray *stacks;          // of ProfileStack
+    GArray *samples;         // of ProfileSample
+    GArray *weights;         // of uint64_t; empty while every weight is 1
     GArray *more_values[SAMPLE_MORE_VALUES]; // of uint64_t; empty where the setup has no such type
     LabelPool *label_pool;
     GPtrArray *labels; // each sample's LabelSet; it ends after the last sample that has one

@@ -4,43 +4,25 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "profile/numbering.h"
 
+// Addresses are named only at the end.
 struct LineCounts {
-    GHashTable *hits; // a set of Hit: addresses are named only at the end
+    Numbering *hits; // by address and page
+    GArray *frames;  // the first Frame of each of those
 };
-
-typedef struct {
-    Frame frame;
-    uint64_t count;
-} Hit;
-
-typedef struct {
-    char *text;
-    uint64_t count;
-} Row;
-
-static guint hash_hit(gconstpointer hit)
-{
-    return g_int64_hash(&((const Hit *)hit)->frame.address);
-}
-
-static gboolean hits_equal(gconstpointer a, gconstpointer b)
-{
-    const Frame *first = &((const Hit *)a)->frame;
-    const Frame *second = &((const Hit *)b)->frame;
-    return first->address == second->address && first->page == second->page;
-}
 
 LineCounts *line_counts_new(void)
 {
     LineCounts *counts = g_new(LineCounts, 1);
-    counts->hits = g_hash_table_new_full(hash_hit, hits_equal, g_free, NULL);
+    *counts = (LineCounts){numbering_new(), g_array_new(false, false, sizeof(Frame))};
     return counts;
 }
 
 void line_counts_free(LineCounts *counts)
 {
-    g_hash_table_unref(counts->hits);
+    numbering_free(counts->hits);
+    g_array_unref(counts->frames);
     g_free(counts);
 }
 
@@ -48,11 +30,9 @@ void line_counts_add(LineCounts *counts, const Sample *sample)
 {
     if (!sample_kind_counts(sample->kind))
         return;
-    Hit key = {sample->depth ? sample->frames[0] : (Frame){0}, 0};
-    Hit *hit = g_hash_table_lookup(counts->hits, &key);
-    if (!hit)
-        g_hash_table_add(counts->hits, hit = g_memdup2(&key, sizeof key));
-    hit->count++;
+    Frame frame = sample->depth ? sample->frames[0] : (Frame){0};
+    if (numbering_get(counts->hits, (Key){{frame.address, frame.page}}, NULL)->weight++ == 0)
+        g_array_append_val(counts->frames, frame);
 }
 
 static char *describe(ImageSet *images, const CodeCache *code, const Frame *frame)
@@ -69,42 +49,34 @@ static char *describe(ImageSet *images, const CodeCache *code, const Frame *fram
     return text_printable(text);
 }
 
-static int by_text(gconstpointer a, gconstpointer b)
+static const char *text_of(const Numbered *line)
 {
-    return strcmp(((const Row *)a)->text, ((const Row *)b)->text);
+    return (const char *)(uintptr_t)line->key.parts[0];
 }
 
-static int by_count(gconstpointer a, gconstpointer b)
+static int compare_lines(gconstpointer left, gconstpointer right)
 {
-    uint64_t first = ((const Row *)a)->count;
-    uint64_t second = ((const Row *)b)->count;
-    return first == second ? by_text(a, b) : first < second ? 1 : -1;
+    const Numbered *a = *(const Numbered *const *)left;
+    const Numbered *b = *(const Numbered *const *)right;
+    if (a->weight != b->weight)
+        return a->weight > b->weight ? -1 : 1;
+    return strcmp(text_of(a), text_of(b));
 }
 
 void line_counts_text(const LineCounts *counts, ImageSet *images, const CodeCache *code,
                       GString *out)
 {
-    g_autoptr(GArray) rows = g_array_new(false, false, sizeof(Row));
-    GHashTableIter each;
-    gpointer key;
-    for (g_hash_table_iter_init(&each, counts->hits); g_hash_table_iter_next(&each, &key, NULL);) {
-        const Hit *hit = key;
-        Row row = {describe(images, code, &hit->frame), hit->count};
-        g_array_append_val(rows, row);
-    }
     // Several addresses make one line.
-    g_array_sort(rows, by_text);
-    Row *all = (Row *)rows->data;
-    for (guint i = 1; i < rows->len; i++) {
-        if (by_text(&all[i - 1], &all[i]) == 0) {
-            all[i].count += all[i - 1].count;
-            all[i - 1].count = 0;
-        }
+    g_autoptr(GStringChunk) texts = g_string_chunk_new(1 << 16);
+    g_autoptr(Numbering) lines = numbering_new();
+    for (guint i = 0; i < counts->frames->len; i++) {
+        g_autofree char *text = describe(images, code, &g_array_index(counts->frames, Frame, i));
+        Key key = {{(uintptr_t)g_string_chunk_insert_const(texts, text)}};
+        numbering_get(lines, key, NULL)->weight += numbering_at(counts->hits, i)->weight;
     }
-    g_array_sort(rows, by_count);
-    for (guint i = 0; i < rows->len; i++) {
-        if (all[i].count)
-            g_string_append_printf(out, "%" PRIu64 " %s\n", all[i].count, all[i].text);
-        g_free(all[i].text);
+    g_autoptr(GPtrArray) sorted = numbering_sorted(lines, compare_lines);
+    for (guint i = 0; i < sorted->len; i++) {
+        const Numbered *line = sorted->pdata[i];
+        g_string_append_printf(out, "%" PRIu64 " %s\n", line->weight, text_of(line));
     }
 }

@@ -1,4 +1,4 @@
-#include "export/numbering.h"
+#include "profile/numbering.h"
 
 #include <string.h>
 
@@ -50,6 +50,11 @@ Numbered *numbering_get(Numbering *numbering, Key key, bool *added)
     return entry;
 }
 
+const Numbered *numbering_find(const Numbering *numbering, Key key)
+{
+    return g_hash_table_lookup(numbering->by_key, &key);
+}
+
 uint32_t numbering_count(const Numbering *numbering)
 {
     return numbering->entries->len;
@@ -58,4 +63,12 @@ uint32_t numbering_count(const Numbering *numbering)
 const Numbered *numbering_at(const Numbering *numbering, uint32_t number)
 {
     return g_ptr_array_index(numbering->entries, number);
+}
+
+GPtrArray *numbering_sorted(const Numbering *numbering, GCompareFunc compare)
+{
+    GPtrArray *sorted = g_ptr_array_new();
+    g_ptr_array_extend(sorted, numbering->entries, NULL, NULL);
+    g_ptr_array_sort(sorted, compare);
+    return sorted;
 }
