@@ -3,32 +3,15 @@
 
 #include "annotate/annotation.h"
 #include "annotate/annotation_draft.h"
+#include "profile/warnings.h"
 #include "view/display_names.h"
 
 #define MAX_UNSAMPLED_HOSTS 10
 #define STRING_BLOCK_BYTES 4096
 
-// What several drafts share.
-typedef struct {
-    Annotator *annotator;
-    const Selection *selection;
-    uint64_t *weights; // by location; recursion counts several times
-} Desk;
-
 const char *draft_keep(const Draft *draft, const char *text)
 {
     return text ? g_string_chunk_insert_const(draft->annotation->strings, text) : NULL;
-}
-
-void draft_warn(const Draft *draft, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    const char *kept = draft_keep(draft, text);
-    if (!g_ptr_array_find(draft->annotation->warnings, kept, NULL))
-        g_ptr_array_add(draft->annotation->warnings, (void *)kept);
 }
 
 static bool is_inlined_at(const ProfileLocation *location, uint32_t function)
@@ -48,7 +31,7 @@ bool draft_owns(const Draft *draft, const ProfileLocation *location)
 
 // As in the report, a function's inlined copies count for their hosts unless --inline is given.
 // But they are shown if they are all that ran. Returns whether the target has any samples.
-static bool choose_copies(Draft *draft, const Desk *desk)
+static bool choose_copies(Draft *draft)
 {
     const Profile *profile = draft->selection->profile;
     bool real_ran = false;
@@ -57,15 +40,16 @@ static bool choose_copies(Draft *draft, const Desk *desk)
         const ProfileLocation *location = &profile->locations[i];
         if (profile_real_line(location)->function == draft->target.function) {
             draft->target.real = draft->target.image != PROFILE_NO_IMAGE;
-            real_ran |= desk->weights[i] > 0;
-        } else if (desk->weights[i] > 0) {
+            real_ran |= draft->weights[i] > 0;
+        } else if (draft->weights[i] > 0) {
             copies_ran |= is_inlined_at(location, draft->target.function);
         }
     }
     draft->with_copies = !real_ran || draft->selection->filter->inlines;
     if (copies_ran && !draft->with_copies)
-        draft_warn(draft, "%s also ran inlined into other functions; --inline adds those copies",
-                   draft->target.name);
+        warnings_add(draft->annotation->warnings,
+                     "%s also ran inlined into other functions; --inline adds those copies",
+                     draft->target.name);
     return real_ran || copies_ran;
 }
 
@@ -96,23 +80,23 @@ static int compare_parts(const void *left, const void *right)
     return (a->weight < b->weight) - (a->weight > b->weight);
 }
 
-static void add_recorded_parts(Draft *draft, const Desk *desk)
+static void add_recorded_parts(Draft *draft)
 {
     const Profile *profile = draft->selection->profile;
-    bool ran = choose_copies(draft, desk);
+    bool ran = choose_copies(draft);
     g_autoptr(GHashTable) parts = g_hash_table_new(NULL, NULL);
     for (uint32_t i = 0; i < profile->location_count; i++) {
         const ProfileLocation *location = &profile->locations[i];
-        if ((ran && !desk->weights[i]) || !draft_owns(draft, location))
+        if ((ran && !draft->weights[i]) || !draft_owns(draft, location))
             continue;
         CodePart *part = g_hash_table_lookup(parts, part_key(profile, location));
         if (!part) {
             part = add_part_at(draft, location);
             g_hash_table_insert(parts, part_key(profile, location), part);
         }
-        part->weight += desk->weights[i];
+        part->weight += draft->weights[i];
         if (!part->heaviest ||
-            desk->weights[i] > desk->weights[part->heaviest - profile->locations])
+            draft->weights[i] > draft->weights[part->heaviest - profile->locations])
             part->heaviest = location;
     }
     bool bucket = draft->target.image == PROFILE_NO_IMAGE;
@@ -159,30 +143,32 @@ static void add_unrecorded_parts(Draft *draft)
             add_unrecorded_part(draft, *start);
     }
     if (g_hash_table_size(seen) > MAX_UNSAMPLED_HOSTS)
-        draft_warn(draft, "%s is inlined into %u functions, of which the first %u are shown",
-                   draft->target.name, g_hash_table_size(seen), MAX_UNSAMPLED_HOSTS);
+        warnings_add(draft->annotation->warnings,
+                     "%s is inlined into %u functions, of which the first %u are shown",
+                     draft->target.name, g_hash_table_size(seen), MAX_UNSAMPLED_HOSTS);
 }
 
-static void warn_of_part(const Draft *draft, const CodePart *part)
+static void warn_of_part(GPtrArray *warnings, const CodePart *part)
 {
     if (!part->binary)
         return;
     const char *path = part->profile->images[part->image].path;
     if (part->binary->trouble)
-        draft_warn(
-            draft,
+        warnings_add(
+            warnings,
             "%s, so this is the code that the recording holds, with lines only where samples "
             "fell; give the build that ran with -k",
             part->binary->trouble);
     else if (!image_has_code(part->binary->image))
-        draft_warn(draft, "%s holds no code, so this is the code that the recording holds", path);
+        warnings_add(warnings, "%s holds no code, so this is the code that the recording holds",
+                     path);
     else if (!image_has_dwarf(part->binary->image))
-        draft_warn(draft, "%s has no line numbers; build it with -g to see the source", path);
+        warnings_add(warnings, "%s has no line numbers; build it with -g to see the source", path);
     if (part->guessed_mode)
-        draft_warn(draft,
-                   "%s runs in several CPU modes and %s has no samples, so it may be decoded for "
-                   "the wrong one",
-                   path, part->name);
+        warnings_add(warnings,
+                     "%s runs in several CPU modes and %s has no samples, so it may be decoded for "
+                     "the wrong one",
+                     path, part->name);
 }
 
 static const char *reading_note(const Profile *profile)
@@ -200,41 +186,40 @@ static void draft_free(void *data)
     Draft *draft = data;
     annotation_free(draft->annotation);
     g_hash_table_unref(draft->rows);
-    g_array_unref(draft->links);
     g_ptr_array_unref(draft->parts);
     g_free(draft);
 }
 
-static Draft *draft_new(const Desk *desk, const AnnotationTarget *target)
+static Draft *draft_new(Annotator *annotator, const Selection *selection, const uint64_t *weights,
+                        const AnnotationTarget *target)
 {
-    const Profile *profile = desk->selection->profile;
+    const Profile *profile = selection->profile;
     Annotation *annotation = g_new(Annotation, 1);
     *annotation = (Annotation){.rows = g_array_new(false, false, sizeof(AnnotationRow)),
                                .lines = g_array_new(false, false, sizeof(AnnotationLine)),
                                .places = g_array_new(false, false, sizeof(AnnotationPlace)),
-                               .warnings = g_ptr_array_new(),
+                               .warnings = g_ptr_array_new_with_free_func(g_free),
                                .note = reading_note(profile),
                                .strings = g_string_chunk_new(STRING_BLOCK_BYTES)};
     Draft *draft = g_new(Draft, 1);
-    *draft = (Draft){.annotator = desk->annotator,
-                     .selection = desk->selection,
+    *draft = (Draft){.annotator = annotator,
+                     .selection = selection,
+                     .weights = weights,
                      .target = *target,
                      .parts = g_ptr_array_new_with_free_func(code_part_free),
                      .annotation = annotation,
-                     .links = g_array_new(false, false, sizeof(RowLinks)),
                      .rows = g_hash_table_new(NULL, NULL)};
     annotation->name = draft_keep(draft, target->name);
     annotation->file = draft_keep(draft, target->file);
-    if (target->image != PROFILE_NO_IMAGE)
-        annotation->image = draft_keep(draft, profile->images[target->image].path);
+    annotation->image = draft_keep(draft, profile_image_path(profile, target->image));
 
     if (target->function == TARGET_NOT_RECORDED)
         add_unrecorded_parts(draft);
     else
-        add_recorded_parts(draft, desk);
+        add_recorded_parts(draft);
     for (guint i = 0; i < draft->parts->len; i++) {
         code_part_find_spans(draft->parts->pdata[i]);
-        warn_of_part(draft, draft->parts->pdata[i]);
+        warn_of_part(annotation->warnings, draft->parts->pdata[i]);
     }
     return draft;
 }
@@ -255,12 +240,9 @@ static void publish_links(const Draft *draft)
     g_array_sort(annotation->lines, compare_lines);
     for (guint i = 0; i < annotation->rows->len; i++) {
         AnnotationRow *row = &g_array_index(annotation->rows, AnnotationRow, i);
-        const RowLinks *links = &g_array_index(draft->links, RowLinks, i);
-        row->parent = links->parent;
-        row->line_index = ANNOTATION_NONE;
-        if (links->line != DRAFT_NONE)
+        if (row->line_index != ANNOTATION_NONE)
             g_array_binary_search(annotation->lines,
-                                  &g_array_index(unsorted, AnnotationLine, links->line),
+                                  &g_array_index(unsorted, AnnotationLine, row->line_index),
                                   compare_lines, &row->line_index);
     }
     const Profile *profile = draft->selection->profile;
@@ -297,11 +279,10 @@ static GPtrArray *annotate_targets(Annotator *annotator, const Selection *select
         if (frame->location)
             weights[frame->location - selection->profile->locations] += frame->total;
     }
-    Desk desk = {annotator, selection, weights};
     g_autoptr(GPtrArray) drafts = g_ptr_array_new_with_free_func(draft_free);
     g_autoptr(GPtrArray) jobs = g_ptr_array_new();
     for (size_t i = 0; i < count; i++) {
-        Draft *draft = draft_new(&desk, &targets[i]);
+        Draft *draft = draft_new(annotator, selection, weights, &targets[i]);
         g_ptr_array_add(drafts, draft);
         for (guint j = 0; j < draft->parts->len; j++)
             code_part_add_jobs(draft->parts->pdata[j], jobs);
@@ -363,6 +344,12 @@ void annotation_free(Annotation *annotation)
     g_string_chunk_free(annotation->strings);
     g_free(annotation);
 }
+
+const char *const annotation_kind_names[] = {
+    [ANNOTATION_HEADING] = "heading",         [ANNOTATION_GAP] = "gap",
+    [ANNOTATION_INLINED] = "inlined",         [ANNOTATION_SOURCE] = "source",
+    [ANNOTATION_INSTRUCTION] = "instruction",
+};
 
 char *annotation_row_label(const AnnotationRow *row)
 {

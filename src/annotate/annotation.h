@@ -22,3 +22,6 @@ GPtrArray *annotation_new_many(Annotator *annotator, const Selection *selection,
 
 // A row as one line of plain text, indented, without its weights. The caller frees it.
 char *annotation_row_label(const AnnotationRow *row);
+
+// What JSON calls each AnnotationRowKind.
+extern const char *const annotation_kind_names[];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define ANNOTATION_NONE UINT32_MAX
@@ -28,6 +29,7 @@ typedef struct {
     uint64_t calls;      // the weight under a call, or under a trap that was taken here
     uint32_t parent;     // the row that heads it, or ANNOTATION_NONE
     uint32_t line_index; // of a source row, among the annotation's lines; else ANNOTATION_NONE
+    bool names_target;   // the text of an instruction says where it jumps or calls to
 } AnnotationRow;
 
 // Where the samples at one of the profile's locations count.

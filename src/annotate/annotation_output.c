@@ -142,13 +142,8 @@ static void add_line(json_object *object, const AnnotationLine *line)
 
 static void add_row(json_object *rows, const AnnotationRow *row)
 {
-    static const char *const kinds[] = {[ANNOTATION_HEADING] = "heading",
-                                        [ANNOTATION_GAP] = "gap",
-                                        [ANNOTATION_INLINED] = "inlined",
-                                        [ANNOTATION_SOURCE] = "source",
-                                        [ANNOTATION_INSTRUCTION] = "instruction"};
     json_object *object = json_add_object(rows, NULL);
-    json_add_text(object, "kind", kinds[row->kind]);
+    json_add_text(object, "kind", annotation_kind_names[row->kind]);
     json_add_count(object, "depth", row->depth);
     if (row->kind == ANNOTATION_INSTRUCTION) {
         json_add_address(object, "address", row->address);

@@ -1,6 +1,7 @@
 // Lays instructions out under their source lines and inlined calls.
 #include "annotate/annotation_draft.h"
 #include "base/text.h"
+#include "profile/warnings.h"
 
 // Outermost first. The strings are the annotation's, so equal pointers mean equal text.
 typedef struct {
@@ -77,25 +78,25 @@ static bool enter_target(const AnnotationTarget *target, Chain *chain)
 
 static uint32_t add_row(const Layout *layout, AnnotationRow row, uint32_t parent)
 {
-    RowLinks links = {parent, DRAFT_NONE};
-    g_array_append_val(layout->draft->links, links);
-    g_array_append_val(layout->draft->annotation->rows, row);
-    return layout->draft->links->len - 1;
+    row.parent = parent;
+    row.line_index = ANNOTATION_NONE;
+    return g_array_append_val(layout->draft->annotation->rows, row)->len - 1;
 }
 
 static void check_age(const Layout *layout, const SourceFile *source)
 {
     const CodePart *part = layout->part;
-    int64_t modified_us = source_modified_us(source_file_path(source));
+    int64_t modified_us = source_modified_us(source->path);
     int64_t built_us = has_dwarf(part) ? source_modified_us(image_path(code_part_image(part))) : 0;
-    const char *path = keep_foreign(layout, source_file_path(source));
+    const char *path = keep_foreign(layout, source->path);
     if (modified_us > part->profile->start_unix_us)
-        draft_warn(layout->draft,
-                   "%s has changed since the recording, so its lines may not be those that ran",
-                   path);
+        warnings_add(layout->draft->annotation->warnings,
+                     "%s has changed since the recording, so its lines may not be those that ran",
+                     path);
     else if (built_us && modified_us > built_us)
-        draft_warn(layout->draft, "%s is newer than %s, so its lines may not be those that ran",
-                   path, part->profile->images[part->image].path);
+        warnings_add(layout->draft->annotation->warnings,
+                     "%s is newer than %s, so its lines may not be those that ran", path,
+                     part->profile->images[part->image].path);
 }
 
 static const char *read_line(const Layout *layout, const SourceFrame *frame)
@@ -112,8 +113,9 @@ static const char *read_line(const Layout *layout, const SourceFrame *frame)
         check_age(layout, source);
     g_autofree char *text = source_file_line(source, frame->line);
     if (!text)
-        draft_warn(layout->draft, "%s is shorter than the file that was compiled",
-                   keep_foreign(layout, source_file_path(source)));
+        warnings_add(layout->draft->annotation->warnings,
+                     "%s is shorter than the file that was compiled",
+                     keep_foreign(layout, source->path));
     return draft_keep(layout->draft, text);
 }
 
@@ -132,7 +134,7 @@ static uint32_t add_source_row(const Layout *layout, const SourceFrame *frame, u
                          g_array_index(lines, AnnotationLine, number - 1).text, frame->file,
                          frame->line};
     uint32_t index = add_row(layout, row, layout->inlined_rows[level]);
-    g_array_index(layout->draft->links, RowLinks, index).line = number - 1;
+    g_array_index(layout->draft->annotation->rows, AnnotationRow, index).line_index = number - 1;
     return index;
 }
 
@@ -170,11 +172,9 @@ static uint32_t add_instruction_row(Layout *layout, const CodeInstruction *instr
                          .file = chain->depth ? chain->frames[level].file : NULL,
                          .line = chain->depth ? chain->frames[level].line : 0,
                          .address = instruction->address,
-                         .file_address = instruction->file_address};
-    uint32_t index =
-        add_row(layout, row, layout->open.depth ? layout->source_rows[level] : layout->heading);
-    g_array_index(layout->draft->links, RowLinks, index).names_target = instruction->names_target;
-    return index;
+                         .file_address = instruction->file_address,
+                         .names_target = instruction->names_target};
+    return add_row(layout, row, layout->open.depth ? layout->source_rows[level] : layout->heading);
 }
 
 // Marks the instructions that hold one of the target's locations.
@@ -197,10 +197,11 @@ static void add_part(Layout *layout, const CodePart *part)
         g_strdup_printf(is_host ? "%s, inlined into %s" : "%.0s%s", target->name, part->name);
     layout->part = part;
     layout->open.depth = 0;
-    layout->heading = DRAFT_NONE;
+    layout->heading = ANNOTATION_NONE;
     if (is_host || draft->parts->len > 1)
-        layout->heading = add_row(
-            layout, (AnnotationRow){ANNOTATION_HEADING, 0, draft_keep(draft, title)}, DRAFT_NONE);
+        layout->heading =
+            add_row(layout, (AnnotationRow){ANNOTATION_HEADING, 0, draft_keep(draft, title)},
+                    ANNOTATION_NONE);
 
     g_autofree bool *owned = find_owned(draft, part);
     g_autofree uint32_t *rows = g_new0(uint32_t, part->instructions->len);
@@ -215,7 +216,7 @@ static void add_part(Layout *layout, const CodePart *part)
         if (!inside)
             continue;
         if (last && last->file_address + last->size != instruction->file_address) {
-            add_row(layout, (AnnotationRow){ANNOTATION_GAP}, DRAFT_NONE);
+            add_row(layout, (AnnotationRow){ANNOTATION_GAP}, ANNOTATION_NONE);
             layout->open.depth = 0;
         }
         rows[i] = add_instruction_row(layout, instruction, &chain) + 1;
@@ -242,6 +243,7 @@ void draft_add_rows(Draft *draft)
     if (missing->len == 0)
         return;
     g_autofree char *others = g_strdup_printf(" and %u more", missing->len - 1);
-    draft_warn(draft, "cannot read %s%s; if the sources have moved, give --source-dir DIR",
-               (const char *)missing->pdata[0], missing->len > 1 ? others : "");
+    warnings_add(draft->annotation->warnings,
+                 "cannot read %s%s; if the sources have moved, give --source-dir DIR",
+                 (const char *)missing->pdata[0], missing->len > 1 ? others : "");
 }

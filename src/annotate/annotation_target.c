@@ -69,16 +69,11 @@ static bool path_ends_with(const char *path, const char *tail)
            (strlen(path) == strlen(tail) || path[strlen(path) - strlen(tail) - 1] == '/');
 }
 
-static const char *image_of(const Profile *profile, const AnnotationTarget *target)
-{
-    return target->image == PROFILE_NO_IMAGE ? NULL : profile->images[target->image].path;
-}
-
 static bool place_fits(const Query *query, const Profile *profile, const AnnotationTarget *target)
 {
     return (!query->has_start || (target->real && target->start == query->start)) &&
            (!query->scope || path_ends_with(target->file, query->scope) ||
-            path_ends_with(image_of(profile, target), query->scope));
+            path_ends_with(profile_image_path(profile, target->image), query->scope));
 }
 
 static AnnotationTarget *target_at(const GArray *targets, guint index)
@@ -374,7 +369,7 @@ static bool finds_only(const Query *query, const Profile *profile, const GArray 
 char *annotation_target_spelling(const Profile *profile, const GArray *targets, guint index)
 {
     const AnnotationTarget *target = target_at(targets, index);
-    const char *image = image_of(profile, target);
+    const char *image = profile_image_path(profile, target->image);
     const char *scopes[] = {NULL, target->file ? display_base_name(target->file) : NULL,
                             image ? display_base_name(image) : NULL, target->file, image};
     // Each scope in turn, and then each again with the address.

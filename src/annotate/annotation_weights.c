@@ -16,8 +16,7 @@ static void add_weight(const Scales *scales, uint32_t index, uint32_t stack, boo
 {
     const Draft *draft = scales->draft;
     uint64_t weight = draft->selection->frames[stack].self;
-    while (index != DRAFT_NONE) {
-        const RowLinks *links = &g_array_index(draft->links, RowLinks, index);
+    while (index != ANNOTATION_NONE) {
         AnnotationRow *row = &g_array_index(draft->annotation->rows, AnnotationRow, index);
         if (innermost) {
             row->self += weight;
@@ -26,13 +25,13 @@ static void add_weight(const Scales *scales, uint32_t index, uint32_t stack, boo
             row->calls += weight;
         }
         uint32_t *seen = innermost ? scales->line_self_stacks : scales->line_stacks;
-        if (links->line != DRAFT_NONE && seen[links->line] != stack) {
+        if (row->line_index != ANNOTATION_NONE && seen[row->line_index] != stack) {
             AnnotationLine *line =
-                &g_array_index(draft->annotation->lines, AnnotationLine, links->line);
-            seen[links->line] = stack;
+                &g_array_index(draft->annotation->lines, AnnotationLine, row->line_index);
+            seen[row->line_index] = stack;
             *(innermost ? &line->self : &line->calls) += weight;
         }
-        index = links->parent;
+        index = row->parent;
     }
 }
 
@@ -74,7 +73,7 @@ static void name_callees(const Scales *scales)
     }
     for (guint i = 0; i < count; i++) {
         AnnotationRow *row = &g_array_index(draft->annotation->rows, AnnotationRow, i);
-        if (!heaviest[i] || !row->text || g_array_index(draft->links, RowLinks, i).names_target)
+        if (!heaviest[i] || !row->text || row->names_target)
             continue;
         const char *callee =
             selection_function(draft->selection, frames[heaviest[i]].function)->name;

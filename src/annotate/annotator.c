@@ -4,9 +4,8 @@
 #include "placement/symbol_tree.h"
 
 struct Annotator {
-    char **files;
-    char **symbol_folders;
-    SymbolTree *tree;     // of those folders, from its first use
+    AnnotatorOptions options;
+    SymbolTree *tree;     // of the symbol folders, from its first use
     GHashTable *binaries; // by fingerprint
     SourceFiles *sources;
 };
@@ -25,8 +24,7 @@ Annotator *annotator_new(const AnnotatorOptions *options)
     const AnnotatorOptions given = options ? *options : (AnnotatorOptions){0};
     Annotator *annotator = g_new(Annotator, 1);
     *annotator = (Annotator){
-        .files = g_strdupv((char **)given.files),
-        .symbol_folders = g_strdupv((char **)given.symbol_folders),
+        .options = given,
         .binaries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, binary_free),
         .sources = source_files_new(given.source_folders),
     };
@@ -40,8 +38,6 @@ void annotator_free(Annotator *annotator)
     source_files_free(annotator->sources);
     g_hash_table_unref(annotator->binaries);
     g_clear_pointer(&annotator->tree, symbol_tree_free);
-    g_strfreev(annotator->symbol_folders);
-    g_strfreev(annotator->files);
     g_free(annotator);
 }
 
@@ -54,7 +50,7 @@ static GPtrArray *candidate_paths(Annotator *annotator, const ImageInfo *info)
 {
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(paths, g_strdup(info->absolute_path));
-    for (char **file = annotator->files; file && *file; file++) {
+    for (char **file = annotator->options.files; file && *file; file++) {
         ImageSpec spec;
         if (image_spec_parse(*file, &spec, NULL))
             g_ptr_array_add(paths, spec.path);
@@ -62,9 +58,9 @@ static GPtrArray *candidate_paths(Annotator *annotator, const ImageInfo *info)
     // The recording may have been moved along with a tree that holds the file.
     if (!g_path_is_absolute(info->path))
         g_ptr_array_add(paths, g_strdup(info->path));
-    if (annotator->symbol_folders && !annotator->tree)
+    if (annotator->options.symbol_folders && !annotator->tree)
         annotator->tree =
-            symbol_tree_new((const char *const *)annotator->symbol_folders, NULL, NULL);
+            symbol_tree_new((const char *const *)annotator->options.symbol_folders, NULL, NULL);
     if (annotator->tree) {
         g_autofree char *name = g_path_get_basename(info->absolute_path);
         symbol_tree_add_debug_files(annotator->tree, info->fingerprint, name, paths);

@@ -9,11 +9,11 @@
 // one while its profile is replaced. Not thread-safe.
 typedef struct Annotator Annotator;
 
-// Each is a NULL-ended list, or NULL. They are copied.
+// Each is a NULL-ended list, or NULL. They must outlive the annotator.
 typedef struct {
-    const char *const *files;          // FILE[@OFFSET]: where a recorded build may be now
-    const char *const *symbol_folders; // trees that may hold one
-    const char *const *source_folders; // trees that hold sources which have moved
+    char **files;          // FILE[@OFFSET]: where a recorded build may be now
+    char **symbol_folders; // trees that may hold one
+    char **source_folders; // trees that hold sources which have moved
 } AnnotatorOptions;
 
 // `options` may be NULL.

@@ -9,14 +9,8 @@
 #define MAX_FILE_BYTES (64 << 20)
 #define MAX_LINE_BYTES 400
 
-struct SourceFile {
-    char *path;
-    char *text;
-    GArray *starts; // of uint32_t: each line's, and then one past the last line's feed
-};
-
 struct SourceFiles {
-    char **folders;
+    char **folders;      // borrowed
     GHashTable *by_path; // NULL for a file that cannot be read
 };
 
@@ -31,17 +25,16 @@ static void source_file_free(void *data)
     g_free(file);
 }
 
-SourceFiles *source_files_new(const char *const *folders)
+SourceFiles *source_files_new(char **folders)
 {
     SourceFiles *files = g_new(SourceFiles, 1);
-    files->folders = g_strdupv((char **)folders);
+    files->folders = folders;
     files->by_path = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, source_file_free);
     return files;
 }
 
 void source_files_free(SourceFiles *files)
 {
-    g_strfreev(files->folders);
     g_hash_table_unref(files->by_path);
     g_free(files);
 }
@@ -97,11 +90,6 @@ int64_t source_modified_us(const char *path)
     if (stat(path, &status) != 0)
         return 0;
     return status.st_mtim.tv_sec * G_USEC_PER_SEC + status.st_mtim.tv_nsec / NS_PER_US;
-}
-
-const char *source_file_path(const SourceFile *file)
-{
-    return file->path;
 }
 
 char *source_file_line(const SourceFile *file, uint32_t line)

@@ -85,9 +85,8 @@ static bool run_annotate(Invocation *call, GError **error)
     g_auto(View) view = {0};
     if (!view_check_source_folders(flags->source_folders, error) || !view_open(&view, flags, error))
         return false;
-    g_autoptr(Annotator) annotator = annotator_new(&(AnnotatorOptions){
-        (const char *const *)flags->kernels, (const char *const *)flags->symbol_dirs,
-        (const char *const *)flags->source_folders});
+    g_autoptr(Annotator) annotator = annotator_new(
+        &(AnnotatorOptions){flags->kernels, flags->symbol_dirs, flags->source_folders});
     return print(annotator, view.selection, argc > first ? argv[first] : NULL, flags, error);
 }
 

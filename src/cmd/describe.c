@@ -12,13 +12,6 @@ static const char *kind_of(const Option *option)
     return option->choices || option->list_choices ? "choice" : paths[option->path];
 }
 
-static void add_texts(json_object *parent, const char *key, const char *const *texts)
-{
-    json_object *array = json_add_array(parent, key);
-    for (; texts && *texts; texts++)
-        json_add_text(array, NULL, *texts);
-}
-
 static void add_option(json_object *options, const BoundOption *bound)
 {
     const Option *option = bound->option;
@@ -30,13 +23,13 @@ static void add_option(json_object *options, const BoundOption *bound)
     json_add_text(entry, "placeholder", option->placeholder);
     json_add_text(entry, "help", bound->help);
     json_add_text(entry, "kind", kind_of(option));
-    add_texts(entry, "choices", listed ? (const char *const *)listed : option->choices);
+    json_add_texts(entry, "choices", listed ? (const char *const *)listed : option->choices);
     json_add_flag(entry, "repeatable", option->field.type == FIELD_LIST);
 }
 
 static void add_example(json_object *examples, const Example *example)
 {
-    add_texts(examples, NULL, (const char *const[]){example->line, example->remark, NULL});
+    json_add_texts(examples, NULL, (const char *const[]){example->line, example->remark, NULL});
 }
 
 static void describe_command(json_object *page, const Command *command)
@@ -45,7 +38,7 @@ static void describe_command(json_object *page, const Command *command)
     g_autofree char *usage = g_strjoin(" ", name, "[OPTION...]", command->operands, NULL);
     json_add_text(page, "name", name);
     json_add_text(page, "summary", command->summary);
-    add_texts(page, "usage", (const char *const[]){usage, NULL});
+    json_add_texts(page, "usage", (const char *const[]){usage, NULL});
     add_example(json_add_array(page, "examples"), &(Example){command->example});
     json_object *groups = json_add_object(page, "groups");
     json_object *options = NULL;
@@ -63,7 +56,7 @@ static void describe_qprof(json_object *page)
 {
     json_add_text(page, "name", "qprof");
     json_add_text(page, "summary", commands_summary);
-    add_texts(page, "usage", commands_usage);
+    json_add_texts(page, "usage", commands_usage);
     json_object *examples = json_add_array(page, "examples");
     for (const Example *example = commands_examples; example->line; example++)
         add_example(examples, example);

@@ -39,8 +39,7 @@ static bool run_html(Invocation *call, GError **error)
         command_warn("the page is empty. %s", summary_why_empty(view.selection));
 
     g_autoptr(Annotator) annotator = annotator_new(&(AnnotatorOptions){
-        (const char *const *)flags->view.kernels, (const char *const *)flags->view.symbol_dirs,
-        (const char *const *)flags->view.source_folders});
+        flags->view.kernels, flags->view.symbol_dirs, flags->view.source_folders});
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GString) page = g_string_new(NULL);
     page_of_recording(view.selection,

@@ -92,7 +92,7 @@ static bool run_qprofiler(Invocation *call, GError **error)
                                error) ||
         (flags->duration &&
          !command_parse_seconds("--duration", flags->duration, &duration, error)) ||
-        !session_flags_number("--frequency", flags->period, 1e-5, 1000, DEFAULT_PERIOD, &period,
+        !command_parse_number("--frequency", flags->period, 1e-5, 1000, DEFAULT_PERIOD, &period,
                               error))
         return false;
     options.frequency = 1 / period;

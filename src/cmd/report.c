@@ -137,17 +137,10 @@ static bool parse_bounds(const ReportFlags *flags, ReportOptions *options, GErro
         options->limit = MIN(limit, UINT32_MAX);
         options->min_percent = 0;
     }
-    if (!flags->min_percent)
-        return true;
-    if (options->layout != REPORT_TREE)
+    if (flags->min_percent && options->layout != REPORT_TREE)
         return error_set(error, ERROR_USAGE, "--min-percent needs --tree or --inverted");
-    char *end = NULL;
-    options->min_percent = g_ascii_strtod(flags->min_percent, &end);
-    if (end == flags->min_percent || *end ||
-        !(options->min_percent >= 0 && options->min_percent <= 100))
-        return error_set(error, ERROR_USAGE, "--min-percent: '%s' is not a number from 0 to 100",
-                         flags->min_percent);
-    return true;
+    return command_parse_number("--min-percent", flags->min_percent, 0, 100, options->min_percent,
+                                &options->min_percent, error);
 }
 
 static bool print(const Selection *selection, const ReportOptions *options, bool json,

@@ -2,21 +2,14 @@
 
 #include <string.h>
 
-static void warn_once(GPtrArray *warnings, char *text)
-{
-    if (g_ptr_array_find_with_equal_func(warnings, text, g_str_equal, NULL))
-        g_free(text);
-    else
-        g_ptr_array_add(warnings, text);
-}
+#include "profile/warnings.h"
 
 static void warn_if_unlike(GPtrArray *warnings, const char *what, const char *a, const char *b,
                            const char *effect)
 {
     if (a && b && strcmp(a, b) != 0)
-        warn_once(warnings, g_strdup_printf(
-                                "the recordings differ in %s (%s and %s), which alone can move %s",
-                                what, a, b, effect));
+        warnings_add(warnings, "the recordings differ in %s (%s and %s), which alone can move %s",
+                     what, a, b, effect);
 }
 
 static bool require_alike(const char *what, const Profile *first, const char *a,
@@ -56,9 +49,10 @@ bool comparable_check(const Selection *first, const Selection *other, GPtrArray 
     g_autofree char *b_cpus = g_strdup_printf("%u", b->cpu_count);
     warn_if_unlike(warnings, "number of vCPUs", a_cpus, b_cpus, "shares");
     if (drift_of(b) == DRIFT_PRESENT)
-        warn_once(warnings, g_strdup_printf("the %s sampler sees some time at the next device "
-                                            "access, so a change may show in the wrong function; "
-                                            "`qprof report` says what can avoid that",
-                                            b->setup.sampler));
+        warnings_add(warnings,
+                     "the %s sampler sees some time at the next device "
+                     "access, so a change may show in the wrong function; "
+                     "`qprof report` says what can avoid that",
+                     b->setup.sampler);
     return true;
 }

@@ -5,6 +5,7 @@
 
 #include "diff/common_scale.h"
 #include "diff/comparable.h"
+#include "profile/warnings.h"
 
 // The chance that sampling alone puts any function outside its interval.
 #define FALSE_ALARM_RATE 0.05
@@ -208,30 +209,32 @@ static DiffSide describe_side(const Diff *diff, const Tally *tally)
     };
 }
 
-static void warn(Diff *diff, const char *text)
-{
-    g_ptr_array_add(diff->warnings, g_strdup(text));
-}
-
 static void add_warnings(Diff *diff, const Judge *judge)
 {
     if (!diff->bounded && judge->before->bounded + judge->after->bounded > 0)
-        warn(diff, "marks bound only some of the recordings, so they may cover different work");
+        warnings_add(diff->warnings,
+                     "marks bound only some of the recordings, so they may cover different work");
     else if (diff->exact && !diff->bounded)
-        warn(diff, "no marks bound the recordings, so the counts also depend on how long each "
-                   "ran; record with --start-at and --stop-at");
+        warnings_add(diff->warnings,
+                     "no marks bound the recordings, so the counts also depend on how long each "
+                     "ran; record with --start-at and --stop-at");
     if (diff->exact)
         return;
     double load = (1 - diff->before.stolen) / (1 - diff->after.stolen);
     if (fmax(load, 1 / load) > UNLIKE_LOAD)
-        warn(diff, "the host was busier on one side, which gives timer-driven work a larger share "
-                   "there and widens the intervals; record the two sides in turns");
+        warnings_add(
+            diff->warnings,
+            "the host was busier on one side, which gives timer-driven work a larger share "
+            "there and widens the intervals; record the two sides in turns");
     if (fmin(diff->before.weight, diff->after.weight) < FEW_SAMPLES)
-        warn(diff, "with so few samples only a very large change can show; record for longer, "
-                   "or raise -F");
+        warnings_add(diff->warnings,
+                     "with so few samples only a very large change can show; record for longer, "
+                     "or raise -F");
     else if (!diff->bounded && judge->scale.agreeing < 2 && diff->gained + diff->saved > 0)
-        warn(diff, "no two functions kept their proportion, so it is uncertain which ones changed; "
-                   "record between marks, or with -e instructions");
+        warnings_add(
+            diff->warnings,
+            "no two functions kept their proportion, so it is uncertain which ones changed; "
+            "record between marks, or with -e instructions");
 }
 
 static bool check_side(const Selection *first, DiffInput input, Diff *diff, GError **error)

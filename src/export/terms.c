@@ -20,9 +20,8 @@ CodeKind export_code_kind(const SelectionFrame *frame)
 const char *export_image_name(const Selection *selection, uint32_t function)
 {
     uint32_t image = selection_function(selection, function)->image;
-    if (image == PROFILE_NO_IMAGE)
-        return "unknown";
-    return display_base_name(selection->profile->images[image].path);
+    const char *path = profile_image_path(selection->profile, image);
+    return path ? display_base_name(path) : "unknown";
 }
 
 int64_t export_period_ns(const Profile *profile)

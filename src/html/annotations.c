@@ -46,31 +46,18 @@ static void choose(const Selection *selection, bool by_total, guint count, GArra
     }
 }
 
-static void add_link(json_object *object, const char *key, uint32_t index)
-{
-    page_add_index(object, key, index == ANNOTATION_NONE ? PAGE_NONE : index);
-}
-
 static void add_row(const PageRecording *page, json_object *object, const AnnotationRow *row)
 {
-    static const char *const kinds[] = {
-        [ANNOTATION_HEADING] = "heading",         [ANNOTATION_GAP] = "gap",
-        [ANNOTATION_INLINED] = "inlined",         [ANNOTATION_SOURCE] = "source",
-        [ANNOTATION_INSTRUCTION] = "instruction",
-    };
-    json_add_text(object, "kind", kinds[row->kind]);
+    json_add_text(object, "kind", annotation_kind_names[row->kind]);
     json_add_count(object, "depth", row->depth);
     json_add_text(object, "text", row->text);
     page_add_index(object, "file", page_file_index(page, row->file));
     json_add_count(object, "line", row->line);
-    if (row->kind == ANNOTATION_INSTRUCTION)
-        json_add_address(object, "address", row->address);
-    else
-        json_add_text(object, "address", NULL);
+    json_add_address_or_null(object, "address", row->kind == ANNOTATION_INSTRUCTION, row->address);
     json_add_count(object, "self", row->self);
     json_add_count(object, "calls", row->calls);
-    add_link(object, "parent", row->parent);
-    add_link(object, "lineIndex", row->line_index);
+    page_add_index(object, "parent", row->parent);
+    page_add_index(object, "lineIndex", row->line_index);
 }
 
 static void add_line(const PageRecording *page, json_object *object, const AnnotationLine *line)

@@ -52,7 +52,7 @@ static void add_header(json_object *root, const Selection *selection)
         const SummaryLine *line = &g_array_index(lines, SummaryLine, i);
         json_object *object = json_add_object(header, NULL);
         json_add_text(object, "topic", line->topic);
-        json_add_text(object, "text", line->text);
+        json_add_text(object, "text", line->text->str);
         json_add_flag(object, "caution", line->caution);
     }
     summary_add_advice(root, selection);
@@ -107,11 +107,9 @@ static void add_functions(const PageRecording *page)
         json_object *object = json_add_object(functions, NULL);
         json_add_text(object, "name", function->name);
         json_add_text(object, "label", display_names_get(labels, id));
-        json_object *aliases = function->aliases ? json_add_array(object, "aliases") : NULL;
-        for (const char *const *alias = function->aliases; alias && *alias; alias++)
-            json_add_text(aliases, NULL, *alias);
-        page_add_index(object, "image",
-                       function->image == PROFILE_NO_IMAGE ? PAGE_NONE : function->image);
+        if (function->aliases)
+            json_add_texts(object, "aliases", function->aliases);
+        page_add_index(object, "image", function->image);
         page_add_index(object, "file", page_file_index(page, function->file));
         json_add_flag(object, "bucket", function->bucket);
         json_add_flag(object, "drift", drift_inflates(sums[id].suspect, sums[id].self));

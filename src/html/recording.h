@@ -5,6 +5,7 @@
 #include "view/json_writer.h"
 
 #define PAGE_NONE UINT32_MAX
+G_STATIC_ASSERT(PAGE_NONE == ANNOTATION_NONE && PAGE_NONE == PROFILE_NO_IMAGE);
 
 // What no sample reaches is left out, so the page numbers things anew.
 typedef struct {

@@ -215,11 +215,6 @@ static GPtrArray *encode(Live *live, const GPtrArray *slices)
     return encoder_take(encoder);
 }
 
-bool live_span_save(const LiveSpan *span, const char *path, GError **error)
-{
-    return output_save(path, span->pieces, error);
-}
-
 // Through the file format, so that a saved span is exactly what was shown.
 static bool load(LiveSpan *span, GError **error)
 {
@@ -227,7 +222,7 @@ static bool load(LiveSpan *span, GError **error)
     if (fd < 0)
         return error_set(error, ERROR_FAILED, "cannot hold the samples: %s", g_strerror(errno));
     g_autofree char *path = g_strdup_printf(MEMORY_FILE_PATH_FORMAT, fd);
-    if (live_span_save(span, path, error))
+    if (output_save(path, span->pieces, error))
         span->profile = profile_load(path, error);
     close(fd);
     if (span->profile)

@@ -27,7 +27,7 @@ void live_reset(Live *live);
 
 // A whole recording of the window as it was at one moment.
 typedef struct {
-    GPtrArray *pieces;
+    GPtrArray *pieces; // for output_save()
     Profile *profile;
 } LiveSpan;
 
@@ -36,6 +36,3 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(LiveSpan, live_span_clear)
 
 // Replaces *span, unless it fails. With `consume`, the next span begins where this one ends.
 bool live_take(Live *live, bool consume, LiveSpan *span, GError **error);
-
-// A file that is already at `path` becomes PATH.old.
-bool live_span_save(const LiveSpan *span, const char *path, GError **error);

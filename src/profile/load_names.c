@@ -83,13 +83,8 @@ static bool add_file(const Profile *profile, ImageSet *set, const char *spec,
     return wrong_file_suggest(spec, specs, arch, pages, error);
 }
 
-bool profile_add_names(Profile *profile, const char *const *specs, GError **error)
-{
-    return profile_add_names_from(profile, specs, NULL, error);
-}
-
-bool profile_add_names_from(Profile *profile, const char *const *specs, const char *const *folders,
-                            GError **error)
+bool profile_add_names(Profile *profile, const char *const *specs, const char *const *folders,
+                       GError **error)
 {
     if ((!specs || !*specs) && !folders)
         return true;

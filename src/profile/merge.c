@@ -5,6 +5,7 @@
 #include "profile/drift.h"
 #include "profile/splice.h"
 #include "profile/timing.h"
+#include "profile/warnings.h"
 #include "profile/workload.h"
 
 // With fewer samples, the rate that a recording reached is mostly chance.
@@ -21,18 +22,6 @@ typedef struct {
     GStringChunk *strings;
     GPtrArray *warnings;
 } Merge;
-
-static void G_GNUC_PRINTF(2, 3) add_warning(Merge *merge, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    if (g_ptr_array_find_with_equal_func(merge->warnings, text, g_str_equal, NULL))
-        g_free(text);
-    else
-        g_ptr_array_add(merge->warnings, text);
-}
 
 static bool check_compatible(const Profile *first, const Profile *other, GError **error)
 {
@@ -76,7 +65,7 @@ static void join_setting(Merge *merge, const char **setting, const char *what)
     g_ptr_array_add(values, NULL);
     g_autofree char *joined = g_strjoinv("+", (char **)values->pdata);
     *setting = g_string_chunk_insert(merge->strings, joined);
-    add_warning(merge, "the merged recordings differ in %s: %s", what, joined);
+    warnings_add(merge->warnings, "the merged recordings differ in %s: %s", what, joined);
 }
 
 static bool has_a_rate(const Profile *part)
@@ -108,15 +97,15 @@ static void settle_rate(Merge *merge)
         highest = MAX(highest, rate);
     }
     if (merge->thinned)
-        add_warning(merge,
-                    "the merged recordings differ in rate, so all were thinned at random to the "
-                    "lowest, %.0f Hz; record with one -F to keep every sample",
-                    merge->lowest_rate);
+        warnings_add(merge->warnings,
+                     "the merged recordings differ in rate, so all were thinned at random to the "
+                     "lowest, %.0f Hz; record with one -F to keep every sample",
+                     merge->lowest_rate);
     else if (highest > UNEVEN_RATES * merge->lowest_rate)
-        add_warning(merge,
-                    "the merged recordings reached from %.0f to %.0f Hz, and the faster ones "
-                    "weigh more; record with a lower -F",
-                    merge->lowest_rate, highest);
+        warnings_add(merge->warnings,
+                     "the merged recordings reached from %.0f to %.0f Hz, and the faster ones "
+                     "weigh more; record with a lower -F",
+                     merge->lowest_rate, highest);
 }
 
 static void settle_marks(Merge *merge)
@@ -126,8 +115,9 @@ static void settle_marks(Merge *merge)
         bounded += workload_of(merge->parts[i]).runs > 0;
     merge->bounded = bounded == merge->count;
     if (bounded > 0 && !merge->bounded)
-        add_warning(merge, "marks bound only some of the merged recordings, so the workload's "
-                           "length is not known");
+        warnings_add(merge->warnings,
+                     "marks bound only some of the merged recordings, so the workload's "
+                     "length is not known");
 }
 
 static void compare_builds(Merge *merge)
@@ -142,10 +132,10 @@ static void compare_builds(Merge *merge)
             if (image->placed && !known)
                 g_hash_table_insert(builds, g_strdup(name), (void *)image);
             else if (image->placed && g_strcmp0(known->fingerprint, image->fingerprint) != 0)
-                add_warning(merge,
-                            "the merged recordings hold different builds of %s, whose functions "
-                            "are kept apart; `qprof diff` compares builds",
-                            name);
+                warnings_add(merge->warnings,
+                             "the merged recordings hold different builds of %s, whose functions "
+                             "are kept apart; `qprof diff` compares builds",
+                             name);
         }
     }
 }
@@ -153,10 +143,10 @@ static void compare_builds(Merge *merge)
 static void carry_warnings(Merge *merge, const Profile *part)
 {
     for (uint32_t i = 0; i < part->warning_count; i++)
-        add_warning(merge, "%s: %s", part->path, part->warnings[i]);
+        warnings_add(merge->warnings, "%s: %s", part->path, part->warnings[i]);
     if (drift_of(part) != drift_of(&(Profile){.setup = merge->setup}) && drift_warning(part))
-        add_warning(merge, "%s, from the %s sampler: %s", part->path, part->setup.sampler,
-                    drift_warning(part));
+        warnings_add(merge->warnings, "%s, from the %s sampler: %s", part->path,
+                     part->setup.sampler, drift_warning(part));
 }
 
 static void plan_merge(Merge *merge)
@@ -167,15 +157,14 @@ static void plan_merge(Merge *merge)
         merge->setup.accelerator |= merge->parts[i]->setup.accelerator;
         merge->setup.stops_machine &=
             g_str_equal(merge->parts[i]->setup.sampler, merge->setup.sampler);
-    }
-    if (merge->setup.accelerator & (merge->setup.accelerator - 1))
-        add_warning(merge, "the merged recordings differ in accelerator: %s",
-                    accelerator_name(merge->setup.accelerator));
-    join_setting(merge, &merge->setup.call_graph, "--call-graph");
-    for (guint i = 0; i < merge->count; i++) {
         merge->setup.clock.sees_stolen &= merge->parts[i]->setup.clock.sees_stolen;
         merge->setup.clock.icount |= merge->parts[i]->setup.clock.icount;
     }
+    if (merge->setup.accelerator & (merge->setup.accelerator - 1))
+        warnings_add(merge->warnings, "the merged recordings differ in accelerator: %s",
+                     accelerator_name(merge->setup.accelerator));
+    join_setting(merge, &merge->setup.call_graph, "--call-graph");
+
     settle_rate(merge);
     settle_marks(merge);
     compare_builds(merge);

@@ -17,5 +17,6 @@ core_sources += files(
   'splice.c',
   'store.c',
   'timing.c',
+  'warnings.c',
   'workload.c',
 )

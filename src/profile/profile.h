@@ -103,11 +103,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 // Places more files (a NULL-ended list of FILE[@OFFSET]) by the recording's code pages, and names
 // the locations that have no name yet. A file that matches nothing adds a warning. This renumbers
 // the functions and moves the arrays, so call it before reading the profile.
-bool profile_add_names(Profile *profile, const char *const *specs, GError **error);
-
-// The same, with folders to search as well. Either list may be NULL.
-bool profile_add_names_from(Profile *profile, const char *const *specs, const char *const *folders,
-                            GError **error);
+// `folders` are searched as well. Either list may be NULL.
+bool profile_add_names(Profile *profile, const char *const *specs, const char *const *folders,
+                       GError **error);
 
 // Makes the value of this name each sample's weight; false if there is none. Call it at most once,
 // after adding names and before making a selection.
@@ -147,4 +145,10 @@ static inline const LabelSet *profile_labels(const Profile *profile, size_t samp
 static inline const ProfileLine *profile_real_line(const ProfileLocation *location)
 {
     return &location->lines[location->line_count - 1];
+}
+
+// NULL for PROFILE_NO_IMAGE.
+static inline const char *profile_image_path(const Profile *profile, uint32_t image)
+{
+    return image == PROFILE_NO_IMAGE ? NULL : profile->images[image].path;
 }

@@ -27,10 +27,7 @@ static void add_printable(json_object *parent, const char *key, const char *text
 static void print_json(FILE *out, const Answer *answer)
 {
     json_object *root = json_object_new_object();
-    if (answer->has_address)
-        json_add_address(root, "address", answer->address);
-    else
-        json_add_text(root, "address", NULL);
+    json_add_address_or_null(root, "address", answer->has_address, answer->address);
     json_object *frames = json_add_array(root, "frames");
     for (uint32_t i = 0; i < answer->depth; i++) {
         json_object *frame = json_add_object(frames, NULL);

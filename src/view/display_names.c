@@ -134,9 +134,7 @@ static char *propose_file(const Clash *clash, size_t index, NameDetail unused)
 static char *propose_image(const Clash *clash, size_t index, NameDetail unused)
 {
     const Member *member = &clash->members[index];
-    uint32_t image = member->function->image;
-    return with_base_name(member,
-                          image == PROFILE_NO_IMAGE ? NULL : clash->profile->images[image].path);
+    return with_base_name(member, profile_image_path(clash->profile, member->function->image));
 }
 
 static char *propose_address(const Clash *clash, size_t index, NameDetail unused)

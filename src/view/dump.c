@@ -184,13 +184,8 @@ static void add_fault_json(json_object *parent, const DumpCpu *cpu)
     json_object *entry = json_add_object(parent, "fault");
     json_add_text(entry, "kind", kinds[fault->kind]);
     json_add_text(entry, "cause", trap->cause);
-    for (unsigned is_pc = 0; is_pc <= 1; is_pc++) {
-        const char *key = is_pc ? "pc" : "address";
-        if (is_pc ? trap->has_pc : trap->has_address)
-            json_add_address(entry, key, is_pc ? trap->pc : trap->address);
-        else
-            json_add_text(entry, key, NULL);
-    }
+    json_add_address_or_null(entry, "address", trap->has_address, trap->address);
+    json_add_address_or_null(entry, "pc", trap->has_pc, trap->pc);
     if (fault->frame >= 0)
         json_add_count(entry, "frame", fault->frame);
     else
@@ -200,10 +195,8 @@ static void add_fault_json(json_object *parent, const DumpCpu *cpu)
     json_object *registers = json_add_object(entry, "registers");
     for (unsigned i = 0; i < trap->register_count; i++)
         json_add_address(registers, trap->registers[i].name, trap->registers[i].value);
-    json_object *notes = json_add_array(entry, "notes");
-    g_auto(GStrv) texts = dump_fault_notes(cpu);
-    for (char **text = texts; *text; text++)
-        json_add_text(notes, NULL, *text);
+    g_auto(GStrv) notes = dump_fault_notes(cpu);
+    json_add_texts(entry, "notes", (const char *const *)notes);
 }
 
 static void add_frame_json(json_object *frames, const DumpFrame *frame)
@@ -214,10 +207,7 @@ static void add_frame_json(json_object *frames, const DumpFrame *frame)
     json_add_text(entry, "file", frame->source.file);
     json_add_count(entry, "line", frame->source.line);
     json_add_text(entry, "image", frame->image);
-    if (frame->image)
-        json_add_address(entry, "file_address", frame->file_address);
-    else
-        json_add_text(entry, "file_address", NULL);
+    json_add_address_or_null(entry, "file_address", frame->image != NULL, frame->file_address);
     json_add_flag(entry, "inlined", frame->inlined);
     json_add_flag(entry, "interrupted", frame->interrupted);
 }
@@ -246,10 +236,7 @@ void dump_json(const Dump *dump, GString *out)
         ImageInfo info = image_set_describe(dump->images, i);
         json_object *entry = json_add_object(images, NULL);
         json_add_text(entry, "path", info.path);
-        if (info.placed)
-            json_add_address(entry, "offset", info.offset);
-        else
-            json_add_text(entry, "offset", NULL);
+        json_add_address_or_null(entry, "offset", info.placed, info.offset);
     }
     json_object *cpus = json_add_array(root, "cpus");
     for (guint i = 0; i < dump->cpus->len; i++)

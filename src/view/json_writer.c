@@ -76,6 +76,21 @@ void json_add_address(json_object *parent, const char *key, uint64_t address)
     json_add_text(parent, key, text);
 }
 
+void json_add_address_or_null(json_object *parent, const char *key, bool known, uint64_t address)
+{
+    if (known)
+        json_add_address(parent, key, address);
+    else
+        attach(parent, key, NULL);
+}
+
+void json_add_texts(json_object *parent, const char *key, const char *const *texts)
+{
+    json_object *array = json_add_array(parent, key);
+    for (; texts && *texts; texts++)
+        json_add_text(array, NULL, *texts);
+}
+
 static const char *text_in_style(json_object *value, int style)
 {
     errno = 0;

@@ -14,6 +14,9 @@ void json_add_count(json_object *parent, const char *key, uint64_t count);
 void json_add_flag(json_object *parent, const char *key, bool flag);
 void json_add_real(json_object *parent, const char *key, double value);        // to six decimals
 void json_add_address(json_object *parent, const char *key, uint64_t address); // a hex string
+void json_add_address_or_null(json_object *parent, const char *key, bool known, uint64_t address);
+// An array. `texts` is NULL-ended, or NULL for none.
+void json_add_texts(json_object *parent, const char *key, const char *const *texts);
 
 // The value on one line. The text lives as long as the value.
 const char *json_text(json_object *value);

@@ -37,9 +37,7 @@ const char *report_row_image(const Selection *selection, BreakdownKey by, const 
     const ProfileLocation *location = row->frame->location;
     // A bucket's row gathers the unnamed code of every file, and of none.
     bool mixed = row->function->bucket && by != BREAKDOWN_ADDRESS && by != BREAKDOWN_IMAGE;
-    if (mixed || !location || location->image == PROFILE_NO_IMAGE)
-        return NULL;
-    return selection->profile->images[location->image].path;
+    return mixed || !location ? NULL : profile_image_path(selection->profile, location->image);
 }
 
 GArray *report_cpus(const Selection *selection)

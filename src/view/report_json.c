@@ -81,10 +81,8 @@ static void add_images(json_object *root, const Profile *profile)
     for (uint32_t i = 0; i < profile->image_count; i++) {
         json_object *image = json_add_object(images, NULL);
         json_add_text(image, "path", profile->images[i].path);
-        if (profile->images[i].placed)
-            json_add_address(image, "offset", profile->images[i].offset);
-        else
-            json_add_text(image, "offset", NULL);
+        json_add_address_or_null(image, "offset", profile->images[i].placed,
+                                 profile->images[i].offset);
     }
 }
 
@@ -197,9 +195,7 @@ static void add_peeks(json_object *root, const Selection *selection, const Repor
     for (guint i = 0; i < report_limit(options, peeks->len); i++) {
         const Peek *peek = &g_array_index(peeks, Peek, i);
         json_object *object = add_row(array, selection, BREAKDOWN_FUNCTION, &peek->row);
-        json_object *aliases = json_add_array(object, "aliases");
-        for (const char *const *alias = peek->row.function->aliases; alias && *alias; alias++)
-            json_add_text(aliases, NULL, *alias);
+        json_add_texts(object, "aliases", peek->row.function->aliases);
         add_neighbours(json_add_array(object, "callers"), selection, peek->callers);
         add_neighbours(json_add_array(object, "callees"), selection, peek->callees);
     }

@@ -106,7 +106,7 @@ static void put_header(const Page *page)
     for (guint i = 0; i < lines->len; i++) {
         const SummaryLine *line = &g_array_index(lines, SummaryLine, i);
         put(page, BOLD, "%-11s", line->topic);
-        put(page, line->caution ? YELLOW : NULL, "%s", line->text);
+        put(page, line->caution ? YELLOW : NULL, "%s", line->text->str);
         end_line(page);
     }
     end_line(page);

@@ -40,32 +40,36 @@ char *summary_offset(const char *arch_name, uint64_t offset)
     return g_strdup_printf("%s0x%" PRIx64, downward ? "-" : "", downward ? -offset : offset);
 }
 
-// Takes the text.
-static void add_line(GArray *lines, const char *topic, GString *text, bool caution)
+// Returns the line's text, to which more may be appended.
+G_GNUC_PRINTF(4, 5)
+static GString *add_line(GArray *lines, const char *topic, bool caution, const char *format, ...)
 {
-    SummaryLine line = {topic, g_string_free(text, false), caution};
+    SummaryLine line = {topic, g_string_new(NULL), caution};
+    va_list arguments;
+    va_start(arguments, format);
+    g_string_vprintf(line.text, format, arguments);
+    va_end(arguments);
     g_array_append_val(lines, line);
+    return line.text;
 }
 
 static void describe_recording(GArray *lines, const Profile *profile)
 {
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%s: %s", profile->path, profile->setup.arch);
+    GString *text = add_line(lines, "Recording", !profile->complete, "%s: %s", profile->path,
+                             profile->setup.arch);
     if (profile->setup.qemu_version.text)
         g_string_append_printf(text, ", QEMU %s", profile->setup.qemu_version.text);
     if (profile->setup.accelerator)
         g_string_append_printf(text, ", %s", accelerator_name(profile->setup.accelerator));
     if (!profile->complete)
         g_string_append(text, " (incomplete)");
-    add_line(lines, "Recording", text, !profile->complete);
 }
 
 static void describe_sampler(GArray *lines, const Profile *profile)
 {
     const RecordingTotals *totals = &profile->totals;
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%s, %.2f s", profile->setup.sampler,
-                    summary_seconds(totals->elapsed_ns));
+    GString *text = add_line(lines, "Sampler", false, "%s, %.2f s", profile->setup.sampler,
+                             summary_seconds(totals->elapsed_ns));
     if (profile_by_guest_clock(profile)) {
         g_string_append_printf(text, " at %g Hz of the guest's time", profile->setup.frequency);
     } else if (!profile_counts_instructions(profile)) {
@@ -79,24 +83,22 @@ static void describe_sampler(GArray *lines, const Profile *profile)
                                percent_of(totals->paused_ns, totals->elapsed_ns));
     else
         g_string_append(text, ", guest never paused");
-    add_line(lines, "Sampler", text, false);
 }
 
 static void describe_guest_clock(GArray *lines, const Profile *profile)
 {
     const RecordingClock *clock = &profile->setup.clock;
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "the guest's: %.3f s at %" PRIu32 " ns an instruction",
-                    timing_guest_seconds(profile), clock->instruction_ns);
+    GString *text =
+        add_line(lines, "Clock", false, "the guest's: %.3f s at %" PRIu32 " ns an instruction",
+                 timing_guest_seconds(profile), clock->instruction_ns);
     if (clock->nominal)
         g_string_append_printf(text, ", a nominal figure as %s",
                                clock->icount ? "shift=auto changes it" : "QEMU has no -icount");
-    add_line(lines, "Clock", text, false);
     const char *idle = "idle time is measured by the host's clock, which a halted guest's follows";
     if (clock->without_idle)
         idle = clock->nominal ? "idle time is not measured, as it has no length in instructions"
                               : "idle time is not measured, as -icount sleep=off skips it";
-    add_line(lines, "", g_string_new(idle), false);
+    add_line(lines, "", false, "%s", idle);
 }
 
 static void describe_clock(GArray *lines, const Selection *selection)
@@ -108,18 +110,16 @@ static void describe_clock(GArray *lines, const Selection *selection)
     }
     uint64_t stolen = selection->counts.kinds[SAMPLE_STOLEN];
     uint64_t ticks = counts_ticks(&selection->counts) - selection->counts.kinds[SAMPLE_PARKED];
-    GString *text = g_string_new("the host's, for idle time too; ");
+    GString *text =
+        add_line(lines, "Clock", stolen > ticks / 10, "the host's, for idle time too; ");
     if (profile->setup.clock.sees_stolen || stolen > 0)
         g_string_append_printf(text, "%.1f%% stolen by the host, and not counted",
                                percent_of(stolen, ticks));
     else
         g_string_append(text, "stolen time is not known, and counts as the guest's");
-    add_line(lines, "Clock", text, stolen > ticks / 10);
     if (profile->setup.clock.icount)
-        add_line(
-            lines, "",
-            g_string_new("under -icount, these shares are QEMU's cost and not the guest's time"),
-            true);
+        add_line(lines, "", true,
+                 "under -icount, these shares are QEMU's cost and not the guest's time");
 }
 
 static void describe_workload(GArray *lines, const Profile *profile)
@@ -127,15 +127,13 @@ static void describe_workload(GArray *lines, const Profile *profile)
     Workload workload = workload_of(profile);
     if (workload.runs == 0)
         return;
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%.3f s from start to stop",
-                    summary_seconds(workload.length_ns) / workload.runs);
+    GString *text = add_line(lines, "Workload", false, "%.3f s from start to stop",
+                             summary_seconds(workload.length_ns) / workload.runs);
     if (workload.runs > 1)
         g_string_append_printf(text, ", on average over %" PRIu32 " runs", workload.runs);
     double stolen = summary_seconds(workload.length_ns) * timing_stolen_share(profile);
     if (stolen / workload.runs >= 0.0005)
         g_string_append_printf(text, ", of which %.3f s stolen", stolen / workload.runs);
-    add_line(lines, "Workload", text, false);
 }
 
 static void describe_drift(GArray *lines, const Selection *selection)
@@ -143,13 +141,12 @@ static void describe_drift(GArray *lines, const Selection *selection)
     const Profile *profile = selection->profile;
     if (drift_of(profile) == DRIFT_NONE)
         return;
-    GString *text = g_string_new(drift_warning(profile));
+    GString *text = add_line(lines, "Drift", true, "%s", drift_warning(profile));
     if (selection->suspect > 0)
         g_string_append_printf(text, "; %.1f%% were taken at one",
                                percent_of(selection->suspect, selection->counts.selected));
-    add_line(lines, "Drift", text, true);
     g_autofree char *cure = advice_on_drift(profile);
-    add_line(lines, "", g_string_append(g_string_new("cure: "), cure), true);
+    add_line(lines, "", true, "cure: %s", cure);
 }
 
 // A plugin can read the privilege from QEMU 9.0 on.
@@ -158,21 +155,21 @@ static void describe_counts(GArray *lines, const Selection *selection)
     QemuVersion version = selection->profile->setup.qemu_version;
     uint64_t total = counts_total(&selection->counts);
     uint64_t user = selection->counts.kinds[SAMPLE_USER];
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%" PRIu64 " instructions", total);
+    GString *text = add_line(lines, "Executed", false, "%" PRIu64 " instructions", total);
     if (version.text && !qemu_version_at_least(version, 9, 0))
         g_string_append(text, "; this QEMU does not tell kernel from user");
     else
         g_string_append_printf(text, ": %" PRIu64 " kernel (%.1f%%), %" PRIu64 " user (%.1f%%)",
                                total - user, percent_of(total - user, total), user,
                                percent_of(user, total));
-    add_line(lines, "Executed", text, false);
 }
 
 static void describe_samples(GArray *lines, const Selection *selection)
 {
     const SampleCounts *counts = &selection->counts;
     uint64_t total = counts_total(counts);
+    uint64_t lost = selection->profile->totals.lost_samples;
+    uint64_t missed = counts->kinds[SAMPLE_MISSED];
     const struct {
         const char *name;
         uint64_t weight;
@@ -181,24 +178,19 @@ static void describe_samples(GArray *lines, const Selection *selection)
         {"user", counts->kinds[SAMPLE_USER]},
         {"idle", counts->kinds[SAMPLE_IDLE]},
     };
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%" PRIu64 ":", total);
+    GString *text = add_line(lines, "Samples", lost > total / 100 || missed > total / 10,
+                             "%" PRIu64 ":", total);
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
         g_string_append_printf(text, "%s %" PRIu64 " %s (%.1f%%)", i ? "," : "", kinds[i].weight,
                                kinds[i].name, percent_of(kinds[i].weight, total));
-    uint64_t lost = selection->profile->totals.lost_samples;
     g_string_append_printf(text, "; %" PRIu64 " lost", lost);
-    uint64_t missed = counts->kinds[SAMPLE_MISSED];
     if (missed > 0)
         g_string_append_printf(text, ", %" PRIu64 " missed", missed);
-    add_line(lines, "Samples", text, lost > total / 100 || missed > total / 10);
 
-    if (counts->kinds[SAMPLE_STUCK] > 0) {
-        text = g_string_new(NULL);
-        g_string_printf(text, "%" PRIu64 " of the kernel's are stuck: halted with interrupts off",
-                        counts->kinds[SAMPLE_STUCK]);
-        add_line(lines, "", text, true);
-    }
+    if (counts->kinds[SAMPLE_STUCK] > 0)
+        add_line(lines, "", true,
+                 "%" PRIu64 " of the kernel's are stuck: halted with interrupts off",
+                 counts->kinds[SAMPLE_STUCK]);
 }
 
 static void describe_cpus(GArray *lines, const Selection *selection)
@@ -212,24 +204,21 @@ static void describe_cpus(GArray *lines, const Selection *selection)
     }
     if (ran <= 1 && parked->len == 0)
         return;
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%" PRIu32 " ran", ran);
+    GString *text = add_line(lines, "vCPUs", false, "%" PRIu32 " ran", ran);
     if (parked->len > 0)
         g_string_append_printf(text, "; parked in firmware, and not counted: vCPU %s", parked->str);
-    add_line(lines, "vCPUs", text, false);
 }
 
 static void describe_images(GArray *lines, const Profile *profile)
 {
     for (uint32_t i = 0; i < profile->image_count; i++) {
         const ImageInfo *image = &profile->images[i];
-        GString *text = g_string_new(image->path);
+        GString *text = add_line(lines, i == 0 ? "Images" : "", !image->placed, "%s", image->path);
         g_autofree char *offset = summary_offset(profile->setup.arch, image->offset);
         if (image->placed)
             g_string_append_printf(text, " at offset %s", offset);
         else
             g_string_append(text, " was not found running");
-        add_line(lines, i == 0 ? "Images" : "", text, !image->placed);
     }
 }
 
@@ -245,11 +234,11 @@ static void describe_stacks(GArray *lines, const Selection *selection)
     uint64_t walked = selection_walked(selection);
     if (walked == 0) {
         if (selection->counts.selected > 0)
-            add_line(lines, "Stacks", g_string_new("not recorded"), false);
+            add_line(lines, "Stacks", false, "not recorded");
         return;
     }
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%.1f%% whole", honest_percent(selection->ends[STACK_WHOLE], walked));
+    GString *text = add_line(lines, "Stacks", advice_stacks_are_poor(selection), "%.1f%% whole",
+                             honest_percent(selection->ends[STACK_WHOLE], walked));
     const char *separator = "; cut: ";
     for (StackEnd end = 0; end < STACK_END_COUNT; end++) {
         if (!stack_end_is_cut(end) || selection->ends[end] == 0)
@@ -260,9 +249,8 @@ static void describe_stacks(GArray *lines, const Selection *selection)
         separator = ", ";
     }
     g_autofree char *cure = advice_on_stacks(selection);
-    add_line(lines, "Stacks", text, advice_stacks_are_poor(selection));
     if (cure)
-        add_line(lines, "", g_string_new(cure), true);
+        add_line(lines, "", true, "%s", cure);
 }
 
 static void describe_selection(GArray *lines, const Selection *selection)
@@ -275,16 +263,14 @@ static void describe_selection(GArray *lines, const Selection *selection)
         return;
     bool only_idle_left_out =
         !filter->idle && selected == total - selection->counts.kinds[SAMPLE_IDLE];
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "shares of the %" PRIu64 " %s that %s", selected,
-                    summary_unit(selection->profile),
-                    only_idle_left_out && !bounded ? "are not idle" : "pass the filters");
-    add_line(lines, "Shown", text, false);
+    add_line(lines, "Shown", false, "shares of the %" PRIu64 " %s that %s", selected,
+             summary_unit(selection->profile),
+             only_idle_left_out && !bounded ? "are not idle" : "pass the filters");
 }
 
 static void summary_line_clear(gpointer line)
 {
-    g_free(((SummaryLine *)line)->text);
+    g_string_free(((SummaryLine *)line)->text, true);
 }
 
 GArray *summary_lines(const Selection *selection)
@@ -328,8 +314,6 @@ void summary_add_advice(json_object *root, const Selection *selection)
     for (uint32_t i = 0; i < profile->warning_count; i++)
         json_add_text(warnings, NULL, profile->warnings[i]);
 
-    json_object *hints = json_add_array(root, "hints");
-    g_auto(GStrv) texts = advice_on_names(selection);
-    for (char **text = texts; *text; text++)
-        json_add_text(hints, NULL, *text);
+    g_auto(GStrv) hints = advice_on_names(selection);
+    json_add_texts(root, "hints", (const char *const *)hints);
 }

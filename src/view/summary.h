@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *topic; // one word, such as "Sampler"; empty where a topic goes on
-    char *text;
+    GString *text;
     bool caution; // deserves the reader's attention
 } SummaryLine;
 

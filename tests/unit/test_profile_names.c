@@ -46,7 +46,7 @@ static void a_file_given_later_adds_names(void **state)
     record_own_code(NULL);
     g_autoptr(Profile) profile = fixture_load(FIXTURE_PATH);
     assert_string_equal(fixture_function_at(profile, 0), "[unknown]");
-    assert_true(profile_add_names(profile, this_program, NULL));
+    assert_true(profile_add_names(profile, this_program, NULL, NULL));
     assert_named(profile);
 }
 
@@ -55,7 +55,7 @@ static void a_file_given_again_changes_nothing(void **state)
     record_own_code(this_program);
     g_autoptr(Profile) profile = fixture_load(FIXTURE_PATH);
     assert_named(profile);
-    assert_true(profile_add_names(profile, this_program, NULL));
+    assert_true(profile_add_names(profile, this_program, NULL, NULL));
     assert_named(profile);
 }
 
@@ -63,7 +63,7 @@ static void a_file_that_did_not_run_gives_a_warning_and_no_names(void **state)
 {
     record_own_code(NULL);
     g_autoptr(Profile) profile = fixture_load(FIXTURE_PATH);
-    assert_true(profile_add_names(profile, (const char *[]){"/bin/sh", NULL}, NULL));
+    assert_true(profile_add_names(profile, (const char *[]){"/bin/sh", NULL}, NULL, NULL));
     assert_string_equal(fixture_function_at(profile, 0), "[unknown]");
     assert_false(profile->images[0].placed);
     assert_int_equal(profile->warning_count, 1);
@@ -75,7 +75,7 @@ static void an_unreadable_file_is_an_error(void **state)
     record_own_code(NULL);
     g_autoptr(Profile) profile = fixture_load(FIXTURE_PATH);
     GError *error = NULL;
-    assert_false(profile_add_names(profile, (const char *[]){"missing.elf", NULL}, &error));
+    assert_false(profile_add_names(profile, (const char *[]){"missing.elf", NULL}, NULL, &error));
     fixture_assert_error(&error, "missing.elf");
 }
 

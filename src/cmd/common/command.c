@@ -146,6 +146,17 @@ bool command_parse_time(const char *flag, const char *text, int64_t *ns, GError 
     return true;
 }
 
+bool command_parse_number(const char *flag, const char *text, double low, double high,
+                          double fallback, double *number, GError **error)
+{
+    char *end = NULL;
+    *number = text ? g_ascii_strtod(text, &end) : fallback;
+    if (!text || (end != text && !*end && *number >= low && *number <= high))
+        return true;
+    return error_set(error, ERROR_USAGE, "%s: '%s' is not a number from %g to %g", flag, text, low,
+                     high);
+}
+
 bool command_parse_choice(const char *flag, const char *text, const char *const *choices,
                           int *index, GError **error)
 {

@@ -54,6 +54,10 @@ bool command_parse_seconds(const char *flag, const char *text, double *seconds, 
 // The same in nanoseconds. Without a text, *ns keeps its default.
 bool command_parse_time(const char *flag, const char *text, int64_t *ns, GError **error);
 
+// A number from `low` to `high`; `fallback` if `text` is NULL.
+bool command_parse_number(const char *flag, const char *text, double low, double high,
+                          double fallback, double *number, GError **error);
+
 // Finds `text` among `choices`, which end with NULL. Without a text, *index keeps its default.
 bool command_parse_choice(const char *flag, const char *text, const char *const *choices,
                           int *index, GError **error);

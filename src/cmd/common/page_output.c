@@ -46,15 +46,6 @@ bool page_output_check(const PageOutput *output, GError **error)
                      path);
 }
 
-static bool write_file(const char *path, const GString *page, GError **error)
-{
-    ResultFile file;
-    if (!result_file_open(&file, path, error))
-        return false;
-    fwrite(page->str, 1, page->len, file.stream);
-    return result_file_close(&file, error);
-}
-
 bool page_output_write(const PageOutput *output, const GString *page, GError **error)
 {
     const char *path = output_path(output);
@@ -62,7 +53,11 @@ bool page_output_write(const PageOutput *output, const GString *page, GError **e
         fwrite(page->str, 1, page->len, stdout);
         return true;
     }
-    if (!write_file(path, page, error))
+    ResultFile file;
+    if (!result_file_open(&file, path, error))
+        return false;
+    fwrite(page->str, 1, page->len, file.stream);
+    if (!result_file_close(&file, error))
         return false;
     command_note("wrote %s (%.1f MB)", path, (double)page->len / 1e6);
     return !output->open || browser_open(path, error);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cmd/common/command.h"
 #include "session/choose.h"
 
 #define MIN_FREQUENCY 0.001
@@ -45,17 +46,6 @@ const Option session_sampling_options[] = {
     {NULL},
 };
 
-bool session_flags_number(const char *flag, const char *text, double low, double high,
-                          double fallback, double *number, GError **error)
-{
-    char *end = NULL;
-    *number = text ? g_ascii_strtod(text, &end) : fallback;
-    if (!text || (end != text && !*end && *number >= low && *number <= high))
-        return true;
-    return error_set(error, ERROR_USAGE, "%s: '%s' is not a number from %g to %g", flag, text, low,
-                     high);
-}
-
 static bool parse_count(const char *flag, const char *text, guint64 high, guint64 *count,
                         GError **error)
 {
@@ -80,7 +70,7 @@ static bool parse_max_pause(const char *text, double *share, GError **error)
 {
     g_autofree char *number =
         text ? g_strndup(text, strlen(text) - g_str_has_suffix(text, "%")) : NULL;
-    if (!session_flags_number("--max-pause", number, 0, 100, DEFAULT_MAX_PAUSE_PERCENT, share,
+    if (!command_parse_number("--max-pause", number, 0, 100, DEFAULT_MAX_PAUSE_PERCENT, share,
                               error))
         return false;
     *share /= 100;
@@ -151,7 +141,7 @@ bool session_flags_resolve(const SessionFlags *flags, int argc, char **argv,
         !parse_count("--max-stack", flags->max_stack, WALK_MAX_DEPTH, &max_stack, error) ||
         !parse_call_graph(flags->call_graph, &options->call_graph, error) ||
         !parse_max_pause(flags->max_pause, &options->max_pause, error) ||
-        !session_flags_number("--freq", flags->frequency, MIN_FREQUENCY, MAX_FREQUENCY, 0,
+        !command_parse_number("--freq", flags->frequency, MIN_FREQUENCY, MAX_FREQUENCY, 0,
                               &options->frequency, error) ||
         !sampler_by_name(flags->sampler ? flags->sampler : "auto", &options->sampler, error) ||
         !parse_event(flags, options, error) || !parse_clock(flags->clock, options, error))

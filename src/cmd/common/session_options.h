@@ -31,7 +31,3 @@ extern const Option session_sampling_options[];
 // `host_command` is what follows `--` when a running guest was chosen too, else NULL.
 bool session_flags_resolve(const SessionFlags *flags, int argc, char **argv,
                            SessionOptions *options, char ***host_command, GError **error);
-
-// A number from `low` to `high`; `fallback` if `text` is NULL.
-bool session_flags_number(const char *flag, const char *text, double low, double high,
-                          double fallback, double *number, GError **error);

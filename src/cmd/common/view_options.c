@@ -172,12 +172,6 @@ bool view_check_label(const Profile *profile, const char *flag, const char *labe
                      flag, profile->path, key, LABEL_SPACE);
 }
 
-void view_warn(const Profile *profile)
-{
-    for (uint32_t i = 0; i < profile->warning_count; i++)
-        command_warn("%s", profile->warnings[i]);
-}
-
 static void warn_of_pattern(const char *flag, const Pattern *pattern)
 {
     g_auto(GStrv) texts = pattern_unmatched(pattern);
@@ -223,10 +217,11 @@ bool view_open_one_of_several(View *view, const ViewFlags *options, GError **err
         if (!view_check_label(view->profile, "--label", *label, error))
             return false;
     }
-    if (!profile_add_names_from(view->profile, (const char *const *)options->kernels,
-                                (const char *const *)options->symbol_dirs, error))
+    if (!profile_add_names(view->profile, (const char *const *)options->kernels,
+                           (const char *const *)options->symbol_dirs, error))
         return false;
-    view_warn(view->profile);
+    for (uint32_t i = 0; i < view->profile->warning_count; i++)
+        command_warn("%s", view->profile->warnings[i]);
     view_warn_of_missing_stacks(&view->filter, view->profile);
     view->selection = selection_new(view->profile, &view->filter);
     return true;

@@ -62,6 +62,3 @@ void view_warn_of_missing_stacks(const Filter *filter, const Profile *profile);
 
 // Fails with ERROR_USAGE unless a sample has the key of this KEY or KEY=TEXT.
 bool view_check_label(const Profile *profile, const char *flag, const char *label, GError **error);
-
-// Prints a profile's warnings on standard error.
-void view_warn(const Profile *profile);

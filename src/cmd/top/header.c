@@ -128,7 +128,7 @@ static GPtrArray *cautions_new(const Scene *scene)
     for (guint i = 0; i < lines->len; i++) {
         const SummaryLine *line = &g_array_index(lines, SummaryLine, i);
         if (line->caution && *line->topic)
-            add_caution(cautions, scene->width, line->topic, line->text);
+            add_caution(cautions, scene->width, line->topic, line->text->str);
     }
     return cautions;
 }

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cmd/top/screen.h"
+#include "recording/output.h"
 
 #define MESSAGE_NS (4 * NS_PER_SECOND)
 #define MAX_TRAIL 64
@@ -79,7 +80,7 @@ static void save(Screen *screen)
     g_autofree char *done =
         g_strdup_printf("Wrote %zu samples to %s%s", screen->span.profile->sample_count, path,
                         replaces ? "; the earlier file now ends in .old" : "");
-    say(screen, live_span_save(&screen->span, path, &error) ? done : error->message);
+    say(screen, output_save(path, screen->span.pieces, &error) ? done : error->message);
 }
 
 static void edit_prompt(Screen *screen, int key)

@@ -237,7 +237,7 @@ void page_information(Page *page, const Scene *scene)
         const SummaryLine *line = &g_array_index(lines, SummaryLine, i);
         g_autofree char *lead =
             g_strdup_printf(BOLD " %-11s%s", line->topic, line->caution ? YELLOW : PLAIN);
-        page_add_folded(page, scene->width, lead, line->text);
+        page_add_folded(page, scene->width, lead, line->text->str);
     }
     for (uint32_t i = 0; i < profile->warning_count; i++)
         page_add_folded(page, scene->width, BOLD " Warning    " YELLOW, profile->warnings[i]);

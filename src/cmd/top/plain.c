@@ -5,6 +5,7 @@
 #include "cmd/common/command.h"
 #include "cmd/common/view_options.h"
 #include "cmd/top/top.h"
+#include "recording/output.h"
 
 #define CHECK_NS (20 * NS_PER_MS)
 
@@ -44,7 +45,7 @@ bool top_plain_run(Top *top, GError **error)
     }
     if (!top->output)
         return true;
-    if (!live_span_save(&span, top->output, error))
+    if (!output_save(top->output, span.pieces, error))
         return false;
     command_note("wrote %s", top->output);
     return true;

@@ -117,13 +117,13 @@ static bool resolve_flags(const TopFlags *flags, Run *run, GError **error)
         !parse_time("--interval", flags->interval, SHORTEST_SECONDS, &top->interval_ns, error) ||
         !parse_time("--window", flags->window, SHORTEST_SECONDS, &run->window_ns, error) ||
         !command_parse_choice("--sort", flags->sort, orders, &order, error) ||
-        !session_flags_number("--limit", flags->limit, 0, UINT32_MAX, view->json ? 0 : DEFAULT_ROWS,
+        !command_parse_number("--limit", flags->limit, 0, UINT32_MAX, view->json ? 0 : DEFAULT_ROWS,
                               &limit, error) ||
         !view_options_filter(view, &top->filter, error))
         return false;
     top->report =
         (ReportOptions){.order = order, .limit = (uint32_t)limit, .full_names = view->full_names};
-    top->source_folders = (const char *const *)flags->source_dirs;
+    top->source_folders = flags->source_dirs;
     top->json = view->json;
     top->output = flags->output;
     if (run->options.guest.command || run->host_arguments)

@@ -21,11 +21,11 @@ typedef struct {
     bool json;
     bool consume; // each plain table begins where the last one ended
     int64_t interval_ns;
-    int64_t end_ns;                    // INT64_MAX without --duration
-    const char *output;                // NULL if none was named
-    const char *console;               // the file with the command's output; NULL without a command
-    const char *const *source_folders; // or NULL
-    const GPtrArray *notes;            // the session's
+    int64_t end_ns;         // INT64_MAX without --duration
+    const char *output;     // NULL if none was named
+    const char *console;    // the file with the command's output; NULL without a command
+    char **source_folders;  // or NULL
+    const GPtrArray *notes; // the session's
 
     // From the thread that samples.
     atomic_bool guest_paused;
