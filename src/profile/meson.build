@@ -7,6 +7,7 @@ core_sources += files(
   'load.c',
   'load_functions.c',
   'load_names.c',
+  'load_records.c',
   'merge.c',
   'numbering.c',
   'parked.c',
