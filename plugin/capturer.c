@@ -83,6 +83,7 @@ static uint8_t *copy_stacks(const StackLinks *links, Lookup *lookup, const Pendi
     stack_copy_add_pointed_to(&copy, &walk->point);
     if (pending->trap.stack && !walk->crossed_record) {
         enter_trap(&lookup->source, &pending->trap);
+        stack_copy_change_space(&copy);
         stack_copy_add(&copy, pending->trap.interrupted.registers[REG_SP]);
     }
     return copy.end;

@@ -258,7 +258,10 @@ static const TrapRecord *find_trap(WalkSource *source, uint64_t stack)
 
 static void enter_trap(WalkSource *source, const TrapRecord *trap)
 {
-    ((Lookup *)source)->crossed = true;
+    Lookup *lookup = (Lookup *)source;
+    lookup->crossed = true;
+    if (lookup->stack->trap_stack)
+        source->stack = lookup->stack->trap_stack;
 }
 
 static Lookup walk_lookup(Collector *collector, const Stack *stack, Memory *stack_memory)

@@ -77,6 +77,7 @@ typedef struct {
     const TrapRecord *trap; // one that the walk may come to, or has crossed; may be NULL
     Memory *trap_code;      // as `code`, for the context that it interrupted
     int64_t captured_ns;    // when the plugin read the state; 0 if that was just now
+    Memory *trap_stack;     // the copy to read once the walk crosses `trap`; NULL for the same
 } Stack;
 
 // Fills in the first frame from the state, and returns its page or NULL.

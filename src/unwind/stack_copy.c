@@ -71,6 +71,16 @@ void stack_copy_add_pointed_to(StackCopy *copy, const WalkPoint *point)
     }
 }
 
+void stack_copy_change_space(StackCopy *copy)
+{
+    copy->count = 0;
+    if (copy->room < sizeof(StackPiece))
+        return;
+    memset(copy->end, 0, sizeof(StackPiece));
+    copy->end += sizeof(StackPiece);
+    copy->room -= sizeof(StackPiece);
+}
+
 static bool read_copy(Memory *memory, uint64_t address, void *buffer, size_t size)
 {
     const CopiedStack *copy = (const CopiedStack *)memory;
@@ -78,7 +88,7 @@ static bool read_copy(Memory *memory, uint64_t address, void *buffer, size_t siz
     for (size_t at = 0; copy->size - at >= sizeof piece; at += piece.size) {
         memcpy(&piece, copy->pieces + at, sizeof piece);
         at += sizeof piece;
-        if (piece.size > copy->size - at)
+        if (piece.size == 0 || piece.size > copy->size - at)
             return false;
         uint64_t offset = address - piece.address;
         if (offset < piece.size && size <= piece.size - offset) {
@@ -92,4 +102,18 @@ static bool read_copy(Memory *memory, uint64_t address, void *buffer, size_t siz
 CopiedStack copied_stack_open(const uint8_t *pieces, size_t size)
 {
     return (CopiedStack){{read_copy}, pieces, size};
+}
+
+CopiedStack copied_stack_next_space(const CopiedStack *copy)
+{
+    StackPiece piece;
+    for (size_t at = 0; copy->size - at >= sizeof piece; at += piece.size) {
+        memcpy(&piece, copy->pieces + at, sizeof piece);
+        at += sizeof piece;
+        if (piece.size == 0)
+            return copied_stack_open(copy->pieces + at, copy->size - at);
+        if (piece.size > copy->size - at)
+            break;
+    }
+    return copied_stack_open(copy->pieces, 0);
 }

@@ -1,6 +1,7 @@
 // Copies of a vCPU's stacks, on which a walk can be made after the vCPU has moved on. Pure.
 //
-// A copy is a row of pieces. Each is a StackPiece, followed by its bytes.
+// A copy is a row of pieces. Each is a StackPiece, followed by its bytes. An empty piece
+// divides those of two address spaces, in which one address may hold different things.
 #pragma once
 
 #include "unwind/stack_links.h"
@@ -35,11 +36,18 @@ void stack_copy_add_linked(StackCopy *copy, const StackLinks *links, unsigned wo
 // copies a little of what each such register points to.
 void stack_copy_add_pointed_to(StackCopy *copy, const WalkPoint *point);
 
-// Reads a finished copy. It does not rely on the pieces being well formed.
+// The pieces that are added from now on belong to another address space.
+void stack_copy_change_space(StackCopy *copy);
+
+// Reads one address space of a finished copy. It does not rely on the pieces being well formed.
 typedef struct {
     Memory memory;
     const uint8_t *pieces;
     size_t size;
 } CopiedStack;
 
+// Opens the first space.
 CopiedStack copied_stack_open(const uint8_t *pieces, size_t size);
+
+// Opens the space after that of `copy`, which is empty if there is none.
+CopiedStack copied_stack_next_space(const CopiedStack *copy);

@@ -29,6 +29,7 @@ foreach name : [
   'qmp',
   'socket_address',
   'socket_memory',
+  'stack_copy',
   'symbol_map',
   'target_xml',
   'pacer',

@@ -49,7 +49,10 @@ static bool finish_walk(const Capture *capture, const uint8_t *rest, size_t size
     }
     // A vCPU that halted long ago has left its stack alone.
     bool live = capture->kind == CAPTURE_EARLIER_HALT && stack->code;
+    CopiedStack beyond_trap = copied_stack_next_space(&copy);
+    stack->trap_stack = live ? NULL : &beyond_trap.memory;
     collector_finish_walk(collector, stack, walk, live ? stack->code : &copy.memory);
+    stack->trap_stack = NULL;
     stack->trap = NULL;
     stack->trap_code = NULL;
     CodeCache *code_cache = collector_code_cache(collector)->data;
