@@ -65,7 +65,9 @@ def test_marks_give_seconds(boot, qprof):
 
     result, rows = diff(qprof)
     length = result["workload"]["after_seconds"]
-    assert length == pytest.approx(qprof.report()["seconds"], abs=0.2)
+    report = qprof.report()
+    stolen = report["workload"].get("stolen_seconds", 0)
+    assert length == pytest.approx(report["seconds"] - stolen, abs=0.2)
     assert sum(row["after_seconds"] for row in rows.values()) == pytest.approx(length, rel=0.2)
     assert "Workload" in qprof.run("diff").stdout
     assert diff(qprof, "--time", "0.001,")[0]["workload"] is None

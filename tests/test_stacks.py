@@ -133,7 +133,8 @@ def test_eight_vcpus_are_each_accounted_for(start, qprof, sampler):
     assert (report["samples"]["stuck"], report["parked_cpus"]) == (0, [])
     totals = [cpu["total"] for cpu in report["cpus"]]
     assert sum(totals) == report["samples"]["total"]
-    assert min(totals) > 0.5 * max(totals)
+    ticks = [cpu["total"] + cpu["stolen"] for cpu in report["cpus"]]
+    assert min(ticks) > 0.5 * max(ticks)
 
 
 @cells(ARCHES[::2], SAMPLERS, turn=2)

@@ -375,6 +375,12 @@ static char *warning(const void *state)
                                    "to name them; no code has moved, so the guest may have "
                                    "rewritten them itself",
                                    path, trusted->rewritten_pages);
+        // Programs follow each other in one address space, and may share a library's code.
+        if (trusted->space)
+            return g_strdup_printf("%s does not fit %" PRIu32 " of the code pages seen at its "
+                                   "addresses; they are another program's, or it is another build "
+                                   "than the one that ran",
+                                   path, doubts);
         return g_strdup_printf("%s may be another build than the one that ran: %" PRIu32
                                " of the code pages seen did not fit it, and have no names",
                                path, doubts);
@@ -396,6 +402,11 @@ static char *warning(const void *state)
                                "check that it is the file that was booted, and that the guest "
                                "ran it during the recording",
                                path);
+    if (refused->stale && refused->space)
+        return g_strdup_printf(
+            "%s does not match the code that ran, so it gives no names; either "
+            "it only shares code with a program that ran, or it is another build",
+            path);
     if (refused->stale)
         return g_strdup_printf("%s does not match the code that ran, so it gives no names: it "
                                "looks like another build of it; give the file that was booted",
