@@ -11,7 +11,10 @@ typedef struct {
     // The kernel serialises reads of one descriptor, and the vCPU must not wait for the timer.
     int timer_fd;
     int own_fd;
+    int syscall_fd;
     int64_t read_ns;
+    int64_t looked_ns; // for a lock
+    bool behind_lock;
     TickState state;           // at the latest tick
     _Atomic int64_t raised_ns; // the oldest tick that waits for a capture, or 0
 } CoreWatch;

@@ -25,7 +25,7 @@
 #include "unwind/rewind.h"
 #include "unwind/walk.h"
 
-#define CHANNEL_VERSION 6
+#define CHANNEL_VERSION 7
 #define CHANNEL_MAX_CPUS 4096
 #define CHANNEL_SAMPLING_API 4 // the first plugin API that can read memory
 

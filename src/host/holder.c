@@ -132,6 +132,8 @@ static void begin_hold(Child *child, unsigned slot)
     subject->when_interrupted = traced_thread_times(&subject->thread);
     question->answer =
         (HolderAnswer){.still_since_ns = clock_now_ns(), .before = subject->when_interrupted};
+    question->answer.before.behind_lock =
+        thread_is_behind_lock(child->qemu, subject->thread.syscall);
     if (!question->must_hold && read_without_hold(child, slot, subject->when_interrupted.turns)) {
         answer(child, slot, 0);
         return;

@@ -1,24 +1,16 @@
 #include "host/traced_thread.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <glib.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static int open_file(pid_t process, pid_t id, const char *name)
-{
-    char path[64];
-    g_snprintf(path, sizeof path, "/proc/%d/task/%d/%s", process, id, name);
-    return open(path, O_RDONLY | O_CLOEXEC);
-}
-
 TracedThread traced_thread_open(pid_t process, pid_t id)
 {
-    return (TracedThread){process, id, open_file(process, id, "schedstat"),
-                          open_file(process, id, "syscall")};
+    return (TracedThread){process, id, thread_times_open(process, id),
+                          thread_syscall_open(process, id)};
 }
 
 void traced_thread_close(TracedThread *thread)

@@ -8,6 +8,9 @@
 #define BUSY_PATIENCE_NS NS_PER_SECOND
 // A wait may be a little longer than its samples stand for, since they fall at random.
 #define MAX_OWED_PERIODS 2
+// The host is busy if a thread has lately waited for a core for this part of the time that it ran.
+#define BUSY_DIVISOR 4
+#define LATELY_NS (200 * NS_PER_MS)
 
 typedef struct {
     Sample sample;
@@ -21,6 +24,8 @@ typedef struct {
     ThreadTimes moved; // the latest reading that differed from the one before
     int64_t period_ns;
     int64_t owed_ns;
+    int64_t lately_ran_ns;
+    int64_t lately_waited_ns;
 } Account;
 
 struct StealFilter {
@@ -112,6 +117,12 @@ void steal_filter_note(StealFilter *steal_filter, uint32_t cpu, const ThreadTime
     for (GList *link = account->held.tail; link && owes(account); link = link->prev)
         pay_with(account, link->data);
     account->latest = *times;
+    account->lately_ran_ns += times->ran_ns - before.ran_ns;
+    account->lately_waited_ns += times->waited_ns - before.waited_ns;
+    if (account->lately_ran_ns + account->lately_waited_ns > LATELY_NS) {
+        account->lately_ran_ns /= 2;
+        account->lately_waited_ns /= 2;
+    }
     if (times->turns == before.turns && times->ran_ns == before.ran_ns)
         return;
     account->moved = *times;
@@ -119,10 +130,22 @@ void steal_filter_note(StealFilter *steal_filter, uint32_t cpu, const ThreadTime
         release_oldest(steal_filter, account);
 }
 
+// A thread that loses its core while it holds QEMU's lock holds up every vCPU that wants the lock.
+// On a host with cores to spare, the wait for a lock is the emulator's cost, and so the guest's.
+static bool waits_for_starved_holder(const Account *account)
+{
+    return account->latest.behind_lock &&
+           account->lately_waited_ns > account->lately_ran_ns / BUSY_DIVISOR;
+}
+
+static bool is_busy(const Sample *sample)
+{
+    return sample->kind == SAMPLE_KERNEL || sample->kind == SAMPLE_USER;
+}
+
 static bool is_overdue(const Sample *sample, int64_t now_ns)
 {
-    bool busy = sample->kind == SAMPLE_KERNEL || sample->kind == SAMPLE_USER;
-    return now_ns - sample->time_ns > (busy ? BUSY_PATIENCE_NS : ASLEEP_PATIENCE_NS);
+    return now_ns - sample->time_ns > (is_busy(sample) ? BUSY_PATIENCE_NS : ASLEEP_PATIENCE_NS);
 }
 
 void steal_filter_add(StealFilter *steal_filter, const Sample *sample)
@@ -137,6 +160,8 @@ void steal_filter_add(StealFilter *steal_filter, const Sample *sample)
     held->sample.frames = held->frames;
     for (uint32_t i = 0; i < sample->depth; i++)
         held->frames[i] = sample->frames[i];
+    if (is_busy(sample) && waits_for_starved_holder(account))
+        held->stolen = sample->weight;
     // The timer tells of the ticks that it missed only with its next.
     if (sample->kind == SAMPLE_MISSED)
         pay_with(account, held);

@@ -4,7 +4,7 @@
 //   WAITING --start trigger--> DELAYING --delay over--> SAMPLING --stop trigger--> DRAINING
 //      |                          |                        |                          |
 //      +-----------+--------------+                        +-----------+--------------+
-//                  | an end, or the stop trigger                       | an end, the duration, or drained
+//                  | an end, or the stop trigger                       | an end, -d, or drained
 //                  v                                                   v
 //            NEVER STARTED                                          FINISHED
 //

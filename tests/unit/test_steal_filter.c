@@ -69,6 +69,21 @@ static void end(Bench *bench, const char *expected)
     assert_string_equal(bench->released, expected);
 }
 
+static void a_wait_for_a_lock_is_stolen_only_on_a_busy_host(void **state)
+{
+    for (int waited_ms = 0; waited_ms <= 2; waited_ms += 2) {
+        Bench bench;
+        begin(&bench);
+        add(&bench, SAMPLE_USER, 2 + waited_ms);
+        note(&bench, 2, waited_ms);
+        bench.times.behind_lock = true;
+        add(&bench, SAMPLE_KERNEL, 3);
+        bench.times.behind_lock = false;
+        add(&bench, SAMPLE_KERNEL, 1);
+        end(&bench, waited_ms ? "uu-----k" : "uukkkk");
+    }
+}
+
 static void a_wait_takes_the_samples_that_fell_in_it(void **state)
 {
     Bench bench;
@@ -147,6 +162,7 @@ static void a_sleeping_vcpu_is_not_held_for_long(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wait_for_a_lock_is_stolen_only_on_a_busy_host),
         cmocka_unit_test(a_wait_takes_the_samples_that_fell_in_it),
         cmocka_unit_test(a_wait_after_waking_is_not_idle),
         cmocka_unit_test(sleeping_in_a_device_is_the_guests_time),
