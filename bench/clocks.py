@@ -25,7 +25,7 @@ def spinner_rows(qprof: Qprof, effort: Effort) -> list[list[str]]:
     flags = sampling.qemu_flags(qprof, "plugin")
 
     def measure(sampler: str) -> tuple[float, float]:
-        sampling.record_samples(qprof, machine, sampler, int(2000 * effort.seconds))
+        qprof.run("record", "--qmp", machine.qmp, "--sampler", sampler, "-d", 3 * effort.seconds)
         samples = qprof.report()["samples"]
         return samples["user"] / samples["total"], sampling.stolen_share(qprof.report())
 
@@ -52,7 +52,7 @@ def busy_row(qprof: Qprof, sampler: str, effort: Effort) -> list[str]:
         with load.busy_host() if busy else contextlib.nullcontext():
             with sampling.recording(qprof, machine, sampler, "-F", 5000):
                 sampling.wait_for_report(
-                    qprof, lambda report: report["samples"]["total"] >= 5000 * effort.seconds
+                    qprof, lambda report: sampling.total_of(report) >= 5000 * effort.seconds
                 )
         return phase_shares(qprof), sampling.stolen_share(qprof.report())
 
@@ -69,7 +69,7 @@ def icount_row(qprof: Qprof, name: str, guest: qemu.Guest, effort: Effort) -> li
     flags = [*sampling.qemu_flags(qprof, "plugin"), "-icount", "shift=0"]
     with qemu.Machine(guest, VERSION, extra=flags, wait=bool(guest.ready)) as machine:
         with sampling.recording(qprof, machine, "plugin", "-F", 100_000):
-            sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] >= 30_000)
+            sampling.wait_for_report(qprof, lambda report: sampling.total_of(report) >= 30_000)
         sampled = sampling.self_shares(qprof.report())
         qprof.run("record", "-k", guest.elf, "--qmp", machine.qmp, "-e", "instructions",
                   "-d", effort.seconds)

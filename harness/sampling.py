@@ -58,7 +58,7 @@ def wait_for_report(qprof: Qprof, enough: Callable[[Any], bool]) -> Any:
 def record_samples(qprof: Qprof, machine: qemu.Machine, sampler: str, count: int) -> None:
     """At least that many, however busy the host is."""
     with recording(qprof, machine, sampler):
-        wait_for_report(qprof, lambda report: int(report["samples"]["total"]) >= count)
+        wait_for_report(qprof, lambda report: total_of(report) >= count)
 
 
 def check_phases(
@@ -74,12 +74,16 @@ def check_phases(
     with recording(qprof, machine, sampler, "-F", 10000 if sampler == "plugin" else 5000):
         start = time.monotonic()
         while True:
-            report = wait_for_report(qprof, lambda report: report["samples"]["total"] >= count)
+            report = wait_for_report(qprof, lambda report: total_of(report) >= count)
             misplaced = truth.misplaced(qprof.folded(), truth.timing(machine.serial, start))
             if misplaced <= bound + 0.03 * stolen_share(report):
                 return
             if time.monotonic() > start + PATIENCE_SECONDS:
                 raise AssertionError(f"{misplaced:.1%} are misplaced, of {report['samples']}")
+
+
+def total_of(report: Any) -> int:
+    return int(report["samples"]["total"])
 
 
 def stolen_share(report: Any) -> float:

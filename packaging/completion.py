@@ -79,7 +79,7 @@ def zsh_specs(option: Option) -> list[str]:
         return [f"{flag}[{text}]" for flag in option.flags]
     action = {"text": " ", "file": "_files", "folder": "_files -/",
               "choice": f"({' '.join(option.choices)})"}[option.kind]
-    value = option.placeholder.replace(":", r"\:") + ":" + action
+    value = (option.placeholder or "").replace(":", r"\:") + ":" + action
     return [
         f"{repeats}{flag}{'=' if flag.startswith('--') else '+'}[{text}]:{value}"
         for flag in option.flags

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Page:
         return [option for group in self.groups.values() for option in group]
 
 
-def page_from(fields: dict) -> Page:
+def page_from(fields: dict[str, Any]) -> Page:
     groups = {heading: [Option(**option) for option in options]
               for heading, options in fields.pop("groups", {}).items()}
     commands = {name: page_from(page) for name, page in fields.pop("commands", {}).items()}

@@ -151,7 +151,7 @@ static uint8_t *add_mappings(Capture *capture, const PagedMemory *paged, const P
         map_page(&mapper, capture->previous.address + capture->shift);
         map_page(&mapper, capture->previous.address + capture->shift + capture->previous.size - 1);
     }
-    if (capture->maps_trap)
+    if (pending && capture->maps_trap)
         map_page(&mapper, pending->trap.interrupted.pc);
     if (pending)
         map_stacks(&mapper, &pending->walk.point, pieces, end);

@@ -15,6 +15,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 SEMANTIC_FLAGS = ("-I", "-isystem", "-D", "-U", "-std=", "-ffreestanding", "-pthread")
 GUEST_ARCHITECTURES = ("x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32")
+# Guests that x86-64 cannot compile, though their folder names no CPU.
+OTHER_CPUS = {
+    "aarch32_traps.c": "arm", "lower_mode.c": "aarch64", "trap_frame.c": "aarch64",
+    "timer.c": "riscv64",
+}
 
 
 def meson_flags(build: Path) -> dict[Path, list[str]]:
@@ -31,6 +36,8 @@ def meson_flags(build: Path) -> dict[Path, list[str]]:
 def guest_flags(source: Path) -> list[str]:
     """What Meson does not build runs in a guest: on x86-64, unless its folder names another CPU."""
     arch = source.parent.name if source.parent.name in GUEST_ARCHITECTURES else "x86_64"
+    if source.parent.name == "small":
+        arch = OTHER_CPUS.get(source.name, arch)
     folders = [folder for folder in source.parents if ROOT in folder.parents]
     return [f"--target={arch}-linux-gnu", "-std=gnu11", "-ffreestanding"] + [
         f"-I{folder}" for folder in folders

@@ -8,8 +8,7 @@ static const char *const causes[LOSS_COUNT] = {
     [LOSS_BEHIND] = "qprof fell behind the plugin; a lower -F helps",
     [LOSS_HIDDEN_REGISTERS] =
         "QEMU hides the registers of 32-bit code from a plugin; use --sampler gdb for that code",
-    [LOSS_SHARED_THREAD] = "an added vCPU shares its thread with another, where a plugin cannot "
-                           "tell them apart; use -accel tcg,thread=multi",
+    [LOSS_SHARED_THREAD] = "an added vCPU shares another's thread; use -accel tcg,thread=multi",
     [LOSS_BARE_CODE] = "QEMU had yet to translate the guest's code again for the plugin",
     [LOSS_NO_BLOCK] = "a vCPU neither halted nor ran any code for seconds",
     [LOSS_HOLDER_LATE] = "the host was too busy for qprof to hold a vCPU in time",

@@ -23,7 +23,7 @@ static inline Schedule schedule_start(int64_t now_ns, int64_t period_ns)
 static inline int64_t schedule_skip(Schedule *schedule, int64_t now_ns, int64_t step_ns)
 {
     int64_t late_ns = now_ns - SCHEDULE_SLACK_NS - schedule->slot_ns;
-    int64_t steps = late_ns > 0 ? late_ns / step_ns : 0;
+    int64_t steps = late_ns > 0 && step_ns > 0 ? late_ns / step_ns : 0;
     schedule->slot_ns += steps * step_ns;
     return steps;
 }

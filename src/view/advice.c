@@ -213,9 +213,9 @@ static char *advise_on_rules(const Selection *selection, uint32_t image, uint64_
             heaviest[coverage] = frame;
         usual = coverages[coverage] > coverages[usual] ? coverage : usual;
     }
-    if (coverages[usual] <= half)
-        return NULL;
     const SelectionFrame *example = heaviest[usual];
+    if (!example || coverages[usual] <= half)
+        return NULL;
     g_autofree char *name =
         short_name(selection_function(selection, example->function)->name, (NameDetail){0});
     bool alone = functions[example->function] > half;

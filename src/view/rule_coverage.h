@@ -14,7 +14,7 @@ typedef enum {
 } Coverage;
 
 // `address` is the file's own. The tables of a file are indexed once, and kept until exit.
-Coverage coverage_at(const ImageInfo *file, uint64_t address);
+Coverage coverage_at(const ImageInfo *info, uint64_t address);
 
 // A clause that says what is lacking and what would help, or NULL if nothing is lacking. `source`
 // is the source file of the code, or NULL. The caller frees the result.

@@ -57,7 +57,7 @@ FUNCTION void first_step(void)
 
 FUNCTION void second_step(void)
 {
-    volatile char other_frame_size[40];
+    volatile unsigned char other_frame_size[40];
     other_frame_size[0] = 1;
     leaf();
     ICSR = ICSR_PEND_PENDSV;

@@ -17,7 +17,7 @@ __attribute__((section(".text.ordered.1"))) NEVER_RETURNS void die(void)
 
 __attribute__((section(".text.ordered.3"))) NEVER_RETURNS void culprit(void)
 {
-    volatile char buffer[64];
+    volatile unsigned char buffer[64];
     buffer[0] = 1;
     sink = buffer[0];
     die();

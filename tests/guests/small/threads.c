@@ -31,7 +31,7 @@ FUNCTION void first_step(void)
 
 FUNCTION void second_step(void)
 {
-    volatile char other_frame_size[40];
+    volatile unsigned char other_frame_size[40];
     other_frame_size[0] = 1;
     leaf();
     switch_context(&thread, &scheduler);

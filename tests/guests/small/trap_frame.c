@@ -39,7 +39,7 @@ FUNCTION void ask_first(void)
 
 FUNCTION void ask_second(void)
 {
-    volatile char other_frame_size[40];
+    volatile unsigned char other_frame_size[40];
     other_frame_size[0] = 1;
     request(2);
     sink = other_frame_size[0];
