@@ -103,7 +103,8 @@ def programs(qprof: Qprof, seconds: int) -> list[str]:
     cores = [(span[-1].cpu_seconds - span[0].cpu_seconds) / (len(span) - 1)
              for span in (usages, usages[-60:])]
     durations = []
-    for flags in [], ["--symbol-dir", str(root)]:
+    variants: list[list[Argument]] = [[], ["--symbol-dir", root]]
+    for flags in variants:
         start = time.monotonic()
         qprof.run("report", *flags)
         durations.append(time.monotonic() - start)
