@@ -26,14 +26,14 @@ def busy_host(limit: float = 600) -> contextlib.AbstractContextManager[None]:
     return spinners(2 * CORES, limit)
 
 
-def spinning_guest() -> Guest:
+def spinning_guest(kernel_options: str = "") -> Guest:
     """Debian's kernel, with a loop in user mode on each of four vCPUs."""
     return linux.guest(linux.AWAIT_ENTROPY + """
 for mask in 1 2 4 8; do taskset $mask sh -c 'while :; do :; done' & done
 sleep 1
 echo ready
 wait
-""")
+""", kernel_options=kernel_options)
 
 
 def confine(pid: int, cores: Iterable[int]) -> None:

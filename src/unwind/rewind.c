@@ -181,6 +181,10 @@ static bool undo(Rewind *rewind, uint32_t at, uint64_t start)
         return replace(rewind, at + 1, start, &next, user);
     if (undo_call(rewind, at, end))
         return true;
+    // An interrupt came right after a call, and the stack is cut before the caller.
+    if (at > 0 && at + 1 == rewind->depth && is_call &&
+        (!last.has_target || last.target == next.address))
+        return replace(rewind, at + 1, start, &next, user);
     if (names_target(block, next.isa, start, FLOW_JUMP, &next))
         return replace(rewind, at + 1, start, &next, user);
     // The stub of a recorded trap stands under the handler that it has jumped to.
