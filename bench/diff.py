@@ -21,7 +21,7 @@ PAIRS = 20
 BOOTS = 7  # The fewest that make 20 different pairs.
 TRIALS = 10
 SIDE = 4  # Recordings on each side of a trial.
-# A recording of the shares guest takes half of --seconds, at this rate.
+# A recording of the shares guest takes --seconds, at this rate.
 SHARES_RATE = 10_000
 SUBJECT = "shares_subject"
 MINOR = "shares_minor"
@@ -54,7 +54,7 @@ def record_shares(qprof: Qprof, option: str, effort: Effort) -> Path:
     guest = bare.guest(f"shares {option}")
     path = new_path(qprof)
     qprof.run("record", "-o", path, "-F", SHARES_RATE, "--start-on", guest.ready,
-              "-d", effort.seconds / 2, "--", *qemu.command(guest, VERSION))
+              "-d", effort.seconds, "--", *qemu.command(guest, VERSION))
     return path
 
 

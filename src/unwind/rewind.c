@@ -181,10 +181,6 @@ static bool undo(Rewind *rewind, uint32_t at, uint64_t start)
         return replace(rewind, at + 1, start, &next, user);
     if (undo_call(rewind, at, end))
         return true;
-    // An interrupt came right after a call, and the stack is cut before the caller.
-    if (at > 0 && at + 1 == rewind->depth && is_call &&
-        (!last.has_target || last.target == next.address))
-        return replace(rewind, at + 1, start, &next, user);
     if (names_target(block, next.isa, start, FLOW_JUMP, &next))
         return replace(rewind, at + 1, start, &next, user);
     // The stub of a recorded trap stands under the handler that it has jumped to.
@@ -210,7 +206,13 @@ uint32_t rewind_stack(RewindSource *source, const Block *block, uint64_t shift, 
     for (uint32_t at = 0; at < 2 && was_interrupted(&rewind, at); at++) {
         if (undo(&rewind, at, block->address + shift) ||
             (shift && undo(&rewind, at, block->address)))
-            break;
+            return rewind.depth;
+    }
+    // If a program ran last, none of the handler has. Without the program's callers, the way from
+    // the block to the interrupted pc may be unknown; that pc is then the nearest to the truth.
+    if (depth > 1 && was_interrupted(&rewind, 1) && (frames[1].flags & FRAME_USER) &&
+        frames[0].address >> 63 && !(block->address >> 63)) {
+        memmove(frames, frames + 1, --rewind.depth * sizeof *frames);
     }
     return rewind.depth;
 }
