@@ -13,6 +13,7 @@ from harness.qprof import Qprof
 
 VERSION = "11.1"
 SAMPLERS = ("plugin", "direct")
+SECONDS = {"plugin": 3, "direct": 5}  # For each of --seconds.
 Shares = Mapping[str, float]
 
 
@@ -21,7 +22,7 @@ def distance(first: Shares, second: Shares) -> float:
     return sum(abs(first.get(key, 0) - second.get(key, 0)) for key in {*first, *second}) / 2
 
 
-def spinner_rows(qprof: Qprof, effort: Effort) -> list[list[str]]:
+def spinner_rows(qprof: Qprof, kernel_options: str, effort: Effort) -> list[list[str]]:
     flags = sampling.qemu_flags(qprof, "plugin")
 
     def measure(sampler: str) -> tuple[float, float]:
@@ -29,12 +30,14 @@ def spinner_rows(qprof: Qprof, effort: Effort) -> list[list[str]]:
         samples = qprof.report()["samples"]
         return samples["user"] / samples["total"], sampling.stolen_share(qprof.report())
 
-    with qemu.Machine(load.spinning_guest(), VERSION, smp=4, extra=flags, limit=600) as machine:
+    guest = load.spinning_guest(kernel_options)
+    with qemu.Machine(guest, VERSION, smp=4, extra=flags, limit=600) as machine:
         load.confine(machine.pid, load.CORES[:2])
         results = alternate(SAMPLERS, measure, effort.halved().rounds)
     return [
-        ["Four spinning vCPUs on two cores: user time", sampler,
-         goals.at_least(f"{sampler}, user time", (user for user, _ in runs), 0.95, ".1%"),
+        [f"Four spinning vCPUs on two cores: user time {kernel_options}", sampler,
+         goals.at_least(f"{sampler}, user time {kernel_options}", (user for user, _ in runs), 0.95,
+                        ".1%"),
          spread((stolen for _, stolen in runs), ".0%")]
         for sampler, runs in results.items()
     ]
@@ -50,15 +53,14 @@ def phase_shares(qprof: Qprof) -> Shares:
 def busy_row(qprof: Qprof, sampler: str, effort: Effort) -> list[str]:
     def measure(busy: bool) -> tuple[Shares, float]:
         with load.busy_host() if busy else contextlib.nullcontext():
-            with sampling.recording(qprof, machine, sampler, "-F", 5000):
-                sampling.wait_for_report(
-                    qprof, lambda report: sampling.total_of(report) >= 5000 * effort.seconds
-                )
+            # At the default rate. Twice as long on the busy host, where most of it is stolen.
+            qprof.run("record", "-k", machine.guest.elf, "--qmp", machine.qmp, "--sampler", sampler,
+                      "-d", effort.seconds * SECONDS[sampler] * (1 + busy))
         return phase_shares(qprof), sampling.stolen_share(qprof.report())
 
     flags = sampling.qemu_flags(qprof, sampler)
     with qemu.Machine(bare.guest("phases"), VERSION, extra=flags, limit=900) as machine:
-        quiet, busy = alternate((False, True), measure, effort.rounds).values()
+        quiet, busy = alternate((False, True), measure, effort.halved().rounds).values()
     misplaced = (distance(first, second) for (first, _), (second, _) in zip(quiet, busy))
     return ["Phases on a busy host: misplaced against a quiet one", sampler,
             goals.at_most(f"{sampler}, misplaced on a busy host", misplaced, 0.02, ".1%"),
@@ -86,7 +88,8 @@ def run(effort: Effort) -> None:
     }
     with tempfile.TemporaryDirectory() as folder:
         qprof = Qprof(Path(folder))
-        rows = spinner_rows(qprof, effort)
+        # With the HPET for its clock, the kernel spins while another vCPU reads that.
+        rows = spinner_rows(qprof, "", effort) + spinner_rows(qprof, "tsc=reliable", effort)
         rows += [busy_row(qprof, sampler, effort) for sampler in SAMPLERS]
         rows += [icount_row(qprof, name, guest, effort) for name, guest in guests.items()]
     print("A busy host runs twice as many spinning threads as it has cores.\n")

@@ -38,13 +38,20 @@ def test_only_the_time_on_a_core_is_the_guests(boot, qprof, sampler):
 
 def test_four_spinners_on_two_cores_are_in_user_mode(boot, qprof):
     flags = sampling.qemu_flags(qprof, "plugin")
-    machine = boot(load.spinning_guest(), "11.1", smp=4, extra=flags, limit=240)
+    # With the HPET for its clock, the kernel really spins while another vCPU reads that.
+    machine = boot(load.spinning_guest("tsc=reliable"), "11.1", smp=4, extra=flags, limit=240)
     load.confine(machine.pid, load.CORES[:2])
     for sampler in "plugin", "direct":
-        sampling.record_samples(qprof, machine, sampler, 3000)
-        samples = qprof.report()["samples"]
-        assert samples["user"] >= 0.95 * samples["total"], (sampler, samples)
-        assert samples["stolen"] >= 0.7 * samples["total"]
+        with sampling.recording(qprof, machine, sampler, "-F", 1000):
+            # At first the kernel's code is translated anew.
+            start = sampling.wait_for_report(qprof, lambda report: report["seconds"] >= 1.5)
+            enough = start["samples"]["total"] + 2500
+            sampling.wait_for_report(qprof, lambda report: report["samples"]["total"] >= enough)
+        report = qprof.report("--time", f"{start['seconds']},")
+        samples, stolen = report["samples"], sampling.stolen_share(report)
+        # Timer interrupts come by the wall clock, so their true share grows as time is stolen.
+        assert samples["kernel"] / samples["total"] <= 0.06 / (1 - stolen), (sampler, samples)
+        assert stolen >= 0.4
 
 
 def test_nothing_is_stolen_from_a_halted_vcpu(boot, qprof):

@@ -206,13 +206,7 @@ uint32_t rewind_stack(RewindSource *source, const Block *block, uint64_t shift, 
     for (uint32_t at = 0; at < 2 && was_interrupted(&rewind, at); at++) {
         if (undo(&rewind, at, block->address + shift) ||
             (shift && undo(&rewind, at, block->address)))
-            return rewind.depth;
-    }
-    // If a program ran last, none of the handler has. Without the program's callers, the way from
-    // the block to the interrupted pc may be unknown; that pc is then the nearest to the truth.
-    if (depth > 1 && was_interrupted(&rewind, 1) && (frames[1].flags & FRAME_USER) &&
-        frames[0].address >> 63 && !(block->address >> 63)) {
-        memmove(frames, frames + 1, --rewind.depth * sizeof *frames);
+            break;
     }
     return rewind.depth;
 }
