@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import socket as sockets
 import subprocess
 import tempfile
 import time
@@ -12,6 +13,12 @@ from harness.process import Argument, Process
 PROMPT = "ready>"
 
 
+def _listens(path: Path) -> bool:
+    """The file appears a moment before the server listens on it."""
+    with sockets.socket(sockets.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
 class Terminal(Process):
     """The server, for a `with` block. Ending it hangs up on whatever runs inside."""
 
@@ -20,7 +27,7 @@ class Terminal(Process):
         socket = Path(self._sockets.name) / "socket"
         self._tmux = ["tmux", "-u", "-f", "/dev/null", "-S", str(socket)]
         super().__init__([*self._tmux, "-D"], limit, folder, {"LC_ALL": "C.UTF-8", "NO_COLOR": ""})
-        while self.alive and not socket.exists():
+        while self.alive and not _listens(socket):
             time.sleep(0.01)
         # dash has no line editor, which would repair the terminal's modes unasked.
         self.ask("new-session", "-d", "-x", columns, "-y", rows, "-c", folder,
