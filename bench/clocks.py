@@ -89,7 +89,9 @@ def run(effort: Effort) -> None:
     with tempfile.TemporaryDirectory() as folder:
         qprof = Qprof(Path(folder))
         # With the HPET for its clock, the kernel spins while another vCPU reads that.
-        rows = spinner_rows(qprof, "", effort) + spinner_rows(qprof, "tsc=reliable", effort)
+        # With nohz_full, three of the four vCPUs take next to no timer interrupts.
+        rows = [row for options in ("", "tsc=reliable", "tsc=reliable nohz_full=1-3")
+                for row in spinner_rows(qprof, options, effort)]
         rows += [busy_row(qprof, sampler, effort) for sampler in SAMPLERS]
         rows += [icount_row(qprof, name, guest, effort) for name, guest in guests.items()]
     print("A busy host runs twice as many spinning threads as it has cores.\n")

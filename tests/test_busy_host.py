@@ -51,6 +51,9 @@ def test_four_spinners_on_two_cores_are_in_user_mode(boot, qprof):
         samples, stolen = report["samples"], sampling.stolen_share(report)
         # Timer interrupts come by the wall clock, so their true share grows as time is stolen.
         assert samples["kernel"] / samples["total"] <= 0.06 / (1 - stolen), (sampler, samples)
+        # A vCPU often loses its core here, so this is where an overlooked wait would show.
+        entry = sampling.self_shares(report).get("asm_sysvec_apic_timer_interrupt", 0)
+        assert entry <= 0.02 / (1 - stolen), sampler
         assert stolen >= 0.4
 
 

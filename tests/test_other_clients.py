@@ -94,6 +94,13 @@ def test_a_debugger_that_still_waits_gets_the_guest(qprof):
         assert subject.settle() == []
 
 
+def assert_true_or_cut(stacks):
+    """While one direct sampler holds a thread, the other gets the pc alone, and says so."""
+    whole = {stack: count for stack, count in stacks.items() if stack[0] != "[cut]"}
+    assert truth.true_share("recursion", whole) > 0.99
+    assert sum(whole.values()) > 0.4 * sum(stacks.values())
+
+
 @pytest.mark.parametrize("first, second, refusal", [
     ("plugin", "plugin", "another qprof is using it"),
     ("gdb", "gdb", "is in use"),
@@ -118,8 +125,8 @@ def test_a_second_qprof_on_a_socket_of_its_own(qprof, tmp_path_factory, first, s
                 await_samples(other, 50)
                 await_more_samples(qprof)
                 finish(rival)
-                assert truth.true_share("recursion", other.folded()) > 0.8
+                assert_true_or_cut(other.folded())
         await_more_samples(qprof)
         finish(record)
         assert subject.settle() == []
-    assert truth.true_share("recursion", qprof.folded()) > 0.8
+    assert_true_or_cut(qprof.folded())

@@ -21,6 +21,7 @@ typedef struct {
     Stack halt;    // where it last halted; of depth 0 if unknown
     SampleKind halt_kind;
     Blockless blockless;
+    ThreadTimes own_reading; // the vCPU's, until the ticks before it are settled; else of time 0
 } PluginCpu;
 
 typedef struct {
@@ -133,10 +134,22 @@ static void deliver_running(PluginSampler *plugin, int64_t time_ns, uint32_t cpu
                       stack->frames[0].flags & FRAME_USER ? SAMPLE_USER : SAMPLE_KERNEL, stack);
 }
 
+// A vCPU often loses its core in the middle of a capture, and takes its reading only afterwards.
+// The wait that the reading tells of then lies in ticks that a later capture settles.
+static void note_own_reading(PluginSampler *plugin, uint32_t index, int64_t settled_ns)
+{
+    ThreadTimes *reading = &plugin->cpus[index].own_reading;
+    if (reading->time_ns > settled_ns)
+        return;
+    collector_note_thread(plugin->collector, index, reading, plugin->period_ns);
+    *reading = (ThreadTimes){0};
+}
+
 // What the timer knows of the time since the tick before.
 static void begin_tick(PluginSampler *plugin, const Tick *tick)
 {
     collector_deliver_missed(plugin->collector, tick->time_ns, tick->cpu, tick->missed);
+    note_own_reading(plugin, tick->cpu, tick->time_ns);
     collector_note_thread(plugin->collector, tick->cpu, &tick->times, plugin->period_ns);
 }
 
@@ -173,7 +186,9 @@ static void settle_capture(PluginSampler *plugin, uint32_t index, const Stack *s
 {
     const Capture *capture = plugin->capture;
     settle_ticks(plugin, index, capture, stack, 0);
-    collector_note_thread(plugin->collector, index, &capture->times, plugin->period_ns);
+    note_own_reading(plugin, index, capture->time_ns);
+    if (capture->times.time_ns)
+        plugin->cpus[index].own_reading = capture->times;
     uint32_t own_ticks = MIN(capture->guest_ticks.count, MAX_BLOCK_INSTRUCTIONS);
     if (stack->depth == 0)
         plugin->sampler.lost[LOSS_UNREADABLE] += own_ticks;
