@@ -66,6 +66,8 @@ typedef struct {
     unsigned masked_halt_bytes; // the length of a halt that a masked interrupt does not end, or 0
     bool firmware_parks_paged;  // firmware may leave a vCPU halted with paging on, as UEFI does
     bool powers_off_by_call;    // a vCPU goes offline in a call to firmware, such as PSCI's
+    // Whether only the first vCPU ever runs from this pc, and any other waits there to be started.
+    bool (*is_reset_vector)(uint64_t pc);
 
     // Stacks and traps.
     const struct RuleHooks *rule_hooks; // see unwind/tables/rule_hooks.h

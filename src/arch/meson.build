@@ -25,6 +25,7 @@ pure_sources += files(
   'x86/x86.c',
 )
 core_sources += files(
+  'boundary.c',
   'isa_tools.c',
   'arm/exidx.c',
   'arm/fault_aarch32.c',

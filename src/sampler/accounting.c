@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "arch/boundary.h"
 #include "arch/isa_tools.h"
 #include "unwind/rules/scan.h"
 
@@ -26,6 +27,37 @@ static bool follows(const CpuObservation *observation, Flow flow)
 {
     const Frame *top = &observation->frames[0];
     return isa_preceded_by(top->isa, &observation->code->memory, top->address, flow);
+}
+
+// The start of the function that holds the byte before the pc, or 0. A halt may be its last.
+static uint64_t function_start(const CodeView *code)
+{
+    uint64_t start;
+    uint64_t end;
+    return code->placement.image && image_function_range(code->placement.image,
+                                                         code->placement.address - 1, &start, &end)
+               ? start + code->offset
+               : 0;
+}
+
+static bool follows_halt(const CpuObservation *observation)
+{
+    const Frame *top = &observation->frames[0];
+    CodeView *code = observation->code;
+    bool placed = code->placement.image != NULL;
+    HaltVerdict *entry = &observation->halts->entries[top->address % HALT_CACHE_SIZE];
+    if (top->page && entry->page == top->page && entry->pc == top->address &&
+        entry->isa == top->isa && entry->placed == placed)
+        return entry->follows_halt;
+    if (!follows(observation, FLOW_HALT))
+        return false;
+    entry->pc = top->address;
+    entry->page = top->page;
+    entry->isa = top->isa;
+    entry->placed = placed;
+    entry->follows_halt =
+        boundary_follows(top->isa, &code->memory, function_start(code), top->address, FLOW_HALT);
+    return entry->follows_halt;
 }
 
 static Position first_position(const CpuObservation *observation)
@@ -118,6 +150,13 @@ static bool has_not_started(const CpuObservation *observation)
     return observation->cpu > 0 && !state->mmu.enabled && state->registers[REG_SP] == 0;
 }
 
+// Under KVM, a vCPU that waits for its start-up signal does not count as halted.
+static bool is_at_reset_vector(const CpuState *state)
+{
+    bool (*is_reset_vector)(uint64_t pc) = isa_tools(state->isa)->is_reset_vector;
+    return is_reset_vector && is_reset_vector(state->pc);
+}
+
 // Where QEMU does not say that a vCPU is off, it shows by never coming back from firmware.
 static bool stays_in_firmware_call(const CpuObservation *observation, const CpuPast *past)
 {
@@ -147,7 +186,11 @@ static SampleKind classify_halted(const CpuObservation *observation, const CpuPa
 static SampleKind classify(const CpuObservation *observation, CpuPast *past)
 {
     const CpuState *state = observation->state;
-    bool halted = state->halted_known ? state->halted : follows(observation, FLOW_HALT);
+    if (has_not_started(observation) && is_at_reset_vector(state)) {
+        past->left_firmware = false;
+        return SAMPLE_PARKED;
+    }
+    bool halted = state->halted_known ? state->halted : follows_halt(observation);
     if (has_not_started(observation) && !past->left_firmware) {
         if (halted || !state->halted_known)
             return SAMPLE_PARKED;
@@ -166,6 +209,12 @@ SampleKind accounting_classify(const CpuObservation *observation, CpuPast *past)
     SampleKind kind = classify(observation, past);
     past->last_pc = observation->frames[0].address;
     return kind;
+}
+
+bool accounting_surely_runs(const CpuState *state, const CpuPast *past)
+{
+    return state->halted_known && !state->halted && past->left_firmware &&
+           !is_at_reset_vector(state);
 }
 
 bool accounting_waits_unpaged(const CpuState *state)

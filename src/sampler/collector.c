@@ -42,6 +42,7 @@ struct Collector {
     LabelPool *labels;
     bool paging_seen; // on any vCPU, since the last reset
     PageCache pages;
+    HaltCache halts;
     uint8_t page_marks[CODE_CACHE_MAX_PAGES];
     Frame frames[WALK_MAX_DEPTH + 1];
 };
@@ -348,13 +349,13 @@ SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *s
         *past = (CpuPast){.left_firmware = true};
         return SAMPLE_USER;
     }
-    if (state->halted_known && !state->halted && past->left_firmware)
+    if (accounting_surely_runs(state, past))
         return SAMPLE_KERNEL;
 
     CodeView code;
     view_code(collector, stack, top, &code);
-    return accounting_classify(&(CpuObservation){cpu, state, stack->frames, stack->depth, &code},
-                               past);
+    return accounting_classify(
+        &(CpuObservation){cpu, state, stack->frames, stack->depth, &code, &collector->halts}, past);
 }
 
 static const LabelSet *labels_of(Collector *collector, CpuHistory *history, const CpuState *state)

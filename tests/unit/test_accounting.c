@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 
+#include "arch/boundary.h"
 #include "sampler/accounting.h"
 
 #define CODE 0x10000
@@ -22,6 +23,7 @@
 
 static uint8_t content[PAGE_BYTES];
 static CodePage page = {.bytes = content};
+static HaltCache halts;
 
 static bool read_page(Memory *memory, uint64_t address, void *buffer, size_t size)
 {
@@ -44,6 +46,7 @@ static CpuState masked_halt(Isa isa)
 #define LOAD(type, ...)                     \
     do {                                    \
         const type code[] = {__VA_ARGS__};  \
+        page.id++;                          \
         memset(content, 0, sizeof content); \
         memcpy(content, code, sizeof code); \
     } while (0)
@@ -52,9 +55,10 @@ static CpuState masked_halt(Isa isa)
 static SampleKind kind_at(const CpuState *state, CpuPast *past, unsigned pc, unsigned caller)
 {
     CodeView code = {{read_page}, &page};
-    const Frame frames[] = {{CODE + pc, 1, 0, state->isa},
-                            {CODE + caller, 1, FRAME_RETURN, state->isa}};
-    return accounting_classify(&(CpuObservation){1, state, frames, caller ? 2 : 1, &code}, past);
+    const Frame frames[] = {{CODE + pc, page.id, 0, state->isa},
+                            {CODE + caller, page.id, FRAME_RETURN, state->isa}};
+    return accounting_classify(&(CpuObservation){1, state, frames, caller ? 2 : 1, &code, &halts},
+                               past);
 }
 
 static SampleKind halted_at(Isa isa, unsigned pc, unsigned caller)
@@ -105,6 +109,58 @@ static void a_vcpu_that_switched_itself_off_is_parked(void **unused)
     assert_int_equal(kind_at(&state, &past, 4, 0), SAMPLE_KERNEL);
 }
 
+static SampleKind unflagged_at(Isa isa, unsigned pc)
+{
+    CpuState state = {.registers[REG_SP] = 0x8000, .mmu.enabled = true, .isa = isa};
+    SampleKind kind = kind_at(&state, &(CpuPast){0}, pc, 0);
+    // The second answer comes from the cache.
+    assert_int_equal(kind_at(&state, &(CpuPast){0}, pc, 0), kind);
+    return kind;
+}
+
+#define PROLOGUE 0x55, 0x48, 0x89, 0xe5, 0x53 // push %rbp; mov %rsp,%rbp; push %rbx
+
+static void an_instruction_that_ends_like_hlt_is_none(void **unused)
+{
+    LOAD(uint8_t, PROLOGUE, 0x49, 0x89, 0xf4, 0xc3); // mov %rsi,%r12
+    assert_int_equal(unflagged_at(ISA_X86_64, 8), SAMPLE_KERNEL);
+    LOAD(uint8_t, PROLOGUE, 0x8b, 0x45, 0xf4, 0xc3); // mov -0xc(%rbp),%eax
+    assert_int_equal(unflagged_at(ISA_X86_64, 8), SAMPLE_KERNEL);
+    assert_int_equal(unflagged_at(ISA_X86_32, 8), SAMPLE_KERNEL);
+    LOAD(uint8_t, PROLOGUE, 0x90, 0xfb, 0xf4, 0xc3); // sti; hlt
+    assert_int_equal(unflagged_at(ISA_X86_64, 8), SAMPLE_IDLE);
+    LOAD(uint8_t, PROLOGUE, 0xb0, 0x89, 0xf4, 0xc3); // mov $0x89,%al; hlt
+    assert_int_equal(unflagged_at(ISA_X86_64, 8), SAMPLE_IDLE);
+    LOAD(uint8_t, 0xf4, 0xc3); // the page before cannot be read
+    assert_int_equal(unflagged_at(ISA_X86_64, 1), SAMPLE_IDLE);
+}
+
+static void a_known_start_outweighs_the_bytes_before_it(void **unused)
+{
+    Memory memory = {read_page};
+    LOAD(uint8_t, PROLOGUE, 0x89, 0xf4, 0xc3);
+    assert_false(boundary_follows(ISA_X86_64, &memory, 0, CODE + 7, FLOW_HALT));
+    assert_true(boundary_follows(ISA_X86_64, &memory, CODE + 6, CODE + 7, FLOW_HALT));
+    // A sweep that steps over the address says nothing.
+    LOAD(uint8_t, 0xb8, 0x90, 0xfb, 0xf4, 0xc3);
+    assert_true(boundary_follows(ISA_X86_64, &memory, CODE, CODE + 4, FLOW_HALT));
+}
+
+static void a_vcpu_that_awaits_its_start_is_parked_though_not_halted(void **unused)
+{
+    LOAD(uint8_t, 0x90);
+    for (unsigned i = 0; i < 4; i++) {
+        CpuState state = {.pc = i & 1 ? 0xffff0 : 0xfffffff0,
+                          .isa = ISA_X86_16,
+                          .interrupts_masked = true,
+                          .halted_known = i & 2};
+        CpuPast after_init = {.left_firmware = true};
+        assert_false(accounting_surely_runs(&state, &after_init));
+        assert_int_equal(kind_at(&state, &after_init, 0, 0), SAMPLE_PARKED);
+        assert_int_equal(kind_at(&state, &(CpuPast){0}, 0, 0), SAMPLE_PARKED);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -112,6 +168,9 @@ int main(void)
         cmocka_unit_test(the_loop_may_be_in_the_caller),
         cmocka_unit_test(mwait_wakes_while_masked_and_hlt_does_not),
         cmocka_unit_test(a_vcpu_that_switched_itself_off_is_parked),
+        cmocka_unit_test(an_instruction_that_ends_like_hlt_is_none),
+        cmocka_unit_test(a_known_start_outweighs_the_bytes_before_it),
+        cmocka_unit_test(a_vcpu_that_awaits_its_start_is_parked_though_not_halted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

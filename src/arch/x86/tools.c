@@ -109,6 +109,12 @@ static bool is_padding(const uint8_t *code, unsigned length)
            (code[0] == 0x8d && code[length - 1] == 0 && (code[1] & 0x37) >= 0x34);
 }
 
+// Where reset and INIT leave a vCPU. A gdbstub does not show CS's base, which gives the second.
+static bool is_reset_vector(uint64_t pc)
+{
+    return pc == 0xfffffff0 || pc == 0xffff0;
+}
+
 static const RuleHooks rule_hooks_64 = {
     .orc = &(const OrcReader){orc_table_new, orc_table_free, orc_table_rule},
     .thunk_rule = retpoline_rule,
@@ -127,6 +133,7 @@ const IsaTools tools_x86_16 = {
     .name = "16-bit x86",
     .elf = &elf_32,
     .word_bytes = 4,
+    .is_reset_vector = is_reset_vector,
     .llvm_flags = {"--triple=i386-unknown-unknown-code16"},
     .gnu_flag = "-Mi8086",
 };
