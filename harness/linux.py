@@ -60,6 +60,15 @@ def _write_initramfs(output: Path, init: str, files: Mapping[str, Path]) -> None
     output.write_bytes(archive)
 
 
+def initramfs(init: str, files: Mapping[str, Path]) -> Path:
+    """An archive of the script /init, and of `files` at the paths that are their keys."""
+    return built(
+        "initramfs.cpio",
+        [init, *files, *files.values()],
+        lambda output: _write_initramfs(output, init, files),
+    )
+
+
 def guest(
     script: str,
     files: Mapping[str, Path] | None = None,
@@ -75,14 +84,9 @@ def guest(
     _, console, machine = PLATFORMS[arch]
     home = folder(arch, newest)
     init = f"{INIT_PROLOGUE}{script}\npoweroff -f\n"
-    contents = {"bin/busybox": home / "busybox", **(files or {})}
-    initramfs = built(
-        "initramfs.cpio",
-        [init, *contents, *contents.values()],
-        lambda output: _write_initramfs(output, init, contents),
-    )
+    archive = initramfs(init, {"bin/busybox": home / "busybox", **(files or {})})
     arguments = (
-        *machine, "-m", "256", "-kernel", str(home / "vmlinuz"), "-initrd", str(initramfs),
+        *machine, "-m", "256", "-kernel", str(home / "vmlinuz"), "-initrd", str(archive),
         # On a loaded host, the check that the timer ticks in time can fail and end the boot.
         "-append", f"console={console} quiet panic=-1 no_timer_check {kernel_options}",
     )

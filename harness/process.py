@@ -4,13 +4,15 @@ import contextlib
 import os
 import re
 import signal
+import socket
 import subprocess
+import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Protocol, TypeVar, cast
 
 Argument = str | Path | int | float
 AnyProcess = TypeVar("AnyProcess", bound="Process")
@@ -72,6 +74,63 @@ class Output:
             self._changed.wait_for(lambda: self._ended, timeout)
 
 
+class Child(Protocol):
+    """What Process needs of subprocess.Popen."""
+
+    pid: int
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
+    stderr: IO[bytes] | None
+
+    def poll(self) -> int | None: ...
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+    def send_signal(self, number: int, /) -> None: ...
+
+
+class System:
+    """Where processes run: this machine. harness/kvm_host.py has another."""
+
+    def spawn(self, command: Sequence[str], cwd: Path | None, env: Mapping[str, str]) -> Child:
+        # setpriv keeps the pid, and has the kernel end the child should this process be killed.
+        # env undoes a shell's ignoring of SIGINT and SIGQUIT in its background jobs.
+        return subprocess.Popen(
+            ["/usr/bin/env", "--default-signal", "setpriv", "--pdeathsig", "KILL", *command],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+            cwd=cwd, env={**os.environ, **env}, start_new_session=True,
+        )
+
+    def session_pids(self, session: int) -> list[int]:
+        pids = []
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with contextlib.suppress(OSError):
+                if os.getsid(pid) == session:
+                    state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
+                    if state != b"Z":
+                        pids.append(pid)
+        return pids
+
+    def kill(self, pid: int, number: int) -> None:
+        os.kill(pid, number)
+
+    def connect(self, path: Path) -> IO[bytes]:
+        """To a Unix socket."""
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(30)
+            connection.connect(str(path))
+            return cast(IO[bytes], connection.makefile("rwb"))
+
+    @contextlib.contextmanager
+    def socket_folder(self) -> Iterator[Path]:
+        """A socket's path holds 107 bytes, which pytest's folders can exceed."""
+        with tempfile.TemporaryDirectory(prefix="qprof-", dir="/tmp") as folder:
+            yield Path(folder)
+
+
+THIS_MACHINE = System()
+
+
 class Process:
     """Runs in a session of its own, all of which is killed on close() or at the time limit."""
 
@@ -81,15 +140,11 @@ class Process:
         limit: float = 120,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
+        system: System = THIS_MACHINE,
     ) -> None:
         self.command = [str(word) for word in command]
-        # setpriv keeps the pid, and has the kernel end the child should this process be killed.
-        # env undoes a shell's ignoring of SIGINT and SIGQUIT in its background jobs.
-        self._child = subprocess.Popen(
-            ["/usr/bin/env", "--default-signal", "setpriv", "--pdeathsig", "KILL", *self.command],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-            cwd=cwd, env={**os.environ, **(env or {})}, start_new_session=True,
-        )
+        self.system = system
+        self._child = system.spawn(self.command, cwd, env or {})
         assert self._child.stdin and self._child.stdout and self._child.stderr
         self.pid = self._child.pid
         self._stdin = self._child.stdin
@@ -131,16 +186,21 @@ class Process:
             raise TimeoutError(f"{self.command} overran its time limit:\n{self.stderr.text}")
         return status
 
+    def finish(self, status: int | None = 0, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        """Waits for the end, which must come with that exit status (None: any)."""
+        if stdin:
+            self.write(stdin)
+        self.end_input()
+        actual = self.wait()
+        if status is not None and actual != status:
+            raise AssertionError(
+                f"{' '.join(self.command)}\nexited with {actual}, not {status}:\n{self.stderr.text}"
+            )
+        return subprocess.CompletedProcess(self.command, actual, self.stdout.text, self.stderr.text)
+
     def session_pids(self) -> list[int]:
         """The living processes of its session: itself, and what it started."""
-        pids = []
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-            with contextlib.suppress(OSError):
-                if os.getsid(pid) == self.pid:
-                    state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
-                    if state != b"Z":
-                        pids.append(pid)
-        return pids
+        return self.system.session_pids(self.pid)
 
     def close(self) -> None:
         self._timer.cancel()
@@ -155,4 +215,4 @@ class Process:
     def _kill_session(self) -> None:
         for pid in self.session_pids():
             with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+                self.system.kill(pid, signal.SIGKILL)

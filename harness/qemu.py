@@ -1,15 +1,13 @@
 """Starts a guest on one of the QEMU versions that qprof is tested against."""
 
 import contextlib
-import shutil
-import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.files import fetched
-from harness.process import Argument, Process
+from harness.process import THIS_MACHINE, Argument, Process, System
 from harness.qmp import Qmp
 
 VERSIONS = ("7.2", "10.0", "11.1")
@@ -58,21 +56,20 @@ class Machine(Process):
         accel: str = "tcg",
         wait: bool = True,
         limit: float = 120,
+        system: System = THIS_MACHINE,
     ) -> None:
         base = command(guest, version, smp, accel)
         self.guest = guest
-        # A socket's path holds 107 bytes, which pytest's folders can exceed.
-        self.folder = Path(tempfile.mkdtemp(prefix="qprof-", dir="/tmp"))
+        self._cleanup = contextlib.ExitStack()
+        self.folder = self._cleanup.enter_context(system.socket_folder())
         self.qmp = self.folder / "qmp"
         self.gdb = self.folder / "gdb"
-        self._cleanup = contextlib.ExitStack()
-        self._cleanup.callback(shutil.rmtree, self.folder)
         sockets = [("-qmp", self.qmp), ("-qmp", self.folder / "owner")]
         if gdb:
             sockets.append(("-gdb", self.gdb))
         for flag, path in sockets:
             base += [flag, f"unix:{path},server=on,wait=off"]
-        super().__init__([*base, *extra], limit)
+        super().__init__([*base, *extra], limit, system=system)
         self.serial = self.stdout
         try:
             self.owner = self._connect_owner()
@@ -88,7 +85,7 @@ class Machine(Process):
     def _connect_owner(self) -> Qmp:
         while True:
             try:
-                return Qmp(self.folder / "owner")
+                return Qmp(self.folder / "owner", self.system)
             except (FileNotFoundError, ConnectionRefusedError):
                 if not self.alive:
                     raise

@@ -1,18 +1,16 @@
 """A small QMP client, with which a test acts as the guest's owner."""
 
 import json
-import socket
 from pathlib import Path
 from typing import Any
 
+from harness.process import THIS_MACHINE, System
+
 
 class Qmp:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, system: System = THIS_MACHINE) -> None:
         self.events: list[dict[str, Any]] = []  # Those that came before the latest reply.
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(30)
-            connection.connect(str(path))
-            self._stream = connection.makefile("rwb")
+        self._stream = system.connect(path)
         self._receive()
         self.execute("qmp_capabilities")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.files import BUILD
-from harness.process import Argument, Process
+from harness.process import THIS_MACHINE, Argument, Process, System
 
 Stack = tuple[str, ...]  # Function names, root first.
 
@@ -15,7 +15,8 @@ Stack = tuple[str, ...]  # Function names, root first.
 class Qprof:
     """Commands run in `folder`, so by default they all use its qprof.data."""
 
-    def __init__(self, folder: Path, program: str = "qprof") -> None:
+    def __init__(self, folder: Path, program: str = "qprof", system: System = THIS_MACHINE) -> None:
+        self.system = system
         self.folder = folder
         self.program = BUILD / program
         self.data = folder / "qprof.data"
@@ -24,7 +25,7 @@ class Qprof:
         self, *arguments: Argument, limit: float = 90, env: Mapping[str, str] | None = None
     ) -> Process:
         """For a `with` block, in which the caller watches or interrupts it."""
-        return Process([self.program, *arguments], limit, self.folder, env)
+        return Process([self.program, *arguments], limit, self.folder, env, self.system)
 
     def run(
         self,
@@ -36,18 +37,7 @@ class Qprof:
     ) -> subprocess.CompletedProcess[str]:
         """Runs to the end, which must come with that exit status (None: any)."""
         with self.start(*arguments, limit=limit, env=env) as process:
-            if stdin:
-                process.write(stdin)
-            process.end_input()
-            actual = process.wait()
-        if status is not None and actual != status:
-            raise AssertionError(
-                f"{' '.join(process.command)}\nexited with {actual}, not {status}:\n"
-                f"{process.stderr.text}"
-            )
-        return subprocess.CompletedProcess(
-            process.command, actual, process.stdout.text, process.stderr.text
-        )
+            return process.finish(status, stdin)
 
     def report(self, *arguments: Argument) -> Any:
         return json.loads(self.run("report", "--json", *arguments).stdout)

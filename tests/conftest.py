@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from harness.browser import Browser
+from harness.kvm_host import KvmHost
 from harness.qemu import Machine
 from harness.qprof import Qprof
 
@@ -35,3 +36,25 @@ def boot():
 def browser():
     with Browser() as chromium:
         yield chromium
+
+
+@pytest.fixture(scope="session")
+def kvm_hosts():
+    """Each worker boots a host when it first needs one, and again only if that one has died."""
+    hosts = {}
+    with contextlib.ExitStack() as cleanup:
+        def living(arch):
+            if arch not in hosts or not hosts[arch].alive:
+                hosts[arch] = cleanup.enter_context(KvmHost())
+            return hosts[arch]
+
+        yield living
+
+
+@pytest.fixture
+def kvm(kvm_hosts):
+    """The emulated x86-64 KvmHost. What the test starts in it ends with the test."""
+    host = kvm_hosts("x86_64")
+    yield host
+    host.reset()
+    print(host.console.stdout.text, end="")

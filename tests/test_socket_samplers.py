@@ -1,7 +1,6 @@
 """The gdb and qmp samplers: what they record, and the state in which they leave the guest."""
 
 import contextlib
-import os
 import random
 import re
 import signal
@@ -355,24 +354,3 @@ def test_the_guests_end_keeps_the_recording(boot, qprof, way):
         machine.send_signal(signal.SIGTERM)
         assert recording.wait() == 0, recording.stderr.text
     assert_true_recursion(qprof)
-
-
-if os.environ.get("QPROF_TEST_KVM") == "1":
-
-    @pytest.mark.parametrize("way", WAYS)
-    def test_kvm_gives_true_stacks(boot, qprof, way):
-        machine = boot_for(boot, way, "recursion", accel="kvm", smp=2)
-        qprof.run(*record(machine, way, "-d", 1))
-        assert_true_recursion(qprof)
-
-    def test_kvm_tells_idle(boot, qprof):
-        machine = boot_for(boot, "gdb", "mixed", accel="kvm")
-        qprof.run(*record(machine, "gdb", "-d", 1))
-        samples = qprof.report()["samples"]
-        assert samples["idle"] / samples["total"] == pytest.approx(0.3, abs=0.2)
-
-    def test_kvm_is_not_paused_for_the_pc_alone(boot, qprof):
-        machine = boot_for(boot, "qmp", "recursion", accel="kvm")
-        qprof.run(*record(machine, "qmp", "-d", 0.5, "--call-graph", "none"))
-        assert qprof.report()["functions"][0]["name"] == "recursion_bottom"
-        assert pauses_of(machine) == []
