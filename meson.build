@@ -71,11 +71,12 @@ if get_option('b_sanitize') == 'none'
   subdir('packaging')
 endif
 
-# GLib's symbols come from the copy that QEMU has loaded, which may not be this machine's.
+# The plugin uses the GLib that QEMU has loaded, which may not be this machine's. It is linked to
+# one all the same, since LD_PRELOAD also brings it into the scripts that wrap QEMU.
 subdir('plugin')
 shared_module('qprof-plugin', plugin_sources, pure_sources, name_prefix: '',
   include_directories: includes, gnu_symbol_visibility: 'hidden',
-  dependencies: [glib.partial_dependency(compile_args: true, includes: true), threads, dependency('dl')],
+  dependencies: [glib, threads, dependency('dl')],
   install: true, install_dir: 'lib/qprof')
 
 # For tests/test_direct_finding.py.

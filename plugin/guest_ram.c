@@ -6,8 +6,8 @@
 
 static bool read_physical(Memory *memory, uint64_t address, void *buffer, size_t size)
 {
-    const GuestRam *ram = (const GuestRam *)memory;
-    const RamRegion *region = ram_map_find(&ram->map, ram->cpu, address, size);
+    const RamView *view = (const RamView *)memory;
+    const RamRegion *region = ram_map_find(view->map, view->cpu, address, size);
     if (!region || !region->host)
         return false;
     uint64_t source = region->host + address - region->start;
@@ -33,8 +33,7 @@ static void note_mapping(void *context, uint64_t start, uint64_t end)
     }
 }
 
-// The map comes from another process, so QEMU's own mappings have the last word.
-static void check_permanence(RamMap *map)
+void guest_ram_check(RamMap *map)
 {
     MapCheck check = {map};
     self_visit_mappings(note_mapping, &check);
@@ -42,21 +41,25 @@ static void check_permanence(RamMap *map)
         map->regions[i].permanent = check.readable[i] && map->regions[i].permanent;
 }
 
+RamView guest_ram_view(const RamMap *map, uint32_t cpu)
+{
+    return (RamView){{read_physical}, map, cpu};
+}
+
 Memory *guest_ram_update(GuestRam *ram, const Channel *channel, uint32_t cpu)
 {
-    ram->cpu = cpu;
-    ram->memory.read = read_physical;
+    ram->view = guest_ram_view(&ram->map, cpu);
     uint32_t serial = atomic_load(&channel->ram_serial);
     if (serial == ram->serial || serial % 2)
-        return &ram->memory;
+        return &ram->view.memory;
     RamMap map = channel->ram;
     // Pairs with the first increment in publish_ram(): if the copy saw any of a newer map, the load
     // below sees a newer serial. The load above pairs with the second increment.
     atomic_thread_fence(memory_order_acquire);
     if (atomic_load(&channel->ram_serial) != serial || map.count > RAM_MAP_MAX_REGIONS)
-        return &ram->memory;
-    check_permanence(&map);
+        return &ram->view.memory;
+    guest_ram_check(&map);
     ram->map = map;
     ram->serial = serial;
-    return &ram->memory;
+    return &ram->view.memory;
 }

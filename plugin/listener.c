@@ -43,7 +43,7 @@ static void receive_descriptors(Client *client)
 {
     struct timeval patience = {.tv_sec = OPENING_PATIENCE_SECONDS};
     setsockopt(client->socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    local_link_receive(client->socket, &(char){0}, client->fds, G_N_ELEMENTS(client->fds));
+    local_link_receive(client->socket, &client->request, client->fds, G_N_ELEMENTS(client->fds));
 }
 
 Client listener_admit(const Listener *listener)

@@ -9,13 +9,14 @@
 
 typedef struct {
     int listener;
-    unsigned max_cpus; // for the greeting
+    _Atomic unsigned max_cpus; // for the greeting
 } Listener;
 
 typedef struct {
     const Listener *listener;
     int socket;
     pid_t pid;
+    char request;
     int fds[2]; // what it has shared; -1 for one that did not come
 } Client;
 

@@ -13,6 +13,7 @@
 #include "host/local_link.h"
 #include "host/memory_file.h"
 #include "host/self.h"
+#include "kvm_handler.h"
 #include "listener.h"
 #include "marks.h"
 #include "qemu_api.h"
@@ -21,10 +22,11 @@
 
 #define MIN_PERIOD_NS (2 * NS_PER_US)
 #define LISTEN_EVERY_NS (2 * NS_PER_MS)
+#define KVM_UPDATE_NS (50 * NS_PER_MS)
 // A guest that idles at all wakes within this, and then need not be paused.
 #define WAKING_PATIENCE_NS (20 * NS_PER_MS)
 
-static unsigned cpu_limit;
+static _Atomic unsigned cpu_limit; // 0 without the plugin API
 static pthread_mutex_t exit_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool exiting;
 
@@ -86,7 +88,21 @@ static void confirm(const Client *client, bool lend_memory)
         close(memory);
 }
 
-static void serve_samples(const Client *client)
+static void serve_kvm(const Client *client)
+{
+    KvmChannel *channel = memory_file_map(client->fds[0], sizeof *channel);
+    if (!channel)
+        return;
+    if (kvm_handler_attach(channel, client->socket)) {
+        confirm(client, true);
+        while (listener_listen(client, KVM_UPDATE_NS))
+            kvm_handler_update();
+        kvm_handler_detach();
+    }
+    munmap(channel, sizeof *channel);
+}
+
+static void serve_tcg(const Client *client)
 {
     Attachment attachment = {memory_file_map(client->fds[0], sizeof(CodeCache)),
                              memory_file_map(client->fds[1], channel_size(cpu_limit))};
@@ -105,6 +121,14 @@ static void serve_samples(const Client *client)
         munmap(attachment.code_cache, sizeof(CodeCache));
     if (attachment.channel)
         munmap(attachment.channel, channel_size(cpu_limit));
+}
+
+static void serve_samples(const Client *client)
+{
+    if (client->request == REQUEST_KVM)
+        serve_kvm(client);
+    else if (cpu_limit)
+        serve_tcg(client);
 }
 
 static void serve_marks(const Client *client)
@@ -126,6 +150,7 @@ typedef struct {
     const char *thread_name;
     void (*serve)(const Client *client);
     Listener listener;
+    bool started;
 } Service;
 
 static void *run(void *data)
@@ -143,6 +168,9 @@ static void *run(void *data)
 
 static bool start_service(Service *service)
 {
+    service->listener.max_cpus = cpu_limit;
+    if (service->started)
+        return true;
     if (!listener_open(&service->listener, service->serve == serve_marks, cpu_limit))
         return false;
 
@@ -155,12 +183,19 @@ static bool start_service(Service *service)
     int failure = pthread_create(&thread, NULL, run, service);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = failure;
-    return failure == 0;
+    service->started = failure == 0;
+    return service->started;
+}
+
+static Service samples = {"qprof-timer", serve_samples};
+
+bool server_start_for_kvm(void)
+{
+    return start_service(&samples);
 }
 
 bool server_start(unsigned max_cpus)
 {
-    static Service samples = {"qprof-timer", serve_samples};
     static Service marks = {"qprof-marks", serve_marks};
     cpu_limit = max_cpus;
     return start_service(&samples) && start_service(&marks);

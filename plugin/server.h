@@ -15,5 +15,8 @@
 // False, with errno set, if it cannot listen.
 bool server_start(unsigned max_cpus);
 
+// Likewise without the plugin API, so that only a guest under KVM is served. Either may come first.
+bool server_start_for_kvm(void);
+
 // QEMU is exiting; after this the thread calls into it no more.
 void server_stop(void);

@@ -22,7 +22,7 @@ ORDER = """
     channel
     qemu/cli qemu/rsp qemu/qmp qemu/guard qemu/gdb qemu/ram qemu/launch qemu qemu/vcpu
     recording
-    sampler sampler/socket sampler/direct sampler/plugin
+    sampler sampler/socket sampler/held sampler/direct sampler/plugin sampler/kvm
     session
     profile view annotate diff export html
     cmd/common cmd/top cmd

@@ -154,7 +154,7 @@ typedef enum {
 //    - IsaInfo: leave_trap; then trap_entries if a trap saves the pc in a register, trap_hooks if
 //      it pushes a frame, and banking if each mode has its own stack pointer.
 //    - IsaTools.faults, and Arch.env if QEMU shows too few of the registers.
-// 4. The direct sampler: Arch.fields.
+// 4. The direct sampler: Arch.fields. The kvm sampler: Arch.kvm.
 // 5. Annotation: the disassembler's members of IsaTools. lock_use and may_be_vector let a report
 //    tell where pausing the guest has displaced samples.
 // 6. Modules and symbol maps.
@@ -183,6 +183,7 @@ typedef struct Arch {
     void (*infer_privilege)(const RawRegisters *raw, Memory *physical, CpuState *state);
     const struct CpuEnvOps *env;     // see cpu_env.h; NULL if QEMU shows every register
     const struct FieldTable *fields; // see field_table.h; NULL if there is no direct sampler
+    const struct KvmOps *kvm;        // see kvm_ops.h; NULL if there is no kvm sampler
 } Arch;
 
 // NULL if there is none.

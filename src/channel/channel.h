@@ -25,7 +25,7 @@
 #include "unwind/rewind.h"
 #include "unwind/walk.h"
 
-#define CHANNEL_VERSION 7
+#define CHANNEL_VERSION 8
 #define CHANNEL_MAX_CPUS 4096
 #define CHANNEL_SAMPLING_API 4 // the first plugin API that can read memory
 
@@ -41,6 +41,12 @@ typedef struct {
     uint32_t max_cpus;
     char qprof_version[32];
 } ChannelHello;
+
+// The byte that comes with qprof's descriptors.
+typedef enum {
+    REQUEST_TCG,
+    REQUEST_KVM, // see kvm_channel.h
+} Request;
 
 // The byte with which the plugin confirms that it has the shared memory. For sampling, a read-only
 // descriptor of QEMU's memory comes with it, if QEMU can open one.

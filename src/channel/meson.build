@@ -1,4 +1,5 @@
 pure_sources += files(
+  'cpu_copy.c',
   'ring.c',
 )
 core_sources += files(

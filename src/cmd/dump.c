@@ -24,7 +24,7 @@ typedef struct {
     char *delay;
 } DumpFlags;
 
-static const char *const samplers[] = {"auto", "gdb", "qmp", NULL};
+static const char *const samplers[] = {"auto", "kvm", "gdb", "qmp", NULL};
 
 static const Option dump_options[] = {
     {"cpu", 'C', OPTION_FIELD(DumpFlags, view.cpus), "CPUS", "Only these vCPUs, such as 0,2-3"},
@@ -34,7 +34,7 @@ static const Option dump_options[] = {
     {"json", 0, OPTION_FIELD(DumpFlags, view.json), NULL, "Print JSON"},
     {"delay", 'D', OPTION_FIELD(DumpFlags, delay), "TIME",
      "Wait this long first (default 0; 2 for a guest that COMMAND starts)"},
-    {"sampler", 0, OPTION_FIELD(DumpFlags, session.sampler), "NAME", "auto, gdb or qmp",
+    {"sampler", 0, OPTION_FIELD(DumpFlags, session.sampler), "NAME", "auto, kvm, gdb or qmp",
      .choices = samplers},
     {NULL},
 };

@@ -6,13 +6,16 @@
 typedef struct {
     char *socket;
     gboolean no_plugin;
+    gboolean environment;
 } QemuArgsFlags;
 
 static const Option qemu_args_options[] = {
     {"qmp", 0, OPTION_FIELD(QemuArgsFlags, socket), "PATH",
      "Where QEMU makes the socket (default: qprof.sock, where it starts)", PATH_OF_FILE},
     {"no-plugin", 0, OPTION_FIELD(QemuArgsFlags, no_plugin), NULL,
-     "For KVM, or a QEMU that was built without plugins"},
+     "For a QEMU that was built without plugins"},
+    {"env", 0, OPTION_FIELD(QemuArgsFlags, environment), NULL,
+     "Print the variable that loads the plugin into such a QEMU under KVM"},
     {NULL},
 };
 
@@ -21,18 +24,36 @@ static const OptionGroup groups[] = {
     {NULL},
 };
 
-// Commas are doubled for QEMU; quotes are added only where a shell needs them, so that the usual
-// output also works in $(...).
+// Quotes are added only where a shell needs them, so that the usual output also works in $(...).
+static void print_word(const char *before, const char *word)
+{
+    bool plain = !word[strspn(word, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "/.,:=_+-@")];
+    g_autofree char *quoted = g_shell_quote(word);
+    printf("%s%s", before, plain ? word : quoted);
+}
+
+static bool print_environment(GError **error)
+{
+    g_autofree char *plugin = plugin_link_path(error);
+    if (!plugin)
+        return false;
+    if (strpbrk(plugin, " :"))
+        return error_set(error, ERROR_FAILED,
+                         "LD_PRELOAD cannot name %s; move qprof to a path without spaces or colons",
+                         plugin);
+    print_word("LD_PRELOAD=", plugin);
+    putchar('\n');
+    return true;
+}
+
+// Commas are doubled for QEMU.
 static void print_flag(const char *flag, const char *prefix, const char *path, const char *suffix)
 {
     g_autoptr(GString) value = g_string_new(path);
     g_string_replace(value, ",", ",,", 0);
     g_string_prepend(value, prefix);
     g_string_append(value, suffix);
-    bool plain =
-        value->len == strspn(value->str, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "/.,:=_+-@");
-    g_autofree char *quoted = g_shell_quote(value->str);
-    printf("%s %s", flag, plain ? value->str : quoted);
+    print_word(flag, value->str);
 }
 
 static bool run_qemu_args(Invocation *call, GError **error)
@@ -41,13 +62,15 @@ static bool run_qemu_args(Invocation *call, GError **error)
     if (call->argc > 1)
         return error_set(error, ERROR_USAGE, "unexpected '%s'; see `qprof qemu-args --help`",
                          call->argv[1]);
+    if (flags->environment)
+        return print_environment(error);
     g_autofree char *plugin = flags->no_plugin ? NULL : plugin_link_path(error);
     if (!flags->no_plugin && !plugin)
         return false;
-    print_flag("-qmp", "unix:", flags->socket ? flags->socket : "qprof.sock",
+    print_flag("-qmp ", "unix:", flags->socket ? flags->socket : "qprof.sock",
                ",server=on,wait=off");
     if (plugin)
-        print_flag(" -plugin", "file=", plugin, "");
+        print_flag(" -plugin ", "file=", plugin, "");
     putchar('\n');
     return true;
 }

@@ -3,223 +3,47 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdatomic.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "host/shared_memory.h"
-#include "host/traced_thread.h"
 
-// A thread that is on a core stops within this time, which is less than it takes to be woken.
-#define SPIN_NS (20 * NS_PER_US)
 // Another qprof has the thread for a moment at a time.
 #define TRIES 8
 #define TRY_GAP_NS NS_PER_MS
 #define TRY_WAIT_NS (10 * NS_PER_SECOND)
 
-// qprof moves a slot from FREE to ASKED, and from ANSWERED to FREE. The child moves it from ASKED
-// to ANSWERED. Each store of a state publishes what its side wrote before, the reader's results
-// too.
-typedef enum {
-    SLOT_FREE,
-    SLOT_ASKED,
-    SLOT_ANSWERED,
-} SlotState;
-
+// What qprof itself keeps of a slot's thread.
 typedef struct {
-    _Atomic SlotState state;
     pid_t thread;
-    _Atomic bool must_hold;
-    HolderAnswer answer;
-} Slot;
-
-typedef struct {
-    _Atomic unsigned used; // no slot from here on has ever been asked
-    Slot slots[HOLDER_SLOTS];
-} Board;
+    int schedstat, stat; // descriptors, only for a thread that is signalled
+    HolderAnswer asked;  // likewise: what was known as the question was put
+    HolderAnswer latest;
+    int64_t excused_ns; // its waits for a core that were the holder's own doing
+} Ledger;
 
 struct Holder {
     SharedMemory shared;
-    Board *board;
-    pid_t child;
-    // A byte to the child says that there are questions, and one back that all have answers.
+    HoldBoard *board;
+    pid_t qemu;
+    pid_t child; // or 0, if the threads are signalled
+    int signal;
     int channel;
-    bool child_ended;
+    bool other_side_ended;
+    Ledger ledgers[HOLDER_SLOTS];
 };
 
-// The child's own record of a slot.
-typedef struct {
-    TracedThread thread;
-    bool interrupted;
-    ThreadTimes when_interrupted;
-    int64_t turns_when_released;
-} Subject;
-
-typedef struct {
-    Board *board;
-    pid_t qemu;
-    HolderRead read;
-    void *context;
-    TracedThread self;
-    unsigned interrupted; // how many subjects are
-    Subject subjects[HOLDER_SLOTS];
-} Child;
-
-static void answer(Child *child, unsigned slot, int error)
-{
-    child->board->slots[slot].answer.error = error;
-    child->board->slots[slot].state = SLOT_ANSWERED;
-}
-
-// Releases the thread if it has stopped. It had not, or was not to be expected to, at `unseen_ns`.
-static void finish_hold(Child *child, unsigned slot, int64_t unseen_ns)
-{
-    Subject *subject = &child->subjects[slot];
-    ThreadStop stop = traced_thread_poll(&subject->thread);
-    if (stop == THREAD_NOT_YET_STOPPED)
-        return;
-    if (stop == THREAD_STOPPED) {
-        child->read(child->context, slot);
-        ThreadTimes turns = traced_thread_times(&subject->thread);
-        if (!traced_thread_release(&subject->thread))
-            return;
-        subject->turns_when_released = turns.turns;
-        // Time for which it waited for a core is the host's doing. That wait may have begun before
-        // the interrupt, so it must not take away from the time for which it is known to have
-        // stood.
-        HolderAnswer *result = &child->board->slots[slot].answer;
-        int64_t waited_ns = turns.waited_ns - subject->when_interrupted.waited_ns;
-        int64_t since_ns = result->still_since_ns;
-        result->held_ns = clock_now_ns() - CLAMP(unseen_ns, since_ns, since_ns + MAX(waited_ns, 0));
-    }
-    subject->interrupted = false;
-    child->interrupted--;
-    answer(child, slot, stop == THREAD_STOPPED ? 0 : ESRCH);
-}
-
-static void finish_holds(Child *child, int64_t unseen_ns)
-{
-    for (unsigned slot = 0; child->interrupted && slot < child->board->used; slot++) {
-        if (child->subjects[slot].interrupted)
-            finish_hold(child, slot, unseen_ns);
-    }
-}
-
-// To interrupt a thread that has had no turn since its last hold would cost it the next turn too.
-static bool read_without_hold(Child *child, unsigned slot, int64_t turns)
-{
-    const Subject *subject = &child->subjects[slot];
-    if (!turns ||
-        (turns != subject->turns_when_released && !traced_thread_sleeps(&subject->thread)))
-        return false;
-    child->read(child->context, slot);
-    return traced_thread_times(&subject->thread).turns == turns;
-}
-
-static void begin_hold(Child *child, unsigned slot)
-{
-    Subject *subject = &child->subjects[slot];
-    Slot *question = &child->board->slots[slot];
-    if (subject->thread.id != question->thread) {
-        if (subject->thread.id)
-            traced_thread_close(&subject->thread);
-        *subject = (Subject){traced_thread_open(child->qemu, question->thread)};
-    }
-    subject->when_interrupted = traced_thread_times(&subject->thread);
-    question->answer =
-        (HolderAnswer){.still_since_ns = clock_now_ns(), .before = subject->when_interrupted};
-    question->answer.before.behind_lock =
-        thread_is_behind_lock(child->qemu, subject->thread.syscall);
-    if (!question->must_hold && read_without_hold(child, slot, subject->when_interrupted.turns)) {
-        answer(child, slot, 0);
-        return;
-    }
-    int error = traced_thread_interrupt(&subject->thread);
-    if (error) {
-        answer(child, slot, error);
-        return;
-    }
-    int64_t start_ns = question->answer.still_since_ns = clock_now_ns();
-    subject->interrupted = true;
-    child->interrupted++;
-    for (int64_t now_ns = start_ns; subject->interrupted && now_ns - start_ns < SPIN_NS;
-         now_ns = clock_now_ns())
-        finish_holds(child, now_ns);
-}
-
-// Returns the channel's new descriptor, which is all that stays open.
-static int detach(int channel)
-{
-    setsid();
-    // Without "qprof" in its name, suspending qprof by name spares it.
-    prctl(PR_SET_NAME, "vcpu-holder");
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    // The kernel sends none for a stop if qprof was started with this signal ignored.
-    (void)signal(SIGCHLD, SIG_DFL);
-    dup2(channel, 0);
-    closefrom(1);
-    return 0;
-}
-
-// Sleeps until there is a question or a thread has stopped, and says when that was. On a busy host
-// it is well before this process runs again. False once qprof has gone.
-static bool await_news(Child *child, struct pollfd *watched, int64_t *woken_ns)
-{
-    int64_t before_ns = child->interrupted ? traced_thread_times(&child->self).waited_ns : 0;
-    poll(watched, 2, -1);
-    *woken_ns = clock_now_ns();
-    if (child->interrupted)
-        *woken_ns -= traced_thread_times(&child->self).waited_ns - before_ns;
-    struct signalfd_siginfo drained;
-    if (watched[1].revents && read(watched[1].fd, &drained, sizeof drained) < 0)
-        return false;
-    return !watched[0].revents || recv(watched[0].fd, &drained, sizeof drained, 0) > 0;
-}
-
-static void serve(Child *child, int channel)
-{
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGCHLD);
-    struct pollfd watched[] = {{channel, POLLIN}, {signalfd(-1, &stops, 0), POLLIN}};
-    child->self = traced_thread_open(getpid(), getpid());
-    int64_t woken_ns;
-    while (watched[1].fd >= 0 && await_news(child, watched, &woken_ns)) {
-        bool busy = child->interrupted;
-        finish_holds(child, woken_ns);
-        for (unsigned slot = 0; slot < child->board->used; slot++) {
-            if (child->board->slots[slot].state != SLOT_ASKED || child->subjects[slot].interrupted)
-                continue;
-            begin_hold(child, slot);
-            busy = true;
-        }
-        if (busy && !child->interrupted)
-            send(channel, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-    }
-}
-
-Holder *holder_start(pid_t qemu, HolderRead read, void *context, GError **error)
+Holder *holder_start(pid_t qemu, const HolderJob *job, GError **error)
 {
     SharedMemory shared;
-    if (!shared_memory_create(&shared, sizeof(Board), error))
+    if (!shared_memory_create(&shared, sizeof(HoldBoard), error))
         return NULL;
     int ends[2] = {-1, -1};
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
-    if (pid == 0) {
-        static Child child;
-        child.board = shared.data;
-        child.qemu = qemu;
-        child.read = read;
-        child.context = context;
-        serve(&child, detach(ends[1]));
-        _exit(0);
-    }
+    if (pid == 0)
+        holder_child_main(shared.data, qemu, job, ends[1]);
     if (pid < 0) {
         error_set(error, ERROR_UNAVAILABLE, "cannot start the process that holds vCPUs: %s",
                   g_strerror(errno));
@@ -231,18 +55,42 @@ Holder *holder_start(pid_t qemu, HolderRead read, void *context, GError **error)
         return NULL;
     }
     close(ends[1]);
-    Holder *holder = g_new(Holder, 1);
-    *holder = (Holder){shared, shared.data, pid, ends[0]};
+    Holder *holder = holder_by_signal(qemu, 0, shared.data, ends[0]);
+    holder->shared = shared;
+    holder->child = pid;
     return holder;
+}
+
+Holder *holder_by_signal(pid_t qemu, int signal, HoldBoard *board, int channel)
+{
+    Holder *holder = g_new0(Holder, 1);
+    holder->board = board;
+    holder->qemu = qemu;
+    holder->signal = signal;
+    holder->channel = channel;
+    return holder;
+}
+
+static void close_ledger(const Holder *holder, Ledger *ledger)
+{
+    if (holder->signal && ledger->thread) {
+        close(ledger->schedstat);
+        close(ledger->stat);
+    }
+    *ledger = (Ledger){0};
 }
 
 void holder_free(Holder *holder)
 {
     if (!holder)
         return;
-    kill(holder->child, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(holder->child, NULL, 0));
-    close(holder->channel);
+    if (holder->child) {
+        kill(holder->child, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(holder->child, NULL, 0));
+        close(holder->channel);
+    }
+    for (unsigned slot = 0; slot < HOLDER_SLOTS; slot++)
+        close_ledger(holder, &holder->ledgers[slot]);
     shared_memory_clear(&holder->shared);
     g_free(holder);
 }
@@ -254,7 +102,18 @@ bool holder_is_asked(const Holder *holder, unsigned slot)
 
 void holder_ask(Holder *holder, unsigned slot, pid_t thread)
 {
-    Board *board = holder->board;
+    Ledger *ledger = &holder->ledgers[slot];
+    if (ledger->thread != thread) {
+        close_ledger(holder, ledger);
+        ledger->thread = thread;
+        ledger->schedstat = holder->signal ? thread_times_open(holder->qemu, thread) : -1;
+        ledger->stat = holder->signal ? thread_stat_open(holder->qemu, thread) : -1;
+    }
+    if (holder->signal)
+        ledger->asked = (HolderAnswer){.before = thread_times_read(ledger->schedstat),
+                                       .woken = thread_is_asleep(ledger->stat),
+                                       .still_since_ns = clock_now_ns()};
+    HoldBoard *board = holder->board;
     board->used = MAX(board->used, slot + 1);
     board->slots[slot].thread = thread;
     board->slots[slot].state = SLOT_ASKED;
@@ -269,29 +128,61 @@ static bool lacks_answers(const Holder *holder)
     return false;
 }
 
+// A thread that has yet to answer is signalled again, since QEMU may have had its own handler back
+// for a moment.
+static void signal_threads(Holder *holder)
+{
+    for (unsigned slot = 0; slot < holder->board->used; slot++) {
+        HoldSlot *question = &holder->board->slots[slot];
+        if (question->state != SLOT_ASKED ||
+            tgkill(holder->qemu, holder->ledgers[slot].thread, holder->signal) == 0)
+            continue;
+        question->answer = (HolderAnswer){errno};
+        question->state = SLOT_ANSWERED;
+    }
+}
+
 void holder_run(Holder *holder, int64_t deadline_ns)
 {
-    if (!lacks_answers(holder))
-        return;
-    send(holder->channel, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-    do {
+    if (holder->signal && !holder->other_side_ended)
+        signal_threads(holder);
+    else if (lacks_answers(holder))
+        send(holder->channel, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    while (!holder->other_side_ended && lacks_answers(holder)) {
         struct timespec patience = clock_timespec(MAX(deadline_ns - clock_now_ns(), 0));
         if (ppoll(&(struct pollfd){holder->channel, POLLIN}, 1, &patience, NULL) <= 0)
             return;
         char drained[64];
-        holder->child_ended = recv(holder->channel, drained, sizeof drained, 0) <= 0;
-    } while (!holder->child_ended && lacks_answers(holder));
+        holder->other_side_ended = recv(holder->channel, drained, sizeof drained, 0) <= 0;
+    }
+}
+
+// A thread that was woken only to be read would not otherwise have waited for a core.
+static void excuse_waits(Ledger *ledger, HolderAnswer *answer)
+{
+    if (!answer->before.turns)
+        return;
+    if (ledger->latest.woken)
+        ledger->excused_ns += answer->before.waited_ns - ledger->latest.before.waited_ns;
+    ledger->latest = *answer;
+    answer->before.waited_ns -= ledger->excused_ns;
 }
 
 bool holder_take_answer(Holder *holder, unsigned slot, HolderAnswer *answer)
 {
-    Slot *question = &holder->board->slots[slot];
-    if (question->state == SLOT_ANSWERED)
+    HoldSlot *question = &holder->board->slots[slot];
+    if (question->state == SLOT_ANSWERED && holder->signal) {
+        *answer = holder->ledgers[slot].asked;
+        answer->error = question->answer.error;
+        answer->held_ns = question->answer.held_ns;
+    } else if (question->state == SLOT_ANSWERED) {
         *answer = question->answer;
-    else if (question->state == SLOT_ASKED && holder->child_ended)
+    } else if (question->state == SLOT_ASKED && holder->other_side_ended) {
         *answer = (HolderAnswer){ECHILD};
-    else
+    } else {
         return false;
+    }
+    excuse_waits(&holder->ledgers[slot], answer);
     question->state = SLOT_FREE;
     return true;
 }

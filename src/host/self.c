@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -94,4 +95,12 @@ void self_visit_mappings(void (*visit)(void *context, uint64_t start, uint64_t e
     }
     free(line);
     (void)fclose(mappings);
+}
+
+bool self_file_is_vcpu(int fd)
+{
+    char path[32];
+    char target[sizeof KVM_VCPU_FILE] = "";
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return readlink(path, target, sizeof target - 1) > 0 && strcmp(target, KVM_VCPU_FILE) == 0;
 }

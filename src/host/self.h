@@ -37,3 +37,8 @@ int self_open_memory(void);
 
 // Calls `visit` for each readable mapping. `end` is the first address after it.
 void self_visit_mappings(void (*visit)(void *context, uint64_t start, uint64_t end), void *context);
+
+// How the kernel names the file of one of KVM's vCPUs, before its id.
+#define KVM_VCPU_FILE "anon_inode:kvm-vcpu:"
+
+bool self_file_is_vcpu(int fd);

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -87,4 +88,17 @@ bool thread_is_behind_lock(pid_t pid, int syscall_fd)
         return false;
     // Without a holder, the waiter that was woken first has yet to get a core.
     return mutex.__data.__owner == 0 || is_in_no_call(pid, mutex.__data.__owner);
+}
+
+int thread_stat_open(pid_t pid, pid_t thread)
+{
+    return open_file(pid, thread, "stat");
+}
+
+// The state follows the name, which is short, stands in brackets, and may hold any character.
+bool thread_is_asleep(int stat_fd)
+{
+    char text[48] = "";
+    const char *name_end = pread(stat_fd, text, sizeof text - 1, 0) > 0 ? strrchr(text, ')') : NULL;
+    return name_end && strncmp(name_end, ") S", 3) == 0;
 }

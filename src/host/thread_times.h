@@ -24,3 +24,7 @@ int thread_syscall_open(pid_t pid, pid_t thread);
 
 // Whether that thread sleeps on a mutex whose holder waits for nothing but a core, if anything.
 bool thread_is_behind_lock(pid_t pid, int syscall_fd);
+
+// A descriptor for thread_is_asleep(), which needs no right to trace the thread; or -1.
+int thread_stat_open(pid_t pid, pid_t thread);
+bool thread_is_asleep(int stat_fd);

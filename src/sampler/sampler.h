@@ -42,11 +42,13 @@ struct SamplerKind {
     const char *name;
     Event event;
     double default_frequency;
-    bool needs_plugin;    // so a QEMU that qprof starts is given it
-    bool has_guest_clock; // it can sample by the guest's own time
+    Accelerator only_under; // `auto` passes it over in silence under the other; or 0
+    bool needs_plugin;      // so a QEMU that qprof starts is given it
+    bool has_guest_clock;   // it can sample by the guest's own time
     // It has QEMU stop all vCPUs at once. So it can take a snapshot, and under TCG its samples
     // drift.
     bool stops_machine;
+    bool takes_snapshots; // though it does not stop the machine
     // Whether it could serve this guest, given the right flags for QEMU. It must not disturb the
     // guest. May be NULL.
     bool (*may_serve)(const Guest *guest, GError **error);
@@ -68,5 +70,6 @@ struct SamplerKind {
 extern const SamplerKind sampler_plugin;
 extern const SamplerKind sampler_counts; // the plugin, counting instructions
 extern const SamplerKind sampler_direct;
+extern const SamplerKind sampler_kvm;
 extern const SamplerKind sampler_gdb;
 extern const SamplerKind sampler_qmp;

@@ -6,7 +6,8 @@
 
 // Best first. A sampler has a row for each event that it can record.
 static const SamplerKind *const samplers[] = {
-    &sampler_plugin, &sampler_direct, &sampler_gdb, &sampler_qmp, &sampler_counts, NULL,
+    &sampler_plugin, &sampler_direct, &sampler_kvm, &sampler_gdb,
+    &sampler_qmp,    &sampler_counts, NULL,
 };
 
 const SamplerKind *sampler_find(const char *name, Event event)
@@ -44,13 +45,20 @@ static bool is_ideal(const SamplerKind *kind, const Guest *guest, const SamplerO
     return kind->is_ideal && kind->is_ideal(guest, options);
 }
 
+static bool suits_accelerator(const SamplerKind *kind, const Guest *guest)
+{
+    return !kind->only_under ||
+           (kind->only_under == ACCELERATOR_KVM) == (guest->accelerator == ACCELERATOR_KVM);
+}
+
 static bool is_candidate(const SamplerKind *kind, const Guest *guest, const SamplerOptions *options)
 {
-    if (kind->event != EVENT_TIME)
+    if (kind->event != EVENT_TIME || !suits_accelerator(kind, guest))
         return false;
-    // A snapshot shows all vCPUs at one moment.
     if (options->snapshot)
-        return kind->stops_machine;
+        return kind->stops_machine || kind->takes_snapshots;
+    if (kind->only_under)
+        return true;
     for (const SamplerKind *const *other = samplers; *other; other++) {
         if (is_ideal(*other, guest, options))
             return *other == kind;
@@ -109,6 +117,8 @@ void sampler_note_obstacles(Guest *guest, GHashTable *refusals, GStringChunk *st
 {
     for (const SamplerKind *const *each = samplers; *each; each++) {
         const SamplerKind *kind = *each;
+        if (kind->only_under == ACCELERATOR_KVM && !suits_accelerator(kind, guest))
+            continue;
         // A plugin that is merely not loaded would serve the next run.
         const char *reason = kind->needs_plugin ? NULL : g_hash_table_lookup(refusals, kind);
         g_autoptr(GError) obstacle = NULL;

@@ -59,7 +59,7 @@ static bool open_guest(Session *session, const SessionOptions *options, GError *
     GuestChoice choice = options->guest;
     g_autoptr(GError) missing = NULL;
     const SamplerKind *kind = options->sampler;
-    bool wants_plugin = has_marks(options) || (!options->snapshot && (!kind || kind->needs_plugin));
+    bool wants_plugin = has_marks(options) || (kind ? kind->needs_plugin : !options->snapshot);
     g_autofree char *plugin_path = wants_plugin ? plugin_link_path(&missing) : NULL;
     choice.plugin_path = plugin_path;
     session->guest = guest_open(&choice, error);

@@ -5,8 +5,8 @@
 
 #include "arch/arm/arm_isa.h"
 #include "base/clock.h"
-#include "sampler/direct/cpu_copy.h"
 #include "sampler/direct/cpu_finder.h"
+#include "sampler/direct/cpu_reader.h"
 
 #define MAX_CPUS 8
 #define MAX_PAUSE 0.05
@@ -17,12 +17,12 @@ typedef struct {
     CpuState last;
 } Tally;
 
-static void count(const CopySource *source, CpuFinder *finder, unsigned cpu, Tally *tallies)
+static void count(const CpuReader *source, CpuFinder *finder, unsigned cpu, Tally *tallies)
 {
     const CpuPlace *place = cpu_finder_place(finder, cpu);
     Tally *tally = &tallies[place->index % MAX_CPUS];
     static CpuCopy copy;
-    cpu_copy_registers(&copy, source, place);
+    cpu_reader_read(source, place, &copy);
     if (copy.doubted)
         cpu_finder_note_doubt(finder);
     if (!copy.decoded) {
@@ -78,7 +78,7 @@ static bool watch(Guest *guest, double seconds, GError **error)
     g_autoptr(HostRam) ram = finder ? host_ram_open(guest->pid, &guest->ram, error) : NULL;
     if (!ram)
         return false;
-    CopySource source = {guest->pid, guest->arch, ram, cpu_finder_layout(finder)};
+    CpuReader source = {guest->pid, ram, cpu_finder_layout(finder)};
     g_printerr("found\n");
     while (guest_poll(guest) == GUEST_PAUSED)
         g_usleep(100);

@@ -9,7 +9,7 @@
 #include <glib.h>
 #include <string.h>
 
-#include "sampler/direct/block_points.h"
+#include "sampler/held/block_points.h"
 
 #define CODE 0x1000
 #define SP 0x8040

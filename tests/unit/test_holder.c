@@ -71,7 +71,7 @@ static int set_up(void **unused)
         }
     }
     assert_runs();
-    holder = holder_start(subject, read_subject, NULL, NULL);
+    holder = holder_start(subject, &(HolderJob){read_subject}, NULL);
     return holder ? 0 : -1;
 }
 

@@ -1,27 +1,7 @@
 #include <elf.h>
 
 #include "arch/arm/arm_cpu.h"
-
-// Registers that each exception level has follow one another, from EL1 up.
-enum {
-    RAW_PC,
-    RAW_SP,
-    RAW_PSTATE,
-    RAW_PSR, // present only in AArch32
-    RAW_SP_EL0,
-    RAW_HCR,
-    RAW_VTTBR,
-    RAW_VTCR,
-    RAW_ELR,
-    RAW_SPSR = RAW_ELR + 3,
-    RAW_SCTLR = RAW_SPSR + 3,
-    RAW_TCR = RAW_SCTLR + 3,
-    RAW_TTBR0 = RAW_TCR + 3,
-    RAW_TTBR1 = RAW_TTBR0 + 3,
-    RAW_VBAR = RAW_TTBR1 + 2,
-    RAW_GENERAL = RAW_VBAR + 3,
-    RAW_COUNT = RAW_GENERAL + 31,
-};
+#include "arch/arm/raw_aarch64.h"
 
 // In AArch32 the dump shows the first fifteen under their 32-bit names.
 #define GENERAL(number, padded) [RAW_GENERAL + (number)] = {{"x" #number}, {"X" padded, "R" padded}}
@@ -181,4 +161,5 @@ const Arch arch_aarch64 = {
     .translate = arm_translate,
     .env = &arm_env_ops,
     .fields = &fields_aarch64,
+    .kvm = &aarch64_kvm_ops,
 };

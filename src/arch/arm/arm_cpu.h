@@ -7,6 +7,7 @@ extern const Arch arch_aarch64;
 extern const Arch arch_arm;
 extern const struct CpuEnvOps arm_env_ops;
 extern const struct FieldTable fields_aarch64, fields_arm;
+extern const struct KvmOps aarch64_kvm_ops;
 extern const FaultTable faults_aarch64, faults_aarch32;
 
 // `wfi` in ARM code, and in both sizes of Thumb. None is an instruction of A64.

@@ -3,23 +3,7 @@
 #include <elf.h>
 
 #include "arch/x86/encoding.h"
-
-enum {
-    RAW_IP,
-    RAW_FLAGS,
-    RAW_CS,
-    RAW_SS,
-    RAW_CR0,
-    RAW_CR3,
-    RAW_CR4,
-    RAW_EFER,
-    RAW_CS_BASE,
-    RAW_CS_FLAGS,
-    RAW_SS_BASE,
-    RAW_HALTED,
-    RAW_GENERAL,
-    RAW_COUNT = RAW_GENERAL + 16,
-};
+#include "arch/x86/raw_registers.h"
 
 static const RegisterName registers[RAW_COUNT] = {
     [RAW_IP] = {{"rip", "eip"}, {"RIP", "EIP"}},
@@ -60,8 +44,6 @@ static const RegisterName registers[RAW_COUNT] = {
 #define EFER_LONG_ACTIVE (1U << 10)
 #define FLAGS_INTERRUPTS (1U << 9)
 #define FLAGS_VM86 (1U << 17)
-#define SEGMENT_64_BIT (1U << 21)
-#define SEGMENT_32_BIT (1U << 22)
 #define MAX_CODE_SELECTOR 0x1000
 #define CR3_ADDRESS UINT64_C(0x000fffffffffffe0)
 
@@ -141,6 +123,7 @@ const Arch arch_x86_64 = {
     .interpret = interpret,
     .translate = x86_translate,
     .fields = &fields_x86_64,
+    .kvm = &x86_kvm_ops,
 };
 
 const Arch arch_i386 = {
@@ -156,6 +139,7 @@ const Arch arch_i386 = {
     .interpret = interpret,
     .translate = x86_translate,
     .fields = &fields_i386,
+    .kvm = &x86_kvm_ops,
 };
 
 static bool leave_real_mode_trap(uint64_t selector, Resumption *resumption)

@@ -11,6 +11,7 @@ extern const IsaInfo isa_x86_32;
 extern const IsaInfo isa_x86_64;
 extern const struct TrapHooks x86_trap_hooks;
 extern const struct FieldTable fields_i386, fields_x86_64;
+extern const struct KvmOps x86_kvm_ops;
 extern const FaultTable faults_x86;
 
 // Mmu.format.

@@ -6,7 +6,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/option_list.h"
 #include "host/self.h"
 #include "qemu/cli/command_line.h"
 #include "qemu/launch/plugin_probe.h"
@@ -142,12 +141,8 @@ static bool take_offer(const char *folder, char **arguments, GStrvBuilder *flags
                                  .wants_to_wait = command_line_has(arguments, "S")};
     g_autofree char *config = g_build_filename(folder, CONFIG_FILE, NULL);
     g_strv_builder_add_many(flags, "-readconfig", config, "-S", NULL);
-    if (*plugin_path && !loads_plugin(arguments, plugin_path)) {
-        handover.plugin_absent = plugin_probe_obstacle(arguments, plugin_path);
-        g_autofree char *escaped = option_list_escape(plugin_path);
-        if (!handover.plugin_absent)
-            g_strv_builder_add_many(flags, "-plugin", escaped, NULL);
-    }
+    if (*plugin_path && !loads_plugin(arguments, plugin_path))
+        handover.plugin_absent = plugin_probe_and_add(arguments, plugin_path, flags);
 
     // Ctrl-C reaches the whole process group, but the guest must last until the recording is
     // finished, or beyond. QEMU would override an ignored signal; it leaves a blocked one alone.

@@ -1,6 +1,9 @@
-// Decides whether a QEMU that is about to start can be given qprof's plugin.
+// Gives qprof's plugin to the QEMU that this process is about to become, if it can take it.
 #pragma once
 
-// NULL if it can; else why not, as a clause, which the caller frees. A plugin that QEMU refuses
-// would keep the guest from starting, so this tries it first on an empty machine.
-char *plugin_probe_obstacle(char **qemu_arguments, const char *plugin_path);
+#include <glib.h>
+
+// Adds to the flags, or under KVM to this process's environment. Returns NULL, or why it did not,
+// as a clause, which the caller frees. A plugin that QEMU refuses would keep the guest from
+// starting, so this first tries it without a guest.
+char *plugin_probe_and_add(char **qemu_arguments, const char *plugin_path, GStrvBuilder *flags);

@@ -35,6 +35,7 @@ typedef enum {
     TO_SAMPLE,
     TO_COUNT,
     TO_MARK,
+    UNDER_KVM,
 } Purpose;
 
 static bool reaches_qemu(int link, pid_t pid, Purpose purpose)
@@ -61,6 +62,8 @@ static bool vcpus_share_a_thread(Qmp *qmp)
 // What would stand in the way even if QEMU had the plugin loaded.
 static bool check_guest(const Guest *guest, Purpose purpose, GError **error)
 {
+    if (purpose == UNDER_KVM)
+        return true;
     if (guest->accelerator == ACCELERATOR_KVM)
         return error_set(error, ERROR_UNAVAILABLE, "plugins work only with -accel tcg");
     if (guest->plugin_absent)
@@ -89,6 +92,8 @@ static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *h
             return error_set(error, ERROR_UNAVAILABLE,
                              "it needs QEMU 9.2 or later to read the guest's stack, and this is %s",
                              guest->version.text);
+        if (purpose == UNDER_KVM && guest->started && guest->plugin_absent)
+            return error_set(error, ERROR_UNAVAILABLE, "%s", guest->plugin_absent);
         return error_set(error, ERROR_UNAVAILABLE,
                          "this QEMU was started without it; start the guest by `qprof record -- "
                          "COMMAND`, or add the flags that `qprof qemu-args` prints");
@@ -132,6 +137,11 @@ int plugin_link_open_to_count(const Guest *guest, ChannelHello *hello, GError **
     return open_link(guest, TO_COUNT, hello, error);
 }
 
+int plugin_link_open_under_kvm(const Guest *guest, GError **error)
+{
+    return open_link(guest, UNDER_KVM, &(ChannelHello){0}, error);
+}
+
 int plugin_link_open_for_marks(const Guest *guest, bool *in_use, GError **error)
 {
     ChannelHello hello = {0};
@@ -155,7 +165,7 @@ bool plugin_link_share(Guest *guest, int link, int code_cache_fd, int channel_fd
 {
     int fds[] = {code_cache_fd, channel_fd};
     char receipt;
-    if (!local_link_send(link, 0, fds, G_N_ELEMENTS(fds), true) ||
+    if (!local_link_send(link, REQUEST_TCG, fds, G_N_ELEMENTS(fds), true) ||
         !local_link_receive(link, &receipt, memory_fd, memory_fd ? 1 : 0))
         return error_set(error, ERROR_UNAVAILABLE,
                          "it could not map the shared memory; raise QEMU's `ulimit -v`");

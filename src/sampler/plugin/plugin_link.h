@@ -14,6 +14,9 @@ int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error);
 // Likewise for counting instructions, which every plugin API can, also with vCPUs in one thread.
 int plugin_link_open_to_count(const Guest *guest, ChannelHello *hello, GError **error);
 
+// Likewise for the signal handler of channel/kvm_channel.h.
+int plugin_link_open_under_kvm(const Guest *guest, GError **error);
+
 // Likewise for function marks. *in_use tells that another qprof has them.
 int plugin_link_open_for_marks(const Guest *guest, bool *in_use, GError **error);
 

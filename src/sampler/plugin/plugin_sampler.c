@@ -306,6 +306,7 @@ static void set_active(Sampler *sampler, bool active)
 const SamplerKind sampler_plugin = {
     .name = "plugin",
     .default_frequency = 4000,
+    .only_under = ACCELERATOR_TCG,
     .needs_plugin = true,
     .may_serve = plugin_link_may_sample,
     .open = open_plugin,

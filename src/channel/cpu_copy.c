@@ -1,42 +1,27 @@
-#include "sampler/direct/cpu_copy.h"
+#include "channel/cpu_copy.h"
 
-#include <errno.h>
+#include <glib.h>
 
 #include "arch/paged.h"
-#include "host/process_memory.h"
 
 // Each further page makes the hold longer.
 #define USUAL_STACK_BYTES (UINT64_C(8) * 1024)
 #define MAX_STACK_BYTES (CPU_COPY_BYTES / 2)
-
-void cpu_copy_registers(CpuCopy *copy, const CopySource *source, const CpuPlace *place)
-{
-    uint8_t bytes[CPU_FINDER_MAX_BYTES];
-    bool read =
-        process_memory_gather(source->qemu, place->ranges, place->range_count, bytes, place->bytes);
-    copy->error = read ? 0 : errno;
-    copy->size = 0;
-    copy->doubted = false;
-    copy->decoded =
-        read && cpu_layout_decode(source->layout, bytes, host_ram_fresh(source->ram, place->index),
-                                  &copy->state, &copy->doubted);
-}
 
 bool cpu_copy_has_stack(const CpuCopy *copy)
 {
     return copy->decoded && copy->state.mmu_known && (copy->state.known & REG_BIT(REG_SP));
 }
 
-void cpu_copy_stacks(CpuCopy *copy, const CopySource *source, const CpuPlace *place,
-                     CopyNeeds *needs)
+void cpu_copy_stacks(CpuCopy *copy, const Arch *arch, Memory *physical, CopyNeeds *needs)
 {
-    if (!cpu_copy_has_stack(copy))
+    copy->size = 0;
+    if (needs->pc_alone || !cpu_copy_has_stack(copy))
         return;
     PagedMemory paged;
-    Memory *physical = host_ram_fresh_with(source->ram, place->index, &copy->prefetch);
-    StackCopy stacks = {paged_memory_init(&paged, source->arch, &copy->state.mmu, physical),
-                        copy->stacks, sizeof copy->stacks,
-                        MAX(needs->stack_bytes, USUAL_STACK_BYTES)};
+    StackCopy stacks = {paged_memory_init(&paged, arch, &copy->state.mmu, physical), copy->stacks,
+                        sizeof copy->stacks,
+                        CLAMP(needs->stack_bytes, USUAL_STACK_BYTES, MAX_STACK_BYTES)};
     WalkPoint point = walk_point_of(&copy->state);
     stack_copy_add(&stacks, walk_point_stack(&point));
     for (unsigned i = 0; i < MIN(needs->variables_seen, CPU_COPY_VARIABLES); i++)

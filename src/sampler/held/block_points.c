@@ -1,4 +1,4 @@
-#include "sampler/direct/block_points.h"
+#include "sampler/held/block_points.h"
 
 #include "unwind/rules/machine.h"
 

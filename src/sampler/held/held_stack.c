@@ -1,6 +1,6 @@
-#include "sampler/direct/held_stack.h"
+#include "sampler/held/held_stack.h"
 
-#include "sampler/direct/block_points.h"
+#include "sampler/held/block_points.h"
 
 // The copy, which remembers what it was last asked for in vain.
 typedef struct {
@@ -11,16 +11,18 @@ typedef struct {
 
 struct HeldWalker {
     Collector *collector;
+    bool exact;
     // For each point of the block:
     Walk walks[BLOCK_MAX_POINTS];
     uint64_t lacked[BLOCK_MAX_POINTS];
     Frame frames[BLOCK_MAX_POINTS][WALK_MAX_DEPTH + 1];
 };
 
-HeldWalker *held_walker_new(Collector *collector)
+HeldWalker *held_walker_new(Collector *collector, bool exact)
 {
     HeldWalker *walker = g_new0(HeldWalker, 1);
     walker->collector = collector;
+    walker->exact = exact;
     return walker;
 }
 
@@ -63,7 +65,7 @@ Stack held_walker_walk(HeldWalker *walker, const CpuCopy *copy, Memory *live, Co
 
     WatchedCopy watched = {{read_watched}, copied_stack_open(copy->stacks, copy->size)};
     BlockPoint points[BLOCK_MAX_POINTS] = {{state->pc}};
-    bool between_blocks = !code || (state->halted_known && state->halted);
+    bool between_blocks = walker->exact || !code || (state->halted_known && state->halted);
     unsigned count = between_blocks ? 1 : block_points_find(state, code, &watched.memory, points);
     if (count == 0)
         return stack;
