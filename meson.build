@@ -66,8 +66,8 @@ custom_target('qprofiler', output: 'qprofiler', depends: qprof, build_by_default
   command: ['ln', '-sf', 'qprof', '@OUTPUT@'])
 install_symlink('qprofiler', pointing_to: 'qprof', install_dir: get_option('bindir'))
 
-# This runs qprof, and sanitizers do not work everywhere that a build does.
-if get_option('b_sanitize') == 'none'
+# This runs qprof, which a cross build cannot. Sanitizers do not work everywhere that a build does.
+if get_option('b_sanitize') == 'none' and not meson.is_cross_build()
   subdir('packaging')
 endif
 

@@ -21,10 +21,14 @@ Inside, /usr, the checkout, the cache and any `shares` are this machine's, read-
 paths. `host.folder` is writable from both sides, but cannot hold sockets. The rest, with /etc and
 /tmp, is the host's own and in memory. Changes to the checkout, such as a new qprof, show at once.
 
-`python3 -m harness.kvm_host COMMAND...` runs one command there as root.
+KvmHost("aarch64"), the fixture `kvm_arm64`, has a /usr of its own with QEMU 7.2 and 10.0, and
+cross-builds qprof when it starts.
+
+`python3 -m harness.kvm_host [aarch64] COMMAND...` runs one command in a host, as root.
 """
 
 import contextlib
+import dataclasses
 import os
 import shlex
 import shutil
@@ -34,9 +38,9 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-from harness import linux, qemu
+from harness import cross, linux, qemu
 from harness.files import BUILD, ROOT, built, fetched
 from harness.kvm_link import Kind, Link, RemoteChild
 from harness.process import Argument, Child, Process, System
@@ -45,10 +49,18 @@ from harness.qprof import Qprof, Stack
 # Files in the shared folder can only belong to whoever runs the tests, unless that is root.
 USER_ID = os.getuid() or 1000
 
-MACHINE = ("-cpu", "max")
+MACHINES = {
+    "x86_64": ("-cpu", "max"),
+    # Guests inherit the host's kind of GIC and its counter's rate, and the bare guest needs these.
+    # The vector extensions and Arm's own cipher for pointer authentication are slow to emulate.
+    "aarch64": (
+        "-M", "virt,gic-version=2,virtualization=on",
+        "-cpu", "max,cntfrq=62500000,sve=off,sme=off,pauth-impdef=on",
+    ),
+}
 KERNEL_OPTIONS = (
     "quiet panic=-1 no_timer_check mitigations=off nokaslr nowatchdog cryptomgr.notests "
-    "init_on_alloc=0 tsc=reliable rcupdate.rcu_cpu_stall_suppress=1 console=ttyS0"
+    "init_on_alloc=0 tsc=reliable rcupdate.rcu_cpu_stall_suppress=1"
 )
 
 INIT = f"""#!/busybox sh
@@ -80,6 +92,12 @@ echo 4194304 >/proc/sys/kernel/pid_max
 until [ -e /dev/vport0p1 ]; do usleep 10000; done
 exec /agent /dev/vport0p1
 """
+
+
+class Mount(NamedTuple):
+    source: Path  # On this machine.
+    place: Path  # In the host.
+    constant: bool  # Whether the host may keep what it has read.
 
 
 class InsideQprof(Qprof):
@@ -123,7 +141,8 @@ class Account(System):
 
     def boot(self, guest: qemu.Guest, version: str = "7.2", **options: Any) -> qemu.Machine:
         """Takes Machine's arguments."""
-        machine = qemu.Machine(guest, version, **{"accel": "kvm", **options}, system=self)
+        options.setdefault("accel", "kvm")
+        machine = qemu.Machine(*self.host.adapt(guest, version), system=self, **options)
         return self.host.started.enter_context(machine)
 
     def qprof(self, program: str = "qprof") -> InsideQprof:
@@ -157,25 +176,24 @@ class KvmHost:
 
     def __init__(
         self,
+        arch: str = "x86_64",
         *,
         cpus: int = 2,
         megabytes: int = 2048,
         shares: Sequence[Path] = (),
         limit: float = 3600,
     ) -> None:
-        self.build = BUILD  # Holds the qprof that runs inside.
+        self.arch = arch
+        self.build = BUILD if arch == "x86_64" else cross.build()  # Has the qprof that runs inside.
         self.started = contextlib.ExitStack()
-        self._home = fetched("fetch-kvm-host", "amd64")
+        self._home = fetched("fetch-kvm-host", linux.PLATFORMS[arch][0])
         self._ptrace_scope = 0
         with contextlib.ExitStack() as cleanup:
             private = cleanup.enter_context(System().socket_folder())
             self.folder = Path(tempfile.mkdtemp(prefix="qprof-shared-", dir="/tmp"))
             cleanup.callback(shutil.rmtree, self.folder)
             self.folder.chmod(0o777)
-            # Each is a folder here, its place inside, and how the host may cache it.
-            lasting = [Path("/usr"), Path("/etc/alternatives"), self._home.parent]
-            mounts = [(path, path, "loose") for path in lasting]
-            mounts += [(path, path, "mmap") for path in (ROOT, *shares, self.folder)]
+            mounts = self._mounts(shares)
             with socket.create_server(str(private / "agent"), family=socket.AF_UNIX) as server:
                 command = self._command(private / "agent", cpus, megabytes, mounts)
                 self.console = cleanup.enter_context(Process(command, limit))
@@ -203,7 +221,15 @@ class KvmHost:
 
     def qemu_command(self, guest: qemu.Guest, version: str = "7.2", smp: int = 1) -> list[str]:
         """What follows `record --`."""
-        return qemu.command(guest, version, smp, "kvm")
+        return qemu.command(*self.adapt(guest, version), smp, "kvm")
+
+    def adapt(self, guest: qemu.Guest, version: str) -> tuple[qemu.Guest, str | Path]:
+        """The guest and the QEMU, as this host needs them."""
+        if self.arch == "x86_64":
+            return guest, version
+        # KVM on Arm offers no other CPU, and the last -cpu counts.
+        guest = dataclasses.replace(guest, arguments=(*guest.arguments, "-cpu", "host"))
+        return guest, Path(f"/usr/bin/qemu-system-aarch64-{version}")
 
     def new_folder(self) -> Path:
         """An empty one that both accounts and this machine can write to."""
@@ -230,37 +256,45 @@ class KvmHost:
                 self._link.changed.wait_for(lambda: self._link.ended)
             self.started.close()
 
-    def _command(
-        self, agent: Path, cpus: int, megabytes: int, mounts: Sequence[tuple[Path, Path, str]]
-    ) -> list[str]:
+    def _mounts(self, shares: Sequence[Path]) -> list[Mount]:
+        if self.arch == "x86_64":
+            system = [Mount(path, path, True) for path in (Path("/usr"), Path("/etc/alternatives"))]
+        else:
+            system = [Mount(cross.sysroot() / "usr", Path("/usr"), True)]
+        cache = self._home.parent
+        changing = [Mount(path, path, False) for path in (ROOT, *shares, self.folder)]
+        return [*system, Mount(cache, cache, True), *changing]
+
+    def _command(self, agent: Path, cpus: int, megabytes: int, mounts: list[Mount]) -> list[str]:
+        options = f"{KERNEL_OPTIONS} console={linux.PLATFORMS[self.arch][1]}"
         arguments = [
-            *MACHINE, "-m", str(megabytes), "-kernel", str(self._home / "kernel"),
-            "-initrd", str(self._initramfs()), "-append", KERNEL_OPTIONS,
+            *MACHINES[self.arch], "-m", str(megabytes), "-kernel", str(self._home / "kernel"),
+            "-initrd", str(self._initramfs()), "-append", options,
             "-device", "virtio-serial-pci,max_ports=2",
             "-chardev", f"socket,id=agent,path={agent}", "-device", "virtserialport,chardev=agent",
         ]
         for tag, (source, _, _) in enumerate(mounts):
             path = str(source).replace(",", ",,")
             access = "" if source == self.folder else ",readonly=on"
-            arguments += [
-                "-virtfs",
-                f"local,path={path},mount_tag=share{tag},security_model=none,multidevs=remap{access}",
-            ]
-        host = qemu.Guest("x86_64", self._home / "kernel", tuple(arguments), ready="")
+            share = f"local,path={path},mount_tag=share{tag},security_model=none,multidevs=remap"
+            arguments += ["-virtfs", share + access]
+        host = qemu.Guest(self.arch, self._home / "kernel", tuple(arguments), ready="")
         return qemu.command(host, "11.1", cpus)
 
     def _initramfs(self) -> Path:
         source = ROOT / "harness" / "kvm_agent.c"
-        command = ["gcc", "-O1", "-Wall", "-Wextra", "-Werror", "-static", str(source), "-o"]
+        compiler = ["gcc"] if self.arch == "x86_64" else cross.compiler()
+        command = [*compiler, "-O1", "-Wall", "-Wextra", "-Werror", "-static", str(source), "-o"]
         agent = built(
-            "kvm_agent", [*command, source], lambda output: subprocess.check_call([*command, output])
+            "agent", [*command, source], lambda output: subprocess.check_call([*command, output])
         )
         modules = {f"modules/{file.name}": file for file in sorted(self._home.glob("modules/*"))}
         return linux.initramfs(INIT, {"busybox": self._home / "busybox", "agent": agent, **modules})
 
-    def _mount(self, mounts: Sequence[tuple[Path, Path, str]]) -> None:
+    def _mount(self, mounts: list[Mount]) -> None:
         script = "set -e; PATH=/rescue\n"
-        for tag, (_, place, cache) in enumerate(mounts):
+        for tag, (_, place, constant) in enumerate(mounts):
+            cache = "loose" if constant else "mmap"
             options = f"trans=virtio,version=9p2000.L,msize=512000,cache={cache}"
             quoted = shlex.quote(str(place))
             script += f"mkdir -p {quoted}; mount -t 9p -o {options} share{tag} {quoted}\n"
@@ -268,8 +302,9 @@ class KvmHost:
             process.finish()
 
 
-def main(command: Sequence[str]) -> int:
-    with KvmHost() as host:
+def main(command: list[str]) -> int:
+    arch = command.pop(0) if command and command[0] in MACHINES else "x86_64"
+    with KvmHost(arch) as host:
         result = host.root.run(*command, status=None, limit=3000)
     print(result.stdout, end="")
     print(result.stderr, end="", file=sys.stderr)

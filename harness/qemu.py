@@ -22,13 +22,17 @@ class Guest:
     ready: str  # Matches the serial line that says its workload has begun.
 
 
-def binary(version: str, arch: str = "x86_64") -> Path:
-    """7.2 is Debian 12's own; the others are downloaded."""
+def binary(version: str | Path, arch: str = "x86_64") -> Path:
+    """7.2 is Debian 12's own; the others are downloaded. A path stands for itself."""
+    if isinstance(version, Path):
+        return version
     folder = Path("/usr/bin") if version == "7.2" else fetched("fetch-qemu", version)
     return folder / f"qemu-system-{arch}"
 
 
-def command(guest: Guest, version: str = "10.0", smp: int = 1, accel: str = "tcg") -> list[str]:
+def command(
+    guest: Guest, version: str | Path = "10.0", smp: int = 1, accel: str = "tcg"
+) -> list[str]:
     """A command line with the serial console on standard output, and no sockets."""
     return [
         str(binary(version, guest.arch)), "-accel", accel, "-smp", str(smp), "-nodefaults",
@@ -48,7 +52,7 @@ class Machine(Process):
     def __init__(
         self,
         guest: Guest,
-        version: str = "10.0",
+        version: str | Path = "10.0",
         *,
         smp: int = 1,
         gdb: bool = False,

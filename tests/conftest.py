@@ -45,16 +45,24 @@ def kvm_hosts():
     with contextlib.ExitStack() as cleanup:
         def living(arch):
             if arch not in hosts or not hosts[arch].alive:
-                hosts[arch] = cleanup.enter_context(KvmHost())
+                hosts[arch] = cleanup.enter_context(KvmHost(arch))
             return hosts[arch]
 
         yield living
 
 
-@pytest.fixture
-def kvm(kvm_hosts):
-    """The emulated x86-64 KvmHost. What the test starts in it ends with the test."""
-    host = kvm_hosts("x86_64")
+def lend(host):
     yield host
     host.reset()
     print(host.console.stdout.text, end="")
+
+
+@pytest.fixture
+def kvm(kvm_hosts):
+    """The emulated x86-64 KvmHost. What the test starts in it ends with the test."""
+    yield from lend(kvm_hosts("x86_64"))
+
+
+@pytest.fixture
+def kvm_arm64(kvm_hosts):
+    yield from lend(kvm_hosts("aarch64"))
