@@ -17,6 +17,7 @@ threads = dependency('threads')
 libraries = [
   glib,
   threads,
+  cc.find_library('dl', required: false),
   dependency('json-c', include_type: 'system'),
   dependency('libdw'),
   dependency('libelf'),

@@ -20,7 +20,7 @@ ORDER = """
     placement
     unwind/rules unwind/tables unwind
     channel
-    qemu/cli qemu/rsp qemu/qmp qemu/guard qemu/gdb qemu/ram qemu/launch qemu qemu/vcpu
+    qemu/cli qemu/rsp qemu/qmp qemu/libvirt qemu/guard qemu/gdb qemu/ram qemu/launch qemu qemu/vcpu
     recording
     sampler sampler/socket sampler/held sampler/direct sampler/plugin sampler/kvm
     session

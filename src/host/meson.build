@@ -6,6 +6,7 @@ pure_sources += files(
 )
 core_sources += files(
   'browser.c',
+  'detached.c',
   'file_draft.c',
   'file_walk.c',
   'holder.c',

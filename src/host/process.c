@@ -211,6 +211,20 @@ char *process_executable(pid_t pid)
     return g_file_read_link(path, NULL);
 }
 
+char **process_open_files(pid_t pid)
+{
+    g_autofree char *path = proc_path(pid, "fd");
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    g_autoptr(GStrvBuilder) files = g_strv_builder_new();
+    for (const char *name; folder && (name = g_dir_read_name(folder));) {
+        g_autofree char *link = g_build_filename(path, name, NULL);
+        g_autofree char *file = g_file_read_link(link, NULL);
+        if (file)
+            g_strv_builder_add(files, file);
+    }
+    return g_strv_builder_end(files);
+}
+
 char *process_resolve_path(pid_t pid, const char *path)
 {
     if (g_path_is_absolute(path))

@@ -43,6 +43,9 @@ uint64_t process_thread_cpu_ns(pid_t pid, pid_t thread);
 char **process_arguments(pid_t pid);
 char *process_executable(pid_t pid);
 
+// What its descriptors lead to; none if they cannot be read. Free them with g_strfreev().
+char **process_open_files(pid_t pid);
+
 // What a path on that process's command line means here. The caller frees it.
 char *process_resolve_path(pid_t pid, const char *path);
 

@@ -217,6 +217,12 @@ ssize_t socket_receive(Socket *socket, void *buffer, size_t size, int timeout_ms
     return 0;
 }
 
+bool socket_await_input(const Socket *socket, int timeout_ms)
+{
+    int64_t budget_ns = timeout_ms * NS_PER_MS;
+    return wait_for(socket->fd, POLLIN, &budget_ns);
+}
+
 void socket_say(Socket *socket, const char *text)
 {
     socket_send(socket, text, strlen(text), NULL);

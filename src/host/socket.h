@@ -13,7 +13,7 @@
 typedef struct {
     int fd;
     char *name;    // the path or HOST:PORT, for messages
-    char *address; // as it was given
+    char *address; // as it was given; NULL for one end of a pair
 } Socket;
 
 // Sees each descriptor before it is connected.
@@ -32,6 +32,9 @@ bool socket_send(Socket *socket, const void *data, size_t size, GError **error);
 // has gone. A time-out of 0 costs one system call. Signals do not end the wait, and time that
 // qprof spends suspended does not count.
 ssize_t socket_receive(Socket *socket, void *buffer, size_t size, int timeout_ms, GError **error);
+
+// Whether something can be received within that time, be it only that the peer has gone.
+bool socket_await_input(const Socket *socket, int timeout_ms);
 
 // For a conversation that has no client, or has got out of step. The first ignores failure. The
 // second returns what came up to `awaited`, which may be NULL, or up to a silence of that length.

@@ -47,6 +47,8 @@ bool gdb_stub_attach(Guest *guest, bool *is_private, GError **error)
     *is_private = false;
     if (guest->gdb)
         return true;
+    if (!guest_may_pause(guest, error))
+        return false;
     g_autoptr(json_object) devices = qmp_execute(guest->qmp, "query-chardev", NULL, error);
     if (!devices)
         return false;

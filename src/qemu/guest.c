@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "qemu/cli/local_qemu.h"
 #include "qemu/gdb/gdb.h"
+#include "qemu/libvirt/domain.h"
 
 // How long QEMU's process may last once its sockets have closed.
 #define EXIT_PATIENCE_MS 5000
@@ -46,8 +47,20 @@ static bool describe_through_qmp(Guest *guest, GError **error)
     return true;
 }
 
+bool guest_may_pause(const Guest *guest, GError **error)
+{
+    return !guest->pauses_forbidden ||
+           error_set(error, ERROR_UNAVAILABLE,
+                     "that takes a pause, and qprof pauses a guest of libvirt only if --sampler "
+                     "names a sampler that pauses, such as gdb");
+}
+
 bool guest_connect_gdb(Guest *guest, const char *address, GError **error)
 {
+    if (!guest_may_pause(guest, error)) {
+        g_prefix_error(error, "cannot connect to the gdbstub: ");
+        return false;
+    }
     GdbContext context = {guest->run, guest->guard, guest->qmp, guest->process};
     guest->gdb = gdb_open(&context, address, error);
     return guest->gdb != NULL;
@@ -74,8 +87,10 @@ static bool reach(Guest *guest, const GuestChoice *choice, GError **error)
     guest->launch = found.launch;
     guest->started = found.launch != NULL;
     guest->plugin_absent = found.plugin_absent;
+    guest->relayed_domain = found.relayed_domain;
     if (!connected)
         return false;
+    guest->pauses_forbidden = !choice->wants_pauses && libvirt_manages(guest->pid, guest->qmp);
     guest->run = run_state_new(guest->guard, guest->qmp);
     guest->process = process_identify(guest->pid);
     if (guest->pid)
@@ -138,8 +153,8 @@ static bool has_announced_its_end(Guest *guest)
 static bool reconnect_qmp(Guest *guest)
 {
     const Socket *lost = qmp_socket(guest->qmp);
-    if (guest->reconnected || qmp_poll(guest->qmp).shut_down || !socket_is_closed(lost) ||
-        (guest->process.pid && !process_is_alive(guest->process)))
+    if (guest->reconnected || !lost->address || qmp_poll(guest->qmp).shut_down ||
+        !socket_is_closed(lost) || (guest->process.pid && !process_is_alive(guest->process)))
         return guest->reconnected;
     g_autoptr(Qmp) qmp = qmp_open(lost->address, SOCKET_GREETING_TIMEOUT_MS, NULL);
     // A new QEMU may have taken over the address.
@@ -194,5 +209,6 @@ void guest_close(Guest *guest)
     g_strfreev(guest->default_images);
     g_free(guest->gdb_address);
     g_free(guest->plugin_absent);
+    g_free(guest->relayed_domain);
     g_free(guest);
 }

@@ -31,8 +31,10 @@ typedef struct {
     bool started;          // by qprof
     char *plugin_absent;   // why a started QEMU was not given the plugin, or NULL
     char **default_images; // the ELF files among QEMU's -kernel, -initrd and -bios
+    char *relayed_domain;  // its name, if `qmp` goes through libvirt; else NULL
 
     // The rest is for guest.c alone.
+    bool pauses_forbidden;
     Process process;
     pid_t vcpu_thread; // of the first vCPU, as QEMU knows it
     bool reconnected;
@@ -43,6 +45,11 @@ typedef struct {
 // Never hangs. A guest that it starts is held before its first instruction until guest_release().
 // Call it before any thread is started, since it forks the guard.
 Guest *guest_open(const GuestChoice *choice, GError **error);
+
+// Fails with ERROR_UNAVAILABLE for a guest that libvirt manages, unless the user asked for pauses:
+// at each one libvirt tells its clients, and gives up the domain's disk leases for good. Both ways
+// to pause a guest, pause.h and the gdbstub, refuse then.
+bool guest_may_pause(const Guest *guest, GError **error);
 
 // Sets guest->gdb, which must be NULL, and leaves the guest running or paused as it was.
 bool guest_connect_gdb(Guest *guest, const char *address, GError **error);

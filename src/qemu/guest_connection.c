@@ -1,6 +1,7 @@
 #include "qemu/guest_connection.h"
 
 #include "qemu/cli/local_qemu.h"
+#include "qemu/libvirt/relay.h"
 #include "qemu/qmp/qmp_greeting.h"
 
 pid_t guest_connection_ask_vcpu_thread(Qmp *qmp)
@@ -73,6 +74,22 @@ static bool connect_by_address(GuestConnection *found, const GuestChoice *choice
     return true;
 }
 
+static bool connect_through_libvirt(GuestConnection *found, const LibvirtDomain *domain,
+                                    GError **error)
+{
+    g_autoptr(Qmp) qmp = libvirt_relay_open(domain, error);
+    if (!qmp)
+        return false;
+    if (!process_has_thread(domain->qemu.pid, guest_connection_ask_vcpu_thread(qmp)))
+        return error_set(error, ERROR_FAILED,
+                         "the domain %s of %s is not QEMU %d. If its libvirt runs in a container, "
+                         "run qprof there",
+                         domain->name, domain->uri, domain->qemu.pid);
+    found->qmp = g_steal_pointer(&qmp);
+    found->relayed_domain = g_strdup(domain->name);
+    return true;
+}
+
 static bool connect_by_process(GuestConnection *found, pid_t pid, GError **error)
 {
     g_autoptr(LocalQemu) qemu = local_qemu_choose(pid, error);
@@ -96,6 +113,10 @@ static bool connect_by_process(GuestConnection *found, pid_t pid, GError **error
             return true;
         }
     }
+
+    g_autoptr(LibvirtDomain) domain = libvirt_domain_of(qemu);
+    if (domain)
+        return connect_through_libvirt(found, domain, error);
 
     g_auto(GStrv) gdbstubs = local_qemu_sockets(qemu, SERVICE_GDB);
     found->gdb_address = g_strdup(gdbstubs[0]);

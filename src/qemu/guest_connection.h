@@ -13,6 +13,7 @@ typedef struct {
     bool keep_running;       // a started guest outlives the recording
     const char *plugin_path; // loaded into a started QEMU that accepts it; NULL for none
     Outputs outputs;         // of the command
+    bool wants_pauses;       // the user named a sampler that pauses
 } GuestChoice;
 
 // The fields of the same names in Guest say what they mean.
@@ -23,6 +24,7 @@ typedef struct {
     pid_t vcpu_thread;
     Launch *launch;
     char *plugin_absent;
+    char *relayed_domain;
 } GuestConnection;
 
 // Fills in a zeroed `found`: its qmp or else its gdb_address, and what else is known. The caller

@@ -5,6 +5,8 @@
 
 Pause pause_queue(Guest *guest)
 {
+    if (!guest_may_pause(guest, NULL))
+        return (Pause){guest};
     // A STOP event that comes before this reply is the owner's.
     qmp_queue(guest->qmp, "query-status", NULL);
     qmp_queue(guest->qmp, "stop", NULL);
@@ -14,6 +16,8 @@ Pause pause_queue(Guest *guest)
 bool pause_await(Pause *pause, GError **error)
 {
     Guest *guest = pause->guest;
+    if (!guest_may_pause(guest, error))
+        return false;
     run_state_claim(guest->run, PAUSE_BY_QMP);
     json_object_put(qmp_result(guest->qmp, NULL));
     pause->start_ns = clock_now_ns();

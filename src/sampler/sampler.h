@@ -15,6 +15,13 @@ typedef struct {
     bool named; // the user asked for this very sampler
 } SamplerOptions;
 
+// Whether a sampler pauses the whole guest, be it only to set itself up.
+typedef enum {
+    PAUSES_NEVER,
+    PAUSES_AT_TIMES, // it may serve without; with a max_pause of 0, if it stops the machine
+    PAUSES_ALWAYS,
+} Pausing;
+
 typedef struct SamplerKind SamplerKind;
 
 // The first member of each sampler's own state.
@@ -49,6 +56,7 @@ struct SamplerKind {
     // drift.
     bool stops_machine;
     bool takes_snapshots; // though it does not stop the machine
+    Pausing pausing;
     // Whether it could serve this guest, given the right flags for QEMU. It must not disturb the
     // guest. May be NULL.
     bool (*may_serve)(const Guest *guest, GError **error);

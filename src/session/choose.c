@@ -55,6 +55,8 @@ static bool is_candidate(const SamplerKind *kind, const Guest *guest, const Samp
 {
     if (kind->event != EVENT_TIME || !suits_accelerator(kind, guest))
         return false;
+    if (kind->pausing == PAUSES_ALWAYS && !guest_may_pause(guest, NULL))
+        return false;
     if (options->snapshot)
         return kind->stops_machine || kind->takes_snapshots;
     if (kind->only_under)
@@ -70,6 +72,8 @@ static Sampler *open_kind(const SamplerKind *kind, Guest *guest, const SamplerOp
                           SamplerOptions *options, Collector *collector, GError **error)
 {
     *options = *asked;
+    if (kind->stops_machine && !guest_may_pause(guest, NULL))
+        options->max_pause = 0;
     if (!kind->has_guest_clock)
         options->clock = (RecordingClock){.icount = asked->clock.icount};
     if (asked->frequency <= 0)

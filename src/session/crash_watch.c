@@ -111,6 +111,7 @@ void crash_watch_finish(CrashWatch *watch, Session *session, GPtrArray *warnings
     bool suspect = false;
     for (guint cpu = 0; cpu < watch->cpus->len; cpu++)
         suspect |= looks_like_loop(&g_array_index(watch->cpus, Recent, cpu));
-    if (suspect && session->max_pause > 0 && guest_poll(session->guest) == GUEST_RUNNING)
+    if (suspect && session->max_pause > 0 && guest_may_pause(session->guest, NULL) &&
+        guest_poll(session->guest) == GUEST_RUNNING)
         report_loops(session, warnings);
 }

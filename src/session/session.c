@@ -73,6 +73,29 @@ static bool keeps_own_pace(const Session *session)
     return session->sampler->kind->set_active != NULL;
 }
 
+static void note_libvirt(Session *session, const SessionOptions *options)
+{
+    Guest *guest = session->guest;
+    if (guest->relayed_domain)
+        g_ptr_array_add(session->notes,
+                        g_strdup_printf("asking QEMU through libvirt, which marks the domain %s as "
+                                        "tainted (custom-monitor) until it is shut down",
+                                        guest->relayed_domain));
+    if (guest_may_pause(guest, NULL) || !session->sampler->kind->stops_machine ||
+        (options->snapshot && guest_poll(guest) != GUEST_RUNNING))
+        return;
+    bool kvm = guest->accelerator == ACCELERATOR_KVM;
+    bool stacks = options->call_graph != CALL_GRAPH_NONE;
+    if (kvm && !stacks)
+        return;
+    g_ptr_array_add(
+        session->notes,
+        g_strdup_printf("taking no stacks%s, since a pause makes libvirt give up the domain's disk "
+                        "leases; --sampler %s allows pauses",
+                        kvm ? "" : ", and pcs that may be stale",
+                        kvm || options->snapshot ? "qmp" : "direct or qmp"));
+}
+
 static bool open_sampler(Session *session, const SessionOptions *options, GError **error)
 {
     SamplerOptions sampling = {options->frequency, options->max_pause,
@@ -130,6 +153,7 @@ Session *session_open(const SessionOptions *options, GError **error)
         return NULL;
     if (!open_sampler(session, options, error))
         return NULL;
+    note_libvirt(session, options);
     session->resets_before = session->guest->resets;
     if (session->marks && !function_marks_prepare(session->marks, session_counts(session),
                                                   &session->marks_warning, error))

@@ -159,6 +159,8 @@ bool session_flags_resolve(const SessionFlags *flags, int argc, char **argv,
         .pid = (pid_t)pid,
         .command = attaching ? NULL : command,
         .keep_running = flags->keep_running,
+        .wants_pauses = flags->sampler && strcmp(flags->sampler, "auto") != 0 &&
+                        options->sampler->pausing != PAUSES_NEVER,
     };
     *host_command = attaching ? command : NULL;
     return true;

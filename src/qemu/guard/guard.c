@@ -1,17 +1,15 @@
 #include "qemu/guard/guard.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "host/detached.h"
 #include "host/local_link.h"
-#include "host/self.h"
 #include "qemu/guard/guard_undo.h"
 
 #define SUSPENSION_CHECK_MS 50
@@ -105,27 +103,15 @@ static void wake_if_suspended_in_pause(GuardState *state, Process qprof, const S
     }
 }
 
-// Returns the channel's new descriptor, which with /dev/null is all that stays open.
-static int detach(int channel)
-{
-    // Without "qprof" in its name, killing qprof by name spares the guard.
-    self_name_thread("guest-guard");
-    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGTSTP};
-    for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
-        (void)signal(ignored[i], SIG_IGN);
+typedef struct {
+    GuardState *state;
+    Process qprof;
+} Watch;
 
-    const int kept = STDERR_FILENO + 1;
-    dup2(channel, kept);
-    closefrom(kept + 1);
-    for (int fd = 0; fd < kept; fd++) {
-        close(fd);
-        open("/dev/null", O_RDWR);
-    }
-    return kept;
-}
-
-static void stand_guard(GuardState *state, int channel, Process qprof)
+static void stand_guard(int channel, void *watch)
 {
+    GuardState *state = ((Watch *)watch)->state;
+    Process qprof = ((Watch *)watch)->qprof;
     Socket slots[SLOT_COUNT] = {[SLOT_QMP] = {-1, "QMP"}, [SLOT_GDB] = {-1, "the gdbstub"}};
     state->guard = getpid();
     struct pollfd watched = {.fd = channel, .events = POLLIN};
@@ -138,24 +124,11 @@ static void stand_guard(GuardState *state, int channel, Process qprof)
     closefrom(channel + 1);
 }
 
-// Forking twice leaves the guard outside qprof's session and its tree of processes.
 static bool fork_guard(GuardState *state, int channel)
 {
-    Process qprof = process_identify(getpid());
-    pid_t middle = fork();
-    if (middle == 0) {
-        setsid();
-        pid_t guard = fork();
-        if (guard == 0)
-            stand_guard(state, detach(channel), qprof);
-        _exit(guard < 0 ? errno : 0);
-    }
-    if (middle < 0)
-        return false;
-    int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(middle, &status, 0));
-    errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
-    return status == 0;
+    Watch watch = {state, process_identify(getpid())};
+    // Without "qprof" in its name, killing qprof by name spares the guard.
+    return detached_start("guest-guard", channel, stand_guard, &watch);
 }
 
 Guard *guard_start(GError **error)

@@ -313,6 +313,14 @@ const GError *qmp_failure(const Qmp *qmp)
     return qmp->failure;
 }
 
+// It makes up a package's name from the version, which it gives in another order than QEMU does.
+static bool is_libvirt_proxy(json_object *greeting, const char *version)
+{
+    g_autofree char *package = g_strdup_printf("\"package\":\"qemu-%s\"", version);
+    const char *text = json_object_to_json_string_ext(greeting, JSON_C_TO_STRING_PLAIN);
+    return strstr(text, "{\"qemu\":{\"major\"") && strstr(text, package);
+}
+
 static bool read_greeting(Qmp *qmp, int timeout_ms, GError **error)
 {
     if (!qmp_greeting_await(qmp->socket, timeout_ms, qmp->input, error))
@@ -329,7 +337,13 @@ static bool read_greeting(Qmp *qmp, int timeout_ms, GError **error)
         g_strdup_printf("%d.%d.%d", json_object_get_int(json_object_object_get(version, "major")),
                         json_object_get_int(json_object_object_get(version, "minor")),
                         json_object_get_int(json_object_object_get(version, "micro")));
-    return true;
+    return !is_libvirt_proxy(greeting, qmp->version) ||
+           error_set(
+               error, ERROR_FAILED,
+               "%s is virt-qemu-qmp-proxy, which passes events on too late to tell who paused "
+               "the guest. qprof needs no proxy: on the domain's host, give -p the id of its "
+               "QEMU",
+               qmp->socket->name);
 }
 
 static bool negotiate(Qmp *qmp, GError **error)
@@ -362,8 +376,11 @@ static bool read_status(Qmp *qmp, GError **error)
 Qmp *qmp_open(const char *address, int greeting_timeout_ms, GError **error)
 {
     Socket *socket = socket_connect(address, NULL, NULL, error);
-    if (!socket)
-        return NULL;
+    return socket ? qmp_open_socket(socket, greeting_timeout_ms, error) : NULL;
+}
+
+Qmp *qmp_open_socket(Socket *socket, int greeting_timeout_ms, GError **error)
+{
     g_autoptr(Qmp) qmp = g_new(Qmp, 1);
     *qmp = (Qmp){
         .socket = socket,

@@ -24,6 +24,8 @@ typedef struct {
 // Says what is wrong with a socket that is missing, busy, or speaks something else.
 // A QEMU that is still starting needs more than SOCKET_GREETING_TIMEOUT_MS.
 Qmp *qmp_open(const char *address, int greeting_timeout_ms, GError **error);
+// The same for a socket that is connected, which it consumes.
+Qmp *qmp_open_socket(Socket *socket, int greeting_timeout_ms, GError **error);
 void qmp_close(Qmp *qmp);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Qmp, qmp_close)
 

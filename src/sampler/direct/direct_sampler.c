@@ -165,6 +165,7 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
 
 const SamplerKind sampler_direct = {
     .name = "direct",
+    .pausing = PAUSES_ALWAYS,
     .default_frequency = 1000,
     .only_under = ACCELERATOR_TCG,
     .may_serve = cpu_finder_may_serve,

@@ -124,6 +124,7 @@ static void switch_counts(Sampler *sampler, bool on)
 
 const SamplerKind sampler_counts = {
     .name = "plugin",
+    .pausing = PAUSES_AT_TIMES,
     .event = EVENT_INSTRUCTIONS,
     .needs_plugin = true,
     .open = open_counts,

@@ -155,6 +155,10 @@ static bool pause_briefly(Guest *guest, GError **error)
 {
     if (guest_poll(guest) != GUEST_RUNNING)
         return true;
+    if (!guest_may_pause(guest, NULL))
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "it needs a pause to wake, and libvirt manages this guest; --sampler "
+                         "plugin allows that");
     Pause pause = pause_queue(guest);
     bool answered = pause_await(&pause, error);
     return pause_end(&pause, answered ? error : NULL) && answered;

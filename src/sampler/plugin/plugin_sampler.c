@@ -305,6 +305,7 @@ static void set_active(Sampler *sampler, bool active)
 
 const SamplerKind sampler_plugin = {
     .name = "plugin",
+    .pausing = PAUSES_AT_TIMES,
     .default_frequency = 4000,
     .only_under = ACCELERATOR_TCG,
     .needs_plugin = true,

@@ -211,6 +211,7 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
 
 const SamplerKind sampler_gdb = {
     .name = "gdb",
+    .pausing = PAUSES_ALWAYS,
     .default_frequency = 1000,
     .stops_machine = true,
     .open = open_sampler,

@@ -77,6 +77,7 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
     if (!dump)
         return false;
     const Arch *arch = self->arch;
+    bool still = self->sampler.pauses || (self->snapshot && !qmp_state(self->guest->qmp).running);
     socket_memory_begin(self->memory);
     uint32_t cpu;
     RawRegisters raw;
@@ -87,13 +88,13 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
             self->sampler.lost[LOSS_UNREADABLE]++;
             continue;
         }
-        if (self->sampler.pauses)
+        if (still)
             env_reader_add(self->env_reader, cpu, &raw, &state);
         Memory *physical = socket_memory_physical(self->memory, cpu);
         if (arch->infer_privilege && physical)
             arch->infer_privilege(&raw, physical, &state);
         // The stack has moved on since the dump, so nothing may be unwound from these.
-        if (!self->sampler.pauses)
+        if (!still)
             state.known = 0;
         CpuProbe probe = {self->guest, NULL, cpu, &state,
                           socket_memory_of(self->memory, cpu, &state)};
@@ -193,6 +194,7 @@ static bool is_ideal(const Guest *guest, const SamplerOptions *options)
 
 const SamplerKind sampler_qmp = {
     .name = "qmp",
+    .pausing = PAUSES_AT_TIMES,
     .default_frequency = 1000,
     .stops_machine = true,
     .is_ideal = is_ideal,
