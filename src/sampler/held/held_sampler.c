@@ -167,7 +167,9 @@ static bool take_answers(HeldSampler *self, GError **error)
         self->sampler.lost[LOSS_HOLDER_LATE] += late;
         if (answer.error && answer.error != ESRCH)
             self->refusal = answer.error;
-        note_thread(self, slot, &answer.before);
+        // After one reading, samples wait for the next. A snapshot needs its own at once.
+        if (!self->sampler.inspect)
+            note_thread(self, slot, &answer.before);
         if (!deliver_slot(self, slot, !answer.error, error))
             return false;
     }
