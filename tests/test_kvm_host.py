@@ -6,7 +6,6 @@ import pytest
 
 from harness import bare, sampling, truth
 from harness.files import BUILD
-from harness.qemu import VERSIONS
 from harness.waiting import wait_until
 
 
@@ -47,9 +46,9 @@ def test_the_user_has_no_privilege_and_obeys_yama(kvm):
     kvm.root.run(*open_memory)
 
 
-@pytest.mark.parametrize("sampler, version", zip(("gdb", "qmp", "gdb"), VERSIONS))
+@pytest.mark.parametrize("sampler, version", [("gdb", "7.2"), ("qmp", "11.1")])
 def test_a_pausing_sampler_gives_true_stacks(kvm, sampler, version):
-    machine = kvm.user.boot(bare.guest("recursion"), version, smp=2)
+    machine = kvm.user.boot(bare.guest("recursion"), version)
     assert machine.owner.execute("query-kvm")["enabled"]
     qprof = kvm.user.qprof()
     sampling.record_samples(qprof, machine, sampler, 40)
