@@ -195,6 +195,7 @@ static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, con
     capture->finished = !earlier && walk_run(&walk, &lookup.source, frames);
     capture->depth = walk.depth;
     capture->end = walk.end;
+    capture->trail = walk.trail;
     StackLinks *links = &attachment->code_cache->links;
     stack_links_learn(links, &walk);
 

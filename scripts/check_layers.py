@@ -24,7 +24,8 @@ ORDER = """
     recording
     sampler sampler/socket sampler/held sampler/direct sampler/plugin sampler/kvm
     session
-    profile view annotate diff export html
+    profile tasks selection merge
+    view annotate diff export html
     cmd/common cmd/top cmd
     plugin
     arch/x86 arch/arm arch/riscv

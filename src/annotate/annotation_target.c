@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "object/demangle.h"
-#include "profile/breakdown.h"
 #include "profile/short_name.h"
+#include "selection/breakdown.h"
 #include "view/display_names.h"
 
 #define MAX_FILE_LOOKUPS 64 // each may read a unit of DWARF

@@ -3,7 +3,7 @@
 
 #include "annotate/source_files.h"
 #include "object/image.h"
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 // It is tied to no profile, so a live view can keep
 // one while its profile is replaced. Not thread-safe.

@@ -61,6 +61,9 @@ typedef struct {
     uint64_t code_base;       // added to return addresses, on x86 outside 64-bit code
     uint64_t stack_base;      // added to stack addresses, likewise
     uint64_t space;           // tells user address spaces apart; 0 if unknown
+    uint64_t thread_pointer;  // the register that a program's thread finds its own data by, or 0
+    TrapCause cause;          // of the latest trap, as far as the registers tell
+    uint64_t cause_pc;        // where that trap struck; 0 if the CPU is known to be handling it
     TrapRegisters lower_trap; // those of the mode that the running one has interrupted
     Mmu mmu;
     bool mmu_known;
@@ -150,7 +153,8 @@ typedef enum {
 //      unwinder reads prologues from those.
 //    - IsaTools.rule_hooks, if the CPU has unwind tables of its own, or thunks that defeat CFI.
 // 3. Stacks through traps, and the causes of crashes.
-//    - Arch.interpret sets the REG_TRAP_ registers and CpuState.vector.
+//    - Arch.interpret sets the REG_TRAP_ registers and CpuState.vector; and for threads and
+//      `--by trap`, thread_pointer and cause if the CPU has them.
 //    - IsaInfo: leave_trap; then trap_entries if a trap saves the pc in a register, trap_hooks if
 //      it pushes a frame, and banking if each mode has its own stack pointer.
 //    - IsaTools.faults, and Arch.env if QEMU shows too few of the registers.

@@ -50,7 +50,8 @@ const LabelSet *label_pool_intern(LabelPool *pool, const LabelSet *set)
                                    g_string_chunk_insert_const(pool->strings, set->labels[i].text)};
     LabelSet *known = g_hash_table_lookup(pool->sets, &wanted);
     if (!known)
-        g_hash_table_add(pool->sets, known = g_memdup2(&wanted, sizeof wanted));
+        g_hash_table_add(pool->sets, known = g_memdup2(&wanted, offsetof(LabelSet, labels) +
+                                                                    set->count * sizeof(Label)));
     return known;
 }
 

@@ -6,8 +6,16 @@
 
 #define LABEL_SET_MAX 16
 
-// The root of the page tables that were in use, in hex.
-#define LABEL_SPACE "space"
+// What was seen of the task that ran. src/tasks makes processes and threads of these.
+#define LABEL_SPACE "space" // in hex, the page-table root of the program that the sample is of
+#define LABEL_STACK "stack" // in hex, an address that stands for the thread's stack
+#define LABEL_TRAP "trap"   // what the CPU showed of the innermost trap: see trap_cause_name()
+// The guest's own account of that task, where it is known.
+#define LABEL_TASK "task" // in hex, where it keeps the name
+#define LABEL_THREAD_NAME "thread-name"
+#define LABEL_THREAD_ID "tid"
+#define LABEL_PROCESS_NAME "process-name"
+#define LABEL_PROCESS_ID "pid"
 
 typedef struct {
     const char *key;
@@ -15,7 +23,7 @@ typedef struct {
 } Label;
 
 // Interned: within one pool, equal sets are equal pointers, and so are equal strings. NULL stands
-// for the empty set.
+// for the empty set. An interned set has room for its own labels alone, so never copy one whole.
 typedef struct {
     uint32_t count;
     Label labels[LABEL_SET_MAX];

@@ -94,6 +94,25 @@ static inline bool sample_kind_counts(SampleKind kind)
     return kind < SAMPLE_PARKED;
 }
 
+// Why a trap was taken.
+typedef enum {
+    CAUSE_UNKNOWN,
+    CAUSE_SYSTEM_CALL,
+    CAUSE_FAULT,
+    CAUSE_INTERRUPT,
+    CAUSE_NO_FAULT,     // a system call or an interrupt
+    CAUSE_NO_INTERRUPT, // a system call or a fault
+    CAUSE_COUNT,
+} TrapCause;
+
+static inline const char *trap_cause_name(TrapCause cause)
+{
+    static const char *const names[CAUSE_COUNT] = {
+        "unknown", "system call", "fault", "interrupt", "no fault", "no interrupt",
+    };
+    return names[cause < CAUSE_COUNT ? cause : CAUSE_UNKNOWN];
+}
+
 #define SAMPLE_MORE_VALUES 3
 
 typedef struct {

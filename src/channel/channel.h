@@ -96,6 +96,7 @@ typedef struct {
     uint32_t kind;
     uint32_t depth;
     uint32_t end;
+    WalkTrail trail;
     uint32_t finished;
     uint32_t mapping_count;
     uint32_t maps_trap; // they are of the context that the PendingWalk's trap interrupted

@@ -1,4 +1,4 @@
-#include "profile/merge.h"
+#include "merge/merge.h"
 
 #include <string.h>
 

@@ -22,12 +22,14 @@ typedef struct {
 } ReportFlags;
 
 enum {
-    ROW_CPU = BREAKDOWN_IMAGE + 1
+    ROW_CPU = BREAKDOWN_IMAGE + 1,
+    ROW_PROCESS,
+    ROW_THREAD,
 };
 
 static const char *const rows[] = {
     [BREAKDOWN_FUNCTION] = "function", [BREAKDOWN_LINE] = "line", [BREAKDOWN_ADDRESS] = "address",
-    [BREAKDOWN_IMAGE] = "image",       [ROW_CPU] = "cpu",         NULL,
+    [BREAKDOWN_IMAGE] = "image",       [ROW_CPU] = "cpu", [ROW_PROCESS] = "process", [ROW_THREAD] = "thread", NULL,
 };
 
 static const char *const orders[] = {
@@ -37,7 +39,7 @@ static const Option report_options[] = {
     {"sort", 0, OPTION_FIELD(ReportFlags, sort), "ORDER", "self (the default) or total",
      .choices = orders},
     {"by", 0, OPTION_FIELD(ReportFlags, by), "ROW",
-     "function (the default), line, address, image or cpu", .choices = rows},
+     "function (the default), line, address, image, cpu, process or thread", .choices = rows},
     {"by-label", 0, OPTION_FIELD(ReportFlags, by_label), "KEY",
      "A row for each text of this label, such as space"},
     {"tree", 0, OPTION_FIELD(ReportFlags, tree), NULL, "Show the call tree, callers first"},
@@ -119,6 +121,8 @@ static bool parse_layout(const ReportFlags *flags, ReportOptions *options, GErro
         options->layout = REPORT_LABELS;
     else if (row == ROW_CPU)
         options->layout = REPORT_CPUS;
+    else if (row == ROW_PROCESS || row == ROW_THREAD)
+        options->layout = row == ROW_PROCESS ? REPORT_PROCESSES : REPORT_THREADS;
     else
         options->by = row;
     return true;

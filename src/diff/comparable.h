@@ -1,7 +1,7 @@
 // Whether two recordings were taken alike enough to be compared.
 #pragma once
 
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 // Fails if they cannot be. Adds to `warnings`, which owns its strings, whatever may distort the
 // comparison and is not there yet.

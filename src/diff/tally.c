@@ -1,8 +1,8 @@
 #include "diff/tally.h"
 
 #include "base/clock.h"
-#include "profile/timing.h"
 #include "profile/workload.h"
+#include "selection/timing.h"
 
 // Enough to estimate a variance, while each still spans many scheduler slices of a short run.
 #define BATCHES 50

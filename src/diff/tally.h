@@ -1,7 +1,7 @@
 // One side of a comparison: its recordings summed by function name, with how noisy each sum is.
 #pragma once
 
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 typedef enum {
     TALLY_SELF,

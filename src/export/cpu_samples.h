@@ -1,7 +1,7 @@
 // The selected samples of each vCPU, as lists in the order of time.
 #pragma once
 
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 typedef struct {
     uint32_t *first; // by vCPU

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 typedef struct {
     const char *name;

@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "export/terms.h"
-#include "profile/call_tree.h"
 #include "profile/short_name.h"
+#include "selection/call_tree.h"
 #include "view/summary.h"
 
 // In pixels.

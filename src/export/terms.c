@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "profile/timing.h"
+#include "selection/timing.h"
 #include "view/display_names.h"
 #include "view/json_writer.h"
 #include "view/summary.h"

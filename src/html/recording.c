@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "html/packed.h"
-#include "profile/timing.h"
+#include "selection/timing.h"
 #include "view/display_names.h"
 #include "view/summary.h"
 

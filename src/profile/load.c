@@ -93,7 +93,8 @@ Profile *profile_load(const char *path, GError **error)
     g_autoptr(GArray) cpu_times_ns = g_array_new(false, true, sizeof(int64_t));
     g_array_set_size(strings, 1); // id 0 stands for no string
     g_autoptr(GPtrArray) cpu_labels = g_ptr_array_new();
-    Loader loader = {profile, profile->store, strings, cpu_times_ns, cpu_labels};
+    g_autoptr(GPtrArray) label_sets = g_ptr_array_new();
+    Loader loader = {profile, profile->store, strings, cpu_times_ns, cpu_labels, label_sets};
 
     g_autofree char *fault = load_pieces(&loader, reader);
     if (!loader.has_setup) {

@@ -12,7 +12,8 @@
 #define MAX_OTHER_RECORDS (1u << 25)
 #define MAX_IMAGES 65536u
 #define MAX_WARNINGS 65536u
-#define MAX_LABEL_SETS (1u << 19)
+#define MAX_LABEL_SETS (1u << 21)
+G_STATIC_ASSERT(FORMAT_EARLIER_LABELS == LABEL_SET_MAX + 1);
 
 G_STATIC_ASSERT((int)SAMPLE_KIND_COUNT == (int)FORMAT_SAMPLE_LABELS); // so every kind is valid
 
@@ -296,22 +297,31 @@ static int64_t advance_cpu_time(Loader *loader, uint32_t cpu, int64_t time_ns)
     return *latest;
 }
 
-static bool load_labels(Loader *loader, Cursor *in, uint32_t cpu)
+static const LabelSet *read_labels(Loader *loader, Cursor *in)
 {
-    LabelSet set = {
-        (uint32_t)read_limited(loader, in, LABEL_SET_MAX + 1, "over 16 labels on a sample")};
+    GPtrArray *earlier = loader->label_sets;
+    uint32_t count = (uint32_t)cursor_uleb_below(in, FORMAT_EARLIER_LABELS + earlier->len);
+    if (count >= FORMAT_EARLIER_LABELS)
+        return earlier->pdata[count - FORMAT_EARLIER_LABELS];
+    LabelSet set = {count};
     for (uint32_t i = 0; i < set.count; i++) {
         set.labels[i].key = read_text(loader, in);
         set.labels[i].text = read_text(loader, in);
     }
-    require(loader, in, label_pool_count(loader->store->label_pool) < MAX_LABEL_SETS,
-            "over 2^19 different sets of labels");
-    if (in->failed)
-        return false;
+    require(loader, in, earlier->len < MAX_LABEL_SETS, "over 2^21 different sets of labels");
+    if (in->failed || count == 0)
+        return NULL;
+    g_ptr_array_add(earlier, (void *)label_pool_intern(loader->store->label_pool, &set));
+    return earlier->pdata[earlier->len - 1];
+}
+
+static bool load_labels(Loader *loader, Cursor *in, uint32_t cpu)
+{
+    const LabelSet *set = read_labels(loader, in);
     if (cpu >= loader->cpu_labels->len)
         g_ptr_array_set_size(loader->cpu_labels, (gint)cpu + 1);
-    loader->cpu_labels->pdata[cpu] = (void *)label_pool_intern(loader->store->label_pool, &set);
-    return true;
+    loader->cpu_labels->pdata[cpu] = (void *)set;
+    return !in->failed;
 }
 
 static void add_labels(Loader *loader, uint32_t cpu)

@@ -16,6 +16,7 @@ typedef struct {
     GArray *strings;       // of LoadedString, by id
     GArray *cpu_times_ns;  // of int64_t: each vCPU's latest sample
     GPtrArray *cpu_labels; // the LabelSet of each vCPU's next samples
+    GPtrArray *label_sets; // each that was given in full
     uint32_t record_counts[PIECE_TYPE_COUNT];
     uint64_t address; // of the previous location
     uint64_t time_us; // of the previous sample

@@ -17,6 +17,7 @@ struct Encoder {
     GHashTable *aliased;      // "IMAGE START" for each function whose aliases are written
     GHashTable *contents;     // a page's bytes, by their address, to the first id that had them
     GPtrArray *labels;        // by vCPU: the LabelSet of its latest sample
+    GHashTable *set_numbers;  // of the LabelSets that have been written out, plus one
     uint32_t more_value_count;
     StackTree *tree;
     uint32_t locations_written;
@@ -151,6 +152,7 @@ Encoder *encoder_new(const RecordingSetup *setup, int64_t start_unix_us)
     encoder->aliased = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     encoder->contents = g_hash_table_new(NULL, NULL);
     encoder->labels = g_ptr_array_new();
+    encoder->set_numbers = g_hash_table_new(NULL, NULL);
     encoder->more_value_count = setup->more_value_count;
     encoder->tree = stack_tree_new();
     add_setup(encoder, setup, start_unix_us);
@@ -167,6 +169,7 @@ void encoder_free(Encoder *encoder)
     g_hash_table_unref(encoder->aliased);
     g_hash_table_unref(encoder->contents);
     g_ptr_array_unref(encoder->labels);
+    g_hash_table_unref(encoder->set_numbers);
     stack_tree_free(encoder->tree);
     g_free(encoder);
 }
@@ -219,7 +222,7 @@ static void add_new_stacks(Encoder *encoder)
     }
 }
 
-// Labels change seldom on one vCPU, so only the changes are written.
+// Only the changes on each vCPU are written, and each set in full only once.
 static void add_labels(Encoder *encoder, uint32_t cpu, const LabelSet *set)
 {
     if (cpu >= encoder->labels->len)
@@ -230,6 +233,14 @@ static void add_labels(Encoder *encoder, uint32_t cpu, const LabelSet *set)
     uint32_t count = set ? set->count : 0;
     GByteArray *out = begin_record(encoder, PIECE_SAMPLES);
     put_uleb(out, cpu << FORMAT_SAMPLE_CPU_SHIFT | FORMAT_SAMPLE_LABELS);
+    guint number = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->set_numbers, set));
+    if (number) {
+        put_uleb(out, FORMAT_EARLIER_LABELS + number - 1);
+        return;
+    }
+    if (set)
+        g_hash_table_insert(encoder->set_numbers, (void *)set,
+                            GUINT_TO_POINTER(g_hash_table_size(encoder->set_numbers) + 1));
     put_uleb(out, count);
     for (uint32_t i = 0; i < count; i++) {
         put_string(encoder, out, set->labels[i].key);

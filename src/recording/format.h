@@ -53,6 +53,9 @@ enum {
     FORMAT_SAMPLE_CPU_SHIFT = 4,
 };
 
+// In place of a count of labels: this, plus the number of a set that was given before.
+#define FORMAT_EARLIER_LABELS 17u
+
 #define FORMAT_MAX_PIECE_BYTES (16u << 20)
 #define FORMAT_MAX_STRING_BYTES (1u << 20)
 #define FORMAT_MAX_CPUS 65536u

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "sampler/accounting.h"
+#include "sampler/labeller.h"
 #include "sampler/steal_filter.h"
 #include "unwind/code_view.h"
 #include "unwind/freed_page.h"
@@ -22,8 +23,6 @@ typedef struct {
     bool parked;  // at its latest sample
     bool counted; // it has given a sample that counts
     CpuPast past;
-    uint64_t space; // at its latest sample
-    const LabelSet *labels;
 } CpuHistory;
 
 struct Collector {
@@ -39,7 +38,7 @@ struct Collector {
     uint64_t weights[SAMPLE_KIND_COUNT];
     uint32_t cpu_count;
     GArray *cpus;
-    LabelPool *labels;
+    Labeller *labeller;
     bool paging_seen; // on any vCPU, since the last reset
     PageCache pages;
     HaltCache halts;
@@ -99,7 +98,7 @@ Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth,
     collector->calls = call_check_new(images, collector->code_cache);
     collector->max_depth = method == CALL_GRAPH_NONE ? 0 : MIN(max_depth, WALK_MAX_DEPTH);
     collector->cpus = g_array_new(false, true, sizeof(CpuHistory));
-    collector->labels = label_pool_new();
+    collector->labeller = labeller_new(collector->code_cache);
     collector->steal_filter = steal_filter_new(release_sample, collector);
     collector->pages.kernel_trust_ns = KERNEL_TRUST_NS;
     collector->pages.user_trust_ns = USER_TRUST_NS;
@@ -117,7 +116,7 @@ void collector_free(Collector *collector)
     call_check_free(collector->calls);
     steal_filter_free(collector->steal_filter);
     g_array_unref(collector->cpus);
-    label_pool_free(collector->labels);
+    labeller_free(collector->labeller);
     shared_memory_clear(&collector->shared);
     g_free(collector);
 }
@@ -277,6 +276,7 @@ static Lookup walk_lookup(Collector *collector, const Stack *stack, Memory *stac
 const CodePage *collector_begin_stack(Collector *collector, Stack *stack)
 {
     const CpuState *state = &stack->state;
+    stack->trail = walk_trail_of(state);
     Frame *top = &stack->frames[0];
     *top = (Frame){state->pc, 0, state->user ? FRAME_USER : 0, state->isa};
     top->page = page_cache_find(&collector->pages, state, stack->code, top, clock_now_ns());
@@ -291,6 +291,7 @@ void collector_finish_walk(Collector *collector, Stack *stack, Walk *walk, Memor
     walk_run(walk, &lookup.walk, stack->frames);
     stack->depth = walk->depth;
     stack->end = walk->end;
+    stack->trail = walk->trail;
 }
 
 bool collector_check_calls(Collector *collector, Stack *stack)
@@ -358,18 +359,6 @@ SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *s
         &(CpuObservation){cpu, state, stack->frames, stack->depth, &code, &collector->halts}, past);
 }
 
-static const LabelSet *labels_of(Collector *collector, CpuHistory *history, const CpuState *state)
-{
-    if (state->space != history->space) {
-        char space[20];
-        g_snprintf(space, sizeof space, "0x%" G_GINT64_MODIFIER "x", state->space);
-        history->space = state->space;
-        history->labels = label_pool_intern(collector->labels,
-                                            &(LabelSet){state->space != 0, {{LABEL_SPACE, space}}});
-    }
-    return history->labels;
-}
-
 static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
                     const Stack *stack, uint64_t weight)
 {
@@ -398,7 +387,7 @@ static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleK
     history->seen = true;
     steal_filter_add(collector->steal_filter,
                      &(Sample){time_ns, weight, cpu, kind, stack->end, stack->depth, stack->frames,
-                               labels_of(collector, history, &stack->state)});
+                               labeller_label(collector->labeller, cpu, stack)});
 }
 
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,

@@ -3,6 +3,7 @@
 
 #include "host/shared_memory.h"
 #include "host/thread_times.h"
+#include "sampler/stack.h"
 #include "unwind/call_check.h"
 #include "unwind/rewind.h"
 #include "unwind/rule_builder.h"
@@ -63,22 +64,6 @@ ImageSet *collector_images(const Collector *collector);
 // The CodeCache, and the depth to walk to: 0 for the pc alone.
 const SharedMemory *collector_code_cache(const Collector *collector);
 uint32_t collector_max_depth(const Collector *collector);
-
-typedef struct {
-    CpuState state;
-    Memory *code; // the vCPU's memory as it is by now; may be NULL
-    StackEnd end;
-    uint32_t depth;
-    Frame *frames; // with room for WALK_MAX_DEPTH + 1
-    // The walk may have begun at the wrong point, so that any word may stand for the next frame. To
-    // keep data out of the code cache, a new page is then taken only for a word that follows a
-    // call.
-    bool tentative;
-    const TrapRecord *trap; // one that the walk may come to, or has crossed; may be NULL
-    Memory *trap_code;      // as `code`, for the context that it interrupted
-    int64_t captured_ns;    // when the plugin read the state; 0 if that was just now
-    Memory *trap_stack;     // the copy to read once the walk crosses `trap`; NULL for the same
-} Stack;
 
 // Fills in the first frame from the state, and returns its page or NULL.
 const CodePage *collector_begin_stack(Collector *collector, Stack *stack);

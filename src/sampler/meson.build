@@ -1,6 +1,9 @@
 core_sources += files(
   'accounting.c',
   'collector.c',
+  'handler_trace.c',
+  'labeller.c',
+  'stack_owners.c',
   'steal_filter.c',
   'thread_watch.c',
   'direct/cpu_finder.c',

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "arch/isa_tools.h"
-#include "session/handler_trace.h"
+#include "sampler/handler_trace.h"
 
 typedef struct {
     FaultSource source;

@@ -5,7 +5,6 @@ core_sources += files(
   'crash_watch.c',
   'fault_finder.c',
   'function_marks.c',
-  'handler_trace.c',
   'host_command.c',
   'line_matcher.c',
   'line_watch.c',

@@ -27,6 +27,7 @@ typedef enum {
     LIMIT_RULES,
     LIMIT_BLOCKS,
     LIMIT_TRAPS,
+    LIMIT_TASKS,
     LIMIT_COUNT,
 } Limit;
 

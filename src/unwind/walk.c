@@ -63,12 +63,21 @@ WalkPoint walk_point_of(const CpuState *state)
     return point;
 }
 
+WalkTrail walk_trail_of(const CpuState *state)
+{
+    WalkTrail trail = {.from_user = state->user};
+    uint64_t sp = state->known & REG_BIT(REG_SP) ? state->stack_base + state->registers[REG_SP] : 0;
+    *(state->user ? &trail.user : &trail.kernel) = (StackSpan){sp, sp};
+    return trail;
+}
+
 void walk_begin(Walk *walk, const CpuState *state, uint32_t max_depth)
 {
     *walk = (Walk){.point = walk_point_of(state),
                    .lower_trap = state->lower_trap,
                    .max_depth = max_depth,
-                   .stack_count = 1};
+                   .stack_count = 1,
+                   .trail = walk_trail_of(state)};
     walk->stacks[0].low = walk->stacks[0].high = walk_point_stack(&walk->point);
 }
 
@@ -165,6 +174,18 @@ static void enter_lower_mode(Walk *walk)
     walk->lower_trap.pc = 0;
 }
 
+static TrapCause read_cause(const Rule *rule, const WalkPoint *stub, Memory *stack)
+{
+    const IsaInfo *info = isa_info(stub->isa);
+    Place place = rule->pc;
+    place.offset += (int32_t)(info->fault_flag_word * info->word_bytes);
+    place.then_add = 0;
+    uint64_t flags;
+    if (!info->fault_flag || !place.bytes || !step_locate(rule, &place, stub, stack, &flags))
+        return CAUSE_UNKNOWN;
+    return flags & info->fault_flag ? CAUSE_FAULT : CAUSE_NO_FAULT;
+}
+
 // Moves from `callee` to its caller.
 static Progress apply_rule(Walk *walk, WalkSource *source, const Rule *rule)
 {
@@ -178,6 +199,8 @@ static Progress apply_rule(Walk *walk, WalkSource *source, const Rule *rule)
     StepResult result = step_apply(rule, &walk->callee, source->stack, &walk->point, &link);
     switch (result) {
     case STEP_DONE:
+        if (rule->kind == RULE_TRAP && !walk->trail.trapped)
+            walk->trail.cause = read_cause(rule, &walk->callee, source->stack);
         if (rule->kind == RULE_TRAP)
             enter_lower_mode(walk);
         return note_progress(walk, rule, link) ? WALK_GOES_ON : fail(walk, STACK_CUT_LOOP);
@@ -219,8 +242,25 @@ static Progress recover(Walk *walk, WalkSource *source, const Frame *frames)
     return apply_rule(walk, source, fallback);
 }
 
+// For the point that is about to become a frame.
+static void extend_trail(Walk *walk)
+{
+    WalkTrail *trail = &walk->trail;
+    bool interrupted = walk->depth > 0 && !(walk->point.flags & FRAME_RETURN);
+    trail->trapped |= interrupted;
+    trail->from_user |= walk->point.flags & FRAME_USER;
+    StackSpan *span = walk->point.flags & FRAME_USER ? &trail->user : &trail->kernel;
+    uint64_t height = walk_point_stack(&walk->point);
+    if (!height)
+        return;
+    if (interrupted || (walk->rule_flags & RULE_SWITCHES) || height - span->high >= MAX_FRAME_BYTES)
+        span->low = height;
+    span->high = height;
+}
+
 static void push_frame(Walk *walk, Frame *frames, Frame frame, uint32_t rule_flags)
 {
+    extend_trail(walk);
     frames[walk->depth++] = frame;
     walk->callee = walk->point;
     walk->rule_flags = rule_flags;
@@ -344,6 +384,8 @@ static bool cross_recorded_trap(Walk *walk, WalkSource *source, Frame *frames, F
     walk->attempt = ATTEMPT_FALLBACK;
     walk->end = STACK_CUT_UNREADABLE;
     walk->crossed_record = true;
+    walk->trail.space = trap->interrupted.space;
+    walk->trail.thread_pointer = trap->interrupted.thread_pointer;
     walk->lower_trap.pc = 0;
     walk->point = walk_point_of(&trap->interrupted);
     // Its addresses may be those of the kernel's stacks, under another page table.
@@ -363,8 +405,11 @@ static Progress advance(Walk *walk, WalkSource *source, Frame *frames)
         return WALK_GOES_ON;
     // After a switch of page tables, the program is not known until its code has been read.
     if (walk->depth > 0 && (frame.flags & ~walk->callee.flags & FRAME_USER) &&
-        !(walk->rule_flags & RULE_SWITCHES))
-        walk->left_kernel = true;
+        !(walk->rule_flags & RULE_SWITCHES)) {
+        walk->left_kernel = walk->trail.from_user = true;
+        uint64_t sp = step_knows(point, REG_SP) ? walk_point_stack(point) : 0;
+        walk->trail.user = (StackSpan){sp, sp};
+    }
     // The first frame has no callee to be checked against, even if it is in a call.
     return (frame.flags & FRAME_RETURN) && walk->depth > 0
                ? add_caller(walk, source, frames, frame)

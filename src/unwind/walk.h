@@ -18,6 +18,23 @@ typedef enum {
     ATTEMPT_FALLBACK,
 } WalkAttempt;
 
+// The part of a stack that some frames lie in: the innermost's stack pointer, and the outermost's.
+typedef struct {
+    uint64_t low; // 0 for none
+    uint64_t high;
+} StackSpan;
+
+// What a walk has seen of whose stack it is.
+typedef struct {
+    StackSpan kernel; // of its outermost privileged frames, and so not of an interrupt's own stack
+    StackSpan user;   // set even if only the program's stack pointer could be had
+    bool from_user;   // it began in a program, or came to where one entered the kernel
+    bool trapped;     // it has crossed a trap
+    TrapCause cause;  // as the first trap's frame shows it
+    // The program's, if the walk went on from a TrapRecord; else 0.
+    uint64_t space, thread_pointer;
+} WalkTrail;
+
 // Plain data, so that a walk which the plugin began can be finished by qprof.
 typedef struct {
     WalkPoint point;          // the frame to add next
@@ -37,6 +54,7 @@ typedef struct {
     } stacks[WALK_MAX_STACKS];
     uint64_t broken_link; // likewise, to a stack that could not be read
     StackEnd end;
+    WalkTrail trail;
 } Walk;
 
 // A trap that was seen to happen, and whose stub kept the interrupted registers off the handler's
@@ -80,6 +98,9 @@ struct WalkSource {
 };
 
 WalkPoint walk_point_of(const CpuState *state);
+
+// What is known without a walk.
+WalkTrail walk_trail_of(const CpuState *state);
 
 // To begin at a return address, add FRAME_RETURN to walk->point.flags afterwards.
 void walk_begin(Walk *walk, const CpuState *state, uint32_t max_depth);

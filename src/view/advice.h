@@ -2,7 +2,7 @@
 // that it names, shows that it applies. The caller frees every result.
 #pragma once
 
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 // Whether so many stacks are cut that the reader should know why.
 bool advice_stacks_are_poor(const Selection *selection);

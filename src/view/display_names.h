@@ -1,7 +1,7 @@
 // What tables call functions: short names, with what differs added back where two would be alike.
 #pragma once
 
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 typedef struct DisplayNames DisplayNames;
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "profile/peek.h"
+#include "selection/peek.h"
 
 GArray *report_tree(const Selection *selection, const ReportOptions *options)
 {

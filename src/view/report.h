@@ -1,13 +1,15 @@
 // The report: where the time went, as a table, a call tree, or a function's neighbours.
 #pragma once
 
-#include "profile/breakdown.h"
-#include "profile/call_tree.h"
+#include "selection/breakdown.h"
+#include "selection/call_tree.h"
 
 typedef enum {
     REPORT_TABLE,
     REPORT_CPUS,
     REPORT_LABELS,
+    REPORT_PROCESSES,
+    REPORT_THREADS,
     REPORT_TREE,
     REPORT_PEEK,
 } ReportLayout;

@@ -1,6 +1,6 @@
-#include "profile/peek.h"
-#include "profile/timing.h"
 #include "profile/workload.h"
+#include "selection/peek.h"
+#include "selection/timing.h"
 #include "view/advice.h"
 #include "view/json_writer.h"
 #include "view/report.h"
@@ -212,6 +212,23 @@ static void add_labels(json_object *root, const Selection *selection, const Repo
     }
 }
 
+static void add_tasks(json_object *root, const Selection *selection, const ReportOptions *options)
+{
+    bool threads = options->layout == REPORT_THREADS;
+    json_object *array = json_add_array(root, threads ? "threads" : "processes");
+    g_autoptr(GArray) rows = breakdown_by_task(selection, threads);
+    for (guint i = 0; i < report_limit(options, rows->len); i++) {
+        const TaskRow *row = &g_array_index(rows, TaskRow, i);
+        json_object *object = json_add_object(array, NULL);
+        json_add_text(object, "name", row->task->name);
+        json_object_object_add(object, threads ? "tid" : "pid",
+                               row->task->id == TASK_NO_ID ? NULL : json_object_new_int64(row->task->id));
+        if (threads)
+            json_add_text(object, "process", selection_tasks(selection)->processes[row->task->process].name);
+        json_add_count(object, "self", row->weight);
+    }
+}
+
 bool report_json(const Selection *selection, const ReportOptions *options, GString *out,
                  GError **error)
 {
@@ -238,6 +255,8 @@ bool report_json(const Selection *selection, const ReportOptions *options, GStri
         add_tree(root, selection, options);
     else if (options->layout == REPORT_LABELS)
         add_labels(root, selection, options);
+    else if (options->layout == REPORT_PROCESSES || options->layout == REPORT_THREADS)
+        add_tasks(root, selection, options);
     else if (peeks)
         add_peeks(root, selection, options, peeks);
     json_finish(root, out);

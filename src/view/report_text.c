@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "profile/peek.h"
+#include "selection/peek.h"
 #include "view/advice.h"
 #include "view/display_names.h"
 #include "view/report.h"
@@ -207,6 +207,22 @@ static void put_labels(const Page *page)
     put_omitted(page, rows->len, "row");
 }
 
+static void put_tasks(const Page *page)
+{
+    bool threads = page->options->layout == REPORT_THREADS;
+    put(page, BOLD, "%8s  %*s  %s", "Share", page->count_width, page->count_title,
+        threads ? "Thread" : "Process");
+    end_line(page);
+    g_autoptr(GArray) rows = breakdown_by_task(page->selection, threads);
+    for (guint i = 0; i < report_limit(page->options, rows->len); i++) {
+        const TaskRow *row = &g_array_index(rows, TaskRow, i);
+        put_share(page, row->weight);
+        put_count(page, row->weight);
+        put(page, NULL, "%s\n", row->task->name);
+    }
+    put_omitted(page, rows->len, "row");
+}
+
 static void put_cpus(const Page *page)
 {
     put(page, BOLD, "%8s  %*s  %8s%8s%8s  vCPU", "Share", page->count_width, page->count_title,
@@ -331,6 +347,8 @@ bool report_text(const Selection *selection, const ReportOptions *options, GStri
         put(&page, NULL, "%s\n", summary_why_empty(selection));
     else if (options->layout == REPORT_LABELS)
         put_labels(&page);
+    else if (options->layout == REPORT_PROCESSES || options->layout == REPORT_THREADS)
+        put_tasks(&page);
     else if (options->layout == REPORT_TREE)
         put_tree(&page);
     else

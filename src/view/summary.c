@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "arch/arch.h"
-#include "profile/timing.h"
 #include "profile/workload.h"
+#include "selection/timing.h"
 #include "view/advice.h"
 
 static const struct {

@@ -1,7 +1,7 @@
 // What a view's header says about a recording.
 #pragma once
 
-#include "profile/selection.h"
+#include "selection/selection.h"
 #include "view/json_writer.h"
 
 typedef struct {

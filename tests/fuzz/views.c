@@ -5,8 +5,8 @@
 #include "diff/diff_output.h"
 #include "export/export.h"
 #include "html/page.h"
+#include "merge/splice.h"
 #include "object/disassembler.h"
-#include "profile/splice.h"
 #include "recording_input.h"
 #include "view/report.h"
 

@@ -1,6 +1,6 @@
 // What the loader makes of a recording: its facts, and which names are one function.
-#include "profile/breakdown.h"
 #include "recording_fixture.h"
+#include "selection/breakdown.h"
 
 static Encoder *encoder_with_images(void)
 {

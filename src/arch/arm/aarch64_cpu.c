@@ -13,6 +13,7 @@ static const RegisterName registers[RAW_COUNT] = {
     [RAW_PSTATE] = {{"cpsr"}, {"PSTATE"}},
     [RAW_PSR] = {{NULL}, {"PSR"}},
     [RAW_SP_EL0] = {{"SP_EL0"}},
+    [RAW_TPIDR_EL0] = {{"TPIDR_EL0"}},
     [RAW_HCR] = {{"HCR_EL2"}},
     [RAW_VTTBR] = {{"VTTBR_EL2"}},
     [RAW_VTCR] = {{"VTCR_EL2"}},
@@ -113,6 +114,7 @@ static void interpret_aarch64(const RawRegisters *raw, CpuState *state)
     cpu_state_take_general(state, raw, RAW_GENERAL, 31);
     cpu_state_take(state, REG_SP, raw, RAW_SP);
     state->user = level == 0;
+    state->thread_pointer = raw->values[RAW_TPIDR_EL0];
     state->interrupts_masked = pstate & PSTATE_IRQ_MASKED;
     read_mmu(raw, level, state);
     if (level > 0) {

@@ -69,11 +69,17 @@ static const RegisterName registers[RAW_COUNT] = {
 
 #define PSR_MODE 0x1fU
 #define MODE_USER 0x10
+#define MODE_FIQ 0x11
+#define MODE_IRQ 0x12
 #define MODE_MONITOR 0x16
+#define MODE_ABORT 0x17
 #define MODE_HYP 0x1a
+#define MODE_UNDEFINED 0x1b
 #define PSR_THUMB (1U << 5)
 #define PSR_IRQ_MASKED (1U << 7)
 #define XPSR_EXCEPTION 0x1ffU
+#define EXCEPTION_HARD_FAULT 3
+#define EXCEPTION_SVCALL 11
 #define CONTROL_UNPRIVILEGED 1U
 #define SCR_NON_SECURE 1U
 #define SCTLR_MMU 1U
@@ -87,7 +93,12 @@ void arm_apply_status(uint64_t status, CpuState *state)
     state->isa = status & PSR_THUMB ? ISA_THUMB : ISA_ARM;
     state->user = (status & PSR_MODE) == MODE_USER;
     state->interrupts_masked = status & PSR_IRQ_MASKED;
-    cpu_state_set(state, REG_GENERAL + ARM_MODE, status & PSR_MODE);
+    unsigned mode = status & PSR_MODE;
+    cpu_state_set(state, REG_GENERAL + ARM_MODE, mode);
+    // A handler that has moved on to supervisor mode shows nothing.
+    state->cause = mode == MODE_IRQ || mode == MODE_FIQ           ? CAUSE_INTERRUPT
+                   : mode == MODE_ABORT || mode == MODE_UNDEFINED ? CAUSE_FAULT
+                                                                  : CAUSE_UNKNOWN;
 }
 
 void arm_apply_banks(const ArmBanks *banks, CpuState *state)
@@ -132,6 +143,16 @@ static void read_mmu(const RawRegisters *raw, CpuState *state)
     state->space = mmu->enabled ? mmu->root[0] : 0;
 }
 
+static TrapCause m_profile_cause(unsigned exception)
+{
+    if (exception == 0)
+        return CAUSE_UNKNOWN;
+    if (exception == EXCEPTION_SVCALL)
+        return CAUSE_SYSTEM_CALL;
+    return exception >= EXCEPTION_HARD_FAULT && exception < EXCEPTION_SVCALL ? CAUSE_FAULT
+                                                                             : CAUSE_INTERRUPT;
+}
+
 static void interpret_m_profile(const RawRegisters *raw, CpuState *state)
 {
     state->isa = ISA_THUMB;
@@ -141,6 +162,7 @@ static void interpret_m_profile(const RawRegisters *raw, CpuState *state)
     state->user = !(raw->values[RAW_XPSR] & XPSR_EXCEPTION) && unprivileged;
     cpu_state_set(state, REG_GENERAL + ARM_MODE,
                   unprivileged ? ARM_MODE_M_UNPRIVILEGED : ARM_MODE_M_PRIVILEGED);
+    state->cause = m_profile_cause(raw->values[RAW_XPSR] & XPSR_EXCEPTION);
     cpu_state_take(state, REG_TRAP_SP, raw, RAW_PSP);
 }
 

@@ -29,6 +29,7 @@ static const struct {
     {RAW_TTBR0, ARM64_SYS_REG(3, 0, 2, 0, 0)},
     {RAW_TTBR1, ARM64_SYS_REG(3, 0, 2, 0, 1)},
     {RAW_TCR, ARM64_SYS_REG(3, 0, 2, 0, 2)},
+    {RAW_TPIDR_EL0, ARM64_SYS_REG(3, 3, 13, 0, 2)},
     {RAW_VBAR, ARM64_SYS_REG(3, 0, 12, 0, 0)},
 };
 

@@ -8,6 +8,7 @@ enum {
     RAW_PSTATE,
     RAW_PSR, // present only in AArch32
     RAW_SP_EL0,
+    RAW_TPIDR_EL0,
     RAW_HCR,
     RAW_VTTBR,
     RAW_VTCR,

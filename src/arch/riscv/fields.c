@@ -19,7 +19,7 @@
     {"mstatus", PICK_AGREED, NEED_OPTIONAL, FIELD_SECOND, REACH, .loose = STATUS_SUMMARY},       \
     {"mie", PICK_WATCHED, NEED_OPTIONAL, FIELD_SECOND, REACH, .impossible = ~UINT64_C(0x3eee)},  \
     {"V", PICK_AGREED, NEED_TRANSLATION, FIELD_SECOND, REACH, 1},                                \
-    CSR("sepc"), CSR("mepc"), CSR("sscratch"), CSR("mscratch"),                                  \
+    CSR("sepc"), CSR("mepc"), CSR("sscratch"), CSR("mscratch"), CSR("scause"), CSR("mcause"),    \
     HALTED_FIELD,                                                                                \
     {0},                                                                                         \
 }

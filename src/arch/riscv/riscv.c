@@ -15,6 +15,8 @@ enum {
     RAW_MSCRATCH,
     RAW_STVEC,
     RAW_MTVEC,
+    RAW_SCAUSE,
+    RAW_MCAUSE,
     RAW_GENERAL,
     RAW_COUNT = RAW_GENERAL + GENERAL_REGISTERS,
 };
@@ -34,6 +36,8 @@ static const RegisterName registers[RAW_COUNT] = {
     [RAW_MSCRATCH] = {{"mscratch"}, {"mscratch"}},
     [RAW_STVEC] = {{"stvec"}, {"stvec"}},
     [RAW_MTVEC] = {{"mtvec"}, {"mtvec"}},
+    [RAW_SCAUSE] = {{"scause"}, {"scause"}},
+    [RAW_MCAUSE] = {{"mcause"}, {"mcause"}},
     GENERAL(1, "ra"),
     GENERAL(2, "sp"),
     GENERAL(3, "gp"),
@@ -84,6 +88,9 @@ enum {
 #define STATUS_FROM_SUPERVISOR (1U << 11)
 #define SATP_MODE_SV39 8
 #define SATP_MODE_SV57 10
+#define FIRST_ECALL_CAUSE 8
+#define LAST_ECALL_CAUSE 11
+#define THREAD_POINTER 4
 #define WFI 0x10500073
 
 static Mmu read_mmu(uint64_t satp, Isa isa)
@@ -102,6 +109,19 @@ static bool must_be_machine_mode(const RawRegisters *raw)
 {
     return (raw->values[RAW_MSTATUS] & STATUS_MPP) || !raw_registers_has(raw, RAW_SEPC) ||
            (raw_registers_has(raw, RAW_MEPC) && raw->values[RAW_MEPC] == 0);
+}
+
+static void read_cause(const RawRegisters *raw, unsigned index, CpuState *state)
+{
+    uint64_t cause = raw->values[index];
+    state->cause_pc = state->registers[REG_TRAP_PC];
+    if (!raw_registers_has(raw, index) || !state->cause_pc)
+        return;
+    if (cause >> (state->isa == ISA_RV32 ? 31 : 63))
+        state->cause = CAUSE_INTERRUPT;
+    else
+        state->cause = cause >= FIRST_ECALL_CAUSE && cause <= LAST_ECALL_CAUSE ? CAUSE_SYSTEM_CALL
+                                                                               : CAUSE_FAULT;
 }
 
 static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, CpuState *state)
@@ -133,6 +153,9 @@ static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, C
     state->vector = values[machine ? RAW_MTVEC : RAW_STVEC];
     cpu_state_take_general(state, raw, RAW_GENERAL, GENERAL_REGISTERS);
     cpu_state_take(state, REG_TRAP_PC, raw, machine ? RAW_MEPC : RAW_SEPC);
+    read_cause(raw, machine ? RAW_MCAUSE : RAW_SCAUSE, state);
+    // A kernel has its own use for the register.
+    state->thread_pointer = state->user ? values[RAW_GENERAL + THREAD_POINTER] : 0;
     cpu_state_take(state, REG_TRAP_STATUS, raw, RAW_MSTATUS);
     state->registers[REG_TRAP_STATUS] |= machine ? STATUS_OF_MACHINE_MODE : 0;
     if (machine && (values[RAW_MSTATUS] & STATUS_MPP) == STATUS_FROM_SUPERVISOR)

@@ -28,6 +28,7 @@ static bool interpret(const struct kvm_regs *regs, const struct kvm_sregs *sregs
                 [RAW_CS_BASE] = sregs->cs.base,
                 [RAW_CS_FLAGS] = sregs->cs.l * SEGMENT_64_BIT | sregs->cs.db * SEGMENT_32_BIT,
                 [RAW_SS_BASE] = sregs->ss.base,
+                [RAW_FS_BASE] = sregs->fs.base,
                 [RAW_GENERAL] = regs->rax,
                 regs->rcx,
                 regs->rdx,

@@ -13,6 +13,7 @@ enum {
     RAW_CS_BASE,
     RAW_CS_FLAGS,
     RAW_SS_BASE,
+    RAW_FS_BASE,
     RAW_HALTED,
     RAW_GENERAL,
     RAW_COUNT = RAW_GENERAL + 16,

@@ -17,6 +17,7 @@ static const RegisterName registers[RAW_COUNT] = {
     [RAW_CS_BASE] = {{NULL}, {"CS"}, 1},
     [RAW_CS_FLAGS] = {{NULL}, {"CS"}, 3},
     [RAW_SS_BASE] = {{NULL}, {"SS"}, 1},
+    [RAW_FS_BASE] = {{"fs_base"}, {"FS"}, 1},
     [RAW_HALTED] = {{NULL}, {"HLT"}},
     [RAW_GENERAL] = {{"rax", "eax"}, {"RAX", "EAX"}},
     {{"rcx", "ecx"}, {"RCX", "ECX"}},
@@ -43,6 +44,7 @@ static const RegisterName registers[RAW_COUNT] = {
 #define CR4_5_LEVEL (1U << 12)
 #define EFER_LONG_ACTIVE (1U << 10)
 #define FLAGS_INTERRUPTS (1U << 9)
+#define FLAGS_RESUME (1U << 16)
 #define FLAGS_VM86 (1U << 17)
 #define MAX_CODE_SELECTOR 0x1000
 #define CR3_ADDRESS UINT64_C(0x000fffffffffffe0)
@@ -95,6 +97,7 @@ static bool interpret(const RawRegisters *registers_read, CpuState *state)
         .mmu = read_mmu(raw),
         .mmu_known = raw_registers_has(registers_read, RAW_CR3),
         .isa = isa,
+        .thread_pointer = isa == ISA_X86_64 ? raw[RAW_FS_BASE] : 0,
         .user = has_real_segments(raw) ? raw[RAW_FLAGS] & FLAGS_VM86 : (raw[RAW_CS] & 3) == 3,
         .interrupts_masked = !(raw[RAW_FLAGS] & FLAGS_INTERRUPTS),
         .halted = raw[RAW_HALTED],
@@ -173,6 +176,8 @@ const IsaInfo isa_x86_16 = {
 const IsaInfo isa_x86_32 = {
     ALL_MODES(4, X86_CX, MACHINE_UNKNOWN, 1U << X86_SI | 1U << X86_DI),
     .leave_trap = leave_trap,
+    .fault_flag = FLAGS_RESUME,
+    .fault_flag_word = 2,
     .dwarf_return_column = 8,
     .patched_branch_bytes = x86_patched_branch_bytes,
 };
@@ -183,6 +188,8 @@ static const uint8_t dwarf_registers_64[] = {0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 1
 const IsaInfo isa_x86_64 = {
     ALL_MODES(8, X86_R10, X86_CX, 0xf000U),
     .leave_trap = leave_trap,
+    .fault_flag = FLAGS_RESUME,
+    .fault_flag_word = 2,
     .dwarf_registers = dwarf_registers_64,
     .dwarf_return_column = 16,
     .patched_branch_bytes = x86_patched_branch_bytes,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cmd/common/options.h"
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 // As typed.
 typedef struct {

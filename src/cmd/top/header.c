@@ -5,7 +5,7 @@
 
 #include "cmd/top/display.h"
 #include "cmd/top/pages.h"
-#include "profile/timing.h"
+#include "selection/timing.h"
 #include "view/summary.h"
 
 #define METER_COLUMNS 38

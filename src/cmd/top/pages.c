@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cmd/top/console.h"
 #include "cmd/top/display.h"
-#include "profile/peek.h"
+#include "selection/peek.h"
 #include "view/advice.h"
 #include "view/summary.h"
 

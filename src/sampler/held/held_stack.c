@@ -79,6 +79,7 @@ Stack held_walker_walk(HeldWalker *walker, const CpuCopy *copy, Memory *live, Co
     stack.frames[0] = top;
     stack.depth = walks[chosen].depth;
     stack.end = walks[chosen].end;
+    stack.trail = walker->walks[chosen].trail;
     if (copy_was_short(&walker->walks[chosen], walker->lacked[chosen], live)) {
         copy_needs_add(needs, &walker->walks[chosen], walker->lacked[chosen]);
         if (stack.end == STACK_CUT_UNREADABLE)

@@ -104,6 +104,7 @@ bool capture_to_stack(const Capture *capture, size_t size, PagedMemory *now, Col
     stack->code = now ? &mapped.memory : NULL;
     stack->depth = capture->depth;
     stack->end = capture->end;
+    stack->trail = capture->trail;
     memcpy(stack->frames, frames, frame_bytes);
     bool sound = collector_check_calls(collector, stack) || capture->finished ||
                  finish_walk(capture, rest, rest_bytes, now, collector, stack);

@@ -1,4 +1,4 @@
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 #include "profile/parked.h"
 
@@ -30,6 +30,13 @@ const ProfileFunction *selection_function(const Selection *selection, uint32_t f
     if (function < selection->profile->function_count)
         return &selection->profile->functions[function];
     return function == selection->cut_function ? &cut : &idle;
+}
+
+const Tasks *selection_tasks(const Selection *selection)
+{
+    if (!*selection->tasks)
+        *selection->tasks = tasks_new(selection->profile);
+    return *selection->tasks;
 }
 
 static uint8_t *match_functions(const Selection *selection)
@@ -190,6 +197,7 @@ Selection *selection_new(const Profile *profile, const Filter *filter)
         .idle_function = profile->function_count + 1,
         .cpus = g_new0(SampleCounts, profile->cpu_count),
         .parked_cpus = parked_cpus_find(profile),
+        .tasks = g_new0(Tasks *, 1),
     };
     g_autofree FilteredStack *filtered = filter_stacks(selection);
     select_samples(selection, filtered);
@@ -205,5 +213,7 @@ void selection_free(Selection *selection)
     g_free(selection->sample_frames);
     g_free(selection->cpus);
     g_free(selection->parked_cpus);
+    tasks_free(*selection->tasks);
+    g_free(selection->tasks);
     g_free(selection);
 }

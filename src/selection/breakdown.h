@@ -2,7 +2,7 @@
 // recursion puts the row on its stack.
 #pragma once
 
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 typedef enum {
     BREAKDOWN_FUNCTION,
@@ -37,3 +37,11 @@ typedef struct {
 
 // An array of LabelRow, heaviest first: one for each text that the label has in the selection.
 GArray *breakdown_by_label(const Selection *selection, const char *key);
+
+typedef struct {
+    const Task *task;
+    uint64_t weight;
+} TaskRow;
+
+// An array of TaskRow, heaviest first: the processes, or the threads, that have selected samples.
+GArray *breakdown_by_task(const Selection *selection, bool threads);

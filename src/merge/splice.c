@@ -1,4 +1,4 @@
-#include "profile/splice.h"
+#include "merge/splice.h"
 
 #include <string.h>
 

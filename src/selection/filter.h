@@ -1,7 +1,7 @@
 // Which samples and frames a view is to show. All zero shows every busy sample, whole.
 #pragma once
 
-#include "profile/pattern.h"
+#include "selection/pattern.h"
 
 typedef enum {
     FILTER_MODE_ALL,

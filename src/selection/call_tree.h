@@ -2,7 +2,7 @@
 // sampled functions up.
 #pragma once
 
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 #define CALL_TREE_NO_PARENT UINT32_MAX
 

@@ -1,12 +1,12 @@
-#include "profile/merge.h"
+#include "merge/merge.h"
 
 #include <string.h>
 
+#include "merge/splice.h"
 #include "profile/drift.h"
-#include "profile/splice.h"
-#include "profile/timing.h"
 #include "profile/warnings.h"
 #include "profile/workload.h"
+#include "selection/timing.h"
 
 // With fewer samples, the rate that a recording reached is mostly chance.
 #define SAMPLES_FOR_A_RATE 100

@@ -1,4 +1,4 @@
-#include "profile/pattern.h"
+#include "selection/pattern.h"
 
 #include "profile/short_name.h"
 

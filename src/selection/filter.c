@@ -1,4 +1,4 @@
-#include "profile/filter.h"
+#include "selection/filter.h"
 
 #define NOTABLE_PERCENT 1
 

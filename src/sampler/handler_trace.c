@@ -1,4 +1,4 @@
-#include "session/handler_trace.h"
+#include "sampler/handler_trace.h"
 
 #include "arch/isa_tools.h"
 #include "object/flow.h"

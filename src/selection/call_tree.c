@@ -1,4 +1,4 @@
-#include "profile/call_tree.h"
+#include "selection/call_tree.h"
 
 #include <string.h>
 

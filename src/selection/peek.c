@@ -1,4 +1,4 @@
-#include "profile/peek.h"
+#include "selection/peek.h"
 
 static void peek_clear(gpointer data)
 {

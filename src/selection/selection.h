@@ -5,7 +5,8 @@
 #pragma once
 
 #include "profile/drift.h"
-#include "profile/filter.h"
+#include "selection/filter.h"
+#include "tasks/tasks.h"
 
 // The frame that calls every outermost one. It has no function, and is never shown.
 #define SELECTION_ROOT 0u
@@ -50,6 +51,8 @@ typedef struct {
     // The selected weight, by how its stack ends; [idle] counts as not walked.
     uint64_t ends[STACK_END_COUNT];
     uint64_t suspect; // the sum over the frames
+
+    Tasks **tasks; // see selection_tasks()
 } Selection;
 
 // The profile and the filter must outlive the selection.
@@ -58,6 +61,9 @@ void selection_free(Selection *selection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
 
 const ProfileFunction *selection_function(const Selection *selection, uint32_t function);
+
+// The whole profile's. They are worked out on first use, which takes longer than the selection did.
+const Tasks *selection_tasks(const Selection *selection);
 
 // What the sample counts as, in the light of the whole recording.
 static inline SampleKind selection_kind(const Selection *selection, const ProfileSample *sample)

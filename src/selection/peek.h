@@ -1,7 +1,7 @@
 // Finds functions by what a user types, with who calls them and whom they call.
 #pragma once
 
-#include "profile/breakdown.h"
+#include "selection/breakdown.h"
 
 typedef struct {
     uint32_t function; // a caller may be [cut]

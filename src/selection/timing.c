@@ -1,7 +1,7 @@
-#include "profile/timing.h"
+#include "selection/timing.h"
 
 #include "base/clock.h"
-#include "profile/selection.h"
+#include "selection/selection.h"
 
 // Of the vCPUs that ran.
 typedef struct {

@@ -1,4 +1,4 @@
-#include "profile/breakdown.h"
+#include "selection/breakdown.h"
 
 #include <string.h>
 
@@ -130,5 +130,32 @@ GArray *breakdown_by_label(const Selection *selection, const char *key)
         g_array_index(rows, LabelRow, number - 1).weight += profile_weight(profile, i);
     }
     g_array_sort(rows, compare_label_rows);
+    return rows;
+}
+
+static int compare_task_rows(gconstpointer left, gconstpointer right)
+{
+    const TaskRow *a = left;
+    const TaskRow *b = right;
+    return (a->weight < b->weight) - (a->weight > b->weight);
+}
+
+GArray *breakdown_by_task(const Selection *selection, bool threads)
+{
+    const Tasks *tasks = selection_tasks(selection);
+    const Task *all = threads ? tasks->threads : tasks->processes;
+    uint32_t count = threads ? tasks->thread_count : tasks->process_count;
+    g_autofree uint64_t *weights = g_new0(uint64_t, count);
+    for (size_t i = 0; i < selection->profile->sample_count; i++) {
+        const Task *task = threads ? tasks_thread_of(tasks, i) : tasks_process_of(tasks, i);
+        if (selection->sample_frames[i] != SELECTION_ROOT)
+            weights[task - all] += profile_weight(selection->profile, i);
+    }
+    GArray *rows = g_array_new(false, false, sizeof(TaskRow));
+    for (uint32_t i = 0; i < count; i++) {
+        if (weights[i])
+            g_array_append_val(rows, ((TaskRow){&all[i], weights[i]}));
+    }
+    g_array_sort(rows, compare_task_rows);
     return rows;
 }

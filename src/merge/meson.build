@@ -1,0 +1,4 @@
+core_sources += files(
+  'merge.c',
+  'splice.c',
+)

@@ -1,0 +1,7 @@
+core_sources += files(
+  'evidence.c',
+  'lives.c',
+  'origins.c',
+  'tasks.c',
+  'traps.c',
+)
