@@ -105,7 +105,24 @@ typedef struct {
 
 typedef struct {
     Tenant now, before; // their `life` is NO_LIFE at first
+    uint32_t epoch;     // of its address space, at its latest sample
 } Unit;
+
+// An address space holds one program at a time, so another one's arrival ends all lives in it.
+// Returns how often that has happened. `spaces` has the program plus one, and that count.
+static uint32_t follow_space(const Finder *finder, Numbering *spaces, size_t sample)
+{
+    const char *root = evidence_of(finder->evidence, sample)->space;
+    uint32_t program = origin_of(finder, sample)->program;
+    if (!root)
+        return 0;
+    Numbered *space = numbering_get(spaces, (Key){{(uintptr_t)root}}, NULL);
+    if (program != PROFILE_NO_IMAGE) {
+        space->weight += space->value != program + 1;
+        space->value = program + 1;
+    }
+    return (uint32_t)space->weight;
+}
 
 static Tenant begin_life(Finder *finder, int64_t time_ns)
 {
@@ -124,7 +141,7 @@ static uint32_t starter_of(const Finder *finder, size_t sample)
                : finder->starters[origin->entry];
 }
 
-static uint32_t follow_unit(Finder *finder, Unit *unit, size_t sample)
+static uint32_t follow_unit(Finder *finder, Unit *unit, uint32_t epoch, size_t sample)
 {
     int64_t time_ns = finder->profile->samples[sample].time_ns;
     uint32_t program = origin_of(finder, sample)->program;
@@ -133,7 +150,8 @@ static uint32_t follow_unit(Finder *finder, Unit *unit, size_t sample)
         unit->now = begin_life(finder, time_ns);
     Tenant old = unit->now;
     uint32_t old_program = lives_at(&finder->result, old.life)->program;
-    if (program != old_program && program != PROFILE_NO_IMAGE && old_program != PROFILE_NO_IMAGE) {
+    if (old_program != PROFILE_NO_IMAGE &&
+        (epoch != unit->epoch || (program != old_program && program != PROFILE_NO_IMAGE))) {
         *unit = (Unit){begin_life(finder, time_ns), {NO_LIFE, NO_ENTRY}};
     } else if (starter != old.starter && starter != NO_ENTRY && old.starter != NO_ENTRY) {
         bool goes_on = starter == unit->before.starter && old.samples < MIN_SURE_SAMPLES;
@@ -143,25 +161,30 @@ static uint32_t follow_unit(Finder *finder, Unit *unit, size_t sample)
         unit->now.starter = starter;
         unit->now.samples++;
     }
+    unit->epoch = epoch;
     return unit->now.life;
 }
 
 static void assign_samples(Finder *finder)
 {
+    g_autoptr(Numbering) spaces = numbering_new();
     g_autofree Unit *units = g_new(Unit, finder->unit_count);
     for (uint32_t i = 0; i < finder->unit_count; i++)
         units[i] = (Unit){{NO_LIFE, NO_ENTRY}, {NO_LIFE, NO_ENTRY}};
     for (size_t i = 0; i < finder->profile->sample_count; i++) {
         uint32_t unit = unit_of(finder, i);
-        finder->result.of_sample[i] = unit == NONE ? NO_LIFE : follow_unit(finder, &units[unit], i);
+        finder->result.of_sample[i] = NO_LIFE;
         if (unit == NONE)
             continue;
+        finder->result.of_sample[i] =
+            follow_unit(finder, &units[unit], follow_space(finder, spaces, i), i);
         Life *life = lives_at(&finder->result, finder->result.of_sample[i]);
         const Origin *origin = origin_of(finder, i);
         life->first_ns = MIN(life->first_ns, finder->profile->samples[i].time_ns);
         life->last_ns = MAX(life->last_ns, finder->profile->samples[i].time_ns);
         life->space = evidence_of(finder->evidence, i)->space;
         life->user |= life->space || origin->user;
+        life->images |= origin->images;
         if (origin->program != PROFILE_NO_IMAGE)
             life->program = origin->program;
     }
@@ -198,7 +221,7 @@ static void name_lives(Finder *finder)
             continue;
         chosen[index] = at;
         Life *life = lives_at(result, index);
-        life->function = entry->function;
+        life->function = entry->in_library ? NONE : entry->function;
         life->root = origins_entry(origins, entry->root)->function;
         life->root_in_library = origins_entry(origins, entry->root)->in_library;
     }
@@ -215,10 +238,14 @@ static int compare_lives(const void *left, const void *right)
 // new process, unless it shows that it was started by another way than the program's entry point.
 static bool joins(const Life *thread, const Life *first, int64_t process_last_ns)
 {
-    if (!thread->space || thread->first_ns <= process_last_ns)
-        return thread->space || thread->program == first->program;
-    return thread->program != PROFILE_NO_IMAGE && thread->program == first->program &&
-           thread->root != NONE &&
+    bool same_program = thread->program == first->program;
+    if (!thread->space)
+        return same_program;
+    if (thread->first_ns <= process_last_ns)
+        return same_program || !thread->images ||
+               ((thread->images & first->images) &&
+                (thread->program == PROFILE_NO_IMAGE || first->program == PROFILE_NO_IMAGE));
+    return thread->program != PROFILE_NO_IMAGE && same_program && thread->root != NONE &&
            (thread->root_in_library || (first->root != NONE && thread->root != first->root));
 }
 
@@ -240,6 +267,7 @@ static void group_into_processes(Lives *result)
         space->weight = MAX(space->weight, (uint64_t)life->last_ns);
         life->process = space->value;
         Life *first = lives_at(result, life->process);
+        first->images |= life->images;
         if (first->program == PROFILE_NO_IMAGE)
             first->program = life->program;
     }

@@ -14,7 +14,8 @@ typedef struct {
     const char *space; // NULL for a kernel's own thread, and without an MMU
     bool user;
     uint32_t program;  // an image, or PROFILE_NO_IMAGE
-    uint32_t function; // its entry, or UINT32_MAX
+    uint64_t images;   // as in Origin, of all its stacks
+    uint32_t function; // its entry; UINT32_MAX if that is unknown, or a library's
     uint32_t root;     // its outermost function, or UINT32_MAX
     bool root_in_library;
     uint32_t process; // the life of its process's first thread

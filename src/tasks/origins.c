@@ -80,6 +80,8 @@ Origins origins_find(const Profile *profile)
         in_trap[i] = in_trap[stack->caller] || evidence_enters_trap(profile, i);
         if (user && !in_library && origin->program == PROFILE_NO_IMAGE)
             origin->program = location->image;
+        if (user && location->image != PROFILE_NO_IMAGE)
+            origin->images |= UINT64_C(1) << location->image % 64;
         bool outermost = stack->caller == PROFILE_EMPTY_STACK;
         origin->user |= outermost && user;
         if (stack->end == STACK_WHOLE && !in_trap[i] && stack->depth <= MAX_ENTRY_DEPTH &&

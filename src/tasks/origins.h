@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     uint32_t program; // the outermost image of user code that is no library, or PROFILE_NO_IMAGE
     uint32_t entry;   // the innermost candidate; NO_ENTRY unless the stack is whole
+    uint64_t images;  // of its user code: a bit for each, which some may share
     bool user;        // its outermost frame is
 } Origin;
 
