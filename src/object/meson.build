@@ -10,6 +10,7 @@ core_sources += files(
   'page_shape.c',
   'source_path.c',
   'symbol_table.c',
+  'synthetic_name.c',
   'dwarf/address_ranges.c',
   'dwarf/dwarf_reader.c',
   'dwarf/dwarf_unit.c',

@@ -2,6 +2,7 @@
 //
 // A real function is known by its image, name and start. An inlined one has no start, so it is
 // known by its image, name and source file, and is the same as a real function that has those.
+#include "object/synthetic_name.h"
 #include "profile/store.h"
 
 typedef struct {
@@ -45,6 +46,7 @@ static uint32_t real_function(Functions *functions, uint32_t image, uint64_t sta
                (ProfileFunction){.name = frame->function,
                                  .start = start,
                                  .image = image,
+                                 .synthetic = name_is_synthetic(frame->function, start),
                                  .aliases = store_aliases(functions->store, image, start)});
     ProfileFunction *function = &g_array_index(functions->store->functions, ProfileFunction, id);
     if (!function->file && frame->file) {

@@ -20,6 +20,7 @@ typedef struct {
     uint64_t start;   // in the image; 0 for a bucket, or a function that was only seen inlined
     uint32_t image;   // or PROFILE_NO_IMAGE
     bool bucket;      // [user], [firmware] or [unknown]: stands for code that has no name
+    bool synthetic;   // a function without a symbol, named FILE+0xSTART; never a bucket
     // The other names of its code, such as those of functions folded into it. NULL-ended, or NULL.
     const char *const *aliases;
 } ProfileFunction;
