@@ -262,7 +262,8 @@ class KvmHost:
         else:
             system = [Mount(cross.sysroot() / "usr", Path("/usr"), True)]
         cache = self._home.parent
-        changing = [Mount(path, path, False) for path in (ROOT, *shares, self.folder)]
+        checkout = [ROOT] if BUILD.is_relative_to(ROOT) else [ROOT, BUILD]
+        changing = [Mount(path, path, False) for path in (*checkout, *shares, self.folder)]
         return [*system, Mount(cache, cache, True), *changing]
 
     def _command(self, agent: Path, cpus: int, megabytes: int, mounts: list[Mount]) -> list[str]:

@@ -63,7 +63,7 @@ class Stream(io.RawIOBase):
         return len(part)
 
     def close(self) -> None:
-        if not self.closed and self._link.streams.pop(self.number, None):
+        if self._link.streams.pop(self.number, None) is not None:
             with contextlib.suppress(OSError):
                 self._link.send(Kind.CLOSE, self.number)
         super().close()

@@ -46,8 +46,8 @@ def test_qemu_args_lets_modes_be_told_apart_and_a_dump_be_taken_without_a_stop(h
         )
     assert qprof.report()["parked_cpus"] == [1]
     assert {stack[-1] for stack in qprof.folded("--mode", "user")} == {"[user]"}
-    in_kernel = qprof.folded("--mode", "kernel")
-    assert truth.share(in_kernel, lambda stack: stack[:3] == (*truth.ROOT_FRAMES, "mixed_run")) > 0.9
+    root = (*truth.ROOT_FRAMES, "mixed_run")
+    assert truth.share(qprof.folded("--mode", "kernel"), lambda stack: stack[:3] == root) > 0.9
 
     dump = qprof.run("dump", "-k", guest.elf, "--qmp", machine.qmp, "--sampler", "kvm").stdout
     assert "mixed_run" in dump or "[user]" in dump

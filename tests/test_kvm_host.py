@@ -51,16 +51,18 @@ def test_a_pausing_sampler_gives_true_stacks(kvm, sampler, version):
     machine = kvm.user.boot(bare.guest("recursion"), version)
     assert machine.owner.execute("query-kvm")["enabled"]
     qprof = kvm.user.qprof()
-    sampling.record_samples(qprof, machine, sampler, 40)
-    assert truth.true_share("recursion", qprof.folded()) > 0.95
+    sampling.record_samples(qprof, machine, sampler, 12)
+    assert truth.true_share("recursion", qprof.folded()) == 1
     assert machine.owner.status() == "running"
 
 
 def test_the_gdb_sampler_tells_idle(kvm):
     qprof = kvm.user.qprof()
-    sampling.record_samples(qprof, kvm.user.boot(bare.guest("idle")), "gdb", 40)
-    samples = qprof.report()["samples"]
-    assert samples["idle"] > samples["total"] / 2
+    with sampling.recording(qprof, kvm.user.boot(bare.guest("mixed")), "gdb"):
+        sampling.wait_for_report(
+            qprof, lambda report: min(report["samples"][mode] for mode in ("idle", "kernel")) >= 2
+        )
+    assert qprof.report()["samples"]["stuck"] == 0
 
 
 def test_the_guest_is_not_paused_for_the_pc_alone(kvm):
