@@ -11,7 +11,8 @@ static bool identify(const Selection *selection, const SelectionFrame *frame, Br
                      Key *identity)
 {
     *identity = (Key){{frame->function}};
-    if (frame->total == 0 || frame->function == selection->cut_function)
+    if (frame->total == 0 || frame->function == selection->cut_function ||
+        selection_is_group(selection, frame->function))
         return false;
     switch (key) {
     case BREAKDOWN_FUNCTION:

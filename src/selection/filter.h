@@ -9,6 +9,12 @@ typedef enum {
     FILTER_MODE_USER,
 } FilterMode;
 
+typedef enum {
+    GROUP_NONE,
+    GROUP_PROCESS,
+    GROUP_THREAD,
+} FilterGroup;
+
 typedef struct {
     uint32_t first;
     uint32_t last;
@@ -22,6 +28,11 @@ typedef struct {
 
     // Each is KEY=TEXT, and a sample must have them all. Borrowed; NULL-ended, or NULL.
     char **labels;
+    // Each is a name or an id, and a sample needs one of each list. Likewise borrowed.
+    char **processes;
+    char **threads;
+    FilterGroup group; // whose name becomes the outermost frame of each stack
+    bool plain_groups; // without the numbers, which differ from one recording to the next
     FilterMode mode;
     bool idle;
     bool inlines;    // inlined functions become frames
@@ -36,6 +47,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Filter, filter_clear)
 bool filter_has_cpu(const Filter *filter, uint32_t cpu);
 bool filter_has_labels(const Filter *filter, const LabelSet *labels);
 bool filter_has_kind(const Filter *filter, SampleKind kind);
+
+static inline bool filter_names_tasks(const Filter *filter)
+{
+    return filter->processes || filter->threads;
+}
 
 static inline bool filter_has_time(const Filter *filter, int64_t time_ns)
 {

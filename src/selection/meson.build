@@ -2,8 +2,10 @@ core_sources += files(
   'breakdown.c',
   'call_tree.c',
   'filter.c',
+  'groups.c',
   'pattern.c',
   'peek.c',
   'selection.c',
+  'task_filter.c',
   'timing.c',
 )

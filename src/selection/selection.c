@@ -1,6 +1,8 @@
 #include "selection/selection.h"
 
 #include "profile/parked.h"
+#include "selection/groups.h"
+#include "selection/task_filter.h"
 
 enum {
     MATCH_FOCUS = 1,
@@ -29,6 +31,8 @@ const ProfileFunction *selection_function(const Selection *selection, uint32_t f
         .name = "[idle]", .image = PROFILE_NO_IMAGE, .bucket = true};
     if (function < selection->profile->function_count)
         return &selection->profile->functions[function];
+    if (selection_is_group(selection, function))
+        return &selection->groups[function - selection->idle_function - 1];
     return function == selection->cut_function ? &cut : &idle;
 }
 
@@ -141,6 +145,8 @@ static void select_samples(Selection *selection, FilteredStack *filtered)
 {
     const Profile *profile = selection->profile;
     const Filter *filter = selection->filter;
+    const Tasks *tasks = filter_names_tasks(filter) ? selection_tasks(selection) : NULL;
+    g_autofree bool *threads = tasks ? task_filter_threads(filter, tasks) : NULL;
     for (size_t i = 0; i < profile->sample_count; i++) {
         const ProfileSample *sample = &profile->samples[i];
         if (!filter_has_time(filter, sample->time_ns) || !filter_has_cpu(filter, sample->cpu))
@@ -152,6 +158,7 @@ static void select_samples(Selection *selection, FilteredStack *filtered)
 
         FilteredStack *stack = &filtered[sample->stack];
         if (!filter_has_kind(filter, kind) || !stack_passes(filter, stack) ||
+            (tasks && !threads[tasks->sample_threads[i]]) ||
             (filter->labels && !filter_has_labels(filter, profile_labels(profile, i))))
             continue;
         selection->sample_frames[i] = stack->frame;
@@ -175,6 +182,10 @@ static void weigh_frames(Selection *selection, const FilteredStack *filtered)
         }
         selection->ends[end] += stack->selected;
     }
+}
+
+static void link_frames(Selection *selection)
+{
     for (uint32_t i = selection->frame_count - 1; i > SELECTION_ROOT; i--) {
         SelectionFrame *frame = &selection->frames[i];
         SelectionFrame *caller = &selection->frames[frame->caller];
@@ -202,6 +213,9 @@ Selection *selection_new(const Profile *profile, const Filter *filter)
     g_autofree FilteredStack *filtered = filter_stacks(selection);
     select_samples(selection, filtered);
     weigh_frames(selection, filtered);
+    if (filter->group)
+        groups_split_frames(selection);
+    link_frames(selection);
     return selection;
 }
 
@@ -211,6 +225,8 @@ void selection_free(Selection *selection)
         return;
     g_free(selection->frames);
     g_free(selection->sample_frames);
+    g_free(selection->groups);
+    g_clear_pointer(&selection->group_names, g_string_chunk_free);
     g_free(selection->cpus);
     g_free(selection->parked_cpus);
     tasks_free(*selection->tasks);

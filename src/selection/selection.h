@@ -12,13 +12,14 @@
 #define SELECTION_ROOT 0u
 
 typedef struct {
-    const ProfileLocation *location; // NULL for the root, [cut] and [idle]
+    const ProfileLocation *location; // NULL for the root, [cut], [idle] and a group
     const char *file;                // NULL if unknown
     uint32_t line;                   // 0 if unknown
     uint32_t function;               // see selection_function()
     uint32_t caller;                 // always a lower index
     uint32_t first_callee;           // 0 if there is none
     uint32_t next_sibling;           // the caller's next callee, or 0
+    uint32_t group;                  // the function of the group that it is under, or 0
     bool inlined;                    // into its caller
     uint64_t self;
     uint64_t suspect; // the part of `self` taken where drift gathers samples; see drift.h
@@ -40,10 +41,13 @@ typedef struct {
     // For each of the profile's samples, its innermost frame; SELECTION_ROOT if it is left out.
     uint32_t *sample_frames;
 
-    // The profile's functions, and then two more.
+    // The profile's functions, then two more, and then the groups.
     uint32_t function_count;
     uint32_t cut_function;  // "[cut]", the outermost frame of a stack that could not be finished
     uint32_t idle_function; // "[idle]", the one frame of an idle vCPU whose place is unknown
+
+    ProfileFunction *groups; // see selection_is_group()
+    GStringChunk *group_names;
 
     SampleCounts counts;
     SampleCounts *cpus; // profile->cpu_count of them
@@ -61,6 +65,13 @@ void selection_free(Selection *selection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
 
 const ProfileFunction *selection_function(const Selection *selection, uint32_t function);
+
+// With the filter's `group`, the root's callees are frames without a location, whose functions bear
+// the names of processes or threads. [cut] comes after them.
+static inline bool selection_is_group(const Selection *selection, uint32_t function)
+{
+    return function > selection->idle_function && function < selection->function_count;
+}
 
 // The whole profile's. They are worked out on first use, which takes longer than the selection did.
 const Tasks *selection_tasks(const Selection *selection);

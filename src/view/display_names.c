@@ -216,7 +216,7 @@ DisplayNames *display_names_new(const Selection *selection, bool full_names)
         const SelectionFrame *frame = &selection->frames[i];
         Member member = {selection_function(selection, frame->function),
                          &labels->texts[frame->function]};
-        if (frame->total == 0 || *member.text)
+        if (frame->total == 0 || *member.text || selection_is_group(selection, frame->function))
             continue;
         const char *name = member.function->name;
         *member.text = full_names ? g_strdup(name) : shortest_label(name);

@@ -11,7 +11,7 @@ DisplayNames *display_names_new(const Selection *selection, bool full_names);
 void display_names_free(DisplayNames *labels);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DisplayNames, display_names_free)
 
-// The full name, for a function without samples.
+// The full name, for a group or a function without samples.
 const char *display_names_get(const DisplayNames *labels, uint32_t function);
 
 // The last part of a path, pointing into it.

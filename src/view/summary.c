@@ -5,6 +5,7 @@
 
 #include "arch/arch.h"
 #include "profile/workload.h"
+#include "selection/task_filter.h"
 #include "selection/timing.h"
 #include "view/advice.h"
 
@@ -259,6 +260,9 @@ static void describe_selection(GArray *lines, const Selection *selection)
     uint64_t selected = selection->counts.selected;
     uint64_t total = counts_total(&selection->counts);
     bool bounded = filter->cpus || filter->from_ns || filter->to_ns;
+    g_autofree char *tasks = task_filter_describe(filter);
+    if (tasks)
+        add_line(lines, "Only", false, "%s", tasks);
     if (selected == 0 || (selected == total && !bounded))
         return;
     bool only_idle_left_out =

@@ -7,9 +7,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cmd/common/command.h"
+#include "selection/task_filter.h"
 
 static const char *const modes[] = {
     [FILTER_MODE_ALL] = "all", [FILTER_MODE_KERNEL] = "kernel", [FILTER_MODE_USER] = "user", NULL};
+
+static const char *const groups[] = {"process", "thread", NULL};
 
 const Option view_options[] = {
     {"input", 'i', OPTION_FIELD(ViewFlags, input), "FILE", "The recording (default: qprof.data)",
@@ -29,6 +32,12 @@ const Option view_options[] = {
      "Only this span of seconds; either end may be left out"},
     {"mode", 0, OPTION_FIELD(ViewFlags, mode), "MODE", "kernel, user or all (the default)",
      .choices = modes},
+    {"process", 0, OPTION_FIELD(ViewFlags, processes), "PROCESS",
+     "Only this process, by name or pid; repeatable"},
+    {"thread", 0, OPTION_FIELD(ViewFlags, threads), "THREAD",
+     "Only this thread, by name or tid; repeatable"},
+    {"group", 0, OPTION_FIELD(ViewFlags, group), "TASK",
+     "process or thread: put its name at the root of each stack", .choices = groups},
     {"label", 0, OPTION_FIELD(ViewFlags, labels), "KEY=TEXT",
      "Only samples with this label; repeatable"},
     {"idle", 0, OPTION_FIELD(ViewFlags, idle), NULL, "Include idle samples"},
@@ -127,7 +136,9 @@ static bool parse_time(const char *text, Filter *filter, GError **error)
 bool view_options_filter(const ViewFlags *options, Filter *filter, GError **error)
 {
     int mode = FILTER_MODE_ALL;
-    if (!command_parse_choice("--mode", options->mode, modes, &mode, error))
+    int group = 0;
+    if (!command_parse_choice("--mode", options->mode, modes, &mode, error) ||
+        !command_parse_choice("--group", options->group, groups, &group, error))
         return false;
     for (char **label = options->labels; label && *label; label++) {
         if (!strchr(*label, '='))
@@ -137,6 +148,9 @@ bool view_options_filter(const ViewFlags *options, Filter *filter, GError **erro
                              *label);
     }
     *filter = (Filter){.labels = options->labels,
+                       .processes = options->processes,
+                       .threads = options->threads,
+                       .group = options->group ? GROUP_PROCESS + group : GROUP_NONE,
                        .mode = mode,
                        .idle = options->idle,
                        .inlines = options->inlines};
@@ -197,19 +211,11 @@ void view_warn_of_missing_stacks(const Filter *filter, const Profile *profile)
         command_warn("%s: %s", profile->path, *warning);
 }
 
-bool view_open(View *view, const ViewFlags *options, GError **error)
-{
-    if (!view_open_one_of_several(view, options, error))
-        return false;
-    filter_note_matches(&view->filter, view->profile);
-    view_warn_of_patterns(&view->filter);
-    return true;
-}
-
-bool view_open_one_of_several(View *view, const ViewFlags *options, GError **error)
+static bool open_view(View *view, const ViewFlags *options, bool alone, GError **error)
 {
     if (!view_options_filter(options, &view->filter, error))
         return false;
+    view->filter.plain_groups = !alone;
     view->profile = profile_load(view_options_input(options), error);
     if (!view->profile || !check_cpus(&view->filter, view->profile, error))
         return false;
@@ -224,7 +230,21 @@ bool view_open_one_of_several(View *view, const ViewFlags *options, GError **err
         command_warn("%s", view->profile->warnings[i]);
     view_warn_of_missing_stacks(&view->filter, view->profile);
     view->selection = selection_new(view->profile, &view->filter);
+    return task_filter_check(view->selection, alone, error);
+}
+
+bool view_open(View *view, const ViewFlags *options, GError **error)
+{
+    if (!open_view(view, options, true, error))
+        return false;
+    filter_note_matches(&view->filter, view->profile);
+    view_warn_of_patterns(&view->filter);
     return true;
+}
+
+bool view_open_one_of_several(View *view, const ViewFlags *options, GError **error)
+{
+    return open_view(view, options, false, error);
 }
 
 void view_clear(View *view)

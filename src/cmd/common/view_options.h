@@ -13,10 +13,13 @@ typedef struct {
     char **ignore;
     char **hide;
     char **labels;
+    char **processes;
+    char **threads;
     char **source_folders;
     char *cpus;
     char *time;
     char *mode;
+    char *group;
     gboolean idle;
     gboolean inlines;
     gboolean full_names;
@@ -51,7 +54,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(View, view_clear)
 // Checks the flags, loads the recording, adds the names of -k, prints its warnings, and filters it.
 bool view_open(View *view, const ViewFlags *options, GError **error);
 
-// The same, but it says nothing of patterns that match no function, since they may in another view.
+// The same for a comparison. It says nothing of a pattern that matches no function, or of one task
+// among several that is missing, since another view may have it. Groups go by plain names.
 bool view_open_one_of_several(View *view, const ViewFlags *options, GError **error);
 
 // Warns of each pattern for which filter_note_matches() has found no function.
