@@ -1,10 +1,13 @@
 """Processes and threads, told apart with no knowledge of the guest's system."""
 
+import shutil
+import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from harness import sampling, small
+from harness import linux, sampling, small
 
 MARKERS = ("mark_one", "mark_two", "mark_three")
 
@@ -33,3 +36,45 @@ def test_three_threads_that_share_their_code(boot, qprof, build, sampler):
     assert sum(count for _, count in own_threads) >= 0.99 * everything.total(), everything
     processes = qprof.report("--by", "process", "--focus", "thread_stub")["processes"]
     assert [row["name"] for row in processes] == ["[kernel]"]
+
+
+LIBRARIES = ("/lib/x86_64-linux-gnu/libc.so.6", "/lib64/ld-linux-x86-64.so.2")
+# Each turn of the shell's loop frees a page table and a stack, and leaves work for kernel threads.
+SCRIPT = linux.AWAIT_ENTROPY + """
+/bin/threads & /bin/threads &
+while true; do /bin/busybox true; done &
+sleep 1
+echo ready
+wait
+"""
+
+
+def test_two_processes_of_several_threads_on_linux(boot, qprof, tmp_path):
+    root = tmp_path / "root"
+    root.mkdir()
+    source = Path(__file__).parent / "programs" / "threads.c"
+    subprocess.check_call(["gcc", "-O1", "-fno-ipa-icf", source, "-o", root / "threads"])
+    for file in (*LIBRARIES, linux.folder() / "busybox"):
+        shutil.copy(file, root)
+    files = {"bin/threads": root / "threads", **{name: Path(name) for name in LIBRARIES}}
+    machine = boot(linux.guest(SCRIPT, files), "11.1", extra=sampling.qemu_flags(qprof, "plugin"))
+    with sampling.recording(qprof, machine, "plugin", "--symbol-dir", root):
+        sampling.wait_for_report(qprof, lambda report: report["samples"]["user"] >= 6000)
+
+    def rows(*flags):
+        return Counter({(row["process"], row["name"]): row["self"] for row in
+                        qprof.report("--by", "thread", "--mode", "user", *flags)["threads"]})
+
+    left, right, brief = (rows("--focus", name) for name in ("mark_left", "mark_right", "brief"))
+    for side in left, right:
+        assert sorted(process for process, _ in side) == ["threads#1", "threads#2"]
+        assert {name.partition("#")[0] for _, name in side} == {"twin"}
+    assert not left.keys() & right.keys()
+    assert {(process, name.partition("#")[0]) for process, name in brief} == {
+        ("threads#1", "brief"), ("threads#2", "brief")}
+    # These run on whichever page table was loaded last.
+    borrowers = qprof.report("--by", "process", "--focus", "^kthread$", "--idle")["processes"]
+    assert {row["name"] for row in borrowers} <= {"[kernel]", "[interrupts]"} and borrowers
+    ticks = qprof.report("--by", "process", "--focus", "^hrtimer_interrupt$")["processes"]
+    assert ticks[0]["name"] == "[interrupts]"
+    assert ticks[0]["self"] >= 0.98 * sum(row["self"] for row in ticks)

@@ -273,6 +273,26 @@ static void group_into_processes(Lives *result)
     }
 }
 
+// Cut walks that never met on a stack make lives of their own, which show no outermost function. In
+// a process with no sign of a second thread, they are its one thread.
+static void gather_cut_lives(Lives *result, size_t sample_count)
+{
+    guint count = result->lives->len;
+    g_autofree uint32_t *rooted_counts = g_new0(uint32_t, count);
+    g_autofree uint32_t *only = g_new0(uint32_t, count);
+    for (uint32_t i = 0; i < count; i++) {
+        const Life *life = lives_at(result, i);
+        if (life->root != NONE && rooted_counts[life->process]++ == 0)
+            only[life->process] = i;
+    }
+    for (size_t i = 0; i < sample_count; i++) {
+        const Life *life =
+            result->of_sample[i] == NO_LIFE ? NULL : lives_at(result, result->of_sample[i]);
+        if (life && life->space && life->root == NONE && rooted_counts[life->process] == 1)
+            result->of_sample[i] = only[life->process];
+    }
+}
+
 Lives lives_find(const Profile *profile, const EvidenceTable *evidence)
 {
     Finder finder = {profile, evidence, origins_find(profile),
@@ -283,6 +303,7 @@ Lives lives_find(const Profile *profile, const EvidenceTable *evidence)
     assign_samples(&finder);
     name_lives(&finder);
     group_into_processes(&finder.result);
+    gather_cut_lives(&finder.result, profile->sample_count);
     origins_clear(&finder.origins);
     g_free(finder.units);
     g_free(finder.starters);
