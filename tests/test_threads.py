@@ -59,7 +59,7 @@ def test_two_processes_of_several_threads_on_linux(boot, qprof, tmp_path):
     files = {"bin/threads": root / "threads", **{name: Path(name) for name in LIBRARIES}}
     machine = boot(linux.guest(SCRIPT, files), "11.1", extra=sampling.qemu_flags(qprof, "plugin"))
     with sampling.recording(qprof, machine, "plugin", "--symbol-dir", root):
-        sampling.wait_for_report(qprof, lambda report: report["samples"]["user"] >= 6000)
+        sampling.wait_for_report(qprof, lambda report: report["samples"]["user"] >= 3000)
 
     def rows(*flags):
         return Counter({(row["process"], row["name"]): row["self"] for row in

@@ -48,6 +48,14 @@ typedef enum {
     FAULTED_REFUTED, // the stack shows that another trap was taken
 } Faulted;
 
+#define MAX_GATES 256
+
+// One of the places at which traps enter.
+typedef struct {
+    uint64_t entry; // 0 if it is not in use
+    TrapCause cause;
+} Gate;
+
 typedef struct {
     const RegisterName *registers;
     unsigned register_count;
@@ -58,6 +66,9 @@ typedef struct {
     Faulted (*find_faulted)(const FaultSource *source, Trap *trap, CpuState *state);
     // Whether a fault has made the CPU reset the machine, which QEMU then stopped. May be NULL.
     bool (*explain_shutdown)(const FaultSource *source, Trap *trap);
+    // Fills in zeroed gates by their numbers. NULL unless each kind of trap has gates of its own.
+    // The vCPU may be running, and `raw` is set only if the state has no vector.
+    void (*list_gates)(const FaultSource *source, Gate gates[MAX_GATES]);
 } FaultTable;
 
 static inline void trap_add_register(Trap *trap, const char *name, uint64_t value)

@@ -30,7 +30,6 @@ typedef struct {
     uint64_t first;
     unsigned count;
     unsigned stride;
-    uint32_t interrupts; // a bit for each entry of interrupts, if the others are for none
 } TrapEntries;
 
 typedef struct {
@@ -61,9 +60,8 @@ typedef struct {
     bool (*leave_trap)(uint64_t status, Resumption *resumption);
     // NULL unless a trap leaves the pc and status in registers, and the others as they were.
     TrapEntries (*trap_entries)(uint64_t vector);
-    // A flag that only a fault sets in the frame that it pushes, so many words above the pc.
-    uint32_t fault_flag;
-    unsigned fault_flag_word;
+    // Where gates share a stub, each pushes its number first, by custom so many words below the pc.
+    unsigned gate_number_word;
     const Banking *banking; // may be NULL
     bool interworks;        // it calls, and is called by, code in the encoding `other_isa`
     Isa other_isa;

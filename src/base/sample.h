@@ -100,7 +100,6 @@ typedef enum {
     CAUSE_SYSTEM_CALL,
     CAUSE_FAULT,
     CAUSE_INTERRUPT,
-    CAUSE_NO_FAULT,     // a system call or an interrupt
     CAUSE_NO_INTERRUPT, // a system call or a fault
     CAUSE_COUNT,
 } TrapCause;
@@ -108,7 +107,7 @@ typedef enum {
 static inline const char *trap_cause_name(TrapCause cause)
 {
     static const char *const names[CAUSE_COUNT] = {
-        "unknown", "system call", "fault", "interrupt", "no fault", "no interrupt",
+        "unknown", "system call", "fault", "interrupt", "no interrupt",
     };
     return names[cause < CAUSE_COUNT ? cause : CAUSE_UNKNOWN];
 }

@@ -38,6 +38,7 @@ struct Collector {
     uint64_t weights[SAMPLE_KIND_COUNT];
     uint32_t cpu_count;
     GArray *cpus;
+    GateMap *gates;
     Labeller *labeller;
     bool paging_seen; // on any vCPU, since the last reset
     PageCache pages;
@@ -98,7 +99,8 @@ Collector *collector_new(ImageSet *images, CallGraph method, uint32_t max_depth,
     collector->calls = call_check_new(images, collector->code_cache);
     collector->max_depth = method == CALL_GRAPH_NONE ? 0 : MIN(max_depth, WALK_MAX_DEPTH);
     collector->cpus = g_array_new(false, true, sizeof(CpuHistory));
-    collector->labeller = labeller_new(collector->code_cache);
+    collector->gates = gate_map_new();
+    collector->labeller = labeller_new(collector->code_cache, collector->gates);
     collector->steal_filter = steal_filter_new(release_sample, collector);
     collector->pages.kernel_trust_ns = KERNEL_TRUST_NS;
     collector->pages.user_trust_ns = USER_TRUST_NS;
@@ -117,6 +119,7 @@ void collector_free(Collector *collector)
     steal_filter_free(collector->steal_filter);
     g_array_unref(collector->cpus);
     labeller_free(collector->labeller);
+    gate_map_free(collector->gates);
     shared_memory_clear(&collector->shared);
     g_free(collector);
 }
@@ -127,6 +130,11 @@ void collector_start(Collector *collector, const SampleSink *sink, int64_t start
     collector->start_ns = start_ns;
     for (guint cpu = 0; cpu < collector->cpus->len; cpu++)
         g_array_index(collector->cpus, CpuHistory, cpu).latest_ns = 0;
+}
+
+GateMap *collector_gates(const Collector *collector)
+{
+    return collector->gates;
 }
 
 ImageSet *collector_images(const Collector *collector)

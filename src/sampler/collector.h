@@ -3,7 +3,7 @@
 
 #include "host/shared_memory.h"
 #include "host/thread_times.h"
-#include "sampler/stack.h"
+#include "sampler/gate_map.h"
 #include "unwind/call_check.h"
 #include "unwind/rewind.h"
 #include "unwind/rule_builder.h"
@@ -42,6 +42,9 @@ void collector_deliver_missed(Collector *collector, int64_t time_ns, uint32_t cp
 void collector_note_thread(Collector *collector, uint32_t cpu, const ThreadTimes *times,
                            int64_t period_ns);
 void collector_settle(Collector *collector);
+
+// Its questions are for the session to answer.
+GateMap *collector_gates(const Collector *collector);
 
 // After a reset, vCPUs wait in firmware again.
 void collector_note_reset(Collector *collector);

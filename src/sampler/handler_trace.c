@@ -53,6 +53,7 @@ GHashTable *handler_trace(Memory *code, Isa isa, uint64_t entry,
         uint64_t literal = tools->vector_target ? tools->vector_target(code, point.address) : 0;
         Flow flow = instruction.flow;
         point.after_call = flow == FLOW_CALL;
+        point.calls += point.after_call;
         if (flow == FLOW_CALL)
             point.changed |= ~(REG_BIT(REG_SP) | REG_BIT(REG_FP));
         if (flow == FLOW_JUMP || literal)

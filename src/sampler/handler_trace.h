@@ -10,6 +10,7 @@ typedef struct {
     uint64_t address;
     uint64_t changed;  // a bit per Register
     int64_t sp_offset; // from the entry's; meaningless if REG_SP has changed otherwise
+    unsigned calls;    // on the shortest way here
     bool after_call;
 } HandlerPoint;
 

@@ -1,6 +1,7 @@
 core_sources += files(
   'accounting.c',
   'collector.c',
+  'gate_map.c',
   'handler_trace.c',
   'labeller.c',
   'stack_owners.c',

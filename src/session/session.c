@@ -264,6 +264,19 @@ static void account_for_gap(Session *session)
         thread_watch_read(session->threads, session->collector, session->sampler->period_ns);
 }
 
+// The monitor shows these registers without a pause.
+static void answer_gate_map(Session *session)
+{
+    GateMap *gates = collector_gates(session->collector);
+    CpuProbe probe = {session->guest};
+    const FaultTable *table = session->guest->qmp ? gate_map_question(gates, &probe.cpu) : NULL;
+    RawRegisters raw;
+    if (!table)
+        return;
+    cpu_probe_registers(&probe, table->registers, table->register_count, &raw);
+    gate_map_answer(gates, &raw);
+}
+
 static SessionStatus take_sample(Session *session, GError **error)
 {
     Sampler *sampler = session->sampler;
@@ -277,6 +290,7 @@ static SessionStatus take_sample(Session *session, GError **error)
         return judge_end(session, failure, error);
     if (!keeps_own_pace(session))
         pacer_advance(&session->pacer, clock_now_ns(), sampler->paused_ns - paused_ns);
+    answer_gate_map(session);
     return SESSION_GOING;
 }
 

@@ -15,7 +15,6 @@ typedef struct {
     Key way;
     uint8_t length;  // of the way so far
     bool after_call; // the trap struck at, or just after, a system call instruction
-    bool in_repeat;  // or in an instruction that repeats, where an interrupt looks like a fault
     bool has_trap;
 } StackClues;
 
@@ -33,9 +32,6 @@ static void read_instruction(const Profile *profile, uint32_t location, StackClu
         isa_preceded_by(code.isa, &code.memory, code.address, FLOW_SYSTEM_CALL) ||
         (!info->calls_push && isa_decode_at(code.isa, &code.memory, code.address, &next) &&
          next.flow == FLOW_SYSTEM_CALL);
-    uint8_t bytes[INSTRUCTION_MAX_BYTES];
-    size_t size = memory_read(&code.memory, code.address, bytes, sizeof bytes);
-    clues->in_repeat = info->repeats && size && info->repeats(bytes, size);
 }
 
 static StackClues *read_stacks(const Profile *profile, uint32_t *entries)
@@ -70,13 +66,11 @@ static TrapKind judge_alone(const StackClues *clues, TrapCause cause)
     case CAUSE_INTERRUPT:
         return TRAP_INTERRUPT;
     case CAUSE_FAULT:
-        return clues->in_repeat ? TRAP_OTHER : TRAP_FAULT;
+        return TRAP_FAULT;
     default:
         if (clues->after_call)
             return TRAP_SYSTEM_CALL;
-        if (!clues->has_trap || cause == CAUSE_UNKNOWN)
-            return TRAP_OTHER;
-        return cause == CAUSE_NO_FAULT ? TRAP_INTERRUPT : TRAP_FAULT;
+        return clues->has_trap && cause == CAUSE_NO_INTERRUPT ? TRAP_FAULT : TRAP_OTHER;
     }
 }
 
@@ -115,10 +109,6 @@ static TrapKind final_judgement(TrapKind own, TrapCause cause, const Votes *vote
     if (own != TRAP_OTHER && cause >= CAUSE_SYSTEM_CALL && cause <= CAUSE_INTERRUPT)
         return own;
     TrapKind common = majority(votes);
-    // A way that interrupts take is no system call's, even if most of them strike after one.
-    if (own == TRAP_SYSTEM_CALL && common == TRAP_OTHER && cause == CAUSE_NO_FAULT &&
-        votes->weights[TRAP_FAULT] == 0)
-        return TRAP_INTERRUPT;
     return common == TRAP_OTHER ? own : common;
 }
 

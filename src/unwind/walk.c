@@ -174,16 +174,17 @@ static void enter_lower_mode(Walk *walk)
     walk->lower_trap.pc = 0;
 }
 
-static TrapCause read_cause(const Rule *rule, const WalkPoint *stub, Memory *stack)
+static uint64_t read_pushed_gate(const Rule *rule, const WalkPoint *stub, Memory *stack)
 {
     const IsaInfo *info = isa_info(stub->isa);
     Place place = rule->pc;
-    place.offset += (int32_t)(info->fault_flag_word * info->word_bytes);
+    place.offset -= (int32_t)(info->gate_number_word * info->word_bytes);
     place.then_add = 0;
-    uint64_t flags;
-    if (!info->fault_flag || !place.bytes || !step_locate(rule, &place, stub, stack, &flags))
-        return CAUSE_UNKNOWN;
-    return flags & info->fault_flag ? CAUSE_FAULT : CAUSE_NO_FAULT;
+    uint64_t word;
+    if (!info->gate_number_word || !place.bytes || !step_locate(rule, &place, stub, stack, &word))
+        return 0;
+    // A push of one byte extends its sign.
+    return (uint8_t)word + 1;
 }
 
 // Moves from `callee` to its caller.
@@ -200,7 +201,7 @@ static Progress apply_rule(Walk *walk, WalkSource *source, const Rule *rule)
     switch (result) {
     case STEP_DONE:
         if (rule->kind == RULE_TRAP && !walk->trail.trapped)
-            walk->trail.cause = read_cause(rule, &walk->callee, source->stack);
+            walk->trail.pushed_gate = read_pushed_gate(rule, &walk->callee, source->stack);
         if (rule->kind == RULE_TRAP)
             enter_lower_mode(walk);
         return note_progress(walk, rule, link) ? WALK_GOES_ON : fail(walk, STACK_CUT_LOOP);

@@ -30,7 +30,7 @@ typedef struct {
     StackSpan user;   // set even if only the program's stack pointer could be had
     bool from_user;   // it began in a program, or came to where one entered the kernel
     bool trapped;     // it has crossed a trap
-    TrapCause cause;  // as the first trap's frame shows it
+    uint64_t pushed_gate; // the word of that trap's frame that may be its gate's number, plus one
     // The program's, if the walk went on from a TrapRecord; else 0.
     uint64_t space, thread_pointer;
 } WalkTrail;

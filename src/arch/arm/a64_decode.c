@@ -368,7 +368,7 @@ static bool leave_trap(uint64_t status, Resumption *resumption)
 
 static TrapEntries trap_entries(uint64_t vector)
 {
-    return (TrapEntries){vector, 16, 128, .interrupts = 0x6666};
+    return (TrapEntries){vector, 16, 128};
 }
 
 static bool cannot_fault(const uint8_t *code, size_t size)

@@ -1,4 +1,5 @@
 #include "arch/arm/arm_cpu.h"
+#include "arch/isa.h"
 
 enum {
     SYNDROME,
@@ -120,4 +121,15 @@ static Faulted find_faulted(const FaultSource *source, Trap *trap, CpuState *sta
     return FAULTED_FOUND;
 }
 
-const FaultTable faults_aarch64 = {registers, COUNT, list_traps, find_faulted};
+// Each group of four vectors is for synchronous traps, IRQs, FIQs and system errors.
+static void list_gates(const FaultSource *source, Gate gates[MAX_GATES])
+{
+    static const TrapCause causes[] = {CAUSE_NO_INTERRUPT, CAUSE_INTERRUPT, CAUSE_INTERRUPT,
+                                       CAUSE_FAULT};
+    TrapEntries entries = isa_info(ISA_A64)->trap_entries(source->state->vector);
+    for (unsigned i = 0; entries.first && i < entries.count; i++)
+        gates[i] = (Gate){entries.first + (uint64_t)i * entries.stride, causes[i % 4]};
+}
+
+const FaultTable faults_aarch64 = {registers, COUNT, list_traps, find_faulted,
+                                   .list_gates = list_gates};

@@ -32,10 +32,12 @@ static const char *const faults[32] = {
     [21] = "control protection fault",
 };
 
+#define NON_MASKABLE 2
 #define DOUBLE_FAULT 8
 #define PAGE_FAULT 14
 #define WITH_ERROR_CODE 0x227d00U // a bit per vector
 #define GATES 256
+#define GATE_FOR_PROGRAMS (UINT64_C(3) << 45)
 #define GATE_PRESENT (UINT64_C(1) << 47)
 #define EFER_LONG_ACTIVE (1U << 10)
 #define FLAGS_ALWAYS_SET 2U
@@ -46,16 +48,41 @@ static unsigned word_of(const FaultSource *source)
     return source->raw.values[EFER] & EFER_LONG_ACTIVE ? 8 : 4;
 }
 
+static bool read_descriptor(const FaultSource *source, unsigned vector, uint64_t gate[2])
+{
+    size_t bytes = (size_t)2 * word_of(source);
+    const uint64_t *raw = source->raw.values;
+    return (vector + 1) * bytes - 1 <= raw[IDT_LIMIT] &&
+           memory_read(source->memory, raw[IDT_BASE] + vector * bytes, gate, bytes) == bytes &&
+           (gate[0] & GATE_PRESENT);
+}
+
+static uint64_t entry_of(const uint64_t gate[2])
+{
+    return (gate[0] & 0xffff) | (gate[0] >> 48 << 16) | gate[1] << 32;
+}
+
 static bool read_gate(const FaultSource *source, unsigned vector, uint64_t *entry)
 {
     uint64_t gate[2] = {0};
-    size_t bytes = (size_t)2 * word_of(source);
-    const uint64_t *raw = source->raw.values;
-    if ((vector + 1) * bytes - 1 > raw[IDT_LIMIT] ||
-        memory_read(source->memory, raw[IDT_BASE] + vector * bytes, gate, bytes) != bytes)
-        return false;
-    *entry = (gate[0] & 0xffff) | (gate[0] >> 48 << 16) | gate[1] << 32;
-    return gate[0] & GATE_PRESENT;
+    bool present = read_descriptor(source, vector, gate);
+    *entry = entry_of(gate);
+    return present;
+}
+
+// Beyond the CPU's own vectors, one that programs may raise is for system calls.
+static void list_gates(const FaultSource *source, Gate gates[MAX_GATES])
+{
+    for (unsigned vector = 0; vector < GATES && source->state->isa != ISA_X86_16; vector++) {
+        uint64_t gate[2] = {0};
+        if (!read_descriptor(source, vector, gate))
+            continue;
+        gates[vector] = (Gate){entry_of(gate), CAUSE_INTERRUPT};
+        if (vector < G_N_ELEMENTS(faults) && vector != NON_MASKABLE)
+            gates[vector].cause = CAUSE_FAULT;
+        else if ((gate[0] & GATE_FOR_PROGRAMS) == GATE_FOR_PROGRAMS)
+            gates[vector].cause = CAUSE_SYSTEM_CALL;
+    }
 }
 
 static void list_traps(const FaultSource *source, GArray *traps)
@@ -156,4 +183,5 @@ static bool explain_shutdown(const FaultSource *source, Trap *trap)
     return true;
 }
 
-const FaultTable faults_x86 = {registers, COUNT, list_traps, find_faulted, explain_shutdown};
+const FaultTable faults_x86 = {registers,        COUNT,     list_traps, find_faulted,
+                               explain_shutdown, list_gates};

@@ -44,7 +44,6 @@ static const RegisterName registers[RAW_COUNT] = {
 #define CR4_5_LEVEL (1U << 12)
 #define EFER_LONG_ACTIVE (1U << 10)
 #define FLAGS_INTERRUPTS (1U << 9)
-#define FLAGS_RESUME (1U << 16)
 #define FLAGS_VM86 (1U << 17)
 #define MAX_CODE_SELECTOR 0x1000
 #define CR3_ADDRESS UINT64_C(0x000fffffffffffe0)
@@ -176,8 +175,7 @@ const IsaInfo isa_x86_16 = {
 const IsaInfo isa_x86_32 = {
     ALL_MODES(4, X86_CX, MACHINE_UNKNOWN, 1U << X86_SI | 1U << X86_DI),
     .leave_trap = leave_trap,
-    .fault_flag = FLAGS_RESUME,
-    .fault_flag_word = 2,
+    .gate_number_word = 2,
     .dwarf_return_column = 8,
     .patched_branch_bytes = x86_patched_branch_bytes,
 };
@@ -188,8 +186,7 @@ static const uint8_t dwarf_registers_64[] = {0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 1
 const IsaInfo isa_x86_64 = {
     ALL_MODES(8, X86_R10, X86_CX, 0xf000U),
     .leave_trap = leave_trap,
-    .fault_flag = FLAGS_RESUME,
-    .fault_flag_word = 2,
+    .gate_number_word = 2,
     .dwarf_registers = dwarf_registers_64,
     .dwarf_return_column = 16,
     .patched_branch_bytes = x86_patched_branch_bytes,
