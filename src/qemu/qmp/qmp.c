@@ -313,14 +313,6 @@ const GError *qmp_failure(const Qmp *qmp)
     return qmp->failure;
 }
 
-// It makes up a package's name from the version, which it gives in another order than QEMU does.
-static bool is_libvirt_proxy(json_object *greeting, const char *version)
-{
-    g_autofree char *package = g_strdup_printf("\"package\":\"qemu-%s\"", version);
-    const char *text = json_object_to_json_string_ext(greeting, JSON_C_TO_STRING_PLAIN);
-    return strstr(text, "{\"qemu\":{\"major\"") && strstr(text, package);
-}
-
 static bool read_greeting(Qmp *qmp, int timeout_ms, GError **error)
 {
     if (!qmp_greeting_await(qmp->socket, timeout_ms, qmp->input, error))
@@ -337,13 +329,7 @@ static bool read_greeting(Qmp *qmp, int timeout_ms, GError **error)
         g_strdup_printf("%d.%d.%d", json_object_get_int(json_object_object_get(version, "major")),
                         json_object_get_int(json_object_object_get(version, "minor")),
                         json_object_get_int(json_object_object_get(version, "micro")));
-    return !is_libvirt_proxy(greeting, qmp->version) ||
-           error_set(
-               error, ERROR_FAILED,
-               "%s is virt-qemu-qmp-proxy, which passes events on too late to tell who paused "
-               "the guest. qprof needs no proxy: on the domain's host, give -p the id of its "
-               "QEMU",
-               qmp->socket->name);
+    return qmp_greeting_check(qmp->socket, greeting, qmp->version, error);
 }
 
 static bool negotiate(Qmp *qmp, GError **error)

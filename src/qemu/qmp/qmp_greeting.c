@@ -1,8 +1,10 @@
 #include "qemu/qmp/qmp_greeting.h"
 
+#include "host/process.h"
 #include "qemu/rsp/gdb_phrases.h"
 
 #define SILENCE_BEFORE_PROBE_MS 500
+#define LIBVIRT_PROXY "virt-qemu-qmp-proxy"
 
 static ssize_t receive(Socket *socket, int timeout_ms, GString *input)
 {
@@ -44,8 +46,38 @@ bool qmp_greeting_refuse(const char *name, const char *what, GError **error)
                      name, what);
 }
 
+// It takes no pipelined commands, and its events come too late to tell who paused the guest.
+static bool refuse_libvirt_proxy(const Socket *socket, GError **error)
+{
+    return error_set(error, ERROR_FAILED,
+                     "%s is " LIBVIRT_PROXY ", which qprof cannot use and does not need. On the "
+                     "domain's host, give -p the id of its QEMU",
+                     socket->name);
+}
+
+// The proxy can take longer to greet than qprof waits.
+static bool peer_is_libvirt_proxy(const Socket *socket)
+{
+    g_auto(GStrv) arguments = process_arguments(socket_peer_pid(socket));
+    return arguments && arguments[0] && arguments[1] &&
+           g_str_has_suffix(arguments[1], LIBVIRT_PROXY);
+}
+
+// Through a tunnel only its greeting gives the proxy away. It makes up a package's name from the
+// version, whose parts it gives in another order than QEMU does.
+bool qmp_greeting_check(const Socket *socket, json_object *greeting, const char *version,
+                        GError **error)
+{
+    g_autofree char *package = g_strdup_printf("\"package\":\"qemu-%s\"", version);
+    const char *text = json_object_to_json_string_ext(greeting, JSON_C_TO_STRING_PLAIN);
+    return !strstr(text, "{\"qemu\":{\"major\"") || !strstr(text, package) ||
+           refuse_libvirt_proxy(socket, error);
+}
+
 bool qmp_greeting_await(Socket *socket, int timeout_ms, GString *input, GError **error)
 {
+    if (peer_is_libvirt_proxy(socket))
+        return refuse_libvirt_proxy(socket, error);
     ssize_t count = receive(socket, MIN(timeout_ms, SILENCE_BEFORE_PROBE_MS), input);
     if (count == 0) {
         // The gdbstub of QEMU 10.0 is as silent as a busy socket until it is asked something.
