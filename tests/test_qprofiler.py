@@ -30,3 +30,10 @@ def test_wrong_usage(qprofiler):
     assert "--path" in qprofiler.run(status=2).stderr
     result = qprofiler.run("--path=a", "--filename=b", "--frequency=0", status=2)
     assert "--frequency" in result.stderr
+
+
+def test_a_pid_stands_for_the_socket(boot, qprofiler):
+    machine = boot(bare.guest("recursion"))
+    target = ("--pid", machine.pid, "--filename", machine.guest.elf)
+    result = qprofiler.run(*target, "--sampler=qmp", "--duration=1")
+    assert "recursion_bottom at" in result.stdout and "the qmp sampler" in result.stderr

@@ -21,6 +21,8 @@ typedef struct {
 static const Option qprofiler_options[] = {
     {"path", 0, OPTION_FIELD(QprofilerFlags, session.qmp), "SOCKET", "QEMU's QMP socket",
      PATH_OF_FILE},
+    {"pid", 'p', OPTION_FIELD(QprofilerFlags, session.pid), "PID",
+     "QEMU's process, instead of a socket"},
     {"filename", 0, OPTION_FIELD(QprofilerFlags, session.kernels), "ELF", "The guest's ELF file",
      PATH_OF_FILE},
     {"duration", 0, OPTION_FIELD(QprofilerFlags, duration), "SECONDS",
@@ -28,6 +30,8 @@ static const Option qprofiler_options[] = {
     {"frequency", 0, OPTION_FIELD(QprofilerFlags, period), "SECONDS",
      "The time between samples (default 0.05)"},
     {"frecuency", 0, OPTION_FIELD(QprofilerFlags, period), NULL, NULL},
+    {"sampler", 0, OPTION_FIELD(QprofilerFlags, session.sampler), "NAME",
+     "One of qprof record's samplers (default auto)"},
     {"max-pause", 0, OPTION_FIELD(QprofilerFlags, session.max_pause), "PERCENT",
      "The share of time that the guest may be paused (default " DEFAULT_MAX_PAUSE ")"},
     {NULL},
@@ -78,7 +82,7 @@ static bool profile(const SessionOptions *options, double duration, GError **err
 static bool run_qprofiler(Invocation *call, GError **error)
 {
     QprofilerFlags *flags = call->flags;
-    if (call->argc > 1 || !flags->session.qmp || !flags->session.kernels)
+    if (call->argc > 1 || !(flags->session.qmp || flags->session.pid) || !flags->session.kernels)
         return error_set(
             error, ERROR_USAGE,
             "give --path=SOCKET and --filename=ELF, and flags only; see `qprofiler --help`");

@@ -12,7 +12,7 @@
 
 const Option session_guest_options[] = {
     {"pid", 'p', OPTION_FIELD(SessionFlags, pid), "PID",
-     "That QEMU, through the sockets on its command line"},
+     "That QEMU, through its own sockets or libvirt"},
     {"qmp", 0, OPTION_FIELD(SessionFlags, qmp), "ADDR", "A QMP socket: a path, HOST:PORT or :PORT",
      PATH_OF_FILE},
     {"gdb", 0, OPTION_FIELD(SessionFlags, gdb), "ADDR", "A gdbstub's socket", PATH_OF_FILE},
