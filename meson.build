@@ -1,18 +1,19 @@
 project('qprof', 'c',
   version: '0.1.0',
   license: 'GPL-2.0-or-later',
-  meson_version: '>= 0.62',
+  meson_version: '>= 0.61',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
 
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
+  '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_72', '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_72',
   '-DQPROF_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2', '-Wvla',
   '-Wno-unused-parameter', '-Wno-missing-field-initializers',
   language: 'c')
 
-glib = dependency('glib-2.0', include_type: 'system')
+glib = dependency('glib-2.0', version: '>= 2.72', include_type: 'system')
 threads = dependency('threads')
 libraries = [
   glib,
@@ -80,7 +81,7 @@ endif
 subdir('plugin')
 shared_module('qprof-plugin', plugin_sources, pure_sources, name_prefix: '',
   include_directories: includes, gnu_symbol_visibility: 'hidden',
-  dependencies: [glib, threads, dependency('dl')],
+  dependencies: [glib, threads, cc.find_library('dl')],
   install: true, install_dir: 'lib/qprof')
 
 # For tests/test_direct_finding.py.

@@ -131,6 +131,17 @@ typedef enum {
     ENDIAN_BIG = 2,
 } Endian;
 
+// How QEMU falls short for this CPU under KVM.
+typedef struct {
+    unsigned breakpoints; // the most that the hardware has
+    bool reports_halt;    // QEMU asks KVM whether a vCPU is halted
+    bool may_have_pit;    // see kvm_has_kernel_pit()
+    // Before this version, QEMU shows a privilege that it never asked KVM for. The function then
+    // finds the true one.
+    unsigned privilege_since[2];
+    void (*infer_privilege)(const RawRegisters *raw, Memory *physical, CpuState *state);
+} KvmLimits;
+
 // A port is a folder beside this file, and its lines in ports.h and meson.build. Other code reaches
 // it only through three tables:
 //
@@ -188,6 +199,7 @@ typedef struct Arch {
     const struct CpuEnvOps *env;     // see cpu_env.h; NULL if QEMU shows every register
     const struct FieldTable *fields; // see field_table.h; NULL if there is no direct sampler
     const struct KvmOps *kvm;        // see kvm_ops.h; NULL if there is no kvm sampler
+    KvmLimits kvm_limits;
 } Arch;
 
 // NULL if there is none.

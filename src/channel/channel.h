@@ -27,7 +27,7 @@
 
 #define CHANNEL_VERSION 8
 #define CHANNEL_MAX_CPUS 4096
-#define CHANNEL_SAMPLING_API 4 // the first plugin API that can read memory
+#define CHANNEL_SAMPLING_API 4 // the first whose QEMU survives a plugin's reset
 
 typedef enum {
     CHANNEL_READY,

@@ -1,6 +1,11 @@
 #include "object/demangle.h"
 
+// Fedora has it at the top.
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 #include <setjmp.h>
 
 #include "object/clones.h"

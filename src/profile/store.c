@@ -22,7 +22,7 @@ Profile *store_new_profile(const char *path)
         .names = ARRAY_OF(StoredName),
         .source_frames = ARRAY_OF(SourceFrame),
         .aliased = numbering_new(),
-        .aliases = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref),
+        .aliases = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
         .stacks = ARRAY_OF(ProfileStack),
         .samples = ARRAY_OF(ProfileSample),
         .weights = ARRAY_OF(uint64_t),
@@ -105,15 +105,15 @@ void store_add_alias(ProfileStore *store, uint32_t image, uint64_t start, const 
 {
     uint32_t number = numbering_get(store->aliased, (Key){{image, start}}, NULL)->number;
     if (number == store->aliases->len)
-        g_ptr_array_add(store->aliases, g_ptr_array_new_null_terminated(1, NULL, true));
-    g_ptr_array_add(store->aliases->pdata[number], (void *)name);
+        g_ptr_array_add(store->aliases, g_array_new(true, false, sizeof name));
+    g_array_append_val(store->aliases->pdata[number], name);
 }
 
 const char *const *store_aliases(const ProfileStore *store, uint32_t image, uint64_t start)
 {
     const Numbered *function = numbering_find(store->aliased, (Key){{image, start}});
-    const GPtrArray *names = function ? store->aliases->pdata[function->number] : NULL;
-    return names ? (const char *const *)names->pdata : NULL;
+    const GArray *names = function ? store->aliases->pdata[function->number] : NULL;
+    return names ? (const char *const *)names->data : NULL;
 }
 
 static const void *elements(const GArray *array, uint32_t *count)

@@ -24,7 +24,7 @@ struct ProfileStore {
     GArray *names;           // of StoredName, one for each location
     GArray *source_frames;   // of SourceFrame, whose strings are from store_text()
     Numbering *aliased;      // the functions that have other names, by image and start
-    GPtrArray *aliases;      // for each of those, a NULL-ended GPtrArray of the names
+    GPtrArray *aliases;      // for each of those, a NULL-ended GArray of the names
     GArray *stacks;          // of ProfileStack
     GArray *samples;         // of ProfileSample
     GArray *weights;         // of uint64_t; empty while every weight is 1

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "qemu/cli/local_qemu.h"
+#include "qemu/confidential.h"
 #include "qemu/gdb/gdb.h"
 #include "qemu/libvirt/domain.h"
 
@@ -39,7 +40,7 @@ static Accelerator read_accelerator(Guest *guest)
 static bool describe_through_qmp(Guest *guest, GError **error)
 {
     guest->version = qemu_version_parse(qmp_version(guest->qmp));
-    if (!read_arch(guest, error))
+    if (!read_arch(guest, error) || !confidential_check_qmp(guest->qmp, error))
         return false;
     guest->accelerator = read_accelerator(guest);
     guest->ram_watch = ram_watch_start(guest->qmp, guest->pid, guest->started);
@@ -68,7 +69,8 @@ bool guest_connect_gdb(Guest *guest, const char *address, GError **error)
 
 static bool describe_through_gdb(Guest *guest, GError **error)
 {
-    if (!guest_connect_gdb(guest, guest->gdb_address, error))
+    if (!guest_connect_gdb(guest, guest->gdb_address, error) ||
+        !confidential_check_gdb(guest->gdb, error))
         return false;
     guest->version = gdb_facts(guest->gdb)->version;
     guest->accelerator = gdb_facts(guest->gdb)->accelerator;
@@ -104,10 +106,12 @@ Guest *guest_open(const GuestChoice *choice, GError **error)
     guest->guard = guard_start(error);
     if (!guest->guard || !reach(guest, choice, error))
         return NULL;
+    // Before a gdbstub is connected, since that pauses the guest.
+    g_autoptr(LocalQemu) qemu = local_qemu_new(guest->pid);
+    if (qemu && !confidential_check_command_line(qemu->arguments, error))
+        return NULL;
     if (!(guest->qmp ? describe_through_qmp(guest, error) : describe_through_gdb(guest, error)))
         return NULL;
-
-    g_autoptr(LocalQemu) qemu = local_qemu_new(guest->pid);
     guest->default_images = qemu ? local_qemu_elf_files(qemu) : g_new0(char *, 1);
     return g_steal_pointer(&guest);
 }

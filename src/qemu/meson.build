@@ -1,7 +1,9 @@
 core_sources += files(
+  'confidential.c',
   'gdb_stub.c',
   'guest.c',
   'guest_connection.c',
+  'kvm_limits.c',
   'pause.c',
   'cli/command_line.c',
   'cli/icount.c',

@@ -29,9 +29,10 @@ typedef struct {
     const SamplerKind *kind;
     int64_t paused_ns; // how long it has held the guest paused so far
     uint64_t lost[LOSS_COUNT];
-    bool sees_stolen;  // it reads its vCPUs' threads' times itself; else the session may
-    int64_t period_ns; // what a sample stands for; the session sets it before it asks for one
-    bool pauses;       // whether take() pauses the guest
+    bool sees_stolen;   // it reads its vCPUs' threads' times itself; else the session may
+    int64_t period_ns;  // what a sample stands for; the session sets it before it asks for one
+    bool pauses;        // whether take() pauses the guest
+    const char *caveat; // what the user should hear before sampling starts, or NULL
     // For a snapshot: called after each vCPU's sample, within the same pause. May be NULL.
     void (*inspect)(void *inspector, CpuProbe *probe);
     void *inspector;

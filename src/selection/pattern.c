@@ -57,7 +57,7 @@ static bool add_alternative(Pattern *pattern, const char *text, GError **error)
     GRegexCompileFlags flags = G_REGEX_RAW | (pattern->ignores_case ? G_REGEX_CASELESS : 0);
     Alternative alternative = {
         .text = g_strdup(text),
-        .regex = is_bucket ? NULL : g_regex_new(escaped, flags, G_REGEX_MATCH_DEFAULT, error),
+        .regex = is_bucket ? NULL : g_regex_new(escaped, flags, 0, error),
         .matched = g_strv_contains(view_buckets, text),
     };
     g_array_append_val(pattern->alternatives, alternative);
@@ -113,7 +113,7 @@ static bool is_found(const Pattern *pattern, const Alternative *alternative, cha
         if ((pattern->ignores_case ? strcasestr(*spellings, alternative->text)
                                    : strstr(*spellings, alternative->text)) ||
             (alternative->regex &&
-             g_regex_match(alternative->regex, *spellings, G_REGEX_MATCH_DEFAULT, NULL)))
+             g_regex_match(alternative->regex, *spellings, 0, NULL)))
             return true;
     }
     return false;

@@ -11,7 +11,10 @@
 // Hardware breakpoints leave the guest's memory alone under KVM too.
 #define INSERT "Z1,%" PRIx64 ",1"
 #define REMOVE "z1,%" PRIx64 ",1"
+#define INSTEAD "bound the recording with --start-on and --stop-on instead"
 #define READ_BYTES 512
+// Under KVM pauses do harm, so other code may run into a breakpoint only so often.
+#define MAX_KVM_STRAY_HITS 16
 
 typedef struct {
     unsigned count;
@@ -28,7 +31,24 @@ struct Breakpoints {
     bool trapped; // the guest is held, with `trapped_cpu` at `trapped_pc`
     uint32_t trapped_cpu;
     uint64_t trapped_pc;
+    unsigned stray_hits;
 };
+
+bool breakpoints_check_count(const Guest *guest, unsigned count, GError **error)
+{
+    unsigned most = guest->arch->kvm_limits.breakpoints;
+    if (guest->accelerator != ACCELERATOR_KVM || count <= most)
+        return true;
+    if (most == 0)
+        return error_set(
+            error, ERROR_FAILED,
+            "a function mark needs a hardware breakpoint, and KVM has none for %s; " INSTEAD,
+            guest->arch->name);
+    return error_set(error, ERROR_FAILED,
+                     "the function has %u entries, and KVM has only %u hardware breakpoints; "
+                     "choose one that is not inlined or cloned, or " INSTEAD,
+                     count, most);
+}
 
 Breakpoints *breakpoints_open(Guest *guest, GError **error)
 {
@@ -68,9 +88,8 @@ static bool move(Breakpoints *self, Places wanted, GError **error)
         return false;
     for (unsigned i = end - wanted.count; i < end; i++) {
         if (!g_str_equal(gdb_reply(gdb, i), "OK"))
-            return error_set(error, ERROR_FAILED,
-                             "QEMU refuses a breakpoint; bound the recording with --start-on and "
-                             "--stop-on instead");
+            return error_set(error, ERROR_FAILED, "QEMU refuses breakpoint %u of %u; " INSTEAD,
+                             i + 1 - (end - wanted.count), wanted.count);
     }
     return true;
 }
@@ -150,7 +169,14 @@ bool breakpoints_poll(Breakpoints *self, bool *hit, GError **error)
     if (!gdb_adopt_trap(guest->gdb, error) ||
         (gdb_holds_guest(guest->gdb) && !find_trapped_cpu(self, hit, error)))
         return false;
-    return *hit || breakpoints_resume(self, error);
+    if (*hit)
+        return true;
+    self->stray_hits += self->trapped;
+    if (guest->accelerator == ACCELERATOR_KVM && self->stray_hits >= MAX_KVM_STRAY_HITS)
+        return error_set(error, ERROR_FAILED,
+                         "other code keeps running at the function's address, and under KVM each "
+                         "pause for it disturbs the guest's clock; " INSTEAD);
+    return breakpoints_resume(self, error);
 }
 
 bool breakpoints_resume(Breakpoints *self, GError **error)

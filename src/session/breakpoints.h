@@ -6,6 +6,9 @@
 
 typedef struct Breakpoints Breakpoints;
 
+// Fails if this guest cannot have so many at once.
+bool breakpoints_check_count(const Guest *guest, unsigned count, GError **error);
+
 Breakpoints *breakpoints_open(Guest *guest, GError **error);
 
 // Removes them, and resumes a guest that waits at one. `self` may be NULL.

@@ -72,7 +72,8 @@ static bool reach_plugin(FunctionMarks *marks, GError **error)
         return shared;
     }
     marks->by_breakpoints = true;
-    return !(marks->guest->started || in_use) ||
+    // KVM runs no plugin, and its breakpoints cost nothing until they are hit.
+    return marks->guest->accelerator == ACCELERATOR_KVM || !(marks->guest->started || in_use) ||
            error_set(error, ERROR_FAILED,
                      "function marks need the plugin here, but %s. --start-on and --stop-on work "
                      "without it",
@@ -108,6 +109,13 @@ bool function_marks_prepare(FunctionMarks *marks, bool counting, const char **wa
         return error_set(error, ERROR_FAILED,
                          "this QEMU cannot add marks to code that has run already; start the guest "
                          "by `qprof record -- COMMAND`");
+    for (MarkRole role = 0; role < MARK_COUNT; role++) {
+        if (!breakpoints_check_count(marks->guest, marks->channel->slots[role].entry_count,
+                                     error)) {
+            g_prefix_error(error, "%s: ", flags[role]);
+            return false;
+        }
+    }
     marks->breakpoints = breakpoints_open(marks->guest, error);
     if (!marks->breakpoints)
         g_prefix_error(error, "function marks need breakpoints here, but ");
@@ -119,6 +127,11 @@ bool function_marks_prepare(FunctionMarks *marks, bool counting, const char **wa
         *warning = "without the plugin, function marks are breakpoints, and under TCG one can slow "
                    "all code in its page a hundredfold, which distorts the profile; use `qprof "
                    "record -- COMMAND`, or the flags that `qprof qemu-args` prints";
+    else if (marks->guest->started && (function_marks_lack_offset(marks, MARK_START) ||
+                                       function_marks_lack_offset(marks, MARK_STOP)))
+        *warning = "under KVM function marks are breakpoints, so in a file that runs away from its "
+                   "own addresses, calls go unnoticed until samples have placed it; -k "
+                   "FILE@OFFSET places it from the start";
     return marks->breakpoints != NULL;
 }
 

@@ -115,6 +115,8 @@ static bool open_sampler(Session *session, const SessionOptions *options, GError
             g_prefix_error(error, "--clock guest needs the %s, but qprof ", wanted->name);
         return false;
     }
+    if (session->sampler->caveat)
+        g_ptr_array_add(session->notes, g_strdup(session->sampler->caveat));
     const SamplerKind *kind = session->sampler->kind;
     if (!options->snapshot && !keeps_own_pace(session) && !session->sampler->sees_stolen)
         session->threads = thread_watch_new(session->guest);

@@ -254,6 +254,13 @@ static bool await_first_sample(Session *session, GError **error)
     return status != SESSION_FAILED;
 }
 
+// Breakpoints are set by polling, which must not wait until the guest runs.
+static bool arm_before_release(Session *session, MarkRole role, GError **error)
+{
+    function_marks_await(session->marks, role);
+    return !session->guest->started || function_marks_poll(session->marks, error);
+}
+
 // Arms a start trigger that is a function, before anything runs that could call it.
 static bool watch_start_function(Triggers *triggers, GError **error)
 {
@@ -265,8 +272,8 @@ static bool watch_start_function(Triggers *triggers, GError **error)
     // A guest that qprof started is held until sampling begins, so arm the trigger first. In a
     // guest that runs already the trigger may fire at once, so sampling must be under way first.
     bool held = session->guest->started;
-    if (held)
-        function_marks_await(session->marks, MARK_START);
+    if (held && !arm_before_release(session, MARK_START, error))
+        return false;
     if (!session_start_early(session, triggers->options->delay_ns, error))
         return false;
     if (held)
@@ -314,8 +321,9 @@ SessionStatus triggers_await_start(Triggers *triggers, Session *session, GError 
         if (status != SESSION_GOING)
             return status == SESSION_FAILED ? status : explain_no_start(triggers, error);
     }
-    if (session->marks && !triggers->options->functions[TRIGGER_START])
-        function_marks_await(session->marks, MARK_STOP);
+    if (session->marks && !triggers->options->functions[TRIGGER_START] &&
+        !arm_before_release(session, MARK_STOP, error))
+        return SESSION_FAILED;
     begin_waiting(triggers);
     return SESSION_GOING;
 }

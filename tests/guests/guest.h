@@ -51,6 +51,8 @@ NORETURN void mixed_run(unsigned cpu);
 NORETURN void shares_run(bool doubled, bool halved);
 /* With GUEST_WILD, random registers and stacks on the first CPU; at 2, page tables too. */
 NORETURN void wild_run(void);
+/* With GUEST_PIT, on x86: keeps time by the PIT on the first CPU, and reports its lag. */
+NORETURN void pit_run(void);
 /* Halts for good, some calls deep. */
 NORETURN void panic_run(unsigned cpu);
 

@@ -30,6 +30,10 @@ AS_WRITTEN void guest_main(unsigned cpu)
         shares_run(has_option("subject=doubled"), has_option("minor=halved"));
     if (has_option("workload=panic"))
         panic_run(cpu);
+#ifdef GUEST_PIT
+    if (cpu == 0 && has_option("workload=pit"))
+        pit_run();
+#endif
 #ifdef GUEST_WILD
     if (cpu == 0 && has_option("workload=wild"))
         wild_run();

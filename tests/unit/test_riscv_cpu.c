@@ -8,6 +8,7 @@
 #include <glib.h>
 
 #include "arch/riscv/riscv.h"
+#include "qemu/kvm_limits.h"
 #include "qemu/qmp/register_dump.h"
 
 #define RAM 0x80000000U
@@ -121,9 +122,31 @@ static void a_hypervisors_guest_is_not_translated_by_one_stage(void **state)
     assert_int_equal(translate(&cpu.mmu, 0x1000), 0);
 }
 
+// Under KVM, 7.2 always shows machine mode and 10.0 supervisor mode; neither fetches mepc.
+static void under_kvm_the_page_tells_the_privilege(void **state)
+{
+    static const char *const shown[] = {"priv M", "priv S", ""};
+    for (unsigned i = 0; i < 2 * G_N_ELEMENTS(shown); i++) {
+        bool user = i & 1;
+        map(3, 0, 0x12000, RAM, user ? USER_CODE : KERNEL_CODE);
+        g_autofree char *dump =
+            g_strconcat("CPU#0\n ", shown[i / 2], " pc 12345 mstatus 0 mepc 0 sepc 0" SV39, NULL);
+        const char *rest = dump;
+        RawRegisters raw;
+        CpuState cpu;
+        assert_true(register_dump_next(&arch_riscv64, &rest, &(uint32_t){0}, &raw));
+        assert_true(arch_riscv64.interpret(&raw, &cpu));
+        Guest guest = {.version = {10, 0}, .accelerator = ACCELERATOR_KVM};
+        kvm_correct_privilege(&guest, &arch_riscv64, &raw, &physical, &cpu);
+        assert_int_equal(cpu.user, user);
+        assert_true(cpu.mmu.enabled);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(under_kvm_the_page_tells_the_privilege),
         cmocka_unit_test(every_format_translates_small_and_large_pages),
         cmocka_unit_test(a_contiguous_entry_maps_64_kib),
         cmocka_unit_test(machine_mode_does_not_translate_and_has_its_own_trap_registers),

@@ -164,4 +164,5 @@ const Arch arch_aarch64 = {
     .env = &arm_env_ops,
     .fields = &fields_aarch64,
     .kvm = &aarch64_kvm_ops,
+    .kvm_limits = {.breakpoints = 16}, // a CPU may have as few as 2
 };

@@ -202,13 +202,24 @@ static void infer_privilege(const RawRegisters *raw, Memory *physical, CpuState 
         interpret_in_mode(raw, state->isa, MODE_USER, state);
 }
 
-#define RISCV_ARCH(bits)                                                                 \
-    {                                                                                    \
-        .name = "riscv" #bits, .gdb_name = "riscv:rv" #bits, .elf_machines = {EM_RISCV}, \
-        .endian = ENDIAN_LITTLE, .word_bytes = (bits) / 8, .isa = ISA_RV##bits,          \
-        .registers = registers, .register_count = RAW_COUNT, .halt_codes = {WFI},        \
-        .interpret = interpret_##bits, .translate = riscv_translate,                     \
-        .infer_privilege = infer_privilege, .fields = &fields_riscv##bits,               \
+// A KVM guest has no machine mode, and its supervisor cannot run a user page.
+static void infer_kvm_privilege(const RawRegisters *raw, Memory *physical, CpuState *state)
+{
+    interpret_in_mode(raw, state->isa, MODE_SUPERVISOR, state);
+    uint64_t translated;
+    if (physical && state->mmu.enabled && state->mmu_known &&
+        (riscv_find_page(&state->mmu, physical, state->pc, &translated) & RISCV_PAGE_USER))
+        interpret_in_mode(raw, state->isa, MODE_USER, state);
+}
+
+#define RISCV_ARCH(bits)                                                                    \
+    {                                                                                       \
+        .name = "riscv" #bits, .gdb_name = "riscv:rv" #bits, .elf_machines = {EM_RISCV},    \
+        .endian = ENDIAN_LITTLE, .word_bytes = (bits) / 8, .isa = ISA_RV##bits,             \
+        .registers = registers, .register_count = RAW_COUNT, .halt_codes = {WFI},           \
+        .interpret = interpret_##bits, .translate = riscv_translate,                        \
+        .infer_privilege = infer_privilege, .fields = &fields_riscv##bits,                  \
+        .kvm_limits = {.privilege_since = {11, 1}, .infer_privilege = infer_kvm_privilege}, \
     }
 
 const Arch arch_riscv32 = RISCV_ARCH(32);

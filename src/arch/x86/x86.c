@@ -126,6 +126,7 @@ const Arch arch_x86_64 = {
     .translate = x86_translate,
     .fields = &fields_x86_64,
     .kvm = &x86_kvm_ops,
+    .kvm_limits = {.breakpoints = 4, .reports_halt = true, .may_have_pit = true},
 };
 
 const Arch arch_i386 = {
@@ -142,6 +143,7 @@ const Arch arch_i386 = {
     .translate = x86_translate,
     .fields = &fields_i386,
     .kvm = &x86_kvm_ops,
+    .kvm_limits = {.breakpoints = 4, .reports_halt = true, .may_have_pit = true},
 };
 
 static bool leave_real_mode_trap(uint64_t selector, Resumption *resumption)

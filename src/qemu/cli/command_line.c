@@ -180,6 +180,20 @@ static char **machine_options(char **arguments)
     return g_strv_builder_end(values);
 }
 
+char *command_line_machine_property(char **arguments, const char *name)
+{
+    // QEMU takes underscores for the dashes.
+    g_autofree char *other_name = g_strdelimit(g_strdup(name), "-", '_');
+    g_auto(GStrv) machines = machine_options(arguments);
+    char *value = NULL;
+    for (guint i = g_strv_length(machines); !value && i-- > 0;) {
+        value = option_list_get(machines[i], name);
+        if (!value)
+            value = option_list_get(machines[i], other_name);
+    }
+    return value;
+}
+
 bool command_line_only_asks(char **arguments)
 {
     static const char *const questions[] = {"version", "h", "help", "dump-vmstate", NULL};

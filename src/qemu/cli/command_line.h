@@ -27,6 +27,9 @@ char **command_line_sockets(char **arguments, Service service);
 // Whether it runs no guest, as with --version or -machine help.
 bool command_line_only_asks(char **arguments);
 
+// The last value that -machine gives a property, to be freed, or NULL.
+char *command_line_machine_property(char **arguments, const char *name);
+
 // The accelerators that it names, most wanted first.
 char **command_line_accelerators(char **arguments);
 

@@ -320,6 +320,19 @@ static bool first_vcpu_slept(pid_t qemu, GHashTable *sleeping_threads, const cha
                                                 (pid_t)g_ascii_strtoll(id + strlen(key), NULL, 10));
 }
 
+static bool describe_kvm(Gdb *gdb, GError **error)
+{
+    gdb->facts.accelerator = ACCELERATOR_KVM;
+    g_autofree char *support =
+        gdb_monitor(gdb, "qom-get /machine confidential-guest-support", error);
+    if (!support)
+        return false;
+    gdb->facts.confidential = g_str_has_prefix(support, "\"/");
+    g_autofree char *devices = gdb_monitor(gdb, "qom-list /machine/unattached", error);
+    gdb->facts.has_kernel_pit = devices && strstr(devices, "child<kvm-pit>");
+    return devices != NULL;
+}
+
 // Learns from the monitor what QMP would have told. Connecting has paused the guest, and only
 // traces show whether it ran before: QEMU names every kind of pause but the plain one; up to
 // version 7 it announces ours; and to pause a running guest it wakes each vCPU, even a halted one.
@@ -339,9 +352,7 @@ static bool describe_without_qmp(Gdb *gdb, GHashTable *sleeping_threads, GError 
         disown_pause(gdb);
     if (major > 0)
         gdb->facts.version = parsed;
-    if (strstr(kvm, "support: enabled"))
-        gdb->facts.accelerator = ACCELERATOR_KVM;
-    return true;
+    return !strstr(kvm, "support: enabled") || describe_kvm(gdb, error);
 }
 
 static char *fetch_document(void *context, const char *name, GError **error)

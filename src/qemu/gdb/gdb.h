@@ -30,6 +30,8 @@ typedef struct {
     // From its monitor, if there is no QMP to ask. Zero stands for unknown.
     QemuVersion version;
     Accelerator accelerator;
+    bool confidential;
+    bool has_kernel_pit; // see kvm_has_kernel_pit()
 } GdbFacts;
 const GdbFacts *gdb_facts(const Gdb *gdb);
 

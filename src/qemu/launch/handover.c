@@ -16,17 +16,17 @@
 #define CONFIG_FILE "qmp.cfg"
 #define ANSWER_GROUP "qemu"
 
-// -qmp and -mon would take away QEMU's default monitor, and with it the Ctrl-A keys of
-// -nographic. A monitor from a configuration file does not.
-#define CONFIG_TEXT             \
+#define CHARDEV_CONFIG          \
     "[chardev \"qprof-qmp\"]\n" \
     "backend = \"socket\"\n"    \
     "path = \"%s\"\n"           \
     "server = \"on\"\n"         \
-    "wait = \"off\"\n"          \
-    "[mon \"qprof-qmp\"]\n"     \
-    "chardev = \"qprof-qmp\"\n" \
-    "mode = \"control\"\n"
+    "wait = \"off\"\n"
+// Every other way to add a monitor takes away QEMU's default one, and with it the Ctrl-A keys of
+// -nographic. So this one is used for as long as QEMU has it; 11.1 deprecates it for the second.
+#define MON_CONFIG "[mon \"qprof-qmp\"]\nchardev = \"qprof-qmp\"\nmode = \"control\"\n"
+#define OBJECT_CONFIG \
+    "[object \"qprof-qmp\"]\nqom-type = \"monitor-qmp\"\nchardev = \"qprof-qmp\"\n"
 
 void handover_clear(Handover *handover)
 {
@@ -52,13 +52,10 @@ static bool write_file(const char *folder, const char *name, const char *text, G
 
 bool handover_offer(const char *folder, const char *plugin_path, GError **error)
 {
-    g_autofree char *socket = handover_socket(folder);
-    g_autofree char *config = g_strdup_printf(CONFIG_TEXT, socket);
     // A script may start QEMU from another folder.
     g_autofree char *plugin = plugin_path ? g_canonicalize_filename(plugin_path, NULL) : NULL;
     g_autofree char *pid = g_strdup_printf("%d", getpid());
-    return write_file(folder, CONFIG_FILE, config, error) &&
-           write_file(folder, PID_FILE, pid, error) &&
+    return write_file(folder, PID_FILE, pid, error) &&
            write_file(folder, OFFER_FILE, plugin ? plugin : "", error);
 }
 
@@ -131,11 +128,30 @@ static void admit_children_of_qprof(const char *folder)
         self_allow_tracer((pid_t)g_ascii_strtoull(pid, NULL, 10));
 }
 
+static bool has_dropped_mon(char *qemu)
+{
+    g_autofree char *help = NULL;
+    return g_spawn_sync(NULL, (char *[]){qemu, "-help", NULL}, NULL,
+                        G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &help, NULL,
+                        NULL, NULL) &&
+           strstr(help, "\n-qmp ") && !strstr(help, "\n-mon ");
+}
+
+static bool write_config(const char *folder, char *qemu, GError **error)
+{
+    g_autofree char *socket = handover_socket(folder);
+    g_autofree char *config = g_strdup_printf(CHARDEV_CONFIG "%s", socket,
+                                              has_dropped_mon(qemu) ? OBJECT_CONFIG : MON_CONFIG);
+    return write_file(folder, CONFIG_FILE, config, error);
+}
+
 static bool take_offer(const char *folder, char **arguments, GStrvBuilder *flags, GError **error)
 {
     g_autofree char *plugin_path = read_open_offer(folder);
     if (!plugin_path)
         return true;
+    if (!write_config(folder, arguments[0], error))
+        return false;
 
     g_auto(Handover) handover = {.qemu = process_identify(getpid()),
                                  .wants_to_wait = command_line_has(arguments, "S")};

@@ -226,6 +226,12 @@ json_object *qmp_result(Qmp *qmp, GError **error)
         return json_object_get(result);
 
     const char *refusal = qmp_member_text(qmp_member(reply, "error", json_type_object), "desc");
+    if (refusal && g_str_has_prefix(refusal, "The command human-monitor-command")) {
+        error_set(error, ERROR_UNAVAILABLE,
+                  "this QEMU was built without its human monitor (HMP), which qprof needs; use one "
+                  "that has it");
+        return NULL;
+    }
     if (refusal) {
         error_set(error, ERROR_UNAVAILABLE, "QEMU refused a command: %s", refusal);
         return NULL;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "qemu/gdb/gdb_packet.h"
+#include "qemu/kvm_limits.h"
 #include "qemu/qmp/register_dump.h"
 #include "qemu/vcpu/env_reader.h"
 
@@ -59,8 +60,7 @@ GdbCpus *gdb_cpus_new(const Guest *guest, GError **error)
     GdbCpus *cpus = g_new0(GdbCpus, 1);
     cpus->guest = guest;
     cpus->gdb = guest->gdb;
-    // KVM halts a vCPU in the host's kernel, and QEMU's flag does not always follow.
-    cpus->asks_halted = guest->accelerator != ACCELERATOR_KVM;
+    cpus->asks_halted = kvm_reports_halt(guest);
     cpus->list = g_array_new(false, false, sizeof(Cpu));
     if (add_cluster(cpus, gdb_target(guest->gdb), error))
         return cpus;
@@ -270,6 +270,12 @@ bool gdb_cpus_parse(GdbCpus *cpus, GError **error)
         any_stale |= cpu->present && cpu->state.maybe_stale;
     }
     return !any_stale || refresh_stale(cpus, error);
+}
+
+void gdb_cpus_correct_privilege(GdbCpus *cpus, unsigned position, Memory *physical)
+{
+    Cpu *cpu = &g_array_index(cpus->list, Cpu, position);
+    kvm_correct_privilege(cpus->guest, cpu->cluster->arch, &cpu->raw, physical, &cpu->state);
 }
 
 const CpuState *gdb_cpus_state(const GdbCpus *cpus, unsigned position, uint32_t *cpu)

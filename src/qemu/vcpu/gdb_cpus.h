@@ -26,3 +26,6 @@ const CpuState *gdb_cpus_state(const GdbCpus *cpus, unsigned position, uint32_t 
 
 // Queues the packet that makes virtual reads use that vCPU, and returns the index of its reply.
 unsigned gdb_cpus_queue_select(const GdbCpus *cpus, uint32_t cpu);
+
+// Changes that state as kvm_correct_privilege() does.
+void gdb_cpus_correct_privilege(GdbCpus *cpus, unsigned position, Memory *physical);

@@ -90,12 +90,13 @@ static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *h
     if (!reaches_qemu(link, guest->pid, purpose)) {
         if (purpose == TO_SAMPLE && !qemu_version_at_least(guest->version, 9, 2))
             return error_set(error, ERROR_UNAVAILABLE,
-                             "it needs QEMU 9.2 or later to read the guest's stack, and this is %s",
+                             "it needs QEMU 9.2 or later, built with plugins, and this is %s",
                              guest->version.text);
         if (purpose == UNDER_KVM && guest->started && guest->plugin_absent)
             return error_set(error, ERROR_UNAVAILABLE, "%s", guest->plugin_absent);
         return error_set(error, ERROR_UNAVAILABLE,
-                         "this QEMU was started without it; start the guest by `qprof record -- "
+                         "this QEMU was started without it; if it was built with plugins, start "
+                         "the guest by `qprof record -- "
                          "COMMAND`, or add the flags that `qprof qemu-args` prints");
     }
     if (recv(link, hello, sizeof *hello, 0) != sizeof *hello)
@@ -107,8 +108,8 @@ static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *h
                          "that `qprof qemu-args` prints");
     if (purpose == TO_SAMPLE && hello->api < CHANNEL_SAMPLING_API)
         return error_set(error, ERROR_UNAVAILABLE,
-                         "QEMU %s has plugin API %u, which cannot read the guest's stack; QEMU 9.2 "
-                         "and later can",
+                         "QEMU %s has plugin API %u, under which sampling cannot be switched on "
+                         "and off; use QEMU 9.2 or later",
                          guest->version.text, hello->api);
     if (hello->answer != CHANNEL_READY)
         return error_set(error, ERROR_UNAVAILABLE, "another qprof is using it; end that one first");

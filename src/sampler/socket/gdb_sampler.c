@@ -6,10 +6,12 @@
 #include "base/clock.h"
 #include "qemu/gdb/gdb_packet.h"
 #include "qemu/gdb_stub.h"
+#include "qemu/kvm_limits.h"
 #include "qemu/qmp/qmp.h"
 #include "qemu/ram/ram_survey.h"
 #include "qemu/vcpu/gdb_cpus.h"
 #include "sampler/sampler.h"
+#include "sampler/socket/pit_harm.h"
 #include "sampler/socket/socket_memory.h"
 
 // How often to look for vCPUs that were added, and without QMP for a changed RAM map.
@@ -120,6 +122,7 @@ static TakeResult sample_while_paused(GdbSampler *self, GError **error)
         const CpuState *state = gdb_cpus_state(self->cpus, i, &cpu);
         if (!state)
             continue;
+        gdb_cpus_correct_privilege(self->cpus, i, socket_memory_physical(self->memory, cpu));
         CpuProbe probe = {self->guest, gdb, cpu, state, socket_memory_of(self->memory, cpu, state)};
         collector_add(self->collector, time_ns, cpu, state, probe.memory);
         if (self->sampler.inspect)
@@ -197,12 +200,19 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
                   guest->qmp ? ", or use --sampler qmp" : "");
         return NULL;
     }
+    bool harms = !options->snapshot && kvm_has_kernel_pit(guest);
+    if (harms && !options->named) {
+        error_set(error, ERROR_UNAVAILABLE, PIT_HARM ", which could stop its clock%s",
+                  guest->qmp ? "" : ". " PIT_REMEDY);
+        return NULL;
+    }
     bool private_stub;
     if (!gdb_stub_attach(guest, &private_stub, error))
         return NULL;
     GdbSampler *self = g_new(GdbSampler, 1);
     *self = (GdbSampler){{&sampler_gdb, .pauses = true}, guest, collector, private_stub};
     self->snapshot = options->snapshot;
+    self->sampler.caveat = harms ? PIT_WARNING : NULL;
     if (prepare(self, error))
         return &self->sampler;
     close_sampler(&self->sampler);

@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "qemu/kvm_limits.h"
 #include "qemu/pause.h"
 #include "qemu/qmp/qmp.h"
 #include "qemu/qmp/register_dump.h"
 #include "qemu/vcpu/env_reader.h"
 #include "sampler/sampler.h"
+#include "sampler/socket/pit_harm.h"
 #include "sampler/socket/socket_memory.h"
 
 #define DUMP_COMMAND "info registers -a"
@@ -91,7 +93,8 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
         if (still)
             env_reader_add(self->env_reader, cpu, &raw, &state);
         Memory *physical = socket_memory_physical(self->memory, cpu);
-        if (arch->infer_privilege && physical)
+        if (!kvm_correct_privilege(self->guest, arch, &raw, physical, &state) &&
+            arch->infer_privilege && physical)
             arch->infer_privilege(&raw, physical, &state);
         // The stack has moved on since the dump, so nothing may be unwound from these.
         if (!still)
@@ -167,14 +170,16 @@ static Sampler *open_sampler(Guest *guest, const SamplerOptions *options, Collec
     // KVM's dump of a running vCPU is exact. TCG's is not, so there even the pc is worth a pause.
     bool kvm = guest->accelerator == ACCELERATOR_KVM;
     bool pauses = options->max_pause > 0 && (options->stacks || options->snapshot || !kvm);
+    const char *caveat = NULL;
+    if (pauses && !options->snapshot && kvm_has_kernel_pit(guest)) {
+        pauses = options->named;
+        caveat = pauses ? PIT_WARNING : "taking no stacks, since " PIT_HARM ". " PIT_REMEDY;
+    }
     const SocketReader reader = {guest->qmp, read_physical, read_virtual, translate};
     QmpSampler *self = g_new(QmpSampler, 1);
-    *self = (QmpSampler){{&sampler_qmp, .pauses = pauses},
-                         guest,
-                         collector,
-                         socket_memory_new(guest, &guest->ram, &reader),
-                         arch,
-                         env_reader_new(guest, arch)};
+    *self = (QmpSampler){
+        {&sampler_qmp, .pauses = pauses, .caveat = caveat}, guest, collector,
+        socket_memory_new(guest, &guest->ram, &reader),     arch,  env_reader_new(guest, arch)};
     self->snapshot = options->snapshot;
     return &self->sampler;
 }

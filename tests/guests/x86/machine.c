@@ -110,6 +110,13 @@ static void set_gate(unsigned vector, const char *handler, uint64_t privilege)
                    address);
 }
 
+#ifdef GUEST_PIT
+void machine_set_interrupt(unsigned vector, const void *handler)
+{
+    set_gate(vector, handler, 0);
+}
+#endif
+
 static void init_shared(uint32_t multiboot_info)
 {
     const uint32_t *info = (const uint32_t *)(uintptr_t)multiboot_info;
