@@ -6,8 +6,8 @@ import traceback
 from collections.abc import Callable
 
 from bench import (
-    accuracy, attached, clocks, diff, instructions, linux, page, peers, plugin, scale, stacks,
-    symbols,
+    accuracy, attached, clocks, diff, instructions, kvm, linux, page, peers, plugin, scale,
+    stacks, symbols,
 )
 from bench.goals import conclude, take_missed
 from bench.measure import Effort
@@ -19,6 +19,7 @@ BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "clocks": clocks.run,
     "diff": diff.run,
     "instructions": instructions.run,
+    "kvm": kvm.run,
     "linux": linux.run,
     "page": page.run,
     "plugin": plugin.run,

@@ -49,6 +49,9 @@ NORETURN void mixed_run(unsigned cpu);
  * `minor=halved`, shares_minor does half of its own.
  */
 NORETURN void shares_run(bool doubled, bool halved);
+
+/* Two functions that share the time three to one. For one vCPU. */
+NORETURN void split_run(void);
 /* With GUEST_WILD, random registers and stacks on the first CPU; at 2, page tables too. */
 NORETURN void wild_run(void);
 /* With GUEST_PIT, on x86: keeps time by the PIT on the first CPU, and reports its lag. */

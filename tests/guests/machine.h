@@ -25,7 +25,10 @@ void console_put(char character);
 uint64_t cpu_cycles(void);
 /* About how far cpu_cycles rises in a millisecond; within a factor of three will do. */
 extern const uint64_t cpu_cycles_per_ms;
-/* Halts until a timer interrupt, a millisecond from now. */
+/* Halts until a timer interrupt, a millisecond from now, or on x86 SLEEP_MS. */
+#ifndef SLEEP_MS
+#define SLEEP_MS 1
+#endif
 void cpu_sleep(void);
 /* Halts for good, with interrupts off. */
 NORETURN void cpu_halt(void);

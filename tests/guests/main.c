@@ -26,6 +26,8 @@ AS_WRITTEN void guest_main(unsigned cpu)
         calls_run();
     if (has_option("workload=mixed"))
         mixed_run(cpu);
+    if (has_option("workload=split"))
+        split_run();
     if (has_option("workload=shares"))
         shares_run(has_option("subject=doubled"), has_option("minor=halved"));
     if (has_option("workload=panic"))

@@ -26,7 +26,7 @@ AS_WRITTEN void mixed_run(unsigned cpu)
     uint64_t kernel = 0, user = 0, idle = 0, tenth = 0;
 
     for (unsigned rounds = 1;; rounds++) {
-        tenth += 2 * cpu_cycles_per_ms;
+        tenth += 2 * SLEEP_MS * cpu_cycles_per_ms;
         work_until(mixed_kernel_work, &kernel, 5 * tenth);
         work_until(mixed_user_work, &user, 2 * tenth);
         work_until(cpu_sleep, &idle, 3 * tenth);

@@ -200,7 +200,7 @@ AS_WRITTEN uint64_t cpu_cycles(void)
 
 AS_WRITTEN void cpu_sleep(void)
 {
-    *device_register(APIC_PAGE, APIC_TIMER_COUNT) = 1000000;
+    *device_register(APIC_PAGE, APIC_TIMER_COUNT) = SLEEP_MS * 1000000;
     __asm__ volatile("sti; hlt; cli");
     *device_register(APIC_PAGE, APIC_END_OF_INTERRUPT) = 0;
 }
