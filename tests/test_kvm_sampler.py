@@ -46,7 +46,6 @@ def test_a_three_to_one_split_comes_out(kvm, way):
     sampling.record_samples(qprof, machine, "kvm", 1000)
     own = {row["name"]: row["self"] for row in qprof.report()["functions"]}
     count = own["split_three"] + own["split_one"]
-    print(way, own["split_three"] / own["split_one"], count)
     assert own["split_three"] / count == pytest.approx(0.75, abs=noise(0.75, count))
 
 
@@ -57,14 +56,19 @@ def test_kernel_user_idle_and_parked_are_told_apart(kvm, way):
     machine = kvm_faults.boot(kvm, guest, way, smp=2)
     qprof = kvm.user.qprof()
     with sampling.recording(qprof, machine, "kvm"):
-        sampling.wait_for_report(qprof, lambda report: sampling.total_of(report) >= 1500)
+        sampling.wait_for_report(qprof, lambda report: sampling.total_of(report) >= 1000)
     report = qprof.report()
     samples = report["samples"]
-    print(way, samples)
     assert report["parked_cpus"] == [1] and samples["stuck"] == 0
     stacks = qprof.folded("--idle")
-    print(stacks)
-    ticks = samples["total"] + samples["stolen"]
+    printing, sleeping = (sum(count for stack, count in stacks.items() if function in stack)
+                          for function in ("console_put", "cpu_sleep"))
+    assert 0.85 * sleeping <= samples["idle"] <= sleeping
+    working = samples["total"] - printing - sleeping
+    assert samples["user"] / working == pytest.approx(2 / 7, abs=noise(2 / 7, working))
+    # The guest keeps its shares by the wall clock, and time is stolen only while it is awake.
+    working *= 1 + samples["stolen"] / (samples["total"] - samples["idle"])
+    assert sleeping / (sleeping + working) == pytest.approx(0.3, abs=noise(0.3, samples["total"]))
 
 
 def test_a_started_guest_needs_no_privilege_and_no_plugin_api(kvm):
@@ -73,7 +77,7 @@ def test_a_started_guest_needs_no_privilege_and_no_plugin_api(kvm):
     qprof = kvm.user.qprof()
     with qprof.start("record", "-k", guest.elf, "--start-on", guest.ready, "--",
                      *kvm.qemu_command(guest, "11.1")) as record:
-        record.stderr.wait_for("sampling with kvm")
+        record.stderr.wait_for("sampling with the kvm")
         sampling.wait_for_report(qprof, lambda report: sampling.total_of(report) >= 200)
         record.send_signal(signal.SIGINT)
         assert record.wait() == 0
@@ -116,7 +120,7 @@ def test_the_other_commands_use_it(kvm):
     assert "recursion_bottom" in qprof.run("dump", *target).stdout
     lines = kvm.user.qprof("qprofiler").run(
         "--path", machine.qmp, "--filename", guest.elf, "--duration", 1, "--frequency", 0.01)
-    assert "recursion_bottom" in lines.stdout and "sampling with kvm" in lines.stderr
+    assert "recursion_bottom" in lines.stdout and "sampling with the kvm" in lines.stderr
     assert stops(machine) == 0
 
 
