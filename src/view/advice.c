@@ -276,6 +276,9 @@ char *advice_on_stacks(const Selection *selection)
     }
     if (commonest == STACK_CUT_DEPTH)
         return advise_on_depth(selection->profile);
+    if (commonest == STACK_CUT_TORN && selection->profile->setup.accelerator == ACCELERATOR_KVM)
+        return g_strdup("too little of them was copied; qprof copies more once it has met such a "
+                        "stack, up to 128 KiB");
     if (commonest == STACK_CUT_TORN) {
         g_autofree char *plugin = advise_plugin(&selection->profile->setup);
         return plugin ? g_strconcat(ADVICE_CURE "use the plugin: ", plugin, NULL)
