@@ -1,6 +1,10 @@
 /* Each mode runs until its total reaches its share, so an overshoot is made up for next round. */
 #include "machine.h"
 
+#ifndef REPORT_ROUNDS
+#define REPORT_ROUNDS 4
+#endif
+
 AS_WRITTEN static void mixed_kernel_work(void)
 {
     spin(50000);
@@ -30,7 +34,7 @@ AS_WRITTEN void mixed_run(unsigned cpu)
         work_until(mixed_kernel_work, &kernel, 5 * tenth);
         work_until(mixed_user_work, &user, 2 * tenth);
         work_until(cpu_sleep, &idle, 3 * tenth);
-        if (cpu != 0 || rounds % 4 != 0)
+        if (cpu != 0 || rounds % REPORT_ROUNDS != 0)
             continue;
         console_print("timing:");
         console_field("rounds", rounds);

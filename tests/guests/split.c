@@ -3,7 +3,7 @@
 
 enum {
     UNIT = 2000,
-    ROUNDS_A_REPORT = 2000,
+    ROUNDS_A_REPORT = 8000,
 };
 
 AS_WRITTEN static void split_three(void)
