@@ -68,7 +68,8 @@ def test_named_samplers_pause_with_a_warning_and_marks_only_a_few_times(kvm):
         assert PIT_WARNING in said
 
     pauses(machine)
-    record(qprof, machine, "--qmp", machine.qmp, "--start-at", "pit_report", "--stop-at", "pit_report")
+    marks = ("--start-at", "pit_report", "--stop-at", "pit_report")
+    record(qprof, machine, "--qmp", machine.qmp, *marks)
     assert marks_of(qprof) == ["start", "stop"]
     assert pauses(machine) <= 8
 

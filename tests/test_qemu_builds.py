@@ -1,4 +1,4 @@
-"""QEMUs and guests that this machine cannot run, made of one that it can and a relay or a script."""
+"""QEMUs and guests that this machine cannot run, imitated by a relay or a script."""
 
 import socket
 import sys

@@ -112,8 +112,7 @@ static bool is_found(const Pattern *pattern, const Alternative *alternative, cha
     for (; *spellings; spellings++) {
         if ((pattern->ignores_case ? strcasestr(*spellings, alternative->text)
                                    : strstr(*spellings, alternative->text)) ||
-            (alternative->regex &&
-             g_regex_match(alternative->regex, *spellings, 0, NULL)))
+            (alternative->regex && g_regex_match(alternative->regex, *spellings, 0, NULL)))
             return true;
     }
     return false;
