@@ -5,6 +5,7 @@ core_sources += files(
   'groups.c',
   'pattern.c',
   'peek.c',
+  'select.c',
   'selection.c',
   'task_filter.c',
   'timing.c',
