@@ -13,7 +13,6 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from harness import node
-from harness.browser import Browser
 
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -48,6 +47,15 @@ def pprof(path, *flags):
         go_pprof(path, "-top", *flags), re.MULTILINE,
     )
     return summed((name, own, total) for own, total, name in rows)
+
+
+def pprof_labels(path, *flags):
+    """{key: {text: weight}}"""
+    sections = re.split(r"^ *(\S+): Total .*$", go_pprof(path, "-tags", *flags), flags=re.MULTILINE)
+    return {
+        key: {text: float(weight) for weight, text in re.findall(r"(\S+) \(.*?%\): (.*)", rows)}
+        for key, rows in zip(sections[1::2], sections[2::2])
+    }
 
 
 def callgrind(path):
@@ -109,9 +117,13 @@ def firefox_functions(run, threads):
     )
 
 
-def speedscope(path):
-    """The Sandwich view's table, of the first vCPU."""
-    with Browser() as browser, browser.open_speedscope(path) as page:
+def firefox_threads(run):
+    return json.loads(run("thread", "list", "--json", "--limit=0", "--sort=index"))["threads"]
+
+
+def speedscope(browser, path):
+    """The Sandwich view's table, of the first profile."""
+    with browser.open_speedscope(path) as page:
         page.call("setViewportSize", {"width": 900, "height": 2000})
         page.call("click", "text=Sandwich")
         page.call("waitForSelector", "table > tr")

@@ -94,7 +94,7 @@ def test_callgrind_with_inlined_frames(timed):
 
 @pytest.mark.parametrize("form", ["firefox", "perf"])
 def test_firefox_profiler(timed, form):
-    with readers.firefox_profiler(export(timed, form, "--inline")) as run:
+    with readers.firefox_profiler(export(timed, form, "--inline", "--by=cpu")) as run:
         agree(readers.firefox_functions(run, "t-0,t-1"), timed, "--inline")
         assert re.search(r"vCPU ?1", run("profile", "info"))
 
@@ -102,7 +102,7 @@ def test_firefox_profiler(timed, form):
 def test_firefox_has_marks_and_awkward_names(timed):
     marks = ("--start-at", "guest_main", "-k", "renamed", "-d0.5", "-o", "marked.data")
     timed.run("record", *marks, "--", *qemu.command(bare.guest("calls"), "11.1"))
-    with readers.firefox_profiler(export(timed, "firefox", "-i", "marked.data")) as run:
+    with readers.firefox_profiler(export(timed, "firefox", "-imarked.data", "--by=cpu")) as run:
         agree(readers.firefox_functions(run, "t-0"), timed, "-i", "marked.data")
         assert "start" in run("thread", "markers", "--thread", "t-0")
 
@@ -111,9 +111,9 @@ def test_perf_hides_no_name_behind_a_bracket(timed):
     assert " {1}" + AWKWARD[3:] + "+0x" in export(timed, "perf", "-i", "renamed.data").read_text()
 
 
-def test_speedscope(timed):
+def test_speedscope(timed, browser):
     flags = ("-i", "renamed.data")
-    found = readers.speedscope(export(timed, "speedscope", *flags))
+    found = readers.speedscope(browser, export(timed, "speedscope", "--by=cpu", *flags))
     assert AWKWARD in found
     agree(found, timed, *flags, "-C0")
 
@@ -142,10 +142,10 @@ def test_svg_keeps_names_as_text(timed):
     assert "<b>" not in text and "<script" not in text
 
 
-def test_instruction_counts_are_weights(counted):
+def test_instruction_counts_are_weights(counted, browser):
     wanted = reported(counted)
     agree(readers.pprof(export(counted, "pprof")), counted)
-    agree(readers.speedscope(export(counted, "speedscope")), counted)
+    agree(readers.speedscope(browser, export(counted, "speedscope", "--by=cpu")), counted)
     assert own(readers.callgrind(export(counted, "callgrind"))) == own(wanted)
     periods = re.findall(r": (\d+) instructions:", export(counted, "perf").read_text())
     assert sum(map(int, periods)) == sum(own(wanted).values()) > len(periods)

@@ -12,14 +12,20 @@
 typedef struct {
     char *format;
     char *output;
+    char *by;
     ViewFlags view;
 } ExportFlags;
+
+// In the order of TrackUnit.
+static const char *const units[] = {"thread", "process", "cpu", NULL};
 
 static const Option export_options[] = {
     {"format", 'f', OPTION_FIELD(ExportFlags, format), "FORMAT",
      "One of: ", .list_choices = export_names},
     {"output", 'o', OPTION_FIELD(ExportFlags, output), "FILE",
      "Where to write (default: standard output)", PATH_OF_FILE},
+    {"by", 0, OPTION_FIELD(ExportFlags, by), "TRACK",
+     "What the viewer shows apart: thread (the default), process or cpu", .choices = units},
     {NULL},
 };
 
@@ -44,15 +50,15 @@ static bool refuse_terminal(const ExportFormat *format, GError **error)
                      format->name);
 }
 
-static bool write_file(const ExportFormat *format, const Selection *selection, const char *path,
-                       GError **error)
+static bool write_file(const ExportFormat *format, const Selection *selection, TrackUnit unit,
+                       const char *path, GError **error)
 {
     ResultFile file;
     if (!result_file_open(&file, path, error))
         return false;
     if (format->binary && isatty(fileno(file.stream)))
         return result_file_close(&file, error) && refuse_terminal(format, error);
-    format->write(selection, file.stream);
+    export_write(format, selection, unit, file.stream);
     return result_file_close(&file, error);
 }
 
@@ -69,6 +75,13 @@ static bool run_export(Invocation *call, GError **error)
     const ExportFormat *format = export_find(flags->format);
     if (!format)
         return error_set(error, ERROR_USAGE, "-f: '%s' is not one of: %s", flags->format, names);
+    int unit = TRACKS_BY_THREAD;
+    if (!command_parse_choice("--by", flags->by, units, &unit, error))
+        return false;
+    if (flags->by && !format->write_tracks)
+        return error_set(error, ERROR_USAGE,
+                         "--by: %s sums all threads and vCPUs; use --group, or a filter such as -C",
+                         format->name);
     bool to_file = output && strcmp(output, "-") != 0;
     if (to_file && is_same_file(output, view_options_input(&flags->view)))
         return error_set(error, ERROR_USAGE, "-o: %s is the recording itself; choose another file",
@@ -86,11 +99,14 @@ static bool run_export(Invocation *call, GError **error)
             error, ERROR_USAGE,
             "%s has no place for instruction counts; choose pprof, speedscope or callgrind",
             format->name);
+    if (flags->by && unit != TRACKS_BY_CPU && !selection_tasks(view.selection)->known)
+        command_warn(
+            "the recording does not tell processes and threads apart, so the export has vCPUs");
     if (view.selection->counts.selected == 0)
         command_warn("the export is empty. %s", summary_why_empty(view.selection));
     if (to_file)
-        return write_file(format, view.selection, output, error);
-    format->write(view.selection, stdout);
+        return write_file(format, view.selection, unit, output, error);
+    export_write(format, view.selection, unit, stdout);
     return true;
 }
 

@@ -23,3 +23,13 @@ char *export_names(void)
         g_string_append_printf(names, "%s%s", names->len ? ", " : "", formats[i]->name);
     return g_string_free(names, false);
 }
+
+void export_write(const ExportFormat *format, const Selection *selection, TrackUnit unit, FILE *out)
+{
+    if (format->write) {
+        format->write(selection, out);
+        return;
+    }
+    g_autoptr(Tracks) tracks = tracks_new(selection, unit, format->most_tracks);
+    format->write_tracks(tracks, out);
+}

@@ -3,12 +3,17 @@
 
 #include <stdio.h>
 
-#include "selection/selection.h"
+#include "export/tracks.h"
+
+// For a viewer that lists all tracks, and keeps tables for each.
+#define EXPORT_MOST_TRACKS 100
 
 typedef struct {
     const char *name;
-    // The caller checks the stream for write errors.
+    // A format has one of these: the first if it sums all threads and vCPUs.
     void (*write)(const Selection *selection, FILE *out);
+    void (*write_tracks)(const Tracks *tracks, FILE *out);
+    uint32_t most_tracks; // of tasks; 0 if its viewers cope with any number
     bool binary;
     bool unweighted; // every sample counts as one
 } ExportFormat;
@@ -26,3 +31,7 @@ const ExportFormat *export_find(const char *name);
 
 // The formats' names, with commas between. The caller frees them.
 char *export_names(void);
+
+// The caller checks the stream for write errors.
+void export_write(const ExportFormat *format, const Selection *selection, TrackUnit unit,
+                  FILE *out);

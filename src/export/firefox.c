@@ -1,19 +1,20 @@
-// The Firefox Profiler's Gecko format, with a thread for each vCPU. Version 24 is what the viewer's
-// own importers write, so it will go on being read.
+// The Firefox Profiler's Gecko format, with a thread for each track. Version 24 is what the
+// viewer's own importers write, so it will go on being read.
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "export/cpu_samples.h"
 #include "export/terms.h"
 #include "profile/numbering.h"
+
+// The categories are those of CodeKind, and then this one.
+#define CATEGORY_IDLE (CODE_OTHER + 1)
 
 typedef struct {
     const Selection *selection;
     FILE *out;
-    uint32_t first_sample;
-    const uint32_t *next_sample;
-    Numbering *stacks;    // by frame of the selection
-    Numbering *frames;    // by function, line and CodeKind
+    const Track *track;
+    Numbering *stacks;    // by frame of the selection, and whether an idle sample ends there
+    Numbering *frames;    // by function, line and category
     Numbering *functions; // their strings follow those of the marks
 } Thread;
 
@@ -28,6 +29,14 @@ static uint32_t stack_number(const Thread *thread, uint32_t frame)
     return numbering_get(thread->stacks, (Key){{frame}}, NULL)->number;
 }
 
+// The viewer takes a sample's category from its innermost frame.
+static Key stack_of_sample(const Thread *thread, uint32_t sample)
+{
+    const Selection *selection = thread->selection;
+    return (Key){{selection->sample_frames[sample],
+                  selection->profile->samples[sample].kind == SAMPLE_IDLE}};
+}
+
 static int compare_frames(gconstpointer left, gconstpointer right)
 {
     uint32_t a = *(const uint32_t *)left;
@@ -35,14 +44,16 @@ static int compare_frames(gconstpointer left, gconstpointer right)
     return (a > b) - (a < b);
 }
 
-// Callers must come first, as they do in the selection.
+// Callers must come first, as they do in the selection. An idle sample's last frame calls nothing,
+// so it is numbered when the sample is written.
 static void number_stacks(const Thread *thread)
 {
     const Selection *selection = thread->selection;
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) used = g_array_new(false, false, sizeof(uint32_t));
-    for (uint32_t i = thread->first_sample; i != CPU_SAMPLES_END; i = thread->next_sample[i]) {
-        uint32_t frame = selection->sample_frames[i];
+    for (uint32_t i = 0; i < thread->track->sample_count; i++) {
+        Key key = stack_of_sample(thread, thread->track->samples[i]);
+        uint32_t frame = key.parts[1] ? selection->frames[key.parts[0]].caller : key.parts[0];
         while (frame != SELECTION_ROOT && g_hash_table_add(seen, GUINT_TO_POINTER(frame))) {
             g_array_append_val(used, frame);
             frame = selection->frames[frame].caller;
@@ -58,13 +69,13 @@ static void write_samples(const Thread *thread)
     const Profile *profile = thread->selection->profile;
     FILE *out = thread->out;
     fputs("\"samples\":{\"schema\":{\"stack\":0,\"time\":1,\"responsiveness\":2},\"data\":[", out);
-    const char *separator = "";
-    for (uint32_t i = thread->first_sample; i != CPU_SAMPLES_END; i = thread->next_sample[i]) {
-        uint32_t frame = thread->selection->sample_frames[i];
-        fprintf(out, "%s[%" PRIu32 ",", separator, stack_number(thread, frame));
-        write_milliseconds(profile->samples[i].time_ns, out);
+    for (uint32_t i = 0; i < thread->track->sample_count; i++) {
+        uint32_t sample = thread->track->samples[i];
+        uint32_t stack =
+            numbering_get(thread->stacks, stack_of_sample(thread, sample), NULL)->number;
+        fprintf(out, "%s[%" PRIu32 ",", i ? "," : "", stack);
+        write_milliseconds(profile->samples[sample].time_ns, out);
         fputs(",0]", out);
-        separator = ",";
     }
     fputs("]},\n", out);
 }
@@ -74,14 +85,15 @@ static void write_stacks(const Thread *thread)
     FILE *out = thread->out;
     fputs("\"stackTable\":{\"schema\":{\"prefix\":0,\"frame\":1},\"data\":[", out);
     for (uint32_t i = 0; i < numbering_count(thread->stacks); i++) {
-        const SelectionFrame *frame =
-            &thread->selection->frames[numbering_at(thread->stacks, i)->key.parts[0]];
+        Key stack = numbering_at(thread->stacks, i)->key;
+        const SelectionFrame *frame = &thread->selection->frames[stack.parts[0]];
         fputs(i ? ",[" : "[", out);
         if (frame->caller == SELECTION_ROOT)
             fputs("null", out);
         else
             fprintf(out, "%" PRIu32, stack_number(thread, frame->caller));
-        Key key = {{frame->function, frame->line, export_code_kind(frame)}};
+        Key key = {{frame->function, frame->line,
+                    stack.parts[1] ? CATEGORY_IDLE : export_code_kind(frame)}};
         fprintf(out, ",%" PRIu32 "]", numbering_get(thread->frames, key, NULL)->number);
     }
     fputs("]},\n", out);
@@ -149,24 +161,48 @@ static void write_strings(const Thread *thread)
     fputc(']', out);
 }
 
-static void write_thread(const Selection *selection, const CpuSamples *lists, uint32_t cpu,
-                         FILE *out)
+// The viewer knows a process by its id alone, but an exec keeps the id, and a guest may reuse one.
+// The second owner of 81 is therefore "81.1".
+static void write_id(const char *key, const TrackOwner *owner, uintptr_t identity,
+                     Numbering *owners, FILE *out)
+{
+    bool added;
+    Key own = {{owner->id, identity}};
+    numbering_get(owners, own, &added);
+    if (added) {
+        uint32_t earlier = numbering_get(owners, (Key){{owner->id}}, NULL)->value++;
+        numbering_get(owners, own, NULL)->value = earlier;
+    }
+    uint32_t earlier = numbering_get(owners, own, NULL)->value;
+    if (earlier)
+        fprintf(out, ",\"%s\":\"%" PRIu64 ".%" PRIu32 "\"", key, owner->id, earlier);
+    else
+        fprintf(out, ",\"%s\":%" PRIu64, key, owner->id);
+}
+
+static void write_owners(const Track *track, Numbering *pids, Numbering *tids, FILE *out)
+{
+    g_autofree char *name = track_name(track, true);
+    fputs("\"name\":", out);
+    export_json_string(name, out);
+    fputs(",\"processName\":", out);
+    export_json_string(track->process.name, out);
+    write_id("pid", &track->process, (uintptr_t)track->process.name, pids, out);
+    write_id("tid", &track->thread, (uintptr_t)track, tids, out);
+}
+
+static void write_tables(const Selection *selection, const Track *track, FILE *out)
 {
     g_autoptr(Numbering) stacks = numbering_new();
     g_autoptr(Numbering) frames = numbering_new();
     g_autoptr(Numbering) functions = numbering_new();
-    Thread thread = {selection, out, lists->first[cpu], lists->next, stacks, frames, functions};
-    fprintf(out,
-            "{\"name\":\"vCPU %" PRIu32 "\",\"pid\":1,\"tid\":%" PRIu32 ","
-            "\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null,\n",
-            cpu, cpu + 1);
+    Thread thread = {selection, out, track, stacks, frames, functions};
     number_stacks(&thread);
     write_samples(&thread);
     write_stacks(&thread);
     write_frames(&thread);
     write_marks(selection, out);
     write_strings(&thread);
-    fputc('}', out);
 }
 
 // Left to itself, the viewer would end at the outermost samples, and hide the marks beyond them.
@@ -199,7 +235,6 @@ static void write_meta(const Selection *selection, FILE *out)
     fputs("\"meta\":{\"version\":24,\"interval\":", out);
     write_milliseconds(export_period_ns(profile), out);
     write_span(selection, out);
-    // The categories are in the order of CodeKind.
     fprintf(out,
             ",\"startTime\":%" PRId64 ",\"shutdownTime\":null,\"processType\":0,"
             "\"product\":\"qprof\",\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,\"asyncstack\":0,"
@@ -207,27 +242,38 @@ static void write_meta(const Selection *selection, FILE *out)
             "{\"name\":\"Kernel\",\"color\":\"orange\",\"subcategories\":[\"Other\"]},"
             "{\"name\":\"User\",\"color\":\"blue\",\"subcategories\":[\"Other\"]},"
             "{\"name\":\"Inlined\",\"color\":\"green\",\"subcategories\":[\"Other\"]},"
-            "{\"name\":\"Other\",\"color\":\"grey\",\"subcategories\":[\"Other\"]}],"
+            "{\"name\":\"Other\",\"color\":\"grey\",\"subcategories\":[\"Other\"]},"
+            "{\"name\":\"Idle\",\"color\":\"transparent\",\"subcategories\":[\"Other\"]}],"
             "\"markerSchema\":[{\"name\":\"Mark\",\"data\":[],"
             "\"display\":[\"marker-chart\",\"marker-table\",\"timeline-overview\"]}]},\n",
             profile->start_unix_us / 1000);
 }
 
-static void write_firefox(const Selection *selection, FILE *out)
+static void write_firefox(const Tracks *tracks, FILE *out)
 {
+    g_autoptr(Numbering) pids = numbering_new();
+    g_autoptr(Numbering) tids = numbering_new();
     fputc('{', out);
-    write_meta(selection, out);
+    write_meta(tracks->selection, out);
     fputs("\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[", out);
-    g_auto(CpuSamples) lists = cpu_samples_new(selection);
-    const char *separator = "\n";
-    for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++) {
-        if (selection->cpus[cpu].selected == 0)
-            continue;
-        fputs(separator, out);
-        write_thread(selection, &lists, cpu, out);
-        separator = ",\n";
+    for (uint32_t i = 0; i < tracks->count; i++) {
+        const Track *track = &tracks->tracks[i];
+        fputs(i ? ",\n{" : "\n{", out);
+        if (tracks->unit == TRACKS_BY_CPU)
+            fprintf(out, "\"name\":\"vCPU %" PRIu32 "\",\"pid\":1,\"tid\":%" PRIu32, track->cpu,
+                    track->cpu + 1);
+        else
+            write_owners(track, pids, tids, out);
+        fputs(",\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null,\n", out);
+        write_tables(tracks->selection, track, out);
+        fputc('}', out);
     }
     fputs("]}\n", out);
 }
 
-const ExportFormat export_firefox = {.name = "firefox", .write = write_firefox, .unweighted = true};
+const ExportFormat export_firefox = {
+    .name = "firefox",
+    .write_tracks = write_firefox,
+    .most_tracks = EXPORT_MOST_TRACKS,
+    .unweighted = true,
+};

@@ -1,6 +1,5 @@
 core_sources += files(
   'callgrind.c',
-  'cpu_samples.c',
   'export.c',
   'firefox.c',
   'folded.c',
@@ -11,4 +10,5 @@ core_sources += files(
   'speedscope.c',
   'svg.c',
   'terms.c',
+  'tracks.c',
 )

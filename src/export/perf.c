@@ -1,4 +1,4 @@
-// The text of `perf script`: each sample with its stack, and a thread for each vCPU.
+// The text of `perf script`: each sample with its thread, its vCPU and its stack.
 #include <inttypes.h>
 #include <string.h>
 
@@ -18,6 +18,16 @@ static void append_symbol(GString *line, const char *name)
         *close = '}';
 }
 
+// Readers know the kernel's code only by the names that Linux's has, so perf's own is the folder.
+static void append_module(GString *line, const Selection *selection, const SelectionFrame *frame)
+{
+    bool kernel = frame->location ? !(frame->location->frame.flags & FRAME_USER)
+                                  : frame->function == selection->idle_function;
+    g_autofree char *image = g_strdup(export_image_name(selection, frame->function));
+    g_string_append_printf(line, " (%s%s)\n", kernel ? "[kernel.kallsyms]/" : "",
+                           g_strdelimit(image, " ()[]", '_'));
+}
+
 static char *describe_frame(const Selection *selection, const SelectionFrame *frame)
 {
     const ProfileFunction *function = selection_function(selection, frame->function);
@@ -29,31 +39,48 @@ static char *describe_frame(const Selection *selection, const SelectionFrame *fr
                       location->file_address >= function->start;
     g_string_append_printf(line, "+0x%" PRIx64,
                            has_offset ? location->file_address - function->start : 0);
-    g_autofree char *image = g_strdup(export_image_name(selection, frame->function));
-    g_string_append_printf(line, " (%s)\n", g_strdelimit(image, " ()[]", '_'));
+    append_module(line, selection, frame);
     return g_string_free(line, false);
 }
 
-static void write_header(const Profile *profile, size_t index, int64_t period_ns, FILE *out)
+// Its name and ids. The name has no number, since readers sum by it.
+static char *describe_track(const Tracks *tracks, const Track *track)
+{
+    if (tracks->unit == TRACKS_BY_CPU)
+        return g_strdup_printf("vCPU%" PRIu32 " 1/%" PRIu32, track->cpu, track->cpu + 1);
+    g_autofree char *name = track_name(track, false);
+    // Readers take a number after a space for the id, '#' for a comment, and '{' for JSON.
+    g_strdelimit(name, " ", '_');
+    const char *lead = strchr("#{", name[0]) ? "_" : "";
+    return g_strdup_printf("%s%s %" PRIu64 "/%" PRIu64, lead, name, track->process.id,
+                           track->thread.id);
+}
+
+static void write_header(const Profile *profile, size_t index, const char *track, int64_t period_ns,
+                         FILE *out)
 {
     const ProfileSample *sample = &profile->samples[index];
     int64_t time_ns = MAX(sample->time_ns, 0);
     uint64_t period = profile_weight(profile, index) * (uint64_t)MAX(period_ns, 1);
-    fprintf(out, "vCPU%u 1/%u [%03u] %" PRId64 ".%06" PRId64 ": %" PRIu64 " %s:\n", sample->cpu,
-            sample->cpu + 1U, sample->cpu, time_ns / NS_PER_SECOND,
-            time_ns % NS_PER_SECOND / NS_PER_US, period, period_ns ? "cpu-clock" : "instructions");
+    fprintf(out, "%s [%03u] %" PRId64 ".%06" PRId64 ": %" PRIu64 " %s:\n", track, sample->cpu,
+            time_ns / NS_PER_SECOND, time_ns % NS_PER_SECOND / NS_PER_US, period,
+            period_ns ? "cpu-clock" : "instructions");
 }
 
-static void write_perf(const Selection *selection, FILE *out)
+static void write_perf(const Tracks *tracks, FILE *out)
 {
+    const Selection *selection = tracks->selection;
+    g_autoptr(GPtrArray) owners = g_ptr_array_new_with_free_func(g_free);
+    for (uint32_t i = 0; i < tracks->count; i++)
+        g_ptr_array_add(owners, describe_track(tracks, &tracks->tracks[i]));
     int64_t period_ns = export_period_ns(selection->profile);
     g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_set_size(lines, (gint)selection->frame_count);
     for (size_t i = 0; i < selection->profile->sample_count && !ferror(out); i++) {
         uint32_t frame = selection->sample_frames[i];
-        if (frame == SELECTION_ROOT)
+        if (!tracks_have_sample(tracks, i))
             continue;
-        write_header(selection->profile, i, period_ns, out);
+        write_header(selection->profile, i, owners->pdata[tracks->of_sample[i]], period_ns, out);
         for (; frame != SELECTION_ROOT; frame = selection->frames[frame].caller) {
             if (!lines->pdata[frame])
                 lines->pdata[frame] = describe_frame(selection, &selection->frames[frame]);
@@ -63,4 +90,4 @@ static void write_perf(const Selection *selection, FILE *out)
     }
 }
 
-const ExportFormat export_perf = {.name = "perf", .write = write_perf};
+const ExportFormat export_perf = {.name = "perf", .write_tracks = write_perf};

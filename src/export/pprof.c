@@ -1,5 +1,6 @@
 // pprof's gzipped protocol buffer. Fields may come in any order, so each string, function and
 // location is written when it is first needed.
+#include <inttypes.h>
 #include <string.h>
 
 #include "export/gzip.h"
@@ -155,21 +156,52 @@ static uint64_t take_location(const Writer *writer, uint32_t *index)
     return id;
 }
 
-// The distinct samples, by frame, vCPU and kind.
-static Numbering *sum_samples(const Selection *selection)
+// The distinct samples, by frame, by vCPU and kind, and by track. A value is one of its samples.
+static Numbering *sum_samples(const Tracks *tracks)
 {
-    const Profile *profile = selection->profile;
+    const Profile *profile = tracks->selection->profile;
     Numbering *sums = numbering_new();
     for (size_t i = 0; i < profile->sample_count; i++) {
-        Key key = {
-            {selection->sample_frames[i], profile->samples[i].cpu, profile->samples[i].kind}};
-        if (selection->sample_frames[i] != SELECTION_ROOT)
-            numbering_get(sums, key, NULL)->weight += profile_weight(profile, i);
+        if (!tracks_have_sample(tracks, i))
+            continue;
+        const ProfileSample *sample = &profile->samples[i];
+        Key key = {{tracks->selection->sample_frames[i], (uint64_t)sample->cpu << 8 | sample->kind,
+                    tracks->of_sample[i]}};
+        Numbered *sum = numbering_get(sums, key, NULL);
+        sum->weight += profile_weight(profile, i);
+        sum->value = i;
     }
     return sums;
 }
 
-static void add_sample(const Writer *writer, const Numbered *sum)
+// As text, because pprof drops a label whose number is 0.
+static void add_number_label(const Writer *writer, GString *message, const char *key,
+                             uint64_t number)
+{
+    g_autofree char *text = g_strdup_printf("%" PRIu64, number);
+    add_pair(writer, message, SAMPLE_LABEL, key, text);
+}
+
+// Names have no numbers here, so that `-tagroot=process` sums the runs of a program.
+static void add_labels(const Writer *writer, GString *message, const Tracks *tracks, uint32_t index)
+{
+    const ProfileSample *sample = &writer->selection->profile->samples[index];
+    const Track *track = &tracks->tracks[tracks->of_sample[index]];
+    add_number_label(writer, message, "vcpu", sample->cpu);
+    const char *busy_mode = sample->kind == SAMPLE_USER ? "user" : "kernel";
+    add_pair(writer, message, SAMPLE_LABEL, "mode",
+             sample->kind == SAMPLE_IDLE ? "idle" : busy_mode);
+    if (tracks->unit != TRACKS_BY_CPU) {
+        add_pair(writer, message, SAMPLE_LABEL, "process", track->process.plain);
+        add_number_label(writer, message, "pid", track->process.id);
+    }
+    if (tracks->unit == TRACKS_BY_THREAD) {
+        add_pair(writer, message, SAMPLE_LABEL, "thread", track->thread.plain);
+        add_number_label(writer, message, "tid", track->thread.id);
+    }
+}
+
+static void add_sample(const Writer *writer, const Tracks *tracks, const Numbered *sum)
 {
     g_autoptr(GString) message = g_string_new(NULL);
     g_autoptr(GString) ids = g_string_new(NULL);
@@ -179,13 +211,7 @@ static void add_sample(const Writer *writer, const Numbered *sum)
     proto_number(message, SAMPLE_VALUE, sum->weight);
     if (writer->period_ns)
         proto_number(message, SAMPLE_VALUE, sum->weight * (uint64_t)writer->period_ns);
-
-    // As text, because pprof drops a label whose number is 0.
-    g_autofree char *cpu = g_strdup_printf("%u", (unsigned)sum->key.parts[1]);
-    add_pair(writer, message, SAMPLE_LABEL, "vcpu", cpu);
-    uint64_t kind = sum->key.parts[2];
-    const char *busy_mode = kind == SAMPLE_USER ? "user" : "kernel";
-    add_pair(writer, message, SAMPLE_LABEL, "mode", kind == SAMPLE_IDLE ? "idle" : busy_mode);
+    add_labels(writer, message, tracks, sum->value);
     proto_nest(writer->pending, PROFILE_SAMPLE, message);
 }
 
@@ -229,8 +255,9 @@ static void add_header(const Writer *writer)
         proto_number(message, PROFILE_COMMENT, string_index(writer, profile->warnings[i]));
 }
 
-static void write_pprof(const Selection *selection, FILE *out)
+static void write_pprof(const Tracks *tracks, FILE *out)
 {
+    const Selection *selection = tracks->selection;
     g_autoptr(GString) pending = g_string_new(NULL);
     g_autoptr(GHashTable) strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(Numbering) functions = numbering_new();
@@ -241,9 +268,9 @@ static void write_pprof(const Selection *selection, FILE *out)
 
     Gzip *gzip = gzip_new(out);
     add_header(&writer);
-    g_autoptr(Numbering) sums = sum_samples(selection);
+    g_autoptr(Numbering) sums = sum_samples(tracks);
     for (uint32_t i = 0; i < numbering_count(sums); i++) {
-        add_sample(&writer, numbering_at(sums, i));
+        add_sample(&writer, tracks, numbering_at(sums, i));
         gzip_take(gzip, pending);
     }
     add_mappings(&writer);
@@ -251,4 +278,4 @@ static void write_pprof(const Selection *selection, FILE *out)
     gzip_finish(gzip);
 }
 
-const ExportFormat export_pprof = {.name = "pprof", .write = write_pprof, .binary = true};
+const ExportFormat export_pprof = {.name = "pprof", .write_tracks = write_pprof, .binary = true};

@@ -1,7 +1,6 @@
-// Speedscope's own JSON: a sampled profile for each vCPU, in the order of time.
+// Speedscope's own JSON: a sampled profile for each track, in the order of time.
 #include <inttypes.h>
 
-#include "export/cpu_samples.h"
 #include "export/terms.h"
 #include "profile/numbering.h"
 #include "view/summary.h"
@@ -19,34 +18,52 @@ static void write_stack(const Selection *selection, uint32_t frame, Numbering *f
 }
 
 // A run of samples with one stack becomes one entry. Returns the entries' weights.
-static GArray *write_samples(const Selection *selection, const CpuSamples *lists, uint32_t cpu,
-                             Numbering *functions, FILE *out)
+static GArray *write_samples(const Selection *selection, const Track *track, Numbering *functions,
+                             FILE *out)
 {
     GArray *weights = g_array_new(false, true, sizeof(uint64_t));
     g_autoptr(GArray) scratch = g_array_new(false, false, sizeof(uint32_t));
     uint32_t previous = SELECTION_ROOT;
-    for (uint32_t i = lists->first[cpu]; i != CPU_SAMPLES_END; i = lists->next[i]) {
-        uint32_t frame = selection->sample_frames[i];
+    for (uint32_t i = 0; i < track->sample_count; i++) {
+        uint32_t sample = track->samples[i];
+        uint32_t frame = selection->sample_frames[sample];
         if (frame != previous) {
             fputs(weights->len ? ",[" : "[", out);
             write_stack(selection, frame, functions, scratch, out);
             fputc(']', out);
             g_array_set_size(weights, weights->len + 1);
         }
-        g_array_index(weights, uint64_t, weights->len - 1) += profile_weight(selection->profile, i);
+        g_array_index(weights, uint64_t, weights->len - 1) +=
+            profile_weight(selection->profile, sample);
         previous = frame;
     }
     return weights;
 }
 
-static void write_cpu(const Selection *selection, const CpuSamples *lists, uint32_t cpu,
-                      Numbering *functions, FILE *out)
+static void write_title(const Tracks *tracks, const Track *track, FILE *out)
 {
-    fprintf(out,
-            "{\"type\":\"sampled\",\"name\":\"vCPU %" PRIu32 " (%s)\",\"unit\":\"none\","
-            "\"startValue\":0,\"endValue\":%" PRIu64 ",\n\"samples\":[",
-            cpu, summary_unit(selection->profile), selection->cpus[cpu].selected);
-    g_autoptr(GArray) weights = write_samples(selection, lists, cpu, functions, out);
+    g_autoptr(GString) title = g_string_new(NULL);
+    if (tracks->unit == TRACKS_BY_CPU) {
+        g_string_printf(title, "vCPU %" PRIu32, track->cpu);
+    } else {
+        g_autofree char *name = track_name(track, true);
+        g_string_append(title, name);
+        if (!track->process.made_up)
+            g_string_append_printf(title, ", pid %" PRIu64, track->process.id);
+        if (!track->thread.made_up && tracks->unit == TRACKS_BY_THREAD)
+            g_string_append_printf(title, ", tid %" PRIu64, track->thread.id);
+    }
+    g_string_append_printf(title, " (%s)", summary_unit(tracks->selection->profile));
+    export_json_string(title->str, out);
+}
+
+static void write_track(const Tracks *tracks, const Track *track, Numbering *functions, FILE *out)
+{
+    fputs("{\"type\":\"sampled\",\"name\":", out);
+    write_title(tracks, track, out);
+    fprintf(out, ",\"unit\":\"none\",\"startValue\":0,\"endValue\":%" PRIu64 ",\n\"samples\":[",
+            track->weight);
+    g_autoptr(GArray) weights = write_samples(tracks->selection, track, functions, out);
     fputs("],\n\"weights\":[", out);
     for (guint i = 0; i < weights->len; i++)
         fprintf(out, "%s%" PRIu64, i ? "," : "", g_array_index(weights, uint64_t, i));
@@ -68,8 +85,9 @@ static void write_functions(const Selection *selection, const Numbering *functio
     }
 }
 
-static void write_speedscope(const Selection *selection, FILE *out)
+static void write_speedscope(const Tracks *tracks, FILE *out)
 {
+    const Selection *selection = tracks->selection;
     g_autoptr(Numbering) functions = numbering_new();
     g_autofree char *name = g_path_get_basename(selection->profile->path);
     fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
@@ -77,18 +95,17 @@ static void write_speedscope(const Selection *selection, FILE *out)
           out);
     export_json_string(name, out);
     fputs(",\n\"profiles\":[", out);
-    g_auto(CpuSamples) lists = cpu_samples_new(selection);
-    const char *separator = "";
-    for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++) {
-        if (selection->cpus[cpu].selected == 0)
-            continue;
-        fputs(separator, out);
-        write_cpu(selection, &lists, cpu, functions, out);
-        separator = ",\n";
+    for (uint32_t i = 0; i < tracks->count; i++) {
+        fputs(i ? ",\n" : "", out);
+        write_track(tracks, &tracks->tracks[i], functions, out);
     }
     fputs("],\n\"shared\":{\"frames\":[", out);
     write_functions(selection, functions, out);
     fputs("]}}\n", out);
 }
 
-const ExportFormat export_speedscope = {.name = "speedscope", .write = write_speedscope};
+const ExportFormat export_speedscope = {
+    .name = "speedscope",
+    .write_tracks = write_speedscope,
+    .most_tracks = EXPORT_MOST_TRACKS,
+};

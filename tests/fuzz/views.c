@@ -63,7 +63,7 @@ static void show_exports(const Selection *selection)
     g_auto(GStrv) names = g_strsplit(joined, ", ", -1);
     FILE *nowhere = fopen("/dev/null", "we");
     for (char **name = names; *name; name++)
-        export_find(*name)->write(selection, nowhere);
+        export_write(export_find(*name), selection, TRACKS_BY_THREAD, nowhere);
     fclose(nowhere);
 }
 
