@@ -82,7 +82,7 @@ function framesUnderMatch(matches) {
 
 /** For remembered(): changes whenever the tables' rows may. */
 function rowsKey() {
-  return JSON.stringify([state.range, state.cpus, state.baseline, state.search]);
+  return JSON.stringify([filterKey(), state.baseline, state.search]);
 }
 
 /**

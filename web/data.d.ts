@@ -1,5 +1,5 @@
 // What the page finds, as JSON, in <script type="application/json" id="profile-data">.
-// src/page writes it. Every index is in range. Every string is text, never markup.
+// src/html writes it. Every index is in range. Every string is text, never markup.
 
 /** Little-endian numbers, in the narrowest of these types that holds them all. */
 interface Packed {
@@ -44,6 +44,8 @@ interface RecordingData {
     files: string[];
     functions: FunctionData[];
     frames: FramesData;
+    /** Those that have selected samples. null if the recording does not tell them apart. */
+    tasks: { processes: TaskData[]; threads: (TaskData & { process: number })[] } | null;
     samples: SamplesData;
     /** Of the hottest functions. None in a diff. */
     annotations: AnnotationData[];
@@ -60,8 +62,10 @@ interface FunctionData {
     /** Indices into `images` and `files`. */
     image: number | null;
     file: number | null;
-    /** [user], [firmware], [unknown], [cut] or [idle]. */
+    /** [user], [firmware], [unknown], [cut], [idle] or a group. */
     bucket: boolean;
+    /** The process or thread that --group puts at the root of stacks. */
+    group?: true;
     /** Most of its own samples were taken where drift gathers them, so its share is too high. */
     drift: boolean;
 }
@@ -77,7 +81,7 @@ interface FramesData {
     caller: Packed;
     /** An index into `functions`. */
     func: Packed;
-    /** 1 user mode, 2 inlined into its caller, 4 [cut], 8 [idle]. Without 1, 4 or 8: kernel. */
+    /** 1 user mode, 2 inlined into its caller, 4 [cut], 8 [idle]. Else kernel, or a group. */
     flags: Packed;
     /** An index into `files`, plus one; 0 if unknown. */
     file: Packed;
@@ -85,6 +89,18 @@ interface FramesData {
     line: Packed;
     /** A number for its place in the code, for annotations; 0 for the root, [cut] and [idle]. */
     location: Packed;
+}
+
+/** A process or a thread. A thread's `process` is an index into `processes`. */
+interface TaskData {
+    /** A diff matches tasks by it. */
+    name: string;
+    /** As in "ls#2", if no id tells it from others of its name; for a thread, in its process. */
+    numbered?: string;
+    /** The guest's own, in decimal. */
+    id?: string;
+    /** [kernel], [interrupts], [idle] or [unknown]. */
+    bucket?: true;
 }
 
 /** Sorted by time. Holds all within -C and --time, idle ones too, but none of a parked vCPU. */
@@ -99,6 +115,8 @@ interface SamplesData {
     frame: Packed;
     /** null if every weight is 1. */
     weight: Packed | null;
+    /** An index into `tasks.threads`, plus one; 0 where `frame` is. null where `tasks` is. */
+    thread: Packed | null;
 }
 
 /**

@@ -21,11 +21,48 @@ const functionsByName = new Map();
 /** The index in `functions` for each of a recording's. @param {RecordingData} recording */
 function adoptFunctions(recording) {
   return recording.functions.map((data) => {
-    const known = functionsByName.get(data.name);
+    // A thread may bear the name of a function, but no name holds a tab.
+    const name = data.group ? `\t${data.name}` : data.name;
+    const known = functionsByName.get(name);
     if (known !== undefined && pageData.diff) return known;
-    functionsByName.set(data.name, known ?? functions.length);
+    functionsByName.set(name, known ?? functions.length);
     return functions.push({ ...data, recording }) - 1;
   });
+}
+
+const HAS_TASKS = pageData.recordings.every(({ tasks }) => tasks);
+
+/**
+ * A process or a thread of any recording. Its key names it in the page's address.
+ * @typedef {{key: string, name: string, numbered: string, id: string, bucket: boolean}} Task
+ * @typedef {Task & {process: Task, weight: number}} Thread
+ */
+
+/** A thread's number is its index plus one, so that 0 stands for none. @type {Thread[]} */
+const threads = [];
+
+/** @type {Map<string, number>} */
+const threadsByKey = new Map();
+
+/** Ids and numbers differ from run to run, so a diff has none. @param {TaskData} data */
+function taskOf({ name, numbered = name, id = "", bucket }) {
+  if (pageData.diff) [numbered, id] = [name, ""];
+  return { key: `${id}:${numbered}`, name, numbered, id, bucket: Boolean(bucket) };
+}
+
+/** The page's number for each of a recording's. @param {RecordingData} recording */
+function adoptThreads({ tasks }) {
+  if (!tasks) return [0];
+  const processes = tasks.processes.map(taskOf);
+  const numbers = tasks.threads.map((data) => {
+    const thread = { ...taskOf(data), process: processes[data.process], weight: 0 };
+    // No name holds a tab.
+    thread.key += `\t${thread.process.key}`;
+    const number = threadsByKey.get(thread.key) ?? threads.push(thread);
+    threadsByKey.set(thread.key, number);
+    return number;
+  });
+  return [0, ...numbers];
 }
 
 /** @param {Packed} packed */
@@ -109,16 +146,25 @@ class Samples {
     this.kind = new Uint8Array(count);
     this.frame = new Uint32Array(count);
     this.weight = new Float64Array(count).fill(1);
+    /** A thread's number; see `threads`. */
+    this.thread = new Uint32Array(count);
   }
 
-  /** @param {SamplesData} data @param {number} base @param {number} frameBase */
-  add(data, base, frameBase) {
+  /** @param {RecordingData} recording @param {number} base @param {number} frameBase */
+  add(recording, base, frameBase) {
+    const data = recording.samples;
     this.time.set(unpack(data.timeUs), base);
     this.cpu.set(unpack(data.cpu), base);
     this.kind.set(unpack(data.kind), base);
     if (data.weight) this.weight.set(unpack(data.weight), base);
     const frame = unpack(data.frame);
     for (let i = 0; i < data.count; i++) this.frame[base + i] = frame[i] && frameBase + frame[i];
+    if (!HAS_TASKS || !data.thread) return;
+    const [own, adopted] = [unpack(data.thread), adoptThreads(recording)];
+    for (let i = 0; i < data.count; i++) {
+      const number = (this.thread[base + i] = adopted[own[i]]);
+      if (number) threads[number - 1].weight += this.weight[base + i];
+    }
   }
 }
 
@@ -139,7 +185,7 @@ class Profile {
     const base = { frame: 0, sample: 0, file: 0 };
     for (const recording of recordings) {
       this.frames.add(recording, base.frame, base.file);
-      this.samples.add(recording.samples, base.sample, base.frame);
+      this.samples.add(recording, base.sample, base.frame);
       base.frame += recording.frames.count - 1;
       base.sample += recording.samples.count;
       base.file += recording.files.length;
@@ -158,4 +204,11 @@ const mainProfile = profileOf(pageData.diff?.after ?? [0]);
 const baselineProfile = pageData.diff && profileOf(pageData.diff.before);
 
 /** -1 if no stack has it. */
-const cutFunction = functions.findIndex(({ bucket, name }) => bucket && name === "[cut]");
+const cutFunction = functions.findIndex(
+  ({ bucket, group, name }) => bucket && !group && name === "[cut]",
+);
+
+/** [cut] and the groups are marks on stacks, with no row among the functions. @param {number} fn */
+function isStackMark(fn) {
+  return fn === cutFunction || Boolean(functions[fn]?.group);
+}

@@ -193,7 +193,7 @@ class FlameGraph {
 
   /** @param {FlameNode | null | undefined} node */
   zoomTo(node) {
-    if (node) setState({ zoom: nodePath(node), fn: node.fn === cutFunction ? -1 : node.fn });
+    if (node) setState({ zoom: nodePath(node), fn: isStackMark(node.fn) ? -1 : node.fn });
   }
 
   /** The box that an arrow key leads to. @param {string} key @returns {FlameBox | undefined} */

@@ -54,9 +54,7 @@ function newFlameTree() {
   if (!baselineProfile) return currentSelection().tree(state.inverted);
   const roots = [baselineProfile, mainProfile].map((profile) => {
     const shown = profile === currentProfile();
-    const selected = shown
-      ? currentSelection()
-      : new Selected(profile, selectedRange(), selectedCpus());
+    const selected = shown ? currentSelection() : new Selected(profile);
     return selected.tree(state.inverted);
   });
   const root = new DiffNode(null, roots[0]);
@@ -64,7 +62,7 @@ function newFlameTree() {
   return root;
 }
 
-const flameTree = remembered(() => `${state.range} ${state.cpus} ${state.inverted}`, newFlameTree);
+const flameTree = remembered(() => `${filterKey()} ${state.inverted}`, newFlameTree);
 
 /** Empty if there is something to draw. @param {FlameNode} root */
 function whyNoFlame(root) {
@@ -77,6 +75,11 @@ function whyNoFlame(root) {
 }
 
 const verdictsByName = new Map(pageData.diff?.result.functions.map((row) => [row.name, row]));
+
+/** @param {DiffNode} node */
+function verdictOf({ fn, name }) {
+  return isStackMark(fn) ? undefined : verdictsByName.get(name);
+}
 
 /** @type {[string, string][]} */
 const FLAME_LEGEND = pageData.diff
@@ -95,7 +98,7 @@ const FLAME_LEGEND = pageData.diff
 /** @param {CallNode} node */
 function frameCategory(node) {
   if (node.fn === cutFunction) return "cut";
-  if (node.name === "[idle]") return "idle";
+  if (node.name === "[idle]" || isStackMark(node.fn)) return "idle";
   if (node.inlined) return "inlined";
   return node.user ? "user" : "kernel";
 }
@@ -106,7 +109,7 @@ function changePaint(node) {
   const before = node.share(0) * (pageData.diff?.result.scale ?? 1);
   const after = node.share(1);
   const change = Math.abs(after - before) / Math.max(before, after);
-  const row = verdictsByName.get(node.name);
+  const row = verdictOf(node);
   const direction = after > before ? "slower" : "faster";
   const proven = row?.verdict === direction || row?.total.verdict === direction;
   return { name: `${direction}-fill`, strength: proven ? 0.45 + 0.55 * change : 0.25 * change };
@@ -141,7 +144,7 @@ function formatShares(node, measure) {
 
 /** @param {DiffNode} node @returns {[string, string][]} */
 function changeFacts(node) {
-  const row = verdictsByName.get(node.name);
+  const row = verdictOf(node);
   return [
     ["Total", formatShares(node, "total")],
     ["Self", formatShares(node, "self")],
@@ -156,6 +159,7 @@ function weightFacts(node) {
   const total = ["Total", formatWeight(node.total, selected)];
   if (!node.parent) return [total];
   if (fn === cutFunction) return [total, ["Kind", "stacks whose outer callers are unknown"]];
+  if (isStackMark(fn)) return [total, ["Kind", "a process or a thread"]];
   const { image, file, recording, drift } = functions[fn];
   return [
     total,

@@ -5,7 +5,8 @@ const PAGE_KEYS = [
   ["1 … 9", "Go to a tab"],
   ["/", "Search, by text or regular expression"],
   ["i", "Invert the stacks"],
-  ["Esc", "Clear the search, then the zoom, then the time and vCPUs"],
+  ["Esc", "Clear the search, then the zoom, then the time and the lanes"],
+  ["l", "Go to the timeline's lanes; again for other lanes"],
   ["r", "Show how it was recorded"],
   ["t", "Switch between light and dark"],
   ["?", "Show this help"],
@@ -15,6 +16,13 @@ const PAGE_KEYS = [
 const TIMELINE_KEYS = [
   ["↑ ↓", "Narrow or widen the selected time"],
   ["← →", "Move it"],
+];
+
+/** @type {[string, string][]} */
+const LANE_KEYS = [
+  ["↑ ↓", "Go to a lane"],
+  ["Enter", "Show only its samples, or all again"],
+  ["Shift Enter", "Add it to those shown, or take it out"],
 ];
 
 const helpDialog = /** @type {HTMLDialogElement} */ (byId("help"));
@@ -38,7 +46,7 @@ function toggleInverted() {
 function clearOneChoice() {
   if (state.search) setState({ search: "" });
   else if (state.zoom && currentView().id === "flame") setState({ zoom: "" });
-  else setState({ range: "", cpus: "" });
+  else setState(NO_FILTER);
 }
 
 function focusPanel() {
@@ -63,6 +71,7 @@ function actionFor(key) {
     },
     "?": () => helpDialog.showModal(),
     i: toggleInverted,
+    l: () => timeline.names.visit(),
     r: toggleAbout,
     t: toggleTheme,
     Escape: clearOneChoice,
@@ -89,6 +98,7 @@ function setUpKeys() {
   const groups = [
     { title: "Everywhere", keys: PAGE_KEYS },
     { title: "Timeline", keys: TIMELINE_KEYS },
+    { title: "Lanes", keys: LANE_KEYS },
     ...views,
   ];
   const sections = groups.flatMap(({ title, keys }) => {

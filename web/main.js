@@ -55,6 +55,7 @@ function drawPage() {
   hideTooltip();
   drawToolbar(view);
   drawMatchedShare();
+  drawFilters();
   timeline.draw();
   const draw = viewDrawers.get(view) ?? view.create(byId(`view-${view.id}`));
   viewDrawers.set(view, draw);

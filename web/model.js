@@ -1,4 +1,4 @@
-// Counts the samples in the selected time and on the selected vCPUs, as `qprof report` does.
+// Counts the samples of the selected time, vCPUs and threads, as `qprof report` does.
 
 /** Where `time` belongs among rising times. @param {Float64Array} times @param {number} time */
 function firstFrom(times, time) {
@@ -28,20 +28,20 @@ function sampleSpans({ recordings, samples }, range) {
 
 /** A profile with the reader's filter applied. Whatever is costly is worked out on first use. */
 class Selected {
-  /**
-   * @param {Profile} profile
-   * @param {{from: number, to: number} | null} range
-   * @param {number[]} cpus none for all
-   */
-  constructor(profile, range, cpus) {
+  /** @param {Profile} profile */
+  constructor(profile) {
+    const cpus = selectedCpus();
     this.profile = profile;
     this.frameSelf = new Float64Array(profile.frames.fn.length);
-    /** Weights by Kind, including the samples that have no frame. */
+    /** Weights by Kind, including the samples that have no frame, and those of any thread. */
     this.kinds = new Float64Array(KIND_NAMES.length);
     /** 1 for each selected vCPU. */
     this.wanted = new Uint8Array(profile.cpuCount).fill(cpus.length ? 0 : 1);
     for (const index of cpus) this.wanted[index] = 1;
-    this.spans = sampleSpans(profile, range);
+    this.wantedThreads = selectedThreads();
+    /** Weights by thread number, whichever threads are selected. */
+    this.byThread = new Float64Array(threads.length + 1);
+    this.spans = sampleSpans(profile, selectedRange());
     for (const [first, end] of this.spans) this.countSamples(first, end);
     this.frameSelf[0] = 0;
     /** @type {Uint32Array | null} */
@@ -62,24 +62,25 @@ class Selected {
 
   /** @param {number} first @param {number} end */
   countSamples(first, end) {
-    const { frame, cpu, kind, weight } = this.profile.samples;
-    const { kinds, frameSelf, wanted } = this;
+    const { frame, cpu, kind, weight, thread } = this.profile.samples;
+    const { kinds, frameSelf, wanted, wantedThreads, byThread } = this;
     for (let i = first; i < end; i++) {
       const amount = weight[i] * wanted[cpu[i]];
       kinds[kind[i]] += amount;
-      frameSelf[frame[i]] += amount;
+      byThread[thread[i]] += amount;
+      frameSelf[frame[i]] += amount * wantedThreads[thread[i]];
     }
   }
 
   /** The indices of the selected samples that have a frame. */
   get samples() {
     if (this.listed) return this.listed;
-    const { frame, cpu } = this.profile.samples;
+    const { frame, cpu, thread } = this.profile.samples;
     const kept = new Uint32Array(frame.length);
     let count = 0;
     for (const [first, end] of this.spans) {
       for (let i = first; i < end; i++) {
-        if (frame[i] && this.wanted[cpu[i]]) kept[count++] = i;
+        if (frame[i] && this.wanted[cpu[i]] && this.wantedThreads[thread[i]]) kept[count++] = i;
       }
     }
     return (this.listed = kept.subarray(0, count));
@@ -90,14 +91,14 @@ class Selected {
     return (this.trees[Number(inverted)] ??= newCallTree(this, inverted));
   }
 
-  /** Weights by function index. Recursion counts once, and [cut] is no function. */
+  /** Weights by function index. Recursion counts once. */
   get byFunction() {
     if (this.sums) return this.sums;
     const { fn, recursive } = this.profile.frames;
     const self = new Float64Array(functions.length);
     const total = new Float64Array(functions.length);
     for (let frame = 1; frame < fn.length; frame++) {
-      if (fn[frame] === cutFunction) continue;
+      if (isStackMark(fn[frame])) continue;
       self[fn[frame]] += this.frameSelf[frame];
       if (!recursive[frame]) total[fn[frame]] += this.frameTotal[frame];
     }
@@ -117,23 +118,6 @@ class Selected {
   }
 }
 
-/**
- * Keeps the last result for as long as the key stays the same.
- * @template T
- * @param {() => string} keyOf
- * @param {() => T} compute
- * @returns {() => T}
- */
-function remembered(keyOf, compute) {
-  /** @type {{key: string, value: T} | null} */
-  let last = null;
-  return () => {
-    const key = keyOf();
-    if (last?.key !== key) last = { key, value: compute() };
-    return last.value;
-  };
-}
-
 /** The profile that the timeline and the tables show. */
 function currentProfile() {
   return state.baseline && baselineProfile ? baselineProfile : mainProfile;
@@ -141,8 +125,8 @@ function currentProfile() {
 
 /** The same object for as long as the filter stays the same. */
 const currentSelection = remembered(
-  () => `${state.range} ${state.cpus} ${state.baseline}`,
-  () => new Selected(currentProfile(), selectedRange(), selectedCpus()),
+  () => `${filterKey()} ${state.baseline}`,
+  () => new Selected(currentProfile()),
 );
 
 /**

@@ -6,6 +6,9 @@ const DEFAULT_STATE = {
   inverted: false,
   range: "", // "FROM,TO" in seconds, as --time takes it
   cpus: "", // "0,2"; empty for all
+  process: "", // the keys of lanes, one a line; empty for all
+  thread: "", // likewise, within those processes
+  lanes: "", // the id of a LaneKind; empty for what suits the recording
   zoom: "", // the flame graph's root; see nodePath()
   fn: -1, // the selected function's index
   sort: "", // a column of the functions, after a minus if reversed
@@ -16,6 +19,9 @@ const DEFAULT_STATE = {
   baseline: false, // in a diff, show the recordings from before the change
   theme: "", // "light" or "dark"; empty follows the system
 };
+
+/** What chooses the samples for every view, when it chooses all. */
+const NO_FILTER = { range: "", cpus: "", process: "", thread: "" };
 
 const MINOR_STATE = ["search", "fn", "node", "sample", "theme"];
 
@@ -46,7 +52,7 @@ function stateFragment() {
     if (value === DEFAULT_STATE[/** @type {keyof State} */ (key)]) continue;
     fields.set(key, value === true ? "1" : String(value));
   }
-  return `#${String(fields).replaceAll("%2C", ",")}`;
+  return `#${String(fields).replaceAll("%2C", ",").replaceAll("%3A", ":")}`;
 }
 
 /**
@@ -69,6 +75,36 @@ addEventListener("hashchange", () => {
   Object.assign(state, readFragment());
   stateListeners.forEach((listener) => listener());
 });
+
+function filterValues() {
+  return Object.keys(NO_FILTER).map((key) => state[/** @type {keyof State} */ (key)]);
+}
+
+/** For remembered(): changes whenever the filter does. */
+function filterKey() {
+  return JSON.stringify(filterValues());
+}
+
+function isFiltered() {
+  return filterValues().some(Boolean);
+}
+
+/**
+ * Keeps the last result for as long as the key stays the same.
+ * @template T
+ * @param {() => string} keyOf
+ * @param {() => T} compute
+ * @returns {() => T}
+ */
+function remembered(keyOf, compute) {
+  /** @type {{key: string, value: T} | null} */
+  let last = null;
+  return () => {
+    const key = keyOf();
+    if (last?.key !== key) last = { key, value: compute() };
+    return last.value;
+  };
+}
 
 /** The selected time in microseconds, or null for all of it. */
 function selectedRange() {

@@ -1,26 +1,48 @@
-// A track for each vCPU. Dragging selects a time and a track's name a vCPU, for every view.
+// Draws the lanes. Dragging selects a time, and a click a lane, for every view.
 
 const AXIS_HEIGHT = 20;
 // Counted instructions have no meaningful times, so their tracks only show the shares.
 const HAS_TIMES = mainProfile.unit === "samples";
 const TRACK_COLOURS = ["kernel", "user", "idle"];
+// A column has a weight for each colour of what is selected, and then for each of what is not.
+const PARTS = 2 * TRACK_COLOURS.length;
+
+/** Each member's row; -1 if it has no lane. @param {Lane[]} lanes @param {number} count */
+function rowsOfMembers(lanes, count) {
+  const rows = new Int32Array(count).fill(-1);
+  lanes.forEach(({ members }, row) => members.forEach((member) => (rows[member] = row)));
+  return rows;
+}
 
 /**
- * For each vCPU, the weights by column and then by TRACK_COLOURS.
- * @param {Profile} profile
+ * For each lane, the weights by column and then by part. `full` has each column's weight on its
+ * busiest vCPU, which is what a task that ran throughout would have.
  * @param {number} columns
  */
-function bucketSamples({ samples, cpus, fromUs, toUs }, columns) {
+function bucketSamples(columns) {
+  const { profile, wanted, wantedThreads } = currentSelection();
+  const { samples, cpuCount, fromUs, toUs } = profile;
+  const { time, cpu, kind, weight, thread } = samples;
+  const lanes = currentLanes().lanes();
+  const byCpu = currentLanes() === CPU_LANES;
+  const rows = rowsOfMembers(lanes, byCpu ? cpuCount : threads.length + 1);
+  const members = byCpu ? cpu : thread;
+  const tracks = lanes.map(() => new Float64Array(columns * PARTS));
   /** @type {Float64Array[]} */
-  const tracks = [];
-  for (const index of cpus) tracks[index] = new Float64Array(columns * 3);
-  const { time, cpu, kind, weight } = samples;
+  const onCpus = [];
+  for (const index of profile.cpus) onCpus[index] = new Float64Array(columns);
+  const full = new Float64Array(columns);
   const scale = columns / (toUs - fromUs);
   for (let i = 0; i < time.length; i++) {
     const column = Math.floor((time[i] - fromUs) * scale);
-    tracks[cpu[i]][column * 3 + (kind[i] === Kind.STUCK ? Kind.KERNEL : kind[i])] += weight[i];
+    full[column] = Math.max(full[column], (onCpus[cpu[i]][column] += weight[i]));
+    const row = rows[members[i]];
+    if (row < 0) continue;
+    const shade = wanted[cpu[i]] && wantedThreads[thread[i]] ? 0 : TRACK_COLOURS.length;
+    const part = shade + (kind[i] === Kind.STUCK ? Kind.KERNEL : kind[i]);
+    tracks[row][column * PARTS + part] += weight[i];
   }
-  return tracks;
+  return { tracks, full: byCpu ? null : full };
 }
 
 /** The least of 1, 2 or 5 times a power of ten that is not below `least`. @param {number} least */
@@ -37,43 +59,41 @@ function selectRange(from, to) {
   setState({ range: partial ? ends.map((time) => time / 1e6).join(",") : "" });
 }
 
-/** @param {number} cpu @param {boolean} adding to those that are selected */
-function toggleCpu(cpu, adding) {
-  const before = selectedCpus();
-  const others = before.filter((index) => index !== cpu);
-  const wasOn = others.length < before.length;
-  const alone = wasOn && !others.length ? [] : [cpu];
-  const together = wasOn ? others : [...others, cpu].sort((a, b) => a - b);
-  setState({ cpus: (adding ? together : alone).join(",") });
-}
-
 class Timeline {
   /** @param {HTMLElement} section */
   constructor(section) {
-    this.canvas = el("canvas", { id: "timeline-canvas", "aria-label": "Activity of each vCPU" });
+    this.axis = el("canvas", { id: "timeline-axis", "aria-label": "Time" });
+    this.canvas = el("canvas", { id: "timeline-canvas", "aria-label": "Activity in each lane" });
     this.box = el("div", { id: "range-box" });
-    this.area = el("div", { id: "track-area", tabindex: 0 }, this.canvas, this.box);
-    this.names = el("div", { id: "track-names" });
+    this.area = el("div", { id: "track-area", tabindex: 0 }, this.axis, this.canvas, this.box);
+    this.names = new LaneNames();
     this.status = el("span", { id: "selection" });
-    this.clear = button("Show all", () => setState({ range: "", cpus: "" }), { id: "range-reset" });
+    this.clear = button("Show all", () => setState(NO_FILTER), { id: "range-reset" });
     this.side = button("", () => setState({ baseline: !state.baseline }), { id: "side" });
     this.side.hidden = !pageData.diff;
     /** Where the pointer went down, while it is down. @type {number | null} */
     this.anchor = null;
     this.trackHeight = 0;
+    const contents = () => [
+      state.baseline,
+      currentLanes().id,
+      state.cpus,
+      state.process,
+      state.thread,
+    ];
     this.buckets = remembered(
-      () => `${state.baseline} ${this.columnCount()}`,
-      () => bucketSamples(currentProfile(), this.columnCount()),
+      () => JSON.stringify([...contents(), this.columnCount()]),
+      () => bucketSamples(this.columnCount()),
     );
     const size = () => [this.canvas.clientWidth, devicePixelRatio];
     this.paintIfChanged = remembered(
-      () => [state.baseline, state.cpus, currentTheme(), ...size()].join(" "),
+      () => JSON.stringify([...contents(), currentTheme(), ...size()]),
       () => this.paint(),
     );
     const key = legend(TRACK_COLOURS.map((name) => [name, name]));
     section.append(
       el("div", { class: "bar" }, this.side, this.status, this.clear, key),
-      el("div", { id: "tracks" }, this.names, this.area),
+      el("div", { id: "tracks" }, this.names.element, this.area),
     );
     this.listen();
   }
@@ -81,7 +101,7 @@ class Timeline {
   listen() {
     const { area } = this;
     area.addEventListener("pointerdown", (event) => {
-      if (event.button || !HAS_TIMES) return;
+      if (event.button) return;
       this.anchor = this.timeAt(event);
       area.setPointerCapture(event.pointerId);
     });
@@ -119,7 +139,7 @@ class Timeline {
   /** @param {PointerEvent} event */
   track(event) {
     const time = this.timeAt(event);
-    if (this.anchor !== null) {
+    if (this.anchor !== null && HAS_TIMES) {
       const range = { from: Math.min(time, this.anchor), to: Math.max(time, this.anchor) };
       this.showRange(range);
       showTooltip(event, formatRange(range), []);
@@ -130,18 +150,32 @@ class Timeline {
     );
     /** @type {[string, string][]} */
     const marks = near.slice(0, 8).map(({ name, timeUs }) => [formatTime(timeUs), `mark ${name}`]);
-    showTooltip(event, HAS_TIMES ? formatTime(time) : "Instructions", [...this.activityAt(event), ...marks]);
+    const title = HAS_TIMES ? formatTime(time) : "Instructions";
+    showTooltip(event, title, [...this.activityAt(event), ...marks]);
+  }
+
+  /** Past the last one or negative if there is none, as on the axis. @param {MouseEvent} event */
+  rowAt({ clientY }) {
+    if (clientY < this.axis.getBoundingClientRect().bottom) return -1;
+    return Math.floor((clientY - this.canvas.getBoundingClientRect().top) / this.trackHeight);
   }
 
   /** @param {PointerEvent} event @returns {[string, string][]} */
   activityAt(event) {
-    const { cpus } = currentProfile();
-    const cpu = cpus[Math.floor((event.offsetY - AXIS_HEIGHT) / this.trackHeight)];
-    if (cpu === undefined) return [];
-    const column = Math.floor((event.offsetX / this.canvas.clientWidth) * this.columnCount());
-    const weights = this.buckets()[cpu].subarray(column * 3, column * 3 + 3);
-    const sum = weights.reduce((a, b) => a + b, 0);
-    return sum ? TRACK_COLOURS.map((name, i) => [name, formatPercent(weights[i], sum)]) : [];
+    const row = this.rowAt(event);
+    const lane = currentLanes().lanes()[row];
+    if (!lane) return [];
+    const { tracks, full } = this.buckets();
+    const across = this.xOf(this.timeAt(event)) / this.canvas.clientWidth;
+    const column = Math.min(Math.floor(across * this.columnCount()), this.columnCount() - 1);
+    const parts = tracks[row].subarray(column * PARTS, (column + 1) * PARTS);
+    const whole = full ? full[column] : parts.reduce((a, b) => a + b, 0);
+    /** @type {[string, string][]} */
+    const shares = TRACK_COLOURS.map((name, i) => [
+      name,
+      formatPercent(parts[i] + parts[i + TRACK_COLOURS.length], whole) + (full ? " of a vCPU" : ""),
+    ]);
+    return [["lane", laneTitle(lane)], ...(whole ? shares : [])];
   }
 
   /** @param {PointerEvent} event */
@@ -149,9 +183,17 @@ class Timeline {
     if (this.anchor === null) return;
     const [from, to] = [this.anchor, this.timeAt(event)].sort((a, b) => a - b);
     this.anchor = null;
-    if (this.xOf(to) - this.xOf(from) < 3) setState({ range: "" });
-    else selectRange(from, to);
+    if (this.xOf(to) - this.xOf(from) < 3) this.click(event);
+    else if (HAS_TIMES) selectRange(from, to);
     this.showRange(selectedRange());
+  }
+
+  /** Outside a selected time, a click only clears that. @param {PointerEvent} event */
+  click(event) {
+    const [range, time] = [selectedRange(), this.timeAt(event)];
+    const lane = currentLanes().lanes()[this.rowAt(event)];
+    if (!lane || (range && (time < range.from || time > range.to))) setState({ range: "" });
+    else toggleLane(currentLanes(), lane.key, event.shiftKey || event.ctrlKey);
   }
 
   /** @param {KeyboardEvent} event */
@@ -178,24 +220,25 @@ class Timeline {
   }
 
   draw() {
-    const { cpus } = currentProfile();
-    this.trackHeight = clamp(Math.floor(120 / cpus.length), 16, 36);
+    const count = currentLanes().lanes().length;
+    this.trackHeight = clamp(Math.floor(120 / count), 16, 36);
     this.drawStatus();
-    this.drawNames(cpus);
+    this.names.draw(this.trackHeight);
     this.paintIfChanged();
     this.showRange(selectedRange());
   }
 
   paint() {
-    const { cpus } = currentProfile();
-    const height = AXIS_HEIGHT + cpus.length * this.trackHeight;
+    const lanes = currentLanes().lanes();
+    const height = lanes.length * this.trackHeight;
     const context = prepareCanvas(this.canvas, height);
-    context.font = "11px system-ui, sans-serif";
-    cpus.forEach((cpu, row) => this.drawTrack(context, cpu, row));
+    const axis = prepareCanvas(this.axis, AXIS_HEIGHT);
+    context.font = axis.font = "11px system-ui, sans-serif";
+    lanes.forEach((_, row) => this.drawTrack(context, row));
     context.globalAlpha = 1;
     if (HAS_TIMES) {
-      this.drawAxis(context);
-      this.drawMarks(context, height);
+      this.drawAxis(axis);
+      this.drawMarks(context, axis, height);
     }
   }
 
@@ -213,45 +256,37 @@ class Timeline {
     );
     this.status.dataset.total = String(total);
     TRACK_COLOURS.forEach((name, i) => (this.status.dataset[name] = String(weights[i])));
-    this.clear.hidden = !state.range && !state.cpus;
+    this.clear.hidden = !isFiltered();
     this.side.textContent = state.baseline ? "Before ⇄" : "After ⇄";
   }
 
-  /** @param {number[]} cpus */
-  drawNames(cpus) {
-    const { names } = this;
-    if (names.dataset.cpus !== String(cpus)) {
-      names.dataset.cpus = String(cpus);
-      names.style.setProperty("--track-height", `${this.trackHeight}px`);
-      names.replaceChildren();
-      for (const cpu of cpus) {
-        const title = "Show only this vCPU; with Shift, add it";
-        const name = el("button", { type: "button", "data-cpu": cpu, title }, `vCPU ${cpu}`);
-        name.addEventListener("click", (event) => toggleCpu(cpu, event.shiftKey || event.ctrlKey));
-        names.append(name);
-      }
-    }
-    const chosen = selectedCpus();
-    cpus.forEach((cpu, row) => (names.children[row].ariaPressed = String(chosen.includes(cpu))));
-  }
-
-  /** @param {CanvasRenderingContext2D} context @param {number} cpu @param {number} row */
-  drawTrack(context, cpu, row) {
-    const weights = this.buckets()[cpu];
-    const columns = weights.length / 3;
+  /**
+   * A task's lane is full where it kept one vCPU busy, or more.
+   * @param {CanvasRenderingContext2D} context
+   * @param {number} row
+   */
+  drawTrack(context, row) {
+    const { tracks, full } = this.buckets();
+    const columns = tracks[row].length / PARTS;
     const step = this.canvas.clientWidth / columns;
-    const chosen = selectedCpus();
-    context.globalAlpha = !chosen.length || chosen.includes(cpu) ? 1 : 0.25;
+    const room = this.trackHeight - 2;
+    const bottom = (row + 1) * this.trackHeight - 1;
+    context.globalAlpha = 1;
+    context.fillStyle = colour("panel");
+    context.fillRect(0, bottom - room, this.canvas.clientWidth, room);
     for (let column = 0; column < columns; column++) {
-      const parts = weights.subarray(column * 3, column * 3 + 3);
-      const sum = parts[0] + parts[1] + parts[2];
+      const parts = tracks[row].subarray(column * PARTS, (column + 1) * PARTS);
+      const sum = parts.reduce((a, b) => a + b, 0);
+      // However little a task ran, that stays visible.
+      const tall = full ? clamp((room * sum) / full[column], 1, room) : room;
       const left = Math.round(column * step);
-      let top = AXIS_HEIGHT + (row + 1) * this.trackHeight - 1;
-      parts.forEach((weight, kind) => {
+      let top = bottom;
+      parts.forEach((weight, part) => {
         if (!weight) return;
-        const height = (weight / sum) * (this.trackHeight - 2);
+        const height = (weight / sum) * tall;
         top -= height;
-        context.fillStyle = colour(TRACK_COLOURS[kind]);
+        context.globalAlpha = part < TRACK_COLOURS.length ? 1 : 0.35;
+        context.fillStyle = colour(TRACK_COLOURS[part % TRACK_COLOURS.length]);
         context.fillRect(left, top, Math.round((column + 1) * step) - left, height);
       });
     }
@@ -271,19 +306,23 @@ class Timeline {
     }
   }
 
-  /** @param {CanvasRenderingContext2D} context @param {number} height */
-  drawMarks(context, height) {
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {CanvasRenderingContext2D} axis
+   * @param {number} height
+   */
+  drawMarks(context, axis, height) {
     const width = this.canvas.clientWidth;
     let labelledTo = 0;
-    context.fillStyle = colour("text");
+    context.fillStyle = axis.fillStyle = colour("text");
     for (const { timeUs, name } of currentProfile().marks) {
       const x = Math.min(Math.round(this.xOf(timeUs)), width - 1);
-      context.fillRect(x, AXIS_HEIGHT - 3, 1, height);
-      context.fillRect(x - 2, AXIS_HEIGHT - 4, 5, 4);
+      context.fillRect(x, 0, 1, height);
+      axis.fillRect(x - 2, AXIS_HEIGHT - 4, 5, 4);
       const room = context.measureText(name).width + 8;
       const left = x + room > width ? x - room : x;
       if (left < labelledTo) continue;
-      context.fillText(name, left + 4, AXIS_HEIGHT + 9);
+      context.fillText(name, left + 4, 9);
       labelledTo = left + room;
     }
   }

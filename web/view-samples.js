@@ -23,6 +23,12 @@ function stackOf(sample) {
   return stack;
 }
 
+/** @param {Thread} thread */
+function threadCell(thread) {
+  const name = `${threadName(thread, "numbered")} ${thread.id}`.trimEnd();
+  return el("span", { class: "list-name", title: name }, name);
+}
+
 /** @param {number} sample @returns {ListRow} */
 function sampleRow(sample) {
   const { samples, frames } = currentProfile();
@@ -33,6 +39,7 @@ function sampleRow(sample) {
     cells: [
       isCounted() ? formatCount(samples.weight[sample]) : (samples.time[sample] / 1e6).toFixed(6),
       String(samples.cpu[sample]),
+      ...(HAS_TASKS ? [threadCell(threads[samples.thread[sample] - 1])] : []),
       el("span", { class: "list-kind", "data-kind": kind }, kind),
       styled("span", "", nameCell(innermost), styled("span", "list-quiet list-name", ...trail)),
     ],
@@ -65,6 +72,7 @@ function createSamplesView(panel) {
     columns: [
       numberColumn("time", isCounted() ? "Instructions" : "Seconds", "8em"),
       numberColumn("cpu", "vCPU", "4.5em"),
+      ...(HAS_TASKS ? [textColumn("thread", "Thread", "12em")] : []),
       textColumn("kind", "Mode", "6.5em"),
       textColumn("name", "Function and callers"),
     ],

@@ -114,7 +114,7 @@ function createVerdicts(container, result) {
   container.append(pane(styled("div", "pane-tools", title, ...modes), list.element, notes));
   return () => {
     title.textContent = verdictSummary(result);
-    scope.hidden = !state.range && !state.cpus;
+    scope.hidden = !isFiltered();
     for (const mode of modes) mode.ariaPressed = String(mode.dataset.judged === state.judged);
     const cursor = rows().findIndex(({ name }) => name === functions[state.fn]?.name);
     list.show(rows().length, cursor, "No function matches the search.");

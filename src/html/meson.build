@@ -3,6 +3,7 @@ core_sources += files(
   'packed.c',
   'page.c',
   'recording.c',
+  'tasks.c',
 )
 core_sources += custom_target('page-template',
   input: [files('../../web/page.html'), web_scripts], output: 'template.c', depfile: 'template.d',

@@ -112,12 +112,16 @@ static void add_functions(const PageRecording *page)
         page_add_index(object, "image", function->image);
         page_add_index(object, "file", page_file_index(page, function->file));
         json_add_flag(object, "bucket", function->bucket);
+        if (selection_is_group(selection, id))
+            json_add_flag(object, "group", true);
         json_add_flag(object, "drift", drift_inflates(sums[id].suspect, sums[id].self));
     }
 }
 
 static unsigned frame_flags(const Selection *selection, const SelectionFrame *frame)
 {
+    if (selection_is_group(selection, frame->function))
+        return 0;
     if (!frame->location)
         return frame->function == selection->cut_function ? FLAG_CUT : FLAG_IDLE;
     return ((frame->location->frame.flags & FRAME_USER) ? FLAG_USER : 0) |
@@ -190,22 +194,25 @@ static void add_span(const PageRecording *page, const GPtrArray *samples)
     json_add_count(page->root, "toUs", MAX(to, from + 1));
 }
 
-static void add_samples(const PageRecording *page)
+static void add_samples(const PageRecording *page, const uint32_t *thread_numbers)
 {
-    static const char *const keys[] = {"timeUs", "cpu", "kind", "frame", "weight"};
+    static const char *const keys[] = {"timeUs", "cpu", "kind", "frame", "weight", "thread"};
     const Profile *profile = page->selection->profile;
+    const Tasks *tasks = selection_tasks(page->selection);
     g_autoptr(GPtrArray) samples = samples_by_time(page->selection);
     size_t count = samples->len;
     g_autofree uint64_t *columns = g_new0(uint64_t, G_N_ELEMENTS(keys) * count + 1);
     for (size_t i = 0; i < count; i++) {
         const ProfileSample *sample = samples->pdata[i];
         size_t index = sample - profile->samples;
+        uint32_t frame = page->frames[page->selection->sample_frames[index]];
         const uint64_t values[] = {
             microseconds(sample->time_ns),
             sample->cpu,
             sample->kind,
-            page->frames[page->selection->sample_frames[index]],
+            frame,
             profile_weight(profile, index),
+            frame && thread_numbers ? thread_numbers[tasks->sample_threads[index]] : 0,
         };
         for (size_t column = 0; column < G_N_ELEMENTS(keys); column++)
             columns[column * count + i] = values[column];
@@ -214,7 +221,8 @@ static void add_samples(const PageRecording *page)
     json_object *object = json_add_object(page->root, "samples");
     json_add_count(object, "count", count);
     for (size_t column = 0; column < G_N_ELEMENTS(keys); column++) {
-        if (!profile->weights && g_str_equal(keys[column], "weight"))
+        if ((!profile->weights && g_str_equal(keys[column], "weight")) ||
+            (!thread_numbers && g_str_equal(keys[column], "thread")))
             json_add_text(object, keys[column], NULL);
         else
             packed_add(object, keys[column], &columns[column * count], count);
@@ -237,7 +245,8 @@ void page_add_recording(json_object *recordings, const Selection *selection,
     add_lists(page.root, selection);
     add_functions(&page);
     add_frames(&page);
-    add_samples(&page);
+    g_autofree uint32_t *thread_numbers = page_add_tasks(&page);
+    add_samples(&page, thread_numbers);
 
     g_autoptr(GError) error = NULL;
     json_object *annotations = json_add_array(page.root, "annotations");
