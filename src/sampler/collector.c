@@ -332,6 +332,14 @@ static bool may_call(RewindSource *source, const Frame *caller, const Frame *cal
            check_call(lookup, caller, callee) <= CALL_UNDECIDED;
 }
 
+static uint32_t count_traps(const Stack *stack)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 1; i < stack->depth; i++)
+        count += !(stack->frames[i].flags & FRAME_RETURN);
+    return count;
+}
+
 void collector_rewind(Collector *collector, Stack *stack, const Block *block, uint64_t shift)
 {
     WalkPoint point = walk_point_of(&stack->state);
@@ -341,7 +349,12 @@ void collector_rewind(Collector *collector, Stack *stack, const Block *block, ui
                      collector,
                      stack,
                      clock_now_ns()};
+    // A cause with no pc to check it by tells of the later block, which may be in another trap.
+    bool unchecked = stack->state.cause && !stack->state.cause_pc;
+    uint32_t traps = unchecked ? count_traps(stack) : 0;
     stack->depth = rewind_stack(&lookup.rewind, block, shift, stack->frames, stack->depth);
+    if (unchecked && count_traps(stack) != traps)
+        stack->state.cause = CAUSE_UNKNOWN;
     if (stack->depth > collector->max_depth) {
         stack->depth = MAX(collector->max_depth, 1);
         stack->end = collector->max_depth ? STACK_CUT_DEPTH : STACK_NOT_WALKED;
