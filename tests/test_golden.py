@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import made_up_system
 from harness import made_up, stored
 from harness.made_up import numbers
 
@@ -50,12 +51,24 @@ RECORDINGS = {
     "counts.data": kernel(event="instructions"),
     "format-1.data": stored.recording(1),
     "format-2.data": stored.recording(2),
+    "system.data": made_up_system.recording(),
+    "slower.data": made_up_system.recording(read=90, pid_step=100),
 }
 REPORTS = ["", "--sort total", "--by line", "--by address", "--by image", "--by cpu", "--tree",
            "--tree --inverted", "--peek walk", "--inline --idle --full-names",
            "--focus walk --hide lookup -C 0 --time 0.2,0.6", "--mode user",
            "-i gdb.data", "-i counts.data", "-i format-1.data", "-i format-2.data"]
+TASK_REPORTS = ["--limit 3", "--by process", "--by thread", "--by trap",
+                "--by trap --idle --limit 2", "--by thread --process python",
+                "--by trap --process 81", "--thread worker --thread 82",
+                "--group process --limit 6", "--group thread --tree --process python",
+                "--process vim"]
+TASK_DIFFS = ["--by process", "--by thread", "--by trap", "--process gzip",
+              "--group process --sort total --limit 2"]
 VIEWS = {
+    "report-tasks": [f"report -i system.data {flags}" for flags in TASK_REPORTS]
+    + ["report -i format-1.data --by process"],
+    "diff-tasks": [f"diff system.data slower.data {flags}" for flags in TASK_DIFFS],
     "report": [f"report {flags}" for flags in REPORTS],
     "diff": ["diff qprof.data fixed.data", "diff --sort total qprof.data fixed.data",
              "diff counts.data counts.data", "diff qprof.data gdb.data"],

@@ -8,6 +8,7 @@
 #include "cmd/common/page_output.h"
 #include "cmd/common/view_options.h"
 #include "html/page.h"
+#include "selection/task_filter.h"
 
 #define UNCHANGED_ROWS 10
 #define SEPARATOR "vs"
@@ -17,6 +18,7 @@ typedef struct {
     char *fail_above;
     char *noise;
     char *sort;
+    char *by;
     char *limit;
     gboolean html;
     PageOutput page;
@@ -25,6 +27,12 @@ typedef struct {
 
 static const char *const orders[] = {[TALLY_SELF] = "self", [TALLY_TOTAL] = "total", NULL};
 
+static const char *const subjects[] = {[TALLY_FUNCTIONS] = "function",
+                                       [TALLY_PROCESSES] = "process",
+                                       [TALLY_THREADS] = "thread",
+                                       [TALLY_TRAPS] = "trap",
+                                       NULL};
+
 static const Option diff_options[] = {
     {"fail-above", 0, OPTION_FIELD(DiffFlags, fail_above), "PERCENT",
      "Exit with 3 if what got slower adds more than this to the whole"},
@@ -32,6 +40,8 @@ static const Option diff_options[] = {
      "How far the host alone may move a function's time (default: 40)"},
     {"sort", 0, OPTION_FIELD(DiffFlags, sort), "ORDER", "self (the default) or total",
      .choices = orders},
+    {"by", 0, OPTION_FIELD(DiffFlags, by), "ROW", "function (the default), process, thread or trap",
+     .choices = subjects},
     {"limit", 0, OPTION_FIELD(DiffFlags, limit), "N",
      "At most N unchanged rows; 0 for all (default: " G_STRINGIFY(UNCHANGED_ROWS) ")"},
     {"html", 0, OPTION_FIELD(DiffFlags, html), NULL,
@@ -67,13 +77,15 @@ static void side_clear(Side *side)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Side, side_clear)
 
-static bool side_open(Side *side, const ViewFlags *options, GError **error)
+static bool side_open(Side *side, const ViewFlags *options, TallyRows rows, GError **error)
 {
     side->views = g_new0(View, side->paths->len);
     for (guint i = 0; i < side->paths->len; i++) {
         ViewFlags borrowed = *options;
         borrowed.input = side->paths->pdata[i];
-        if (!view_open_one_of_several(&side->views[i], &borrowed, error))
+        if (!view_open_one_of_several(&side->views[i], &borrowed, error) ||
+            (rows != TALLY_FUNCTIONS &&
+             !task_filter_check_known(side->views[i].selection, "--by", error)))
             return false;
         g_ptr_array_add(side->selections, side->views[i].selection);
     }
@@ -174,8 +186,11 @@ static void print(const Diff *diff, const DiffOptions *options, bool json)
     fwrite(text->str, 1, text->len, stdout);
 }
 
-static bool check_page(const DiffFlags *flags, GError **error)
+static bool check_page(const DiffFlags *flags, TallyRows rows, GError **error)
 {
+    if (flags->html && rows != TALLY_FUNCTIONS)
+        return error_set(error, ERROR_USAGE,
+                         "the page shows functions; leave out --by %s, or use --group", flags->by);
     if (flags->html)
         return page_output_check(&flags->page, error);
     return !(flags->page.path || flags->page.open) ||
@@ -212,15 +227,18 @@ static bool run_diff(Invocation *call, GError **error)
     DiffOptions options = {.colour = command_wants_colour()};
     double allowed = INFINITY;
     double noise = DIFF_DEFAULT_NOISE;
-    if (!parse_percent("--fail-above", flags->fail_above, &allowed, error) ||
+    int rows = TALLY_FUNCTIONS;
+    if (!command_parse_choice("--by", flags->by, subjects, &rows, error) ||
+        !parse_percent("--fail-above", flags->fail_above, &allowed, error) ||
         !parse_percent("--noise", flags->noise, &noise, error) ||
-        !parse_table(flags, &options, error) || !check_page(flags, error) ||
+        !parse_table(flags, &options, error) || !check_page(flags, rows, error) ||
         !choose_recordings(call->argc, call->argv, &flags->view, &before, &after, error) ||
-        !side_open(&before, &flags->view, error) || !side_open(&after, &flags->view, error))
+        !side_open(&before, &flags->view, rows, error) ||
+        !side_open(&after, &flags->view, rows, error))
         return false;
     warn_of_patterns(&before, &after);
 
-    g_autoptr(Diff) diff = diff_new(side_input(&before), side_input(&after), noise, error);
+    g_autoptr(Diff) diff = diff_new(side_input(&before), side_input(&after), rows, noise, error);
     if (!diff)
         return false;
     g_autofree char *before_name = side_name(&before);

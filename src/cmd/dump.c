@@ -9,8 +9,11 @@
 #include "cmd/common/session_options.h"
 #include "cmd/common/view_options.h"
 #include "host/interrupt.h"
+#include "profile/live.h"
 #include "qemu/qmp/qmp.h"
 #include "qemu/ram/ram_survey.h"
+#include "selection/task_filter.h"
+#include "selection/trap_table.h"
 #include "session/crash_watch.h"
 #include "session/host_command.h"
 #include "session/snapshot.h"
@@ -22,12 +25,26 @@ typedef struct {
     SessionFlags session;
     ViewFlags view;
     char *delay;
+    char *by;
+    char *group;
 } DumpFlags;
 
 static const char *const samplers[] = {"auto", "kvm", "gdb", "qmp", NULL};
 
+// In the order of DumpKey, from its second.
+static const char *const rows[] = {"process", "thread", "trap", NULL};
+static const char *const groupings[] = {"process", "thread", NULL};
+
 static const Option dump_options[] = {
     {"cpu", 'C', OPTION_FIELD(DumpFlags, view.cpus), "CPUS", "Only these vCPUs, such as 0,2-3"},
+    {"process", 0, OPTION_FIELD(DumpFlags, view.processes), "PROCESS",
+     "Only the vCPUs that run this process, by name or pid; repeatable"},
+    {"thread", 0, OPTION_FIELD(DumpFlags, view.threads), "THREAD",
+     "Only the vCPUs that run this thread, by name or tid; repeatable"},
+    {"by", 0, OPTION_FIELD(DumpFlags, by), "ROW",
+     "process, thread or trap: list the vCPUs of each, without stacks", .choices = rows},
+    {"group", 0, OPTION_FIELD(DumpFlags, group), "TASK",
+     "process or thread: put the stacks of each under its name", .choices = groupings},
     {"inline", 0, OPTION_FIELD(DumpFlags, view.inlines), NULL, "Show inlined functions too"},
     {"full-names", 0, OPTION_FIELD(DumpFlags, view.full_names), NULL,
      "Do not shorten C++, Rust and D names"},
@@ -51,6 +68,7 @@ typedef struct {
     double delay; // below 0 to wait for the host command
     const ViewFlags *view;
     Filter filter;
+    DumpKey by, group;
 } Plan;
 
 static void plan_clear(Plan *plan)
@@ -84,22 +102,58 @@ static char *describe_run_state(const Session *session)
     return g_strdup(status && strcmp(status, "running") != 0 ? status : "paused");
 }
 
-static bool add_cpus(Dump *dump, const Session *session, const GArray *samples, const Plan *plan,
-                     GError **error)
+// Tasks are worked out from a profile, so the samples are made into one, in their order.
+static bool make_profile(const Session *session, const GArray *samples, LiveSpan *span,
+                         GError **error)
 {
     if (samples->len == 0)
-        return error_set(error, ERROR_FAILED, "the %s sampler could read no vCPU%s", dump->sampler,
-                         g_str_equal(dump->sampler, "gdb") ? "; try --sampler qmp, with --qmp"
-                                                           : "");
-    uint32_t highest = g_array_index(samples, CpuSnapshot, samples->len - 1).sample.cpu;
+        return error_set(
+            error, ERROR_FAILED, "the %s sampler could read no vCPU%s", session->setup.sampler,
+            g_str_equal(session->setup.sampler, "gdb") ? "; try --sampler qmp, with --qmp" : "");
+    g_autoptr(Live) live = live_new(&session->setup, session->images,
+                                    collector_code_cache(session->collector)->data, INT64_MAX);
     for (guint i = 0; i < samples->len; i++) {
-        const CpuSnapshot *cpu = &g_array_index(samples, CpuSnapshot, i);
-        if (filter_has_cpu(&plan->filter, cpu->sample.cpu))
-            dump_add_cpu(dump, cpu, session->collector, plan->view->inlines);
+        Sample sample = g_array_index(samples, CpuSnapshot, i).sample;
+        sample.time_ns = 0;
+        sample.weight = 1;
+        live_add_sample(live, &sample);
     }
+    live_publish(live, 0, &(RecordingTotals){0});
+    if (!live_take(live, true, span, error))
+        return false;
+    span->profile->path = "the dump";
+    return true;
+}
+
+static bool add_cpus(Dump *dump, const Session *session, const GArray *samples,
+                     const Selection *selection, const ViewFlags *view, GError **error)
+{
+    const Filter *filter = selection->filter;
+    if (!task_filter_check(selection, false, error))
+        return false;
+    const Tasks *tasks = selection_tasks(selection);
+    g_autofree bool *passing = task_filter_threads(filter, tasks);
+    bool has_cpu = false;
+    for (guint i = 0; i < MIN(samples->len, selection->profile->sample_count); i++) {
+        const CpuSnapshot *snapshot = &g_array_index(samples, CpuSnapshot, i);
+        has_cpu |= filter_has_cpu(filter, snapshot->sample.cpu);
+        if (!filter_has_cpu(filter, snapshot->sample.cpu) || !passing[tasks->sample_threads[i]])
+            continue;
+        DumpCpu *cpu = dump_add_cpu(dump, snapshot, session->collector, view->inlines);
+        if (cpu->kind == SAMPLE_PARKED)
+            continue;
+        cpu->trap = trap_table_kind_name(trap_table_kind_of(selection->profile, tasks, i));
+        if (tasks->known) {
+            cpu->process = tasks_process_of(tasks, i);
+            cpu->thread = tasks_thread_of(tasks, i);
+        }
+    }
+    if (!has_cpu)
+        return error_set(error, ERROR_USAGE,
+                         "-C: the guest has no vCPU %s; its highest is %" PRIu32, view->cpus,
+                         g_array_index(samples, CpuSnapshot, samples->len - 1).sample.cpu);
     return dump->cpus ||
-           error_set(error, ERROR_USAGE, "-C: the guest has no vCPU %s; its highest is %" PRIu32,
-                     plan->view->cpus, highest);
+           error_set(error, ERROR_USAGE, "-C: that task runs on another vCPU than %s", view->cpus);
 }
 
 static bool any_placed(ImageSet *images)
@@ -138,11 +192,20 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
     // Names can be slow to find, and a guest that qprof started has the terminal until now.
     session_leave_guest(session);
     g_auto(GStrv) warnings = image_set_finish(session->images);
+    g_auto(LiveSpan) span = {0};
+    if (!make_profile(session, samples, &span, error))
+        return false;
+    g_autoptr(Selection) selection = selection_new(span.profile, &plan->filter);
     const RecordingSetup *setup = &session->setup;
-    g_auto(Dump) dump = {
-        setup->sampler, setup->arch, setup->qemu_version.text, run_state, session->totals.paused_ns,
-        session->images};
-    if (!add_cpus(&dump, session, samples, plan, error))
+    g_auto(Dump) dump = {setup->sampler,
+                         setup->arch,
+                         setup->qemu_version.text,
+                         run_state,
+                         session->totals.paused_ns,
+                         session->images,
+                         .by = plan->by,
+                         .group = plan->group};
+    if (!add_cpus(&dump, session, samples, selection, plan->view, error))
         return false;
     // That a file was not seen says nothing against it while every vCPU is in user mode.
     if (dump_has_unplaced_code(&dump) || any_placed(session->images)) {
@@ -187,12 +250,26 @@ static bool complete_plan(Plan *plan, const char *delay, GError **error)
            view_options_filter(plan->view, &plan->filter, error);
 }
 
+static bool parse_key(const char *flag, const char *text, const char *const *choices, DumpKey *key,
+                      GError **error)
+{
+    int choice = -1;
+    bool parsed = command_parse_choice(flag, text, choices, &choice, error);
+    *key = DUMP_BY_PROCESS + choice;
+    return parsed;
+}
+
 static bool run_dump(Invocation *call, GError **error)
 {
     const DumpFlags *flags = call->flags;
     g_auto(Plan) plan = {.view = &flags->view};
     int sampler = 0;
+    if (flags->by && flags->group)
+        return error_set(error, ERROR_USAGE,
+                         "--by shows no stacks to group; leave out --by or --group");
     return command_parse_choice("--sampler", flags->session.sampler, samplers, &sampler, error) &&
+           parse_key("--by", flags->by, rows, &plan.by, error) &&
+           parse_key("--group", flags->group, groupings, &plan.group, error) &&
            session_flags_resolve(&flags->session, call->argc, call->argv, &plan.session,
                                  &plan.host_command, error) &&
            complete_plan(&plan, flags->delay, error) && dump_guest(&plan, error);

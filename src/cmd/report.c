@@ -3,6 +3,7 @@
 
 #include "cmd/commands.h"
 #include "cmd/common/view_options.h"
+#include "selection/task_filter.h"
 #include "view/report.h"
 
 #define TERMINAL_ROWS 30
@@ -25,11 +26,13 @@ enum {
     ROW_CPU = BREAKDOWN_IMAGE + 1,
     ROW_PROCESS,
     ROW_THREAD,
+    ROW_TRAP,
 };
 
 static const char *const rows[] = {
     [BREAKDOWN_FUNCTION] = "function", [BREAKDOWN_LINE] = "line", [BREAKDOWN_ADDRESS] = "address",
-    [BREAKDOWN_IMAGE] = "image",       [ROW_CPU] = "cpu", [ROW_PROCESS] = "process", [ROW_THREAD] = "thread", NULL,
+    [BREAKDOWN_IMAGE] = "image",       [ROW_CPU] = "cpu",         [ROW_PROCESS] = "process",
+    [ROW_THREAD] = "thread",           [ROW_TRAP] = "trap",       NULL,
 };
 
 static const char *const orders[] = {
@@ -39,7 +42,7 @@ static const Option report_options[] = {
     {"sort", 0, OPTION_FIELD(ReportFlags, sort), "ORDER", "self (the default) or total",
      .choices = orders},
     {"by", 0, OPTION_FIELD(ReportFlags, by), "ROW",
-     "function (the default), line, address, image, cpu, process or thread", .choices = rows},
+     "function (the default), line, address, image, cpu, process, thread or trap", .choices = rows},
     {"by-label", 0, OPTION_FIELD(ReportFlags, by_label), "KEY",
      "A row for each text of this label, such as space"},
     {"tree", 0, OPTION_FIELD(ReportFlags, tree), NULL, "Show the call tree, callers first"},
@@ -121,8 +124,8 @@ static bool parse_layout(const ReportFlags *flags, ReportOptions *options, GErro
         options->layout = REPORT_LABELS;
     else if (row == ROW_CPU)
         options->layout = REPORT_CPUS;
-    else if (row == ROW_PROCESS || row == ROW_THREAD)
-        options->layout = row == ROW_PROCESS ? REPORT_PROCESSES : REPORT_THREADS;
+    else if (row >= ROW_PROCESS)
+        options->layout = REPORT_PROCESSES + (row - ROW_PROCESS);
     else
         options->by = row;
     return true;
@@ -168,6 +171,8 @@ static bool run_report(Invocation *call, GError **error)
            view_open(&view, &flags->view, error) &&
            (!flags->by_label ||
             view_check_label(view.profile, "--by-label", flags->by_label, error)) &&
+           (!report_shows_tasks(&options) ||
+            task_filter_check_known(view.selection, "--by", error)) &&
            print(view.selection, &options, flags->view.json, error);
 }
 

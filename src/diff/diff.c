@@ -6,6 +6,7 @@
 #include "diff/common_scale.h"
 #include "diff/comparable.h"
 #include "profile/warnings.h"
+#include "selection/task_filter.h"
 
 // The chance that sampling alone puts any function outside its interval.
 #define FALSE_ALARM_RATE 0.05
@@ -231,10 +232,10 @@ static void add_warnings(Diff *diff, const Judge *judge)
                      "with so few samples only a very large change can show; record for longer, "
                      "or raise -F");
     else if (!diff->bounded && judge->scale.agreeing < 2 && diff->gained + diff->saved > 0)
-        warnings_add(
-            diff->warnings,
-            "no two functions kept their proportion, so it is uncertain which ones changed; "
-            "record between marks, or with -e instructions");
+        warnings_add(diff->warnings,
+                     "no two %s kept their proportion, so it is uncertain which ones changed; "
+                     "record between marks, or with -e instructions",
+                     tally_rows_name(diff->rows, true));
 }
 
 static bool check_side(const Selection *first, DiffInput input, Diff *diff, GError **error)
@@ -251,7 +252,7 @@ static void clear_function(gpointer function)
     g_free(((DiffFunction *)function)->name);
 }
 
-Diff *diff_new(DiffInput before, DiffInput after, double noise, GError **error)
+Diff *diff_new(DiffInput before, DiffInput after, TallyRows rows, double noise, GError **error)
 {
     g_autoptr(Diff) diff = g_new0(Diff, 1);
     diff->warnings = g_ptr_array_new_with_free_func(g_free);
@@ -261,8 +262,10 @@ Diff *diff_new(DiffInput before, DiffInput after, double noise, GError **error)
     if (!check_side(first, before, diff, error) || !check_side(first, after, diff, error))
         return NULL;
 
-    g_autoptr(Tally) earlier = tally_new(before.selections, before.count);
-    g_autoptr(Tally) later = tally_new(after.selections, after.count);
+    g_autoptr(Tally) earlier = tally_new(before.selections, before.count, rows);
+    g_autoptr(Tally) later = tally_new(after.selections, after.count, rows);
+    diff->rows = rows;
+    diff->only = task_filter_describe(first->filter);
     diff->exact = profile_counts_instructions(first->profile);
     diff->bounded = earlier->bounded == before.count && later->bounded == after.count;
     diff->before = describe_side(diff, earlier);
@@ -286,6 +289,7 @@ void diff_free(Diff *diff)
         return;
     g_array_unref(diff->functions);
     g_ptr_array_unref(diff->warnings);
+    g_free(diff->only);
     g_free(diff);
 }
 

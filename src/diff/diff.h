@@ -48,6 +48,8 @@ typedef struct {
 typedef struct {
     DiffSide before;
     DiffSide after;
+    TallyRows rows;
+    char *only;   // the filter's processes and threads, in words; or NULL
     bool exact;   // instructions were counted
     bool bounded; // by marks, in every recording
     double scale; // what the shares of unchanged functions were multiplied by
@@ -62,7 +64,7 @@ typedef struct {
 
 // `noise` is the relative change in one function's time that the host alone may cause between two
 // runs. Fails if the recordings cannot be compared. Keeps nothing of the inputs.
-Diff *diff_new(DiffInput before, DiffInput after, double noise, GError **error);
+Diff *diff_new(DiffInput before, DiffInput after, TallyRows rows, double noise, GError **error);
 void diff_free(Diff *diff);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Diff, diff_free)
 

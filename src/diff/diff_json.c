@@ -70,13 +70,14 @@ void diff_json(const Diff *diff, GString *out)
     for (guint i = 0; i < diff->warnings->len; i++)
         json_add_text(warnings, NULL, diff->warnings->pdata[i]);
 
-    json_object *functions = json_add_array(root, "functions");
+    json_object *functions = json_add_array(root, tally_rows_name(diff->rows, true));
     for (guint i = 0; i < diff->functions->len; i++) {
         const DiffFunction *function = &g_array_index(diff->functions, DiffFunction, i);
         json_object *object = json_add_object(functions, NULL);
         json_add_text(object, "name", function->name);
         add_measure(object, diff, &function->measures[TALLY_SELF]);
-        add_measure(json_add_object(object, "total"), diff, &function->measures[TALLY_TOTAL]);
+        if (diff->rows == TALLY_FUNCTIONS)
+            add_measure(json_add_object(object, "total"), diff, &function->measures[TALLY_TOTAL]);
     }
     json_finish(root, out);
 }

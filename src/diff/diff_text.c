@@ -65,15 +65,16 @@ static void put_result(GString *out, const Diff *diff)
     guint slower = count_verdicts(diff, DIFF_SLOWER);
     g_string_append(out, "Result     ");
     if (faster + slower == 0) {
-        g_string_append(out, diff->exact ? "no function changed\n"
-                                         : "no function changed by more than noise\n");
+        g_string_append_printf(out, "no %s changed%s\n", tally_rows_name(diff->rows, false),
+                               diff->exact ? "" : " by more than noise");
         return;
     }
     if (faster)
-        g_string_append_printf(out, "%u function%s faster%s", faster, faster == 1 ? "" : "s",
-                               slower ? ", " : "");
+        g_string_append_printf(out, "%u %s faster%s", faster,
+                               tally_rows_name(diff->rows, faster > 1), slower ? ", " : "");
     if (slower)
-        g_string_append_printf(out, "%u function%s slower", slower, slower == 1 ? "" : "s");
+        g_string_append_printf(out, "%u %s slower", slower,
+                               tally_rows_name(diff->rows, slower > 1));
     // Where the workload was measured, its line gives the change of the whole.
     if (diff->exact || diff->bounded) {
         g_string_append_c(out, '\n');
@@ -95,22 +96,27 @@ static void put_unsettled(GString *out, const Diff *diff, const DiffOptions *opt
     }
     if (count)
         g_string_append_printf(out,
-                               "Unsettled  %u function%s may have changed; %u recordings a side, "
+                               "Unsettled  %u %s may have changed; %u recordings a side, "
                                "made in turns, should tell\n",
-                               count, count == 1 ? "" : "s", needed);
+                               count, tally_rows_name(diff->rows, count > 1), needed);
 }
 
 static void put_titles(GString *out, const Diff *diff, const DiffOptions *options)
 {
     bool self = options->kind == TALLY_SELF;
-    g_string_append_printf(out, "\n%17s", self ? "Self share" : "Total share");
+    const char *share = self ? "Self share" : "Total share";
+    g_string_append_printf(out, "\n%17s", diff->rows == TALLY_FUNCTIONS ? share : "Share");
     if (diff->exact)
         g_string_append_printf(out, "  %25s  %12s", "Instructions", "Change");
     else if (diff->bounded)
         g_string_append_printf(out, "  %15s", "Seconds");
     if (!diff->exact)
         g_string_append_printf(out, "  %7s  %16s", "Change", "Interval");
-    g_string_append_printf(out, "  Verdict  %7s  Function\n", self ? "Total" : "Self");
+    g_string_append(out, "  Verdict");
+    if (diff->rows == TALLY_FUNCTIONS)
+        g_string_append_printf(out, "  %7s", self ? "Total" : "Self");
+    const char *subject = tally_rows_name(diff->rows, false);
+    g_string_append_printf(out, "  %c%s\n", g_ascii_toupper(subject[0]), subject + 1);
 }
 
 static void put_numbers(GString *out, const Diff *diff, const DiffMeasure *measure)
@@ -140,7 +146,9 @@ static void put_row(GString *out, const Diff *diff, const DiffOptions *options,
         &function->measures[options->kind == TALLY_SELF ? TALLY_TOTAL : TALLY_SELF];
     put_numbers(out, diff, measure);
     put_verdict(out, options, measure->verdict, 7);
-    g_string_append_printf(out, "  %+6.1f%%  %s", 100 * other->change.value, label);
+    if (diff->rows == TALLY_FUNCTIONS)
+        g_string_append_printf(out, "  %+6.1f%%", 100 * other->change.value);
+    g_string_append_printf(out, "  %s", label);
     const DiffMeasure *total = &function->measures[TALLY_TOTAL];
     if (measure->verdict != DIFF_SAME && (total->before == 0 || total->after == 0))
         g_string_append(out, total->before == 0 ? " (new)" : " (gone)");
@@ -175,7 +183,8 @@ static void put_rows(GString *out, const Diff *diff, const DiffOptions *options)
         if (plain && ++unchanged > options->limit && options->limit)
             continue;
         g_autofree char *shortened = short_name(function->name, (NameDetail){0});
-        bool shorten = !options->full_names && g_hash_table_lookup(owners, shortened);
+        bool shorten = diff->rows == TALLY_FUNCTIONS && !options->full_names &&
+                       g_hash_table_lookup(owners, shortened);
         put_row(out, diff, options, function, shorten ? shortened : function->name);
     }
     if (options->limit && unchanged > options->limit)
@@ -187,12 +196,16 @@ void diff_text(const Diff *diff, const DiffOptions *options, GString *out)
 {
     put_side(out, diff, "Before", options->before, &diff->before);
     put_side(out, diff, "After", options->after, &diff->after);
+    if (diff->only)
+        g_string_append_printf(out, "Only       %s\n", diff->only);
     put_workload(out, diff, options);
     put_result(out, diff);
     put_unsettled(out, diff, options);
     put_titles(out, diff, options);
     put_rows(out, diff, options);
     if (!diff->exact)
-        g_string_append(out, "\nA change is in percent of all the time before, measured against "
-                             "the unchanged functions.\n");
+        g_string_append_printf(out,
+                               "\nA change is in percent of all the time before, measured against "
+                               "the unchanged %s.\n",
+                               tally_rows_name(diff->rows, true));
 }

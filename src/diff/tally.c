@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "profile/workload.h"
+#include "selection/groups.h"
 #include "selection/timing.h"
+#include "selection/trap_table.h"
 
 // Enough to estimate a variance, while each still spans many scheduler slices of a short run.
 #define BATCHES 50
@@ -23,6 +25,17 @@ typedef struct {
     uint32_t count;
     double seconds; // together
 } Runs;
+
+const char *tally_rows_name(TallyRows rows, bool several)
+{
+    static const char *const names[][2] = {
+        [TALLY_FUNCTIONS] = {"function", "functions"},
+        [TALLY_PROCESSES] = {"process", "processes"},
+        [TALLY_THREADS] = {"thread", "threads"},
+        [TALLY_TRAPS] = {"trap", "traps"},
+    };
+    return names[rows][several];
+}
 
 static void spread_add(Spread *spread, double value)
 {
@@ -74,7 +87,7 @@ static Series *series_named(Batches *batches, const char *name)
     Series *series = g_hash_table_lookup(batches->series, name);
     if (!series) {
         series = g_new0(Series, 1);
-        g_hash_table_insert(batches->series, (char *)name, series);
+        g_hash_table_insert(batches->series, g_strdup(name), series);
     }
     return series;
 }
@@ -91,10 +104,29 @@ static void time_span(const Selection *selection, double *first, double *last)
     }
 }
 
-static void fill_batches(Batches *batches, const Selection *selection)
+// `known` has the series so far, by kind of trap or by thread.
+static Series *series_of_sample(Batches *batches, const Selection *selection, TallyRows rows,
+                                size_t sample, Series **known)
+{
+    const Tasks *tasks = selection_tasks(selection);
+    uint32_t index = rows == TALLY_TRAPS ? trap_table_kind_of(selection->profile, tasks, sample)
+                                         : tasks->sample_threads[sample];
+    if (known[index])
+        return known[index];
+    if (rows == TALLY_TRAPS)
+        return known[index] = series_named(batches, trap_table_kind_name(index));
+    if (rows == TALLY_PROCESSES)
+        return known[index] = series_named(batches, tasks_process_of(tasks, sample)->plain);
+    g_autofree char *name = groups_plain_thread_name(tasks, tasks_thread_of(tasks, sample));
+    return known[index] = series_named(batches, name);
+}
+
+static void fill_batches(Batches *batches, const Selection *selection, TallyRows rows)
 {
     const Profile *profile = selection->profile;
     g_autofree Series **by_function = g_new0(Series *, selection->function_count);
+    g_autofree Series **by_task =
+        g_new0(Series *, TRAP_TABLE_KINDS + (rows ? selection_tasks(selection)->thread_count : 0));
     double first = 0;
     double last = 0;
     time_span(selection, &first, &last);
@@ -106,6 +138,12 @@ static void fill_batches(Batches *batches, const Selection *selection)
         int batch = MIN((int)(progress * BATCHES), BATCHES - 1);
         double weight = (double)profile_weight(profile, i);
         batches->weights[batch] += weight;
+        if (rows != TALLY_FUNCTIONS) {
+            Series *series = series_of_sample(batches, selection, rows, i, by_task);
+            series->weights[TALLY_SELF][batch] += weight;
+            series->weights[TALLY_TOTAL][batch] += weight;
+            continue;
+        }
         for (uint32_t at = leaf; at != SELECTION_ROOT; at = selection->frames[at].caller) {
             uint32_t id = selection->frames[at].function;
             if (id == selection->cut_function)
@@ -152,7 +190,7 @@ static void add_measure(TallyMeasure *measure, const double *weights, const Batc
     spread_add(&measure->amounts, weight * unit);
 }
 
-static void add_recording(Tally *tally, const Selection *selection)
+static void add_recording(Tally *tally, const Selection *selection, TallyRows rows)
 {
     Runs runs = find_runs(selection);
     double unit = amount_per_weight(selection, runs);
@@ -166,8 +204,8 @@ static void add_recording(Tally *tally, const Selection *selection)
         spread_add(&tally->lengths, runs.seconds / runs.count);
     }
 
-    Batches batches = {.series = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free)};
-    fill_batches(&batches, selection);
+    Batches batches = {.series = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    fill_batches(&batches, selection, rows);
     GHashTableIter each;
     gpointer name = NULL;
     gpointer value = NULL;
@@ -185,12 +223,12 @@ static void add_recording(Tally *tally, const Selection *selection)
     g_hash_table_unref(batches.series);
 }
 
-Tally *tally_new(const Selection *const *selections, uint32_t count)
+Tally *tally_new(const Selection *const *selections, uint32_t count, TallyRows rows)
 {
     Tally *tally = g_new0(Tally, 1);
     tally->functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     for (uint32_t i = 0; i < count; i++)
-        add_recording(tally, selections[i]);
+        add_recording(tally, selections[i], rows);
     return tally;
 }
 

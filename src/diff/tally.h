@@ -9,6 +9,18 @@ typedef enum {
     TALLY_KIND_COUNT,
 } TallyKind;
 
+// What is summed. Tasks go by their plain names, since ids and numbers differ between recordings.
+// The code of this folder calls any of these a function.
+typedef enum {
+    TALLY_FUNCTIONS,
+    TALLY_PROCESSES,
+    TALLY_THREADS,
+    TALLY_TRAPS, // by kind alone, which is all that two kernels have in common
+} TallyRows;
+
+// As in "process", or "processes".
+const char *tally_rows_name(TallyRows rows, bool several);
+
 // Of one number from each recording, in which a recording that gave none counts as 0.
 typedef struct {
     uint32_t count;
@@ -40,7 +52,7 @@ typedef struct {
 } Tally;
 
 // Keeps nothing of the selections, each of which must have some weight.
-Tally *tally_new(const Selection *const *selections, uint32_t count);
+Tally *tally_new(const Selection *const *selections, uint32_t count, TallyRows rows);
 void tally_free(Tally *tally);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tally, tally_free)
 

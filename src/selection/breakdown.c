@@ -35,7 +35,8 @@ static bool identify(const Selection *selection, const SelectionFrame *frame, Br
 }
 
 // Adds the rows, with all but their totals, and returns each frame's row.
-static uint32_t *assign_rows(const Selection *selection, BreakdownKey key, GArray *rows)
+static uint32_t *assign_rows(const Selection *selection, BreakdownKey key, bool grouped,
+                             GArray *rows)
 {
     g_autoptr(Numbering) known = numbering_new();
     uint32_t *frame_rows = g_new(uint32_t, selection->frame_count);
@@ -45,6 +46,7 @@ static uint32_t *assign_rows(const Selection *selection, BreakdownKey key, GArra
         frame_rows[i] = NO_ROW;
         if (i == SELECTION_ROOT || !identify(selection, frame, key, &identity))
             continue;
+        identity.parts[0] |= grouped ? (uint64_t)frame->group << 32 : 0;
         frame_rows[i] = numbering_get(known, identity, NULL)->number;
         if (frame_rows[i] == rows->len) {
             BreakdownRow row = {frame, selection_function(selection, frame->function)};
@@ -96,13 +98,24 @@ static int compare_rows(gconstpointer left, gconstpointer right, gpointer order)
                    : (a->frame->line > b->frame->line) - (a->frame->line < b->frame->line);
 }
 
-GArray *breakdown_new(const Selection *selection, BreakdownKey key, BreakdownOrder order)
+static GArray *make_rows(const Selection *selection, BreakdownKey key, BreakdownOrder order,
+                         bool grouped)
 {
     GArray *rows = g_array_new(false, false, sizeof(BreakdownRow));
-    g_autofree uint32_t *frame_rows = assign_rows(selection, key, rows);
+    g_autofree uint32_t *frame_rows = assign_rows(selection, key, grouped, rows);
     sum_totals(selection, frame_rows, rows);
     g_array_sort_with_data(rows, compare_rows, &order);
     return rows;
+}
+
+GArray *breakdown_new(const Selection *selection, BreakdownKey key, BreakdownOrder order)
+{
+    return make_rows(selection, key, order, false);
+}
+
+GArray *breakdown_within_groups(const Selection *selection, BreakdownKey key, BreakdownOrder order)
+{
+    return make_rows(selection, key, order, true);
 }
 
 static int compare_label_rows(gconstpointer left, gconstpointer right)

@@ -30,6 +30,9 @@ typedef struct {
 // An array of BreakdownRow, highest first, which points into the selection.
 GArray *breakdown_new(const Selection *selection, BreakdownKey key, BreakdownOrder order);
 
+// The same, but under --group each group has rows of its own; a row's frame tells which.
+GArray *breakdown_within_groups(const Selection *selection, BreakdownKey key, BreakdownOrder order);
+
 typedef struct {
     const char *text; // NULL for the samples that lack the label
     uint64_t weight;

@@ -9,4 +9,5 @@ core_sources += files(
   'selection.c',
   'task_filter.c',
   'timing.c',
+  'trap_table.c',
 )

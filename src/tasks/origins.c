@@ -36,7 +36,7 @@ static bool *find_libraries(const Profile *profile)
 }
 
 // A call that names another address than its callee's went through a thunk, as retpolines do.
-static bool is_called_through_pointer(const Profile *profile, uint32_t stack)
+bool origins_called_through_pointer(const Profile *profile, uint32_t stack)
 {
     const ProfileLocation *callee = evidence_location(profile, stack);
     const ProfileFunction *function = &profile->functions[evidence_function(profile, stack)];
@@ -85,7 +85,7 @@ Origins origins_find(const Profile *profile)
         bool outermost = stack->caller == PROFILE_EMPTY_STACK;
         origin->user |= outermost && user;
         if (stack->end == STACK_WHOLE && !in_trap[i] && stack->depth <= MAX_ENTRY_DEPTH &&
-            (outermost || is_called_through_pointer(profile, i)))
+            (outermost || origins_called_through_pointer(profile, i)))
             origin->entry = add_entry(
                 &origins, known,
                 (Entry){evidence_function(profile, i), origin->entry, .in_library = in_library});

@@ -52,7 +52,8 @@ static void add_frame(GArray *lines, ImageSet *images, const Frame *frame, DumpF
     g_array_append_val(lines, line);
 }
 
-void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Collector *collector, bool inlines)
+DumpCpu *dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Collector *collector,
+                      bool inlines)
 {
     const Sample *sample = &snapshot->sample;
     DumpCpu cpu = {sample->cpu,
@@ -81,6 +82,30 @@ void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Collector *coll
     if (!dump->cpus)
         dump->cpus = g_array_new(false, false, sizeof(DumpCpu));
     g_array_append_val(dump->cpus, cpu);
+    return &g_array_index(dump->cpus, DumpCpu, dump->cpus->len - 1);
+}
+
+static bool are_alike(const DumpCpu *a, const DumpCpu *b, DumpKey key)
+{
+    if (key == DUMP_BY_NOTHING)
+        return true;
+    if (key == DUMP_BY_TRAP || !a->trap || !b->trap)
+        return a->trap == b->trap;
+    return key == DUMP_BY_PROCESS ? a->process == b->process : a->thread == b->thread;
+}
+
+GArray *dump_gather(const Dump *dump, guint first, DumpKey key)
+{
+    const DumpCpu *cpus = (const DumpCpu *)dump->cpus->data;
+    g_autoptr(GArray) indices = g_array_new(false, false, sizeof(guint));
+    for (guint i = 0; i < dump->cpus->len; i++) {
+        if (!are_alike(&cpus[i], &cpus[first], key))
+            continue;
+        if (i < first)
+            return NULL;
+        g_array_append_val(indices, i);
+    }
+    return g_steal_pointer(&indices);
 }
 
 bool dump_has_unplaced_code(const Dump *dump)
@@ -218,10 +243,47 @@ static void add_cpu_json(json_object *cpus, const DumpCpu *cpu)
     json_add_count(entry, "cpu", cpu->cpu);
     json_add_text(entry, "state", dump_state_name(cpu->kind));
     json_add_text(entry, "end", summary_end_key(cpu->end));
+    json_add_text(entry, "process", cpu->process ? cpu->process->name : NULL);
+    json_add_id(entry, "pid", cpu->process ? cpu->process->id : TASK_NO_ID);
+    json_add_text(entry, "thread", cpu->thread ? cpu->thread->name : NULL);
+    json_add_id(entry, "tid", cpu->thread ? cpu->thread->id : TASK_NO_ID);
+    json_add_text(entry, "trap", cpu->trap);
     add_fault_json(entry, cpu);
     json_object *frames = json_add_array(entry, "frames");
     for (guint i = 0; i < cpu->frames->len; i++)
         add_frame_json(frames, &g_array_index(cpu->frames, DumpFrame, i));
+}
+
+static void add_row_json(json_object *rows, const Dump *dump, const GArray *indices)
+{
+    const DumpCpu *cpus = (const DumpCpu *)dump->cpus->data;
+    const DumpCpu *first = &cpus[g_array_index(indices, guint, 0)];
+    const Task *task = dump->by == DUMP_BY_THREAD ? first->thread : first->process;
+    if (dump->by == DUMP_BY_TRAP ? !first->trap : !task)
+        return;
+    json_object *row = json_add_object(rows, NULL);
+    json_add_text(row, "name", dump->by == DUMP_BY_TRAP ? first->trap : task->name);
+    if (dump->by == DUMP_BY_THREAD) {
+        json_add_id(row, "tid", task->id);
+        json_add_text(row, "process", first->process->name);
+    }
+    if (dump->by != DUMP_BY_TRAP)
+        json_add_id(row, "pid", first->process->id);
+    json_object *numbers = json_add_array(row, "cpus");
+    for (guint i = 0; i < indices->len; i++)
+        json_add_count(numbers, NULL, cpus[g_array_index(indices, guint, i)].cpu);
+}
+
+static void add_rows_json(json_object *root, const Dump *dump)
+{
+    static const char *const keys[] = {
+        [DUMP_BY_PROCESS] = "processes", [DUMP_BY_THREAD] = "threads", [DUMP_BY_TRAP] = "traps"};
+    json_object *rows = json_add_array(root, keys[dump->by]);
+    for (guint i = 0; i < dump->cpus->len; i++) {
+        g_autoptr(GArray) indices = dump_gather(dump, i, dump->by);
+        if (indices)
+            add_row_json(rows, dump, indices);
+    }
 }
 
 void dump_json(const Dump *dump, GString *out)
@@ -241,5 +303,7 @@ void dump_json(const Dump *dump, GString *out)
     json_object *cpus = json_add_array(root, "cpus");
     for (guint i = 0; i < dump->cpus->len; i++)
         add_cpu_json(cpus, &g_array_index(dump->cpus, DumpCpu, i));
+    if (dump->by)
+        add_rows_json(root, dump);
     json_finish(root, out);
 }

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "placement/image_set.h"
 #include "session/snapshot.h"
+#include "tasks/tasks.h"
 
 // A line of a stack. Its strings are not yet fit to print.
 typedef struct {
@@ -25,10 +26,20 @@ typedef struct {
     uint32_t cpu;
     SampleKind kind;
     StackEnd end;
-    uint32_t depth; // without inlined functions
-    GArray *frames; // of DumpFrame, innermost first
-    Fault fault;    // its frame counts inlined functions too
+    uint32_t depth;               // without inlined functions
+    GArray *frames;               // of DumpFrame, innermost first
+    Fault fault;                  // its frame counts inlined functions too
+    const Task *process, *thread; // NULL if they are not known
+    const char *trap;             // the name of its kind; NULL for a parked vCPU
 } DumpCpu;
+
+// What vCPUs are gathered by.
+typedef enum {
+    DUMP_BY_NOTHING,
+    DUMP_BY_PROCESS,
+    DUMP_BY_THREAD,
+    DUMP_BY_TRAP,
+} DumpKey;
 
 typedef struct {
     const char *sampler;
@@ -37,15 +48,22 @@ typedef struct {
     const char *run_state;    // as QMP spells it
     int64_t paused_ns;        // by qprof
     ImageSet *images;
-    GArray *cpus; // of DumpCpu; NULL until the first is added
+    GArray *cpus;  // of DumpCpu; NULL until the first is added
+    DumpKey by;    // a row for each of these, in place of the stacks
+    DumpKey group; // each of these has its stacks together, and shares none with another
 } Dump;
 
 void dump_clear(Dump *dump);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Dump, dump_clear)
 
-// Names a vCPU's frames. With `inlines`, inlined functions become frames of their own.
-void dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Collector *collector,
-                  bool inlines);
+// Names a vCPU's frames. With `inlines`, inlined functions become frames of their own. The result
+// lasts until the next call.
+DumpCpu *dump_add_cpu(Dump *dump, const CpuSnapshot *snapshot, const Collector *collector,
+                      bool inlines);
+
+// The indices of the vCPUs that are alike with vCPU `first` by that key, itself included. NULL if
+// an earlier one is among them. The caller frees the array.
+GArray *dump_gather(const Dump *dump, guint first, DumpKey key);
 
 // Whether a vCPU, other than a parked one, runs privileged code that belongs to no file.
 bool dump_has_unplaced_code(const Dump *dump);

@@ -7,6 +7,7 @@
 #include "view/display_names.h"
 #include "view/dump.h"
 #include "view/summary.h"
+#include "view/task_lines.h"
 
 #define BOLD "1"
 #define DIM "2"
@@ -183,27 +184,43 @@ static bool same_stack(const DumpCpu *a, const DumpCpu *b)
     return same;
 }
 
-// "vCPU 0", or "vCPUs 1-3,5" for all that have this one's stack. Marks them as shown.
-static char *gather_alike(const Sheet *sheet, guint first, bool *shown)
+static const DumpCpu *member(const Sheet *sheet, const GArray *indices, guint i)
 {
-    g_autoptr(GArray) cpus = g_array_new(false, false, sizeof(uint32_t));
-    for (guint i = first; i < sheet->dump->cpus->len; i++) {
-        if (same_stack(cpu_at(sheet, first), cpu_at(sheet, i))) {
-            shown[i] = true;
-            g_array_append_val(cpus, cpu_at(sheet, i)->cpu);
-        }
+    return cpu_at(sheet, g_array_index(indices, guint, i));
+}
+
+// Moves the first vCPU out of `indices`, with all that have its stack.
+static GArray *take_alike(const Sheet *sheet, GArray *indices)
+{
+    GArray *alike = g_array_new(false, false, sizeof(guint));
+    const DumpCpu *first = member(sheet, indices, 0);
+    guint left = 0;
+    for (guint i = 0; i < indices->len; i++) {
+        guint index = g_array_index(indices, guint, i);
+        if (same_stack(first, cpu_at(sheet, index)))
+            g_array_append_val(alike, index);
+        else
+            g_array_index(indices, guint, left++) = index;
     }
-    GString *title = g_string_new(cpus->len > 1 ? "vCPUs" : "vCPU");
-    const uint32_t *numbers = (const uint32_t *)cpus->data;
-    for (guint i = 0; i < cpus->len; i++) {
-        bool continues = i > 0 && numbers[i - 1] + 1 == numbers[i];
-        bool goes_on = i + 1 < cpus->len && numbers[i] + 1 == numbers[i + 1];
+    g_array_set_size(indices, left);
+    return alike;
+}
+
+// As in "vCPU 0", or "vCPUs 1-3,5".
+static void put_numbers(const Sheet *sheet, const GArray *indices)
+{
+    g_autoptr(GString) title = g_string_new(indices->len > 1 ? "vCPUs" : "vCPU");
+    for (guint i = 0; i < indices->len; i++) {
+        uint32_t number = member(sheet, indices, i)->cpu;
+        bool continues = i > 0 && member(sheet, indices, i - 1)->cpu + 1 == number;
+        bool goes_on = i + 1 < indices->len && number + 1 == member(sheet, indices, i + 1)->cpu;
         if (!continues)
-            g_string_append_printf(title, "%c%" PRIu32, i ? ',' : ' ', numbers[i]);
+            g_string_append_printf(title, "%c%" PRIu32, i ? ',' : ' ', number);
         else if (!goes_on)
-            g_string_append_printf(title, "-%" PRIu32, numbers[i]);
+            g_string_append_printf(title, "-%" PRIu32, number);
     }
-    return g_string_free(title, false);
+    paint(sheet, BOLD, title->str);
+    g_string_append(sheet->out, ": ");
 }
 
 static void put_fault(const Sheet *sheet, const DumpCpu *cpu)
@@ -223,16 +240,53 @@ static void put_fault(const Sheet *sheet, const DumpCpu *cpu)
         g_string_append_printf(sheet->out, "    %s\n", *note);
 }
 
-static void put_stack(const Sheet *sheet, const DumpCpu *cpu, const char *title)
+// NULL if nothing is known.
+static char *describe_task(const DumpCpu *cpu, bool numbered)
 {
+    if (!cpu->thread)
+        return NULL;
+    if (cpu->thread->bucket)
+        return g_strconcat("process ", cpu->process->name, NULL);
+    g_autofree char *process =
+        task_label(numbered ? cpu->process->name : cpu->process->plain, "pid", cpu->process->id);
+    g_autofree char *thread =
+        task_label(numbered ? cpu->thread->name : cpu->thread->plain, "tid", cpu->thread->id);
+    return g_strconcat("process ", process, ", thread ", thread, NULL);
+}
+
+// One line if only the numbers in their names differ.
+static void put_tasks(const Sheet *sheet, const GArray *indices)
+{
+    const DumpCpu *first = member(sheet, indices, 0);
+    g_autoptr(GString) each = g_string_new(NULL);
+    g_autofree char *common = describe_task(first, false);
+    bool alike = true;
+    for (guint i = 0; i < indices->len; i++) {
+        const DumpCpu *cpu = member(sheet, indices, i);
+        g_autofree char *plain = describe_task(cpu, false);
+        g_autofree char *numbered = describe_task(cpu, true);
+        alike &= g_strcmp0(plain, common) == 0;
+        if (numbered)
+            g_string_append_printf(each, "  on vCPU %" PRIu32 ": %s\n", cpu->cpu, numbered);
+    }
+    g_autofree char *line = describe_task(first, indices->len == 1);
+    if (!alike)
+        g_string_append(sheet->out, each->str);
+    else if (line)
+        g_string_append_printf(sheet->out, "  %s\n", line);
+}
+
+static void put_stack(const Sheet *sheet, const GArray *indices)
+{
+    const DumpCpu *cpu = member(sheet, indices, 0);
     g_string_append_c(sheet->out, '\n');
-    paint(sheet, BOLD, title);
-    g_string_append(sheet->out, ": ");
+    put_numbers(sheet, indices);
     bool loops = cpu->fault.kind == FAULT_LOOP;
     paint(sheet, states[loops ? SAMPLE_STUCK : cpu->kind].colour,
           loops ? "fault loop" : dump_state_name(cpu->kind));
     g_string_append_printf(sheet->out, " (%s)\n",
                            loops ? "takes a fault again and again" : states[cpu->kind].meaning);
+    put_tasks(sheet, indices);
     if (cpu->fault.kind != FAULT_NONE)
         put_fault(sheet, cpu);
     for (guint next = 0; next < cpu->frames->len;)
@@ -269,16 +323,52 @@ static void put_header(const Sheet *sheet)
     }
 }
 
+static char *describe_row(const DumpCpu *cpu, DumpKey key)
+{
+    if (!cpu->trap)
+        return g_strdup(dump_state_name(cpu->kind));
+    if (key == DUMP_BY_TRAP)
+        return g_strdup(cpu->trap);
+    if (!cpu->process)
+        return g_strdup("process [unknown]");
+    if (key == DUMP_BY_THREAD)
+        return describe_task(cpu, true);
+    g_autofree char *process = task_label(cpu->process->name, "pid", cpu->process->id);
+    return g_strconcat("process ", process, NULL);
+}
+
+static void put_row(const Sheet *sheet, const GArray *indices, DumpKey key)
+{
+    g_autofree char *text = describe_row(member(sheet, indices, 0), key);
+    put_numbers(sheet, indices);
+    paint(sheet, "0", text);
+    g_string_append_c(sheet->out, '\n');
+}
+
+static void put_group(const Sheet *sheet, GArray *indices)
+{
+    if (sheet->dump->group) {
+        g_string_append(sheet->out, "\n== ");
+        put_row(sheet, indices, sheet->dump->group);
+    }
+    while (indices->len > 0) {
+        g_autoptr(GArray) alike = take_alike(sheet, indices);
+        put_stack(sheet, alike);
+    }
+}
+
 void dump_text(const Dump *dump, const DumpStyle *style, GString *out)
 {
     Sheet sheet = {dump, style, out, .address_digits = 8};
     measure(&sheet);
     put_header(&sheet);
-    g_autofree bool *shown = g_new0(bool, dump->cpus->len);
+    if (dump->by)
+        g_string_append_c(out, '\n');
     for (guint i = 0; i < dump->cpus->len; i++) {
-        if (shown[i])
-            continue;
-        g_autofree char *title = gather_alike(&sheet, i, shown);
-        put_stack(&sheet, cpu_at(&sheet, i), title);
+        g_autoptr(GArray) indices = dump_gather(dump, i, dump->by ? dump->by : dump->group);
+        if (indices && dump->by)
+            put_row(&sheet, indices, dump->by);
+        else if (indices)
+            put_group(&sheet, indices);
     }
 }

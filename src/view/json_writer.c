@@ -52,6 +52,14 @@ void json_add_count(json_object *parent, const char *key, uint64_t count)
     add(parent, key, json_object_new_uint64(count));
 }
 
+void json_add_id(json_object *parent, const char *key, int64_t id)
+{
+    if (id < 0)
+        json_add_text(parent, key, NULL);
+    else
+        json_add_count(parent, key, (uint64_t)id);
+}
+
 void json_add_flag(json_object *parent, const char *key, bool flag)
 {
     add(parent, key, json_object_new_boolean(flag));

@@ -11,6 +11,7 @@ json_object *json_add_object(json_object *parent, const char *key);
 json_object *json_add_array(json_object *parent, const char *key);
 void json_add_text(json_object *parent, const char *key, const char *text); // NULL gives null
 void json_add_count(json_object *parent, const char *key, uint64_t count);
+void json_add_id(json_object *parent, const char *key, int64_t id); // below 0 gives null
 void json_add_flag(json_object *parent, const char *key, bool flag);
 void json_add_real(json_object *parent, const char *key, double value);        // to six decimals
 void json_add_address(json_object *parent, const char *key, uint64_t address); // a hex string

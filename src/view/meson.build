@@ -13,4 +13,5 @@ core_sources += files(
   'return_check.c',
   'rule_coverage.c',
   'summary.c',
+  'task_lines.c',
 )

@@ -10,6 +10,7 @@ typedef enum {
     REPORT_LABELS,
     REPORT_PROCESSES,
     REPORT_THREADS,
+    REPORT_TRAPS,
     REPORT_TREE,
     REPORT_PEEK,
 } ReportLayout;
@@ -30,6 +31,11 @@ typedef struct {
     bool colour;
     bool unicode; // bars and tree lines
 } ReportOptions;
+
+static inline bool report_shows_tasks(const ReportOptions *options)
+{
+    return options->layout >= REPORT_PROCESSES && options->layout <= REPORT_TRAPS;
+}
 
 // These append to `out`. They fail, and append nothing, if there is no function to peek at.
 bool report_text(const Selection *selection, const ReportOptions *options, GString *out,

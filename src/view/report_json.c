@@ -1,6 +1,7 @@
 #include "profile/workload.h"
 #include "selection/peek.h"
 #include "selection/timing.h"
+#include "selection/trap_table.h"
 #include "view/advice.h"
 #include "view/json_writer.h"
 #include "view/report.h"
@@ -155,9 +156,13 @@ static void add_table(json_object *root, const Selection *selection, const Repor
         [BREAKDOWN_IMAGE] = "by_image",
     };
     json_object *array = json_add_array(root, keys[options->by]);
-    g_autoptr(GArray) rows = breakdown_new(selection, options->by, options->order);
-    for (guint i = 0; i < report_limit(options, rows->len); i++)
-        add_row(array, selection, options->by, &g_array_index(rows, BreakdownRow, i));
+    g_autoptr(GArray) rows = breakdown_within_groups(selection, options->by, options->order);
+    for (guint i = 0; i < report_limit(options, rows->len); i++) {
+        const BreakdownRow *row = &g_array_index(rows, BreakdownRow, i);
+        json_object *object = add_row(array, selection, options->by, row);
+        if (row->frame->group)
+            json_add_text(object, "group", selection_function(selection, row->frame->group)->name);
+    }
 }
 
 // A flat list, because JSON readers refuse the nesting that a deep recursion would need.
@@ -219,13 +224,47 @@ static void add_tasks(json_object *root, const Selection *selection, const Repor
     g_autoptr(GArray) rows = breakdown_by_task(selection, threads);
     for (guint i = 0; i < report_limit(options, rows->len); i++) {
         const TaskRow *row = &g_array_index(rows, TaskRow, i);
+        const Task *process =
+            threads ? &selection_tasks(selection)->processes[row->task->process] : row->task;
         json_object *object = json_add_object(array, NULL);
         json_add_text(object, "name", row->task->name);
-        json_object_object_add(object, threads ? "tid" : "pid",
-                               row->task->id == TASK_NO_ID ? NULL : json_object_new_int64(row->task->id));
-        if (threads)
-            json_add_text(object, "process", selection_tasks(selection)->processes[row->task->process].name);
+        if (threads) {
+            json_add_id(object, "tid", row->task->id);
+            json_add_text(object, "process", process->name);
+        }
+        json_add_id(object, "pid", process->id);
         json_add_count(object, "self", row->weight);
+    }
+}
+
+static void add_trap_function(json_object *object, const char *key, const Selection *selection,
+                              uint32_t function)
+{
+    json_add_text(object, key,
+                  function == TRAP_NO_FUNCTION ? NULL
+                                               : selection_function(selection, function)->name);
+}
+
+static void add_traps(json_object *root, const Selection *selection, const ReportOptions *options)
+{
+    json_object *array = json_add_array(root, "traps");
+    g_auto(TrapTable) table = trap_table_make(selection);
+    unsigned kinds[TRAP_TABLE_KINDS];
+    unsigned count = trap_table_list_kinds(&table, kinds);
+    for (const unsigned *kind = kinds; kind < kinds + count; kind++) {
+        json_object *trap = json_add_object(array, NULL);
+        json_add_text(trap, "name", trap_table_kind_name(*kind));
+        json_add_count(trap, "self", table.weights[*kind]);
+        json_object *handlers = json_add_array(trap, "handlers");
+        for (guint i = 0; i < report_limit(options, table.rows->len); i++) {
+            const TrapRow *row = &g_array_index(table.rows, TrapRow, i);
+            if (row->kind != *kind)
+                continue;
+            json_object *object = json_add_object(handlers, NULL);
+            add_trap_function(object, "entry", selection, row->entry);
+            add_trap_function(object, "name", selection, row->handler);
+            json_add_count(object, "self", row->weight);
+        }
     }
 }
 
@@ -255,7 +294,9 @@ bool report_json(const Selection *selection, const ReportOptions *options, GStri
         add_tree(root, selection, options);
     else if (options->layout == REPORT_LABELS)
         add_labels(root, selection, options);
-    else if (options->layout == REPORT_PROCESSES || options->layout == REPORT_THREADS)
+    else if (options->layout == REPORT_TRAPS)
+        add_traps(root, selection, options);
+    else if (report_shows_tasks(options))
         add_tasks(root, selection, options);
     else if (peeks)
         add_peeks(root, selection, options, peeks);

@@ -7,6 +7,7 @@
 #include "view/display_names.h"
 #include "view/report.h"
 #include "view/summary.h"
+#include "view/task_lines.h"
 
 #define BOLD "1"
 #define DIM "2"
@@ -100,6 +101,30 @@ static void put_omitted(const Page *page, guint count, const char *what)
     end_line(page);
 }
 
+static void put_task_line(const Page *page, const TaskLine *line)
+{
+    const char *style = line->heading ? BOLD : NULL;
+    put(page, line->bucket ? YELLOW : style, "%s", line->text);
+    if (*line->detail)
+        put(page, DIM, "%s", line->detail);
+    end_line(page);
+}
+
+static void put_busiest(const Page *page)
+{
+    g_auto(TaskLines) busiest = task_lines_of_busiest(page->selection);
+    for (guint i = 0; i < busiest.lines->len; i++) {
+        const TaskLine *line = &g_array_index(busiest.lines, TaskLine, i);
+        put(page, BOLD, "%-11s", i ? "" : busiest.title);
+        put(page, NULL, "%4.1f%% ", percent_of(line->weight, page->selection->counts.selected));
+        put_task_line(page, line);
+    }
+    if (busiest.omitted == 0)
+        return;
+    put(page, DIM, "%11s%u more; --by process shows all", "", busiest.omitted);
+    end_line(page);
+}
+
 static void put_header(const Page *page)
 {
     g_autoptr(GArray) lines = summary_lines(page->selection);
@@ -109,6 +134,9 @@ static void put_header(const Page *page)
         put(page, line->caution ? YELLOW : NULL, "%s", line->text->str);
         end_line(page);
     }
+    // Finding the tasks takes longer than any other part of a report.
+    if (page->options->layout == REPORT_TABLE && page->options->by == BREAKDOWN_FUNCTION)
+        put_busiest(page);
     end_line(page);
 }
 
@@ -175,7 +203,7 @@ static void put_table(const Page *page)
         options->unicode ? BAR_CELLS + 1 : 0, "", titles[options->by]);
     end_line(page);
 
-    g_autoptr(GArray) rows = breakdown_new(page->selection, options->by, options->order);
+    g_autoptr(GArray) rows = breakdown_within_groups(page->selection, options->by, options->order);
     bool names_images = several_images_ran(page->selection->profile);
     uint64_t longest = 0;
     for (guint i = 0; i < report_limit(options, rows->len); i++) {
@@ -186,6 +214,8 @@ static void put_table(const Page *page)
         put_share(page, row->total);
         put_count(page, weight);
         put_bar(page, weight, longest);
+        if (row->frame->group)
+            put(page, YELLOW, "%s: ", selection_function(page->selection, row->frame->group)->name);
         put_row_subject(page, row, names_images);
         put_drift(page, row->suspect, row->self);
         end_line(page);
@@ -209,18 +239,22 @@ static void put_labels(const Page *page)
 
 static void put_tasks(const Page *page)
 {
-    bool threads = page->options->layout == REPORT_THREADS;
-    put(page, BOLD, "%8s  %*s  %s", "Share", page->count_width, page->count_title,
-        threads ? "Thread" : "Process");
+    g_auto(TaskLines) table = task_lines_make(page->selection, page->labels, page->options);
+    put(page, BOLD, "%8s  %*s  %s", "Share", page->count_width, page->count_title, table.title);
     end_line(page);
-    g_autoptr(GArray) rows = breakdown_by_task(page->selection, threads);
-    for (guint i = 0; i < report_limit(page->options, rows->len); i++) {
-        const TaskRow *row = &g_array_index(rows, TaskRow, i);
-        put_share(page, row->weight);
-        put_count(page, row->weight);
-        put(page, NULL, "%s\n", row->task->name);
+    for (guint i = 0; i < table.lines->len; i++) {
+        const TaskLine *line = &g_array_index(table.lines, TaskLine, i);
+        put_share(page, line->weight);
+        put_count(page, line->weight);
+        put_task_line(page, line);
     }
-    put_omitted(page, rows->len, "row");
+    put_omitted(page, table.omitted ? page->options->limit + table.omitted : 0, "row");
+}
+
+static void put_why_empty(const Page *page)
+{
+    g_autofree char *why = summary_explain_empty(page->selection);
+    put(page, NULL, "%s\n", why);
 }
 
 static void put_cpus(const Page *page)
@@ -344,10 +378,10 @@ bool report_text(const Selection *selection, const ReportOptions *options, GStri
     else if (options->layout == REPORT_CPUS && counts_total(&selection->counts) > 0)
         put_cpus(&page);
     else if (selection->counts.selected == 0)
-        put(&page, NULL, "%s\n", summary_why_empty(selection));
+        put_why_empty(&page);
     else if (options->layout == REPORT_LABELS)
         put_labels(&page);
-    else if (options->layout == REPORT_PROCESSES || options->layout == REPORT_THREADS)
+    else if (report_shows_tasks(options))
         put_tasks(&page);
     else if (options->layout == REPORT_TREE)
         put_tree(&page);

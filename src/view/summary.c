@@ -311,6 +311,14 @@ const char *summary_why_empty(const Selection *selection)
     return "No sample passes the filters.";
 }
 
+char *summary_explain_empty(const Selection *selection)
+{
+    g_autoptr(GError) error = NULL;
+    if (selection->profile->sample_count == 0 || task_filter_check(selection, false, &error))
+        return g_strdup(summary_why_empty(selection));
+    return g_strconcat(error->message, ".", NULL);
+}
+
 void summary_add_advice(json_object *root, const Selection *selection)
 {
     const Profile *profile = selection->profile;

@@ -19,6 +19,9 @@ void summary_add_advice(json_object *root, const Selection *selection);
 // Why no sample is selected, as a sentence.
 const char *summary_why_empty(const Selection *selection);
 
+// The same, but it names a process or a thread that is not there. The caller frees it.
+char *summary_explain_empty(const Selection *selection);
+
 // A file's offset as `-k FILE@OFFSET` takes it; negative where a 32-bit guest has moved down.
 char *summary_offset(const char *arch_name, uint64_t offset);
 

@@ -47,6 +47,9 @@ static void show_reports(const Selection *selection, GString *out)
         {.by = BREAKDOWN_ADDRESS, .full_names = true},
         {.by = BREAKDOWN_IMAGE},
         {.layout = REPORT_CPUS},
+        {.layout = REPORT_PROCESSES},
+        {.layout = REPORT_THREADS, .limit = 2},
+        {.layout = REPORT_TRAPS},
         {.layout = REPORT_TREE, .unicode = true, .min_percent = 10},
         {.layout = REPORT_TREE, .inverted = true, .limit = 3},
         {.layout = REPORT_PEEK, .peek = ""},
@@ -88,7 +91,8 @@ static void show_code(const Selection *selection, GString *out)
 static void show_diff(const Selection *before, const Selection *after, GString *out)
 {
     DiffInput sides[] = {{&before, 1}, {(const Selection *[]){before, after}, 2}};
-    g_autoptr(Diff) diff = diff_new(sides[0], sides[1], DIFF_DEFAULT_NOISE, NULL);
+    TallyRows rows = before->profile->sample_count % (TALLY_TRAPS + 1);
+    g_autoptr(Diff) diff = diff_new(sides[0], sides[1], rows, DIFF_DEFAULT_NOISE, NULL);
     if (!diff)
         return;
     diff_text(diff, &(DiffOptions){"", ""}, out);

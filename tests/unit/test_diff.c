@@ -100,7 +100,7 @@ static Diff *compare_sides(const Workload *before, const Workload *after, uint32
         selections[i] = run->selection;
     }
     Diff *diff = diff_new((DiffInput){selections, count}, (DiffInput){selections + count, count},
-                          noise, NULL);
+                          TALLY_FUNCTIONS, noise, NULL);
     assert_non_null(diff);
     return diff;
 }
@@ -352,7 +352,8 @@ static void counts_that_vary_within_a_side_are_no_change(void **state)
 static Diff *compare_runs(const Run *before, const Run *after, GError **error)
 {
     const Selection *selections[] = {before->selection, after->selection};
-    return diff_new((DiffInput){selections, 1}, (DiffInput){selections + 1, 1}, 0, error);
+    return diff_new((DiffInput){selections, 1}, (DiffInput){selections + 1, 1}, TALLY_FUNCTIONS, 0,
+                    error);
 }
 
 static void assert_refused(const Run *before, const Run *after, const char *reason)

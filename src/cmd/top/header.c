@@ -5,6 +5,7 @@
 
 #include "cmd/top/display.h"
 #include "cmd/top/pages.h"
+#include "selection/task_filter.h"
 #include "selection/timing.h"
 #include "view/summary.h"
 
@@ -42,13 +43,15 @@ static void add_counts(Page *page, const Scene *scene)
     const SampleCounts *counts = &scene->selection->counts;
     const Filter *filter = scene->selection->filter;
     uint64_t total = counts_total(counts);
+    g_autofree char *tasks = task_filter_describe(filter);
     page_add(page, NULL,
              "%" PRIu64 " samples: " RED "%.1f%% kernel" PLAIN ", " GREEN "%.1f%% user" PLAIN
-             ", %.1f%% idle" CYAN "%s%s%s%s",
+             ", %.1f%% idle" CYAN "%s%s%s%s%s%s",
              total, percent_of(counts_kernel(counts), total),
              percent_of(counts->kinds[SAMPLE_USER], total),
-             percent_of(counts->kinds[SAMPLE_IDLE], total), modes[filter->mode],
-             filter->idle ? "  with idle" : "", filter->inlines ? "  with inlined" : "",
+             percent_of(counts->kinds[SAMPLE_IDLE], total), tasks ? "  " : "", tasks ? tasks : "",
+             modes[filter->mode], filter->idle ? "  with idle" : "",
+             filter->inlines ? "  with inlined" : "",
              filter->focus || filter->ignore || filter->hide ? "  filtered by flags" : "");
 }
 

@@ -47,8 +47,10 @@ static void go_back(Screen *screen)
 {
     if (screen->trail->len > 1)
         g_array_remove_index(screen->trail, screen->trail->len - 1);
-    else
+    else if (screen->search->len > 0)
         g_string_truncate(screen->search, 0);
+    else if (screen->narrowed[0][0])
+        forget_narrowing(screen);
 }
 
 static void open_page(Screen *screen, PageKind kind, const char *function)
@@ -64,11 +66,47 @@ static void open_page(Screen *screen, PageKind kind, const char *function)
     g_array_append_val(screen->trail, visit);
 }
 
+static void show_table(Screen *screen, ReportLayout layout)
+{
+    g_array_set_size(screen->trail, 1);
+    if (screen->top->report.layout == layout)
+        return;
+    screen->top->report.layout = layout;
+    g_string_truncate(screen->search, 0);
+    rest_cursor(screen);
+}
+
+static void show_next_table(Screen *screen)
+{
+    ReportLayout layout = screen->top->report.layout;
+    if (layout == REPORT_TABLE)
+        show_table(screen, REPORT_PROCESSES);
+    else
+        show_table(screen, layout == REPORT_TRAPS ? REPORT_TABLE : layout + 1);
+}
+
+static void narrow_to_task(Screen *screen, const char *key)
+{
+    Filter *filter = &screen->top->filter;
+    g_auto(GStrv) names = g_strsplit(key, "\n", 2);
+    if (!names[0])
+        return;
+    forget_narrowing(screen);
+    screen->narrowed[0][0] = g_strdup(names[0]);
+    screen->narrowed[1][0] = g_strdup(names[1]);
+    filter->processes = screen->narrowed[0];
+    if (names[1])
+        filter->threads = screen->narrowed[1];
+    show_table(screen, REPORT_TABLE);
+}
+
 static void open_function(Screen *screen, PageKind kind)
 {
     const Row *row = row_at(&screen->page, here(screen)->cursor);
     const char *function = row && row->is_function ? row->key : here(screen)->function;
-    if (function)
+    if (row && row->is_task && kind == PAGE_OF_NEIGHBOURS)
+        narrow_to_task(screen, row->key);
+    else if (function)
         open_page(screen, kind, function);
 }
 
@@ -161,8 +199,11 @@ static void obey(Screen *screen, int key)
         report->order = report->order == BREAKDOWN_BY_SELF ? BREAKDOWN_BY_TOTAL : BREAKDOWN_BY_SELF;
         rest_cursor(screen);
         break;
+    case 'b':
+        show_next_table(screen);
+        break;
     case '/':
-        g_array_set_size(screen->trail, 1);
+        show_table(screen, REPORT_TABLE);
         screen->prompt = PROMPT_SEARCH;
         break;
     case 'm':

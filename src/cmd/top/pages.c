@@ -10,6 +10,7 @@
 #include "selection/peek.h"
 #include "view/advice.h"
 #include "view/summary.h"
+#include "view/task_lines.h"
 
 #define HOT_PERCENT 5
 #define WARM_PERCENT 0.5
@@ -157,12 +158,21 @@ static void add_function(Page *page, const Scene *scene, uint32_t id, const GStr
     page_add(page, key, "%s", line->str)->is_function = true;
 }
 
+static void add_why_empty(Page *page, const Scene *scene)
+{
+    g_autofree char *why = summary_explain_empty(scene->selection);
+    if (scene->selection->profile->sample_count == 0)
+        page_add(page, NULL, DIM "  No samples yet.");
+    else
+        page_add_folded(page, scene->width, "  ", why);
+}
+
 void page_functions(Page *page, const Scene *scene, const char *search)
 {
     bool by_self = scene->top->report.order == BREAKDOWN_BY_SELF;
     page->title = title_new(scene, by_self ? "   >Self   Total" : "    Self  >Total", "Function");
     g_autoptr(GArray) rows =
-        breakdown_new(scene->selection, BREAKDOWN_FUNCTION, scene->top->report.order);
+        breakdown_within_groups(scene->selection, BREAKDOWN_FUNCTION, scene->top->report.order);
     g_autoptr(Pattern) pattern = *search ? pattern_new_search(search) : NULL;
     uint64_t longest = 0;
     for (guint i = 0; i < rows->len; i++) {
@@ -175,16 +185,54 @@ void page_functions(Page *page, const Scene *scene, const char *search)
         scene_put_share(scene, line, row->self);
         scene_put_share(scene, line, row->total);
         put_count(scene, line, weight, longest);
+        if (row->frame->group)
+            g_string_append_printf(line, YELLOW "%s: " PLAIN,
+                                   selection_function(scene->selection, row->frame->group)->name);
         put_name(scene, line, row->frame->function);
         put_marks(line, row);
         add_function(page, scene, row->frame->function, line);
     }
-    if (scene->selection->profile->sample_count == 0)
-        page_add(page, NULL, DIM "  No samples yet.");
-    else if (rows->len == 0)
-        page_add_folded(page, scene->width, "  ", summary_why_empty(scene->selection));
+    if (rows->len == 0)
+        add_why_empty(page, scene);
     else if (page->rows->len == 0)
         page_add(page, NULL, "  No function matches. Esc shows all.");
+}
+
+// The number in a name changes as old samples leave the window.
+static char *lasting_name(const Task *task)
+{
+    return task->id == TASK_NO_ID ? g_strdup(task->plain) : g_strdup_printf("%" PRId64, task->id);
+}
+
+static char *task_key(const Scene *scene, const Task *task)
+{
+    if (scene->top->report.layout == REPORT_PROCESSES)
+        return lasting_name(task);
+    g_autofree char *process =
+        lasting_name(&selection_tasks(scene->selection)->processes[task->process]);
+    g_autofree char *thread = lasting_name(task);
+    return g_strconcat(process, "\n", thread, NULL);
+}
+
+void page_tasks(Page *page, const Scene *scene)
+{
+    g_auto(TaskLines) table = task_lines_make(
+        scene->selection, scene->labels, &(ReportOptions){.layout = scene->top->report.layout});
+    page->title = title_new(scene, "   Share", table.title);
+    if (scene->selection->counts.selected == 0) {
+        add_why_empty(page, scene);
+        return;
+    }
+    for (guint i = 0; i < table.lines->len; i++) {
+        const TaskLine *row = &g_array_index(table.lines, TaskLine, i);
+        g_autoptr(GString) line = g_string_new(NULL);
+        scene_put_share(scene, line, row->weight);
+        put_count(scene, line, row->weight, scene->selection->counts.selected);
+        const char *style = row->heading ? BOLD : "";
+        page_add(page, row->task ? task_key(scene, row->task) : NULL, "%s%s%s" DIM "%s", line->str,
+                 row->bucket ? YELLOW : style, row->text, row->detail)
+            ->is_task = row->task != NULL;
+    }
 }
 
 static void add_neighbours(Page *page, const Scene *scene, const char *title,
@@ -262,9 +310,10 @@ void page_help(Page *page)
 {
     static const char *const keys[][2] = {
         {"Up Down j k", "Move; also PgUp, PgDn, Home and End"},
-        {"Enter Right", "The function's callers and callees"},
+        {"Enter Right", "The function's callers and callees, or the task's functions"},
         {"a", "Its source and instructions"},
         {"Esc Left", "Go back; on the table, drop the filter"},
+        {"b", "Rows for functions, processes, threads or traps"},
         {"s", "Sort by self or by total"},
         {"/", "Filter the table by a name or a regular expression"},
         {"m", "Count kernel code, user code, or all"},

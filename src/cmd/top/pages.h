@@ -10,6 +10,7 @@ typedef struct {
     // What the line stands for, the same from one refresh to the next; NULL if it cannot be chosen.
     char *key;
     bool is_function; // the key is a function's
+    bool is_task; // the key is a value for --process, and after a line feed maybe one for --thread
 } Row;
 
 typedef struct {
@@ -44,6 +45,8 @@ bool scene_find_function(const Scene *scene, const char *key, BreakdownRow *foun
 
 // `search` narrows the rows, and is "" for all.
 void page_functions(Page *page, const Scene *scene, const char *search);
+// The processes, threads or traps, as the report's layout says.
+void page_tasks(Page *page, const Scene *scene);
 void page_neighbours(Page *page, const Scene *scene, const BreakdownRow *function);
 void page_annotation(Page *page, const Scene *scene, const BreakdownRow *function);
 void page_information(Page *page, const Scene *scene);

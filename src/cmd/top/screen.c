@@ -41,6 +41,8 @@ static void fill_page(Screen *screen, const Scene *scene)
     else if (visit->function)
         (visit->kind == PAGE_OF_NEIGHBOURS ? page_neighbours : page_annotation)(page, scene,
                                                                                 &function);
+    else if (visit->kind == PAGE_OF_FUNCTIONS && report_shows_tasks(&screen->top->report))
+        page_tasks(page, scene);
     else if (visit->kind == PAGE_OF_FUNCTIONS)
         page_functions(page, scene, screen->search->str);
     else if (visit->kind == PAGE_OF_INFORMATION)
@@ -114,13 +116,18 @@ static char *footer_new(const Screen *screen)
                            kind == PAGE_OF_NEIGHBOURS ? HINT("Enter", "follow") HINT("a", "code")
                                                       : "",
                            always, NULL);
+    const ReportOptions *report = &screen->top->report;
+    const char *widen = screen->narrowed[0][0] ? HINT("Esc", "all") : "";
+    if (report_shows_tasks(report))
+        return g_strconcat(HINT("?", "help"), widen,
+                           report->layout == REPORT_TRAPS ? "" : HINT("Enter", "functions"),
+                           HINT("b", "rows"), always, NULL);
     if (*search)
         return g_strdup_printf(CYAN "Filter: %s  " HINT("Esc", "all") HINT("Enter", "calls")
                                    HINT("a", "code") "%s",
                                search, always);
-    return g_strconcat(HINT("?", "help") HINT("Enter", "calls") HINT("a", "code") HINT("s", "sort")
-                           HINT("/", "filter"),
-                       always, NULL);
+    return g_strconcat(HINT("?", "help") HINT("Enter", "calls") HINT("a", "code"),
+                       *widen ? widen : HINT("b", "rows"), HINT("/", "filter"), always, NULL);
 }
 
 static void draw(Screen *screen)
@@ -198,13 +205,15 @@ bool top_screen_run(Top *top, GError **error)
         .annotator = annotator_new(&(AnnotatorOptions){.source_folders = top->source_folders}),
         .trail = g_array_new(false, true, sizeof(Visit)),
         .search = g_string_new(NULL),
+        .flag_processes = top->filter.processes,
+        .flag_threads = top->filter.threads,
         .path = g_string_new(top->output ? top->output : "qprof.data"),
     };
     g_array_set_clear_func(screen.trail, visit_clear);
     g_array_set_size(screen.trail, 1);
     bool shown = run(&screen, error);
 
-    forget_selection(&screen);
+    forget_narrowing(&screen);
     live_span_clear(&screen.span);
     page_clear(&screen.header);
     page_clear(&screen.page);

@@ -39,6 +39,10 @@ typedef struct {
     Page page;
     Prompt prompt;
     GString *search;
+    // The process and the thread that Enter has narrowed the filter to, and what the flags had
+    // said.
+    char *narrowed[2][2];
+    char **flag_processes, **flag_threads;
     GString *path;
     char *message;
     int64_t message_until_ns;
@@ -71,6 +75,15 @@ static inline void forget_selection(Screen *screen)
 {
     g_clear_pointer(&screen->labels, display_names_free);
     g_clear_pointer(&screen->selection, selection_free);
+}
+
+static inline void forget_narrowing(Screen *screen)
+{
+    forget_selection(screen);
+    screen->top->filter.processes = screen->flag_processes;
+    screen->top->filter.threads = screen->flag_threads;
+    for (size_t i = 0; i < G_N_ELEMENTS(screen->narrowed); i++)
+        g_clear_pointer(&screen->narrowed[i][0], g_free);
 }
 
 // The title and the footer give way on a screen of a line or two.

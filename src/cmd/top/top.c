@@ -31,6 +31,7 @@ typedef struct {
     char *interval;
     char *window;
     char *sort;
+    char *by;
     char *limit;
     char *output;
     char *console;
@@ -43,6 +44,8 @@ typedef struct {
 static const char *const orders[] = {
     [BREAKDOWN_BY_SELF] = "self", [BREAKDOWN_BY_TOTAL] = "total", NULL};
 
+static const char *const tables[] = {"function", "process", "thread", "trap", NULL};
+
 static const Option top_options[] = {
     {"duration", 'd', OPTION_FIELD(TopFlags, duration), "TIME",
      "Quit after this long, as 5, 500ms or 2m"},
@@ -54,6 +57,8 @@ static const Option top_options[] = {
          DEFAULT_WINDOW_SECONDS) "; a plain one, to the last)"},
     {"sort", 0, OPTION_FIELD(TopFlags, sort), "ORDER", "self (the default) or total",
      .choices = orders},
+    {"by", 0, OPTION_FIELD(TopFlags, by), "ROW", "function (the default), process, thread or trap",
+     .choices = tables},
     {"plain", 0, OPTION_FIELD(TopFlags, plain), NULL,
      "Print one table after another, as when not on a terminal"},
     {"limit", 0, OPTION_FIELD(TopFlags, limit), "N",
@@ -111,18 +116,22 @@ static bool resolve_flags(const TopFlags *flags, Run *run, GError **error)
     top->interval_ns = DEFAULT_INTERVAL_SECONDS * NS_PER_SECOND;
     run->window_ns = top->consume ? INT64_MAX : DEFAULT_WINDOW_SECONDS * NS_PER_SECOND;
     int order = BREAKDOWN_BY_SELF;
+    int table = 0;
     double limit = 0;
     if (!parse_time("--duration", flags->duration, SHORTEST_SECONDS, &run->duration_ns, error) ||
         !parse_time("--delay", flags->delay, 0, &run->delay_ns, error) ||
         !parse_time("--interval", flags->interval, SHORTEST_SECONDS, &top->interval_ns, error) ||
         !parse_time("--window", flags->window, SHORTEST_SECONDS, &run->window_ns, error) ||
         !command_parse_choice("--sort", flags->sort, orders, &order, error) ||
+        !command_parse_choice("--by", flags->by, tables, &table, error) ||
         !command_parse_number("--limit", flags->limit, 0, UINT32_MAX, view->json ? 0 : DEFAULT_ROWS,
                               &limit, error) ||
         !view_options_filter(view, &top->filter, error))
         return false;
-    top->report =
-        (ReportOptions){.order = order, .limit = (uint32_t)limit, .full_names = view->full_names};
+    top->report = (ReportOptions){.layout = table ? REPORT_PROCESSES + table - 1 : REPORT_TABLE,
+                                  .order = order,
+                                  .limit = (uint32_t)limit,
+                                  .full_names = view->full_names};
     top->source_folders = flags->source_dirs;
     top->json = view->json;
     top->output = flags->output;
