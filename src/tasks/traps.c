@@ -91,12 +91,17 @@ static bool is_trap(TrapKind kind)
     return kind >= TRAP_SYSTEM_CALL && kind <= TRAP_OTHER;
 }
 
+static uint64_t count_votes(const Votes *votes)
+{
+    const uint64_t *weights = votes->weights;
+    return weights[TRAP_SYSTEM_CALL] + weights[TRAP_FAULT] + weights[TRAP_INTERRUPT];
+}
+
 // TRAP_OTHER if there is none.
 static TrapKind majority(const Votes *votes)
 {
     const uint64_t *weights = votes->weights;
-    double all =
-        (double)(weights[TRAP_SYSTEM_CALL] + weights[TRAP_FAULT] + weights[TRAP_INTERRUPT]);
+    double all = (double)count_votes(votes);
     for (TrapKind kind = TRAP_SYSTEM_CALL; kind < TRAP_OTHER; kind++) {
         if (weights[kind] > 0 && (double)weights[kind] >= MAJORITY * all)
             return kind;
@@ -110,6 +115,22 @@ static TrapKind final_judgement(TrapKind own, TrapCause cause, const Votes *vote
         return own;
     TrapKind common = majority(votes);
     return common == TRAP_OTHER ? own : common;
+}
+
+// An entry stub's own samples may all lack a clue, as when the plugin sees only its return. They
+// then go with the ways that lead on from it.
+static void lend_votes_to_stubs(const Numbering *ways, Votes *votes)
+{
+    g_autofree bool *silent = g_new(bool, numbering_count(ways));
+    for (uint32_t i = 0; i < numbering_count(ways); i++)
+        silent[i] = count_votes(&votes[i]) == 0;
+    for (uint32_t i = 0; i < numbering_count(ways); i++) {
+        const Numbered *stub = numbering_find(ways, (Key){{numbering_at(ways, i)->key.parts[0]}});
+        if (!stub || stub->number == i || !silent[stub->number])
+            continue;
+        for (TrapKind kind = TRAP_SYSTEM_CALL; kind < TRAP_OTHER; kind++)
+            votes[stub->number].weights[kind] += votes[i].weights[kind];
+    }
 }
 
 void traps_classify(const Profile *profile, const EvidenceTable *evidence, uint8_t *kinds,
@@ -129,6 +150,7 @@ void traps_classify(const Profile *profile, const EvidenceTable *evidence, uint8
         kinds[i] = kind;
         votes[stack_ways[sample->stack]].weights[kind]++;
     }
+    lend_votes_to_stubs(ways, votes);
     for (size_t i = 0; i < profile->sample_count; i++) {
         if (is_trap(kinds[i]))
             kinds[i] = final_judgement(kinds[i], evidence_of(evidence, i)->cause,
