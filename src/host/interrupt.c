@@ -8,15 +8,18 @@
 // `timeout` and make pass on a signal that their whole process group got already.
 #define SAME_REQUEST_NS (500 * NS_PER_MS)
 
-static volatile sig_atomic_t requested;
+static volatile sig_atomic_t requests;
+static volatile sig_atomic_t allowed = 1;
 
 static void on_signal(int signal_number)
 {
-    static int64_t first_ns;
-    if (!requested) {
-        first_ns = clock_now_ns();
-        requested = true;
-    } else if (clock_now_ns() - first_ns > SAME_REQUEST_NS) {
+    static int64_t latest_ns;
+    if (requests > 0 && clock_now_ns() - latest_ns <= SAME_REQUEST_NS)
+        return;
+    if (requests < allowed) {
+        latest_ns = clock_now_ns();
+        requests++;
+    } else {
         signal(signal_number, SIG_DFL);
         raise(signal_number);
     }
@@ -37,5 +40,17 @@ void interrupt_catch(void)
 
 bool interrupt_requested(void)
 {
-    return requested;
+    return requests > 0;
+}
+
+unsigned interrupt_count(void)
+{
+    return (unsigned)requests;
+}
+
+unsigned interrupt_allow_another(void)
+{
+    sig_atomic_t before = requests;
+    allowed = before + 1;
+    return (unsigned)before;
 }
