@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from bench import (
     accuracy, attached, clocks, diff, instructions, kvm, linux, page, peers, plugin, scale,
-    stacks, symbols,
+    stacks, stripped, symbols,
 )
 from bench.goals import conclude, take_missed
 from bench.measure import Effort
@@ -25,6 +25,7 @@ BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "plugin": plugin.run,
     "scale": scale.run,
     "stacks": stacks.run,
+    "stripped": stripped.run,
     "symbols": symbols.run,
 }
 

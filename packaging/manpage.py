@@ -42,5 +42,7 @@ def render(page: Page, version: str, related: list[Page]) -> str:
     lines += [line for example in page.examples for line in example_lines(example)]
     if page.commands:
         lines += [".SH ENVIRONMENT", ".TP", ".B NO_COLOR", "Turns colour off, unless it is empty."]
+        lines += [".TP", ".B DEBUGINFOD_URLS",
+                  "Servers to ask for the debug files of stripped code, by its build id."]
     lines += [".SH SEE ALSO", ",\n".join(rf"\fB{roff(title(other))}\fR(1)" for other in related)]
     return "\n".join(lines) + "\n"

@@ -55,11 +55,11 @@ def test_a_stripped_file_gives_no_false_names_and_is_not_asked_for_again(qprof, 
     subprocess.check_call(["llvm-strip", "-o", stripped, guest.elf])
     assert b"loader_exported" in subprocess.check_output(["llvm-nm", "-D", stripped])
     report = record(qprof, guest, stripped)
-    assert [row["name"] for row in report["functions"]] == ["[unknown]"]
+    assert all(row["name"].startswith("stripped.elf+") for row in report["functions"])
     for advice in report["stacks"]["cure"], *report["hints"]:
         assert "stripped.elf" in advice and "before `strip`" in advice
 
-    running, in_file = re.search(r"0x(\w+) \[unknown\] at stripped.elf 0x(\w+)",
+    running, in_file = re.search(r"0x(\w+) stripped.elf\+0x\w+ at stripped.elf 0x(\w+)",
                                  qprof.run("report", "--by", "address").stdout).groups()
     assert int(running, 16) - int(in_file, 16) == loader.OFFSET
     assert qprof.report("-k", guest.elf)["functions"][0]["name"] == "loader_spin"

@@ -145,8 +145,8 @@ const searchMatches = remembered(
     } catch {
       pattern = null;
     }
-    // So that "[user]" finds the bucket, not every name with one of those letters.
-    if (/^\[\w+\]$/.test(state.search)) pattern = null;
+    // So that "[user]" or "gzip+?" finds the bucket, not every name with one of those letters.
+    if (/^(\[\w+\]|[\w.+-]+\+\?)$/.test(state.search)) pattern = null;
     return Uint8Array.from(functions, ({ name, aliases = [] }) =>
       Number([name, ...aliases].some((each) => each.includes(state.search) || pattern?.test(each))),
     );

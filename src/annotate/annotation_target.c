@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "object/demangle.h"
+#include "object/synthetic_name.h"
 #include "profile/short_name.h"
 #include "selection/breakdown.h"
 #include "view/display_names.h"
@@ -165,6 +166,28 @@ static void add_symbols(const Search *search, guint recorded_count, uint32_t ind
     }
 }
 
+// A function without a symbol is in no list, but its name says where it starts.
+static void add_synthetic(const Search *search, guint recorded_count, uint32_t index, Image *image)
+{
+    const char *plus = strrchr(search->query->name, '+');
+    uint64_t start = 0;
+    if (!plus || !annotation_target_address(plus + 1, &start))
+        return;
+    g_autofree char *name = synthetic_name(image_path(image), start);
+    AnnotationTarget target = {.name = text_printable(name),
+                               .image = index,
+                               .function = TARGET_NOT_RECORDED,
+                               .real = true,
+                               .start = start};
+    const Symbol *function =
+        g_str_equal(target.name, search->query->name) ? image_find_function(image, start) : NULL;
+    if (function && !function->name && function->start == start &&
+        !is_recorded(search, recorded_count, image, &target))
+        g_array_append_val(search->targets, target);
+    else
+        target_clear(&target);
+}
+
 static void add_inlined_copy(const Search *search, uint32_t image, const SourceFrame *frame,
                              uint64_t host)
 {
@@ -228,8 +251,10 @@ static void search_everywhere(const Search *search)
     guint recorded_count = search->targets->len;
     for (uint32_t i = 0; i < search->profile->image_count; i++) {
         Image *image = searchable_image(search, i);
-        if (image)
-            add_symbols(search, recorded_count, i, image);
+        if (!image)
+            continue;
+        add_symbols(search, recorded_count, i, image);
+        add_synthetic(search, recorded_count, i, image);
     }
     drop_misplaced(search);
     // Reading all of the DWARF is slow, so it comes last.
@@ -258,10 +283,13 @@ static void add_holder(const Search *search, uint64_t address, bool in_file)
     for (uint32_t i = 0; i < profile->image_count && search->targets->len == 0; i++) {
         Image *image = searchable_image(search, i);
         uint64_t place = in_file ? address : address - profile->images[i].offset;
-        const Symbol *symbol = image ? symbol_table_find(image_symbols(image), place) : NULL;
+        const Symbol *symbol = image && code_map_find(image_code_map(image), place)
+                                   ? image_find_function(image, place)
+                                   : NULL;
         if (!symbol)
             continue;
-        g_autofree char *name = demangle_symbol(symbol->name);
+        g_autofree char *name = symbol->name ? demangle_symbol(symbol->name)
+                                             : synthetic_name(image_path(image), symbol->origin);
         Query query = {(char *)profile->images[i].path, name, true, symbol->origin, true};
         search_everywhere(&(Search){search->annotator, profile, &query, search->targets});
     }

@@ -14,7 +14,7 @@ static void binary_free(void *data)
 {
     Binary *binary = data;
     g_clear_pointer(&binary->marks, g_array_unref);
-    image_free(binary->image);
+    image_free(binary->file);
     g_free(binary->trouble);
     g_free(binary);
 }
@@ -93,7 +93,11 @@ const Binary *annotator_binary(Annotator *annotator, const Profile *profile, uin
         return binary;
     binary = g_new0(Binary, 1);
     g_hash_table_insert(annotator->binaries, g_strdup(info->fingerprint), binary);
-    binary->image = open_build(annotator, info);
+    binary->file = open_build(annotator, info);
+    if (binary->file) {
+        image_fetch_debug_file(binary->file, NULL);
+        binary->image = image_with_names(binary->file);
+    }
     if (binary->image)
         binary->marks = image_encoding_marks(binary->image);
     else if (g_file_test(info->absolute_path, G_FILE_TEST_EXISTS))

@@ -23,6 +23,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Annotator, annotator_free)
 
 typedef struct {
     Image *image;  // the build that ran; NULL if it is not to be found
+    Image *file;   // owns that, which may be this joined with a fetched debug file
     char *trouble; // then, what has become of it. Fit to print
     GArray *marks; // see image_encoding_marks(); NULL without an image
 } Binary;

@@ -62,7 +62,9 @@ void code_part_add_jobs(const CodePart *part, GPtrArray *jobs)
 
 static char *name_in_image(Image *image, uint64_t address)
 {
-    const Symbol *symbol = image ? symbol_table_find(image_symbols(image), address) : NULL;
+    const Symbol *symbol = image && code_map_find(image_code_map(image), address)
+                               ? image_find_function(image, address)
+                               : NULL;
     if (!symbol)
         return NULL;
     g_autofree char *brief = short_name(image_function_name(image, address), (NameDetail){0});

@@ -231,7 +231,7 @@ static bool may_be_ours(const Trace *trace, uint64_t address)
     const CodePart *part = trace->reader->part;
     if (!code_part_image(part))
         return !g_hash_table_contains(trace->foreign, &address);
-    const Symbol *symbol = image_find_symbol(code_part_image(part), address);
+    const Symbol *symbol = image_find_function(code_part_image(part), address);
     return symbol && symbol->origin == part->start;
 }
 
@@ -367,7 +367,13 @@ void code_part_find_spans(CodePart *part)
     g_ptr_array_sort_with_data(part->locations, compare_locations, part);
     Reader reader = {part};
     Image *image = code_part_image(part);
-    if (!image || !image_has_code(image) || !symbol_table_find(image_symbols(image), part->start)) {
+    const Symbol *own =
+        image && image_has_code(image) ? image_find_function(image, part->start) : NULL;
+    if (own && !own->name && own->start == part->start) {
+        add_symbol_spans(&reader, own);
+        return;
+    }
+    if (!own || !symbol_table_find(image_symbols(image), part->start)) {
         if (part->locations->len > 0)
             add_traced_spans(&reader);
         return;

@@ -31,6 +31,8 @@ typedef struct {
 
 #define MAGIC(offset, bytes) offset, bytes, sizeof(bytes) - 1
 
+struct ObjectFile;
+
 typedef struct {
     uint16_t number;  // e_machine
     const char *name; // for messages; never NULL
@@ -46,7 +48,20 @@ typedef struct {
     const RelocationKind *relocations;
     // How many bytes before a relocated field a module loader may rewrite as well.
     size_t (*rewritten_before)(const uint8_t *code, uint64_t field);
+
+    // For files without symbols. The first appends, as uint64_t, the starts of functions that are
+    // listed in a table of this CPU's own. The second judges which of two encodings some code is
+    // in; `before` is that of the code before it, or ISA_COUNT where a section begins.
+    void (*add_listed_starts)(struct ObjectFile *file, GArray *starts);
+    Isa (*isa_at)(const uint8_t *code, size_t size, uint64_t address, Isa before);
 } ElfMachine;
+
+// Constants that lie among the code.
+typedef struct {
+    uint64_t address;
+    uint64_t size;
+    uint64_t last_case; // if they are the table of a switch, its highest target; else 0
+} InlineData;
 
 // What an instruction has to do with QEMU's global lock, under TCG.
 typedef enum {
@@ -89,8 +104,11 @@ typedef struct {
     bool (*is_padding)(const uint8_t *code, unsigned length);
     bool zeros_decode; // zeros between functions would decode, and swallow the next one's start
     bool has_literal_pools; // constants lie among the code, so some of what is decoded is noise
+    bool calls_may_jump;    // where branches are short, compilers use a call for a long one
     // Whether the two instructions at `address` are together a call or a jump to *target.
     bool (*far_target)(const uint8_t code[8], uint64_t address, uint64_t *target);
+    // Whether the instruction reads such constants, in a way that no EFFECT_LITERAL tells.
+    bool (*inline_data)(const uint8_t *code, size_t size, uint64_t address, InlineData *data);
 } IsaTools;
 
 const IsaTools *isa_tools(Isa isa);

@@ -29,6 +29,7 @@ pure_sources += files(
 core_sources += files(
   'boundary.c',
   'isa_tools.c',
+  'arm/code_layout.c',
   'arm/exidx.c',
   'arm/fault_aarch32.c',
   'arm/fault_aarch64.c',

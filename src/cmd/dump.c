@@ -15,6 +15,7 @@
 #include "selection/task_filter.h"
 #include "selection/trap_table.h"
 #include "session/crash_watch.h"
+#include "session/debug_wait.h"
 #include "session/host_command.h"
 #include "session/snapshot.h"
 
@@ -191,6 +192,7 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
     g_autofree char *ram_left_out = ram_survey_warning(&session->guest->ram);
     // Names can be slow to find, and a guest that qprof started has the terminal until now.
     session_leave_guest(session);
+    debug_wait(session->images, command_note);
     g_auto(GStrv) warnings = image_set_finish(session->images);
     g_auto(LiveSpan) span = {0};
     if (!make_profile(session, samples, &span, error))

@@ -4,6 +4,7 @@
 #include "cmd/common/progress.h"
 #include "cmd/common/session_options.h"
 #include "host/interrupt.h"
+#include "session/debug_wait.h"
 #include "view/line_counts.h"
 
 #define DEFAULT_DURATION 5
@@ -70,6 +71,7 @@ static bool profile(const SessionOptions *options, double duration, GError **err
     progress_clear();
     session_leave_guest(session);
     progress_end(session);
+    debug_wait(session->images, command_note);
     g_auto(GStrv) warnings = image_set_finish(session->images);
     for (char **warning = warnings; *warning; warning++)
         command_warn("%s", *warning);

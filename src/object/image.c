@@ -3,7 +3,10 @@
 #include "arch/isa_tools.h"
 #include "base/compare.h"
 #include "object/assembly_labels.h"
+#include "object/debuginfod.h"
 #include "object/demangle.h"
+#include "object/function_bounds.h"
+#include "object/synthetic_name.h"
 
 extern const ObjectFormat map_format;
 extern const ObjectFormat elf_format;
@@ -22,13 +25,17 @@ typedef struct {
 
 struct Image {
     ObjectFile *file;
-    Unmarked *unmarked; // see unmarked_of()
+    Unmarked *unmarked;  // see unmarked_of()
+    SymbolTable *listed; // see image_find_function()
+    SymbolTable *decoded;
+    _Atomic(Image *) fetched; // see image_with_names()
+    atomic_bool fetched_wrong_file;
     char *fingerprint;
 
     // For the rest, and the file's debug information. Nothing that sampling calls takes it.
     GMutex naming_lock;
-    GHashTable *demangled;
-    GHashTable *aliases; // a Symbol to a NULL-ended list of demangled names
+    GHashTable *demangled; // by a symbol's name, or by a Symbol that has none
+    GHashTable *aliases;   // a Symbol to a NULL-ended list of demangled names
 };
 
 static char *digest_code(const CodeMap *code)
@@ -105,10 +112,52 @@ Image *image_join(const Image *one, const Image *other)
     return image_new(joined ? joined : format->join(other->file, one->file));
 }
 
-void image_free(Image *image)
+static void add_fetched_path(void *path, const char *build_id, const char *name, GPtrArray *paths)
+{
+    g_ptr_array_add(paths, g_strdup(path));
+}
+
+bool image_fetch_debug_file(Image *image, const atomic_bool *cancelled)
+{
+    const ObjectFile *file = image->file;
+    g_autofree char *path =
+        file->is_stripped && file->build_id ? debuginfod_fetch(file->build_id, cancelled) : NULL;
+    if (!path)
+        return false;
+    g_autoptr(Image) joined =
+        image_open_with(file->path, &(DebugSearch){add_fetched_path, path}, NULL);
+    // If the file has since been deleted or rebuilt, the debug file alone has the names too.
+    if (!joined || !g_str_equal(joined->fingerprint, image->fingerprint)) {
+        image_free(joined);
+        joined = image_open(path, NULL);
+    }
+    bool fits = joined && !joined->file->is_stripped &&
+                g_str_equal(joined->fingerprint, image->fingerprint);
+    image->fetched_wrong_file = !fits;
+    if (fits)
+        image->fetched = g_steal_pointer(&joined);
+    return fits;
+}
+
+Image *image_with_names(Image *image)
+{
+    Image *fetched = image ? image->fetched : NULL;
+    return fetched ? fetched : image;
+}
+
+static void free_table(SymbolTable *table)
+{
+    if (table)
+        symbol_table_clear(table);
+    g_free(table);
+}
+
+static void free_alone(Image *image)
 {
     if (!image)
         return;
+    free_table(image->listed);
+    free_table(image->decoded);
     g_hash_table_unref(image->demangled);
     g_hash_table_unref(image->aliases);
     g_mutex_clear(&image->naming_lock);
@@ -120,6 +169,13 @@ void image_free(Image *image)
     }
     image->file->format->free(image->file);
     g_free(image);
+}
+
+void image_free(Image *image)
+{
+    if (image)
+        free_alone(image->fetched);
+    free_alone(image);
 }
 
 const char *image_path(const Image *image)
@@ -228,6 +284,27 @@ const Symbol *image_find_symbol(const Image *image, uint64_t address)
     return symbol ? symbol : image_unmarked_label(image, address);
 }
 
+const Symbol *image_find_function(Image *image, uint64_t address)
+{
+    const Symbol *symbol = image_find_symbol(image, address);
+    if (symbol || !code_map_find(&image->file->code, address))
+        return symbol;
+    if (g_once_init_enter(&image->listed)) {
+        SymbolTable *listed = g_new(SymbolTable, 1);
+        function_bounds_from_tables(image->file, listed);
+        g_once_init_leave(&image->listed, listed);
+    }
+    symbol = symbol_table_find(image->listed, address);
+    if (symbol)
+        return symbol;
+    if (g_once_init_enter(&image->decoded)) {
+        SymbolTable *decoded = g_new(SymbolTable, 1);
+        function_bounds_from_code(image->file, image->listed, decoded);
+        g_once_init_leave(&image->decoded, decoded);
+    }
+    return symbol_table_find(image->decoded, address);
+}
+
 const CodeRange *image_find_code(const Image *image, uint64_t address)
 {
     return code_map_find(image_unmarked_label(image, address) ? &unmarked_of(image)->sections
@@ -289,6 +366,18 @@ static const char *demangled_name(Image *image, const char *symbol)
     return name;
 }
 
+static const char *name_of(Image *image, const Symbol *symbol)
+{
+    if (symbol->name)
+        return demangled_name(image, symbol->name);
+    char *name = g_hash_table_lookup(image->demangled, symbol);
+    if (!name) {
+        name = synthetic_name(image->file->path, symbol->origin);
+        g_hash_table_insert(image->demangled, (void *)symbol, name);
+    }
+    return name;
+}
+
 const char *const *image_symbol_names(Image *image, uint64_t address)
 {
     const Symbol *symbol = image_find_symbol(image, address);
@@ -321,18 +410,19 @@ void image_prepare_names(Image *image, const uint64_t *addresses, size_t count)
 uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
                     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
 {
-    const Symbol *symbol = image_find_symbol(image, address);
+    const Symbol *symbol = image_find_function(image, address);
     *function_start = symbol ? symbol->origin : 0;
     if (!symbol)
         return 0;
 
     g_mutex_lock(&image->naming_lock);
     ObjectFile *file = image->file;
-    uint32_t depth = file->has_debug_info ? file->format->find_frames(file, address, frames) : 0;
+    uint32_t depth =
+        file->has_debug_info && symbol->name ? file->format->find_frames(file, address, frames) : 0;
     if (depth == 0)
         frames[depth++] = (SourceFrame){0};
     if (!frames[depth - 1].function)
-        frames[depth - 1].function = demangled_name(image, symbol->name);
+        frames[depth - 1].function = name_of(image, symbol);
     g_mutex_unlock(&image->naming_lock);
     return depth;
 }
@@ -374,8 +464,21 @@ GArray *image_encoding_marks(Image *image)
     return marks;
 }
 
+void image_add_fetch_warnings(const Image *image, GPtrArray *warnings)
+{
+    const char *failure = image->file->is_stripped ? debuginfod_failure() : NULL;
+    if (failure && !g_ptr_array_find_with_equal_func(warnings, failure, g_str_equal, NULL))
+        g_ptr_array_add(warnings, g_strdup(failure));
+    if (image->fetched_wrong_file)
+        g_ptr_array_add(warnings,
+                        g_strdup_printf("what debuginfod gave for %s is no debug file of that "
+                                        "build, and was not used; delete %s from its cache",
+                                        image->file->path, image->fingerprint));
+}
+
 void image_add_warnings(Image *image, GPtrArray *warnings)
 {
+    image = image_with_names(image);
     ObjectFile *file = image->file;
     g_mutex_lock(&image->naming_lock);
     bool explained = file->format->add_warnings && file->format->add_warnings(file, warnings);

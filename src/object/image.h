@@ -2,6 +2,7 @@
 // Addresses here are the file's own. Thread-safe.
 #pragma once
 
+#include <stdatomic.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -29,6 +30,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ObjectOutline, image_outline_free)
 // If one is a debug-only file and the other the code that it was split from, opens the two as a new
 // image. Else NULL.
 Image *image_join(const Image *one, const Image *other);
+
+// If the file is stripped and has a build id, asks debuginfod for its debug file, which may take
+// long: see debuginfod_fetch(). From then on that gives the names and lines, though nothing else
+// changes. Returns whether it came. Call it at most once.
+bool image_fetch_debug_file(Image *image, const atomic_bool *cancelled);
+// The file joined with that debug file, once it has come; else the image itself, which may be NULL.
+Image *image_with_names(Image *image);
 
 const char *image_path(const Image *image);
 
@@ -82,6 +90,10 @@ bool image_is_in_data(const Image *image, uint64_t address);
 const Symbol *image_find_symbol(const Image *image, uint64_t address);
 const CodeRange *image_find_code(const Image *image, uint64_t address);
 
+// The symbol, or else a function without a name that the unwind tables or the code show; NULL if
+// there is neither. The first call for such code may decode the whole file, so sampling avoids it.
+const Symbol *image_find_function(Image *image, uint64_t address);
+
 // Every name that the symbol table has for the function that holds `address`, demangled, in a
 // NULL-ended list that lives as long as the image. NULL if no symbol is there.
 const char *const *image_symbol_names(Image *image, uint64_t address);
@@ -96,7 +108,8 @@ bool image_is_linux_module(const Image *image);
 // The build id, or else a digest of the code.
 const char *image_fingerprint(const Image *image);
 
-// Fills in the inline chain, innermost first, and returns its depth: 0 if no symbol is there.
+// Fills in the inline chain, innermost first, and returns its depth: 0 if image_find_function()
+// finds none. A function without a symbol gets a synthetic_name().
 uint32_t image_name(Image *image, uint64_t address, uint64_t *function_start,
                     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
 
@@ -116,3 +129,5 @@ GArray *image_encoding_marks(Image *image);
 
 // Appends a sentence for each reason why names or lines are missing.
 void image_add_warnings(Image *image, GPtrArray *warnings);
+// Likewise for image_fetch_debug_file(). A sentence that is there already is not repeated.
+void image_add_fetch_warnings(const Image *image, GPtrArray *warnings);

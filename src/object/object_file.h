@@ -19,7 +19,7 @@
 typedef struct ObjectFormat ObjectFormat;
 
 // What every format tells of a file as it opens it. A format's own struct begins with this.
-typedef struct {
+typedef struct ObjectFile {
     const ObjectFormat *format;
     const char *path;
     const char *build_id; // what tells this build from others; if NULL, a digest of the code does
@@ -34,6 +34,7 @@ typedef struct {
     bool is_relocatable;
     bool is_linux_module;
     bool has_debug_info;
+    bool is_stripped; // it has neither a full table of symbols nor debug information
 } ObjectFile;
 
 typedef struct {

@@ -16,6 +16,7 @@ ImageSet *image_set_new(void)
     for (size_t i = 0; i < G_N_ELEMENTS(set->searched); i++)
         set->searched[i] = g_hash_table_new(NULL, NULL);
     set->owners = g_hash_table_new_full(NULL, NULL, NULL, page_owner_free);
+    set->fetcher = debug_fetcher_new();
     return set;
 }
 
@@ -26,6 +27,7 @@ void image_set_free(ImageSet *set)
     if (set->tree)
         symbol_tree_cancel(set->tree);
     g_clear_pointer(&set->search_thread, search_thread_free);
+    g_clear_pointer(&set->fetcher, debug_fetcher_free);
     g_clear_pointer(&set->tree, symbol_tree_free);
     g_hash_table_unref(set->opened);
     for (size_t i = 0; i < G_N_ELEMENTS(set->searched); i++)
@@ -164,7 +166,7 @@ void image_set_add_page(ImageSet *set, const CodePage *page)
 uint32_t image_set_generation(ImageSet *set)
 {
     LOCK_SCOPE(set);
-    return set->generation;
+    return set->generation + (set->fetcher ? debug_fetcher_successes(set->fetcher) : 0);
 }
 
 // `alternatives`, unless NULL, gets a reference to the page's AmbiguousMatches if it has any, and
@@ -181,7 +183,7 @@ static bool locate(ImageSet *set, const Frame *frame, Placement *placement, GArr
     uint64_t address = running - owner->hit->mapping->offset;
     if (!image_find_code(image, address) || page_owner_is_disputed(owner, running))
         return false;
-    image_set_list_entry(set, owner->entry);
+    image_set_use_entry(set, owner->entry);
     if (alternatives && owner->alternatives) {
         *alternatives = g_array_ref(owner->alternatives);
         *alternative_address = running;
@@ -204,13 +206,13 @@ bool image_set_name(ImageSet *set, const Frame *frame, CodeName *name)
         return false;
     name->image_index = placement.index;
     name->file_address = placement.address;
-    name->depth =
-        image_name(placement.image, placement.address, &name->function_start, name->frames);
-    name->aliases = alternatives ? NULL : image_symbol_names(placement.image, placement.address);
+    Image *image = image_with_names(placement.image);
+    name->depth = image_name(image, placement.address, &name->function_start, name->frames);
+    name->aliases = alternatives ? NULL : image_symbol_names(image, placement.address);
     for (guint i = 0; alternatives && i < alternatives->len; i++)
-        name->depth = ambiguous_match_keep_shared(placement.image,
-                                                  g_array_index(alternatives, AmbiguousMatch, i),
-                                                  alternative_address, name->frames, name->depth);
+        name->depth =
+            ambiguous_match_keep_shared(image, g_array_index(alternatives, AmbiguousMatch, i),
+                                        alternative_address, name->frames, name->depth);
     return true;
 }
 
@@ -248,6 +250,17 @@ bool image_set_offset(ImageSet *set, uint32_t index, uint64_t *offset)
     return mapping || entry->has_offset;
 }
 
+bool image_set_is_fetching(ImageSet *set)
+{
+    return set->fetcher && debug_fetcher_is_busy(set->fetcher);
+}
+
+void image_set_stop_fetching(ImageSet *set)
+{
+    if (set->fetcher)
+        debug_fetcher_cancel(set->fetcher);
+}
+
 char **image_set_finish(ImageSet *set)
 {
     if (set->search_thread)
@@ -255,5 +268,7 @@ char **image_set_finish(ImageSet *set)
     g_mutex_lock(&set->lock);
     image_set_choose_owners(set, set->pages);
     g_mutex_unlock(&set->lock);
+    if (set->fetcher)
+        debug_fetcher_wait(set->fetcher);
     return image_set_warnings(set);
 }

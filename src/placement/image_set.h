@@ -57,7 +57,8 @@ bool image_set_check_arch(ImageSet *set, const Arch *arch, GError **error);
 // Tries to place a page. It is borrowed, and must outlive the set. Adding it again does nothing.
 void image_set_add_page(ImageSet *set, const CodePage *page);
 
-// Goes up whenever a page that was added earlier gains, changes or loses its placement.
+// Goes up whenever a page that was added earlier gains, changes or loses its placement, and when
+// a debug file has been fetched: see image_with_names().
 uint32_t image_set_generation(ImageSet *set);
 
 typedef struct {
@@ -76,7 +77,7 @@ typedef struct {
     // Of the real function, in the file. A compiler clone (f.cold, f.part.0) gives its original's,
     // which may lie above file_address.
     uint64_t function_start;
-    uint32_t depth; // 0 if the file has no symbol there
+    uint32_t depth; // 0 if no function is known to be there
     // Innermost first. The last is the real function, with the line in its own body.
     SourceFrame frames[IMAGE_MAX_INLINE_DEPTH];
     // The names of the real function's symbols, which may include its own. NULL-ended, or NULL.
@@ -102,8 +103,12 @@ ImageInfo image_set_describe(ImageSet *set, uint32_t index);
 // The file's offset as placed, or else as given. False, with *offset left alone, if it has neither.
 bool image_set_offset(ImageSet *set, uint32_t index, uint64_t *offset);
 
-// Call after the last page. Settles the placements, and returns what the user should know about
-// files that matched nothing or matched badly. Free it with g_strfreev().
+// Whether debuginfod has yet to answer for some file; and a way to do without those answers.
+bool image_set_is_fetching(ImageSet *set);
+void image_set_stop_fetching(ImageSet *set);
+
+// Call after the last page. Waits for debug files, settles the placements, and returns what the
+// user should know about files that matched nothing or matched badly. Free it with g_strfreev().
 char **image_set_finish(ImageSet *set);
 
 // The same warnings as things stand, while pages may still come.

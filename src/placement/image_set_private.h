@@ -1,6 +1,7 @@
 // What the files behind placement/image_set.h share.
 #pragma once
 
+#include "placement/debug_fetcher.h"
 #include "placement/page_owner.h"
 #include "placement/search_thread.h"
 #include "placement/symbol_tree.h"
@@ -14,6 +15,7 @@ typedef struct ImageSet {
     GPtrArray *pages;
     GHashTable *owners; // page id to PageOwner
     uint32_t generation;
+    DebugFetcher *fetcher; // or NULL
 
     SymbolTree *tree;            // or NULL
     SearchThread *search_thread; // NULL while searches are made on the spot
@@ -42,6 +44,9 @@ static inline PageOwner *owner_of(const ImageSet *set, uint32_t page_id)
 
 // Gives the entry the next index, unless it has one.
 void image_set_list_entry(ImageSet *set, ImageEntry *entry);
+
+// For an entry that owns code which ran: lists it, and has its debug file fetched.
+void image_set_use_entry(ImageSet *set, ImageEntry *entry);
 
 // Chooses a page's owner anew, and returns whether it changed.
 bool image_set_choose_owner(ImageSet *set, PageOwner *owner);

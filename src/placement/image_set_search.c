@@ -80,9 +80,10 @@ static void try_candidate(ImageSet *set, const char *path, bool user, GPtrArray 
     g_ptr_array_add(set->entries, entry);
 }
 
-void image_set_search(void *context, const CodePage *page)
+void image_set_search(void *context, const void *code_page)
 {
     ImageSet *set = context;
+    const CodePage *page = code_page;
     // The same bytes at another address point to the same files, which are open by now.
     if (is_explained(set, page) ||
         !g_hash_table_add(set->searched[page->user], (void *)page->bytes))

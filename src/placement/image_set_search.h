@@ -5,4 +5,4 @@
 
 // Looks for the file of a page that has been added to the ImageSet `context`. One thread at a time
 // may call it, without the set's lock.
-void image_set_search(void *context, const CodePage *page);
+void image_set_search(void *context, const void *code_page);

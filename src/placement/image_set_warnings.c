@@ -101,6 +101,8 @@ char **image_set_warnings(ImageSet *set)
     g_autoptr(GPtrArray) images = given_images(set);
     for (guint i = 0; i < images->len; i++)
         image_add_warnings(images->pdata[i], warnings);
+    for (uint32_t i = 0; i < image_set_count(set); i++)
+        image_add_fetch_warnings(image_set_image(set, i), warnings);
     g_ptr_array_add(warnings, NULL);
     return (char **)g_ptr_array_free(warnings, false);
 }

@@ -6,6 +6,7 @@ core_sources += files(
   'ambiguous_match.c',
   'byte_placer.c',
   'code_index.c',
+  'debug_fetcher.c',
   'function_entry.c',
   'image_set.c',
   'image_set_private.c',

@@ -1,18 +1,21 @@
-// A thread that takes the pages which no file explains, so that sampling never waits for a search.
+// A thread that takes what has to be searched for, such as a page that no file explains, so that
+// sampling never waits for a search.
 #pragma once
 
-#include "base/sample.h"
+#include <stdbool.h>
 
 typedef struct SearchThread SearchThread;
-typedef void (*PageSearch)(void *context, const CodePage *page);
+typedef void (*ItemSearch)(void *context, const void *item);
 
-SearchThread *search_thread_new(PageSearch search, void *context);
+SearchThread *search_thread_new(ItemSearch search, void *context);
 
-// Drops the pages that still wait.
+// Drops the items that still wait.
 void search_thread_free(SearchThread *worker);
 
-// The page is borrowed.
-void search_thread_add(SearchThread *worker, const CodePage *page);
+// The item is borrowed.
+void search_thread_add(SearchThread *worker, const void *item);
 
-// Returns once every page has been searched for.
+bool search_thread_is_busy(SearchThread *worker);
+
+// Returns once every item has been searched for.
 void search_thread_wait(SearchThread *worker);

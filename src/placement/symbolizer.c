@@ -10,6 +10,7 @@
 typedef struct {
     Image *image;
     uint64_t offset;
+    bool fetched; // its debug file has been asked for
 } SymbolizerEntry;
 
 struct Symbolizer {
@@ -238,20 +239,27 @@ void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t 
 {
     g_autofree uint64_t *addresses = g_new(uint64_t, count);
     for (uint32_t i = 0; i < symbolizer->entries->len; i++) {
-        Image *image = entry_at(symbolizer, i)->image;
+        SymbolizerEntry *entry = &g_array_index(symbolizer->entries, SymbolizerEntry, i);
+        Image *image = entry->image;
         size_t taken = 0;
         for (size_t j = 0; j < count; j++) {
             if (spots[j].image == image)
                 addresses[taken++] = spots[j].file_address;
         }
-        image_prepare_names(image, addresses, taken);
+        if (taken > 0 && !entry->fetched) {
+            entry->fetched = true;
+            image_fetch_debug_file(image, NULL);
+        }
+        image_prepare_names(image_with_names(image), addresses, taken);
     }
 }
 
 uint32_t symbolizer_name(const Spot *spot, SourceFrame frames[IMAGE_MAX_INLINE_DEPTH])
 {
     uint64_t function_start = 0;
-    return spot->image ? image_name(spot->image, spot->file_address, &function_start, frames) : 0;
+    return spot->image ? image_name(image_with_names(spot->image), spot->file_address,
+                                    &function_start, frames)
+                       : 0;
 }
 
 char *symbolizer_offset_hint(const Symbolizer *symbolizer)
@@ -269,6 +277,8 @@ char *symbolizer_offset_hint(const Symbolizer *symbolizer)
 
 void symbolizer_add_warnings(const Symbolizer *symbolizer, GPtrArray *warnings)
 {
-    for (uint32_t i = 0; i < symbolizer->entries->len; i++)
+    for (uint32_t i = 0; i < symbolizer->entries->len; i++) {
+        image_add_fetch_warnings(entry_at(symbolizer, i)->image, warnings);
         image_add_warnings(entry_at(symbolizer, i)->image, warnings);
+    }
 }

@@ -38,7 +38,8 @@ const Image *symbolizer_find_function(const Symbolizer *symbolizer, const char *
 const Image *symbolizer_find_in_file(const Symbolizer *symbolizer, const char *name,
                                      uint64_t offset, uint64_t *address);
 
-// Speeds up naming these spots, by reading their DWARF on all cores.
+// Speeds up naming these spots, by reading their DWARF on all cores. It also fetches the debug
+// files of those that are in stripped files.
 void symbolizer_prepare(const Symbolizer *symbolizer, const Spot *spots, size_t count);
 
 // Fills in the inline chain, innermost first, and returns its depth: 0 if there is no name.

@@ -66,9 +66,12 @@ static uint32_t inlined_function(Functions *functions, uint32_t image, const Sou
 static uint32_t bucket_function(Functions *functions, const ProfileLocation *location)
 {
     const CodePage *page = profile_page(functions->profile, location->frame.page);
-    const char *label =
-        frame_bucket_name(&location->frame, location->image == PROFILE_NO_IMAGE ? page : NULL);
-    const char *name = g_string_chunk_insert_const(functions->store->strings, label);
+    g_autofree char *label =
+        location->image == PROFILE_NO_IMAGE
+            ? g_strdup(frame_bucket_name(&location->frame, page))
+            : synthetic_name_without_start(
+                  g_array_index(functions->store->images, ImageInfo, location->image).path);
+    const char *name = store_text(functions->store, label);
     return intern(functions, functions->by_start, key_of(PROFILE_NO_IMAGE, name, 0),
                   (ProfileFunction){.name = name, .image = PROFILE_NO_IMAGE, .bucket = true});
 }

@@ -19,7 +19,7 @@ typedef struct {
     const char *file; // NULL if unknown
     uint64_t start;   // in the image; 0 for a bucket, or a function that was only seen inlined
     uint32_t image;   // or PROFILE_NO_IMAGE
-    bool bucket;      // [user], [firmware] or [unknown]: stands for code that has no name
+    bool bucket;      // [user], [firmware], [unknown] or FILE+?: stands for code that has no name
     bool synthetic;   // a function without a symbol, named FILE+0xSTART; never a bucket
     // The other names of its code, such as those of functions folded into it. NULL-ended, or NULL.
     const char *const *aliases;
@@ -102,7 +102,7 @@ void profile_free(Profile *profile);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 
 // Places more files (a NULL-ended list of FILE[@OFFSET]) by the recording's code pages, and names
-// the locations that have no name yet. A file that matches nothing adds a warning. This renumbers
+// the locations that have no symbol yet. A file that matches nothing adds a warning. This renumbers
 // the functions and moves the arrays, so call it before reading the profile.
 // `folders` are searched as well. Either list may be NULL.
 bool profile_add_names(Profile *profile, const char *const *specs, const char *const *folders,

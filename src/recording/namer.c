@@ -6,6 +6,7 @@
 typedef struct {
     Frame frame;
     uint64_t file_address;
+    const Image *names_from;
     uint32_t image;
     bool placed;
 } NamedLocation;
@@ -59,15 +60,16 @@ static void fetch_new_locations(Namer *namer)
     g_mutex_unlock(namer->lock);
 }
 
-// Sets now->image to NULL if the location is in no file.
+// Sets now->image to what gives the names, or to NULL if the location is in no file.
 static bool has_moved(Namer *namer, const NamedLocation *location, Placement *now)
 {
     if (!image_set_locate(namer->images, &location->frame, now)) {
         now->image = NULL;
         return location->placed;
     }
-    return !location->placed || now->index != location->image ||
-           now->address != location->file_address;
+    now->image = image_with_names(now->image);
+    return !location->placed || now->image != location->names_from ||
+           now->index != location->image || now->address != location->file_address;
 }
 
 static void name_location(Namer *namer, uint32_t index, NamedLocation *location)
@@ -102,6 +104,7 @@ static void name_batch(Namer *namer, uint32_t first, uint32_t end)
         if (!has_moved(namer, &locations[i], &now))
             continue;
         g_array_append_val(moved, i);
+        locations[i].names_from = now.image;
         if (!now.image)
             continue;
         GArray *addresses = g_hash_table_lookup(addresses_by_image, now.image);

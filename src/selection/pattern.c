@@ -48,11 +48,18 @@ static char *escape_inner_dollars(const char *text)
     return g_string_free(escaped, false);
 }
 
+// Such as gzip+?, which as a regular expression would match every name with gzip in it.
+static bool is_file_bucket(const char *text)
+{
+    return g_str_has_suffix(text, "+?") && !strpbrk(text, "\\[(|^*");
+}
+
 // Returns false if the text is no regular expression; it is added all the same.
 static bool add_alternative(Pattern *pattern, const char *text, GError **error)
 {
     // As a regular expression, [user] would match every name with one of those letters.
-    bool is_bucket = g_strv_contains(view_buckets, text) || g_strv_contains(profile_buckets, text);
+    bool is_bucket = g_strv_contains(view_buckets, text) ||
+                     g_strv_contains(profile_buckets, text) || is_file_bucket(text);
     g_autofree char *escaped = strstr(text, "\\Q") ? g_strdup(text) : escape_inner_dollars(text);
     GRegexCompileFlags flags = G_REGEX_RAW | (pattern->ignores_case ? G_REGEX_CASELESS : 0);
     Alternative alternative = {

@@ -3,6 +3,7 @@ core_sources += files(
   'choose.c',
   'clock_choice.c',
   'crash_watch.c',
+  'debug_wait.c',
   'fault_finder.c',
   'function_marks.c',
   'host_command.c',

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "qemu/ram/ram_survey.h"
 #include "session/crash_watch.h"
+#include "session/debug_wait.h"
 #include "unwind/limit_warnings.h"
 
 #define PROGRESS_NS (250 * NS_PER_MS)
@@ -151,6 +152,7 @@ bool record_loop_run(Session *session, Triggers *triggers, const char *path,
         warn(&loop, session->shortfall);
     if (ram_left_out)
         warn(&loop, ram_left_out);
+    debug_wait(session->images, reporter->note);
     g_auto(GStrv) warnings = image_set_finish(session->images);
     if (collector_sample_count(session->collector) == session->discarded)
         warn(&loop, why_no_sample(&loop));

@@ -25,7 +25,6 @@ core_sources += files(
   'rules/scan_exit.c',
   'tables/cfi.c',
   'tables/cfi_check.c',
-  'tables/cfi_entry.c',
   'tables/cfi_expression.c',
   'tables/cfi_program.c',
   'tables/tables.c',

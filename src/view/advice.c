@@ -43,7 +43,8 @@ static Site site_of(const Profile *profile, const ProfileLocation *location)
 {
     const ProfileFunction *function = &profile->functions[profile_real_line(location)->function];
     if (location->image != PROFILE_NO_IMAGE)
-        return (Site){function->bucket ? SITE_STRIPPED : SITE_NAMED, location->image};
+        return (Site){function->bucket || function->synthetic ? SITE_STRIPPED : SITE_NAMED,
+                      location->image};
     const Frame *frame = &location->frame;
     if (frame->page == 0)
         return (Site){SITE_UNREADABLE};
@@ -294,7 +295,10 @@ static bool has_unnamed_share(const Selection *selection)
     uint64_t unnamed = 0;
     for (uint32_t i = SELECTION_ROOT + 1; i < selection->frame_count; i++) {
         const SelectionFrame *frame = &selection->frames[i];
-        if (frame->location && selection_function(selection, frame->function)->bucket)
+        if (!frame->location)
+            continue;
+        const ProfileFunction *function = selection_function(selection, frame->function);
+        if (function->bucket || function->synthetic)
             unnamed += frame->self;
     }
     return percent_of(unnamed, selection->counts.selected) >= HINT_PERCENT;

@@ -1,6 +1,7 @@
 #include "view/dump.h"
 
 #include "base/clock.h"
+#include "object/synthetic_name.h"
 #include "unwind/walk.h"
 #include "view/display_names.h"
 #include "view/json_writer.h"
@@ -21,7 +22,7 @@ static bool lies_in_named_body(ImageSet *images, const Frame *frame, const CodeN
     uint64_t start;
     uint64_t end;
     return image_set_locate(images, frame, &place) &&
-           image_function_range(place.image, place.address, &start, &end) &&
+           image_function_range(image_with_names(place.image), place.address, &start, &end) &&
            start == name->function_start;
 }
 
@@ -36,7 +37,10 @@ static void add_frame(GArray *lines, ImageSet *images, const Frame *frame, DumpF
     line.image = image_set_describe(images, name.image_index).path;
     line.image_index = name.image_index;
     line.file_address = name.file_address + (frame->address - frame_code_address(frame));
-    line.bucket = "[unknown]";
+    g_autofree char *bucket = synthetic_name_without_start(line.image);
+    line.bucket = g_intern_string(bucket);
+    line.has_symbol = name.depth > 0 &&
+                      !name_is_synthetic(name.frames[name.depth - 1].function, name.function_start);
     for (uint32_t i = 0; inlines && i + 1 < name.depth; i++) {
         DumpFrame inner = line;
         inner.source = name.frames[i];
@@ -133,7 +137,7 @@ static char *advise_on_place(const Dump *dump, const DumpFrame *last)
 {
     if (last->unreadable)
         return g_strdup("no code can be read at this address");
-    if (last->image && !last->source.function)
+    if (last->image && !last->has_symbol)
         return g_strdup("its file has no symbol here; give the file as it was before `strip`");
     if (last->image) {
         ImageInfo file = image_set_describe(dump->images, last->image_index);

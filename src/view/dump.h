@@ -17,6 +17,7 @@ typedef struct {
     uint8_t flags;   // as a Frame's
     bool unreadable; // its code
     bool has_offset;
+    bool has_symbol;
     uint64_t offset; // in the function
     bool inlined;
     bool interrupted; // the frames before it handle a trap

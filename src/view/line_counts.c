@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "object/synthetic_name.h"
 #include "profile/numbering.h"
 
 // Addresses are named only at the end.
@@ -39,10 +40,13 @@ static char *describe(ImageSet *images, const CodeCache *code, const Frame *fram
 {
     CodeName name;
     bool placed = image_set_name(images, frame, &name);
-    if (!placed || name.depth == 0) {
-        const CodePage *page = code_cache_page(code, frame->page);
-        return g_strdup_printf("%s at ??:0", frame_bucket_name(frame, placed ? NULL : page));
-    }
+    if (!placed)
+        return g_strdup_printf("%s at ??:0",
+                               frame_bucket_name(frame, code_cache_page(code, frame->page)));
+    g_autofree char *bucket =
+        synthetic_name_without_start(image_set_describe(images, name.image_index).path);
+    if (name.depth == 0)
+        name.frames[name.depth++] = (SourceFrame){bucket};
     const SourceFrame *real = &name.frames[name.depth - 1];
     g_autofree char *file = g_path_get_basename(real->file ? real->file : "??");
     g_autofree char *text = g_strdup_printf("%s at %s:%u", real->function, file, real->line);

@@ -167,7 +167,7 @@ static void put_row_subject(const Page *page, const BreakdownRow *row, bool name
         const ProfileLocation *location = frame->location;
         uint64_t in_file =
             location->file_address + location->frame.address - frame_code_address(&location->frame);
-        if (row->function->bucket) {
+        if (row->function->bucket || row->function->synthetic) {
             put(page, DIM, " at %s 0x%" PRIx64, display_base_name(image), in_file);
             return;
         }
@@ -178,7 +178,7 @@ static void put_row_subject(const Page *page, const BreakdownRow *row, bool name
         put(page, CYAN, "%s:%" PRIu32,
             page->options->full_names ? frame->file : display_base_name(frame->file), frame->line);
     }
-    if (names_image && image)
+    if (names_image && image && !row->function->synthetic)
         put(page, DIM, "  [%s]", display_base_name(image));
 }
 

@@ -1,8 +1,8 @@
 // The input is a byte of flags, a byte for the encoding, then the section.
 #include "unwind/tables/cfi.h"
 
+#include "object/cfi_entry.h"
 #include "target.h"
-#include "unwind/tables/cfi_entry.h"
 
 enum {
     FLAG_EH_FRAME = 1,

@@ -1,5 +1,7 @@
-// The input is a byte for the encoding, then a function's code, which is decoded and scanned.
+// The input is a byte for the encoding, then a function's code, which is decoded, scanned
+// and divided into functions.
 #include "arch/isa_tools.h"
+#include "object/function_bounds.h"
 #include "target.h"
 #include "unwind/rules/scan.h"
 
@@ -54,6 +56,30 @@ static void scan(Isa isa, Code *code, uint64_t address, bool bounded)
     scan_handover(&request, &handover);
 }
 
+static const uint8_t *no_section(ObjectFile *file, const char *name, uint64_t *address,
+                                 size_t *size)
+{
+    return NULL;
+}
+
+static void find_bounds(Isa isa, const Code *code)
+{
+    CodeRange range = {CODE_AT, code->size, code->bytes};
+    ObjectFile file = {
+        .format = &(ObjectFormat){.section = no_section},
+        .code = {&range, 1, code->size, isa_tools(isa)->elf->number, isa_info(isa)->word_bytes}};
+    SymbolTable found;
+    function_bounds_from_code(&file, &(SymbolTable){0}, &found);
+    uint64_t end = CODE_AT;
+    for (size_t i = 0; i < found.count; i++) {
+        g_assert_true(end <= found.symbols[i].start &&
+                      found.symbols[i].start < found.symbols[i].end);
+        end = found.symbols[i].end;
+    }
+    g_assert_cmpuint(end, <=, CODE_AT + code->size);
+    symbol_table_clear(&found);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < 2 || size > MAX_CODE_BYTES)
@@ -65,5 +91,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         decode(isa, &code, at);
     for (size_t i = 0; i < SCANS; i++)
         scan(isa, &code, CODE_AT + code.size * (i + 1) / (SCANS + 1) / step * step, (size + i) % 2);
+    find_bounds(isa, &code);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include <glib/gstdio.h>
 
 #include "object/elf/elf_load.h"
+#include "object/synthetic_name.h"
 
 ImageSet *fixture_set;
 
@@ -149,7 +150,8 @@ const char *fixture_function(const Loaded *loaded, uint64_t file_address)
     CodeName name;
     if (!image_set_name(fixture_set, &frame, &name) || name.depth == 0)
         return "";
-    return name.frames[name.depth - 1].function;
+    const char *function = name.frames[name.depth - 1].function;
+    return name_is_synthetic(function, name.function_start) ? "" : function;
 }
 
 void fixture_assert_warning(const char *words)

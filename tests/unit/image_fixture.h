@@ -53,7 +53,7 @@ uint8_t *fixture_byte(Loaded *loaded, uint64_t file_address);
 void fixture_add_pages(Loaded *loaded);
 Frame fixture_frame(const Loaded *loaded, uint64_t file_address);
 
-// The real function at this address in the file, or "" if there is none.
+// The real function at this address in the file, or "" if no symbol is there.
 const char *fixture_function(const Loaded *loaded, uint64_t file_address);
 
 // Asserts that image_set_finish() gives one warning, which holds `words`; with NULL, none.

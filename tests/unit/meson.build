@@ -80,3 +80,6 @@ test('unwind_a64', executable('test_unwind_a64', 'test_unwind_a64.c', 'image_fix
 test('unwind_arm', executable('test_unwind_arm', 'test_unwind_arm.c', 'image_fixture.c',
     dependencies: [core, cmocka]),
   protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
+
+# No test may ask a server for debug files.
+add_test_setup('offline', env: {'DEBUGINFOD_URLS': ''}, is_default: true)

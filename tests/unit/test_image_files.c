@@ -145,7 +145,8 @@ static void test_a_stripped_file_is_placed_without_names(void **state)
     Frame frame = run_kernel(work);
     CodeName name;
     assert_true(image_set_name(fixture_set, &frame, &name));
-    assert_int_equal(name.depth, 0);
+    assert_int_equal(name.function_start, work);
+    assert_true(g_str_has_prefix(name.frames[0].function, "kernel+0x"));
     fixture_assert_warning("no symbols");
 }
 

@@ -181,9 +181,9 @@ static void code_without_a_name_goes_to_a_bucket(void **state)
     assert_string_equal(fixture_function_at(profile, firmware), "[firmware]");
     assert_string_equal(fixture_function_at(profile, paged), "[unknown]");
     assert_string_equal(fixture_function_at(profile, unread), "[unknown]");
-    assert_string_equal(fixture_function_at(profile, stripped), "[unknown]");
+    assert_string_equal(fixture_function_at(profile, stripped), "Kernel+?");
     assert_int_equal(profile->locations[stripped].image, 0);
-    assert_int_equal(profile->function_count, 3);
+    assert_int_equal(profile->function_count, 4);
     assert_true(profile->functions[0].bucket);
 }
 

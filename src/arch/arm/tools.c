@@ -2,6 +2,7 @@
 #include <elf.h>
 
 #include "arch/arm/arm_cpu.h"
+#include "arch/arm/code_layout.h"
 #include "arch/arm/exidx.h"
 #include "arch/arm/vector_table.h"
 #include "arch/isa_tools.h"
@@ -43,6 +44,8 @@ static const ElfMachine elf_32 = {
     .has_mapping_symbols = true,
     .address_tags = 1,
     .relocations = relocations_32,
+    .add_listed_starts = arm_add_listed_starts,
+    .isa_at = arm_isa_at,
     .boot_image = {MAGIC(0x24, "\x18\x28\x6f\x01"), "a zImage (a compressed Arm kernel)"},
 };
 
@@ -118,7 +121,7 @@ static bool is_padding(const uint8_t *code, unsigned length)
 {
     uint32_t word = instruction_word(code, length);
     return word == 0 || word == 0xd503201f || word == 0xe320f000 || word == 0xbf00 ||
-           word == 0xd4d4d4d4 || word == 0xd4d4;
+           word == 0x46c0 || word == 0xd4d4d4d4 || word == 0xd4d4;
 }
 
 static bool has_exidx(Image *image)
@@ -157,12 +160,18 @@ const IsaTools tools_a64 = {
     .is_padding = is_padding, .has_literal_pools = true
 
 const IsaTools tools_arm = {
-    AARCH32("armv8a"),        .name = "Arm",
-    .mapping_symbol = 'a',    .vector_target = fault_arm_vector_target,
-    .lock_use = arm_lock_use, .may_be_vector = arm_may_be_vector,
+    AARCH32("armv8a"),
+    .name = "Arm",
+    .mapping_symbol = 'a',
+    .vector_target = fault_arm_vector_target,
+    .lock_use = arm_lock_use,
+    .may_be_vector = arm_may_be_vector,
+    .inline_data = arm_inline_data,
 };
 
 const IsaTools tools_thumb = {
-    AARCH32("thumbv8a"),        .name = "Thumb", .mapping_symbol = 't', .gnu_flag = "-Mforce-thumb",
-    .lock_use = thumb_lock_use,
+    AARCH32("thumbv8a"),        .name = "Thumb",
+    .mapping_symbol = 't',      .gnu_flag = "-Mforce-thumb",
+    .lock_use = thumb_lock_use, .inline_data = thumb_inline_data,
+    .calls_may_jump = true,
 };

@@ -153,6 +153,7 @@ static bool read_files(ElfObject *elf, const DebugSearch *search, GError **error
     elf->object.lowest_address = lowest_address(elf);
     if (has_dwarf(debug_file(elf)))
         open_dwarf(elf);
+    elf->object.is_stripped = !elf->dwarf && !elf_file_find(debug_file(elf), ".symtab");
     return true;
 }
 

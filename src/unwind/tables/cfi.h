@@ -1,8 +1,8 @@
 // DWARF call frame information: the index of one .eh_frame or .debug_frame, and its rules.
 #pragma once
 
+#include "object/cfi_entry.h"
 #include "unwind/rules/rule.h"
-#include "unwind/tables/cfi_entry.h"
 
 typedef struct CfiTable CfiTable;
 

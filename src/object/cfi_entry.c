@@ -1,4 +1,4 @@
-#include "unwind/tables/cfi_entry.h"
+#include "object/cfi_entry.h"
 
 #include <dwarf.h>
 
