@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/kvm.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,6 +14,21 @@ typedef struct {
     uint64_t id;
     int fd;
 } VcpuFile;
+
+// KVM cannot destroy a vCPU, so QEMU keeps an unplugged one's file open, but not mapped. The plugin
+// may still have the file's first page mapped; QEMU maps the pages after that too.
+static bool is_mapped_by_qemu(const char *maps, const char *file)
+{
+    g_autofree char *line_end = g_strconcat(file, "\n", NULL);
+    for (const char *at = maps; (at = strstr(at, line_end)); at++) {
+        const char *before = memrchr(maps, '\n', (size_t)(at - maps));
+        char *dash;
+        uint64_t start = g_ascii_strtoull(before ? before + 1 : maps, &dash, 16);
+        if (g_ascii_strtoull(dash + 1, NULL, 16) - start > (uint64_t)getpagesize())
+            return true;
+    }
+    return false;
+}
 
 GArray *kvm_files_list(pid_t pid, GError **error)
 {
@@ -32,11 +48,9 @@ GArray *kvm_files_list(pid_t pid, GError **error)
         g_autofree char *target = g_file_read_link(path, NULL);
         if (!target || !g_str_has_prefix(target, KVM_VCPU_FILE))
             continue;
-        // KVM cannot destroy a vCPU, so QEMU keeps an unplugged one's file open, but not mapped.
-        g_autofree char *line_end = g_strconcat(target, "\n", NULL);
         VcpuFile file = {g_ascii_strtoull(target + strlen(KVM_VCPU_FILE), NULL, 10),
                          (int)g_ascii_strtoll(name, NULL, 10)};
-        if (strstr(maps, line_end))
+        if (is_mapped_by_qemu(maps, target))
             g_array_append_val(files, file);
     }
     g_array_sort(files, compare_leading_u64);
