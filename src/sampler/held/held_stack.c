@@ -2,11 +2,14 @@
 
 #include "sampler/held/block_points.h"
 
-// The copy, which remembers what it was last asked for in vain.
+// The copy, which remembers the first thing that it lacked for the walk's last frame. What is read
+// after that is only a search for another way out.
 typedef struct {
     Memory memory;
     CopiedStack copied;
-    uint64_t lacked; // 0 if the last read was served
+    const Walk *walk;
+    uint64_t lacked;       // 0 if nothing
+    uint32_t lacked_depth; // the walk's at that time
 } WatchedCopy;
 
 struct HeldWalker {
@@ -30,7 +33,10 @@ static bool read_watched(Memory *memory, uint64_t address, void *buffer, size_t 
 {
     WatchedCopy *copy = (WatchedCopy *)memory;
     bool served = copy->copied.memory.read(&copy->copied.memory, address, buffer, size);
-    copy->lacked = served ? 0 : address;
+    if (!served && copy->walk && (!copy->lacked || copy->lacked_depth != copy->walk->depth)) {
+        copy->lacked = address;
+        copy->lacked_depth = copy->walk->depth;
+    }
     return served;
 }
 
@@ -43,9 +49,10 @@ static PointWalk walk_from(HeldWalker *walker, unsigned index, const BlockPoint 
     state.pc = point->address;
     state.registers[REG_SP] += (uint64_t)point->stack_shift;
     walk_begin(walk, &state, collector_max_depth(walker->collector));
+    copy->walk = walk;
     copy->lacked = 0;
     collector_finish_walk(walker->collector, &stack, walk, &copy->memory);
-    walker->lacked[index] = copy->lacked;
+    walker->lacked[index] = copy->lacked_depth >= walk->depth ? copy->lacked : 0;
     return (PointWalk){stack.frames, stack.depth, stack.end, point->contradicted};
 }
 
