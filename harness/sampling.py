@@ -52,7 +52,7 @@ def wait_for_report(qprof: Qprof, enough: Callable[[Any], bool]) -> Any:
         time.sleep(0.22)  # The file is written five times a second.
         if qprof.data.exists() and enough(report := qprof.report()):
             return report
-    raise TimeoutError(f"the recording got no further than {report}")
+    raise TimeoutError(f"the recording got no further than {str(report)[:4000]}")
 
 
 def record_samples(qprof: Qprof, machine: qemu.Machine, sampler: str, count: int) -> None:

@@ -155,62 +155,59 @@ def test_no_fault_of_qprof_harms_the_guest(kvm, way):
         assert subject.kill_at_random(setup_seconds, dice)[1] == []
 
 
-SECOND = "/tmp/second-qmp"
+def eject(machine, cpu):
+    """Does what an ACPI guest would, at the ports of QEMU's CPU hotplug controller."""
+    for write in "/w 0xaf00 0", f"/w 0xaf00 {cpu}", "/b 0xaf04 8":
+        machine.owner.execute("human-monitor-command", {"command-line": f"o {write}"})
+
+
+def test_a_vcpu_comes_and_goes(kvm):
+    second_qmp = "/tmp/second-qmp"
+    machine = kvm_faults.boot(kvm, bare.guest("recursion", solo=True), "inside", extra=(
+        "-smp", "1,maxcpus=2", "-qmp", f"unix:{second_qmp},server=on,wait=off"))
+    slot = next(each for each in machine.owner.execute("query-hotpluggable-cpus")
+                if "qom-path" not in each)
+    kvm.set_ptrace_scope(0)
+    inside, outside = kvm.user.qprof(), kvm.user.qprof()
+    # The plugin serves one qprof, so a second one goes the other way.
+    with (sampling.recording(inside, machine, "kvm", "-F", 50),
+          sampling.recording(outside, machine, "kvm", "-F", 50, qmp=second_qmp)):
+        machine.owner.execute("device_add", {"driver": slot["type"], "id": "new", **slot["props"]})
+        for qprof in inside, outside:
+            sampling.wait_for_report(qprof, lambda report: report["parked_cpus"] == [1])
+        eject(machine, 1)
+        wait_until(lambda: len(machine.owner.execute("query-cpus-fast")) == 1)
+        totals = {qprof: sampling.total_of(qprof.report()) for qprof in (inside, outside)}
+        for qprof, total in totals.items():
+            sampling.wait_for_report(qprof, lambda now: sampling.total_of(now) > total + 80)
+    wait_until(lambda: not kvm_faults.leftovers(kvm, machine))
+    for qprof in inside, outside:
+        assert truth.true_share("recursion", qprof.folded()) >= 0.99
+
+
 LINUX = linux.AWAIT_ENTROPY + """
 grep ' _stext$' /proc/kallsyms
-taskset 1 dd if=/dev/urandom of=/dev/null bs=1M &
 echo ready
-cpu=/sys/devices/system/cpu/cpu2
-while true; do
-    until [ -e $cpu/online ]; do sleep 0.2; done
-    echo 1 >$cpu/online
-    echo plugged
-    while [ -e $cpu ]; do sleep 0.2; done
-    echo unplugged
-done
+taskset 1 dd if=/dev/urandom of=/dev/null bs=1M
 """
 
 
-def test_debians_kernel_with_a_vcpu_that_comes_and_goes(kvm):
+def test_debians_kernel_gets_names_stacks_and_its_offset(kvm):
     guest = linux.guest(LINUX)
     # DWARF is slow to read here, and names and ORC need none.
     guest = dataclasses.replace(guest, elf=built(
         "vmlinux", [str(guest.elf)],
         lambda output, whole=guest.elf: subprocess.check_call(["strip", "-g", whole, "-o", output])))
-    machine = kvm_faults.boot(kvm, guest, "inside", smp=2, extra=(
-        "-smp", "2,maxcpus=3", "-qmp", f"unix:{SECOND},server=on,wait=off"))
+    machine = kvm_faults.boot(kvm, guest, "inside", smp=2)
     running_at = int(machine.serial.wait_for(r"([0-9a-f]{16}) T _stext")[1], 16)
-    slot = next(each for each in machine.owner.execute("query-hotpluggable-cpus")
-                if "qom-path" not in each)
-    kvm.set_ptrace_scope(0)
-    inside, outside = kvm.user.qprof(), kvm.user.qprof()
-
-    def await_cpu_2(key):
-        for qprof in inside, outside:
-            sampling.wait_for_report(qprof, lambda report: any(
-                cpu["cpu"] == 2 and cpu[key] >= 10 for cpu in report["cpus"]))
-
-    with sampling.recording(inside, machine, "kvm", "-F", 50):
-        sampling.wait_for_report(inside, lambda report: sampling.total_of(report) >= 200)
-        # The plugin serves one qprof, so a second one goes the other way.
-        with outside.start("record", "-F", 20, "--sampler", "kvm", "--qmp", SECOND) as second:
-            second.stderr.wait_for("sampling with")
-            machine.owner.execute("device_add", {"driver": slot["type"], "id": "new", **slot["props"]})
-            machine.serial.wait_for("^plugged$")
-            await_cpu_2("idle")
-            machine.owner.execute("device_del", {"id": "new"})
-            machine.serial.wait_for("^unplugged$")
-            wait_until(lambda: len(machine.owner.execute("query-cpus-fast")) == 2)
-            for qprof in inside, outside:
-                total = sampling.total_of(qprof.report())
-                sampling.wait_for_report(qprof, lambda now: sampling.total_of(now) > total + 40)
-            second.send_signal(signal.SIGINT)
-            assert second.wait() == 0
-    wait_until(lambda: not kvm_faults.leftovers(kvm, machine))
-    report = inside.report()
+    qprof = kvm.user.qprof()
+    with sampling.recording(qprof, machine, "kvm", "-F", 100):
+        sampling.wait_for_report(qprof, lambda report: report["samples"]["selected"] >= 300)
+    report = qprof.report()
     offset = running_at - linux.link_address(guest.elf, "_stext")
     assert int(report["images"][0]["offset"], 16) == offset
-    chacha = {stack: count for stack, count in inside.folded().items() if "chacha" in stack[-1]}
+    assert report["cpus"][1]["idle"] > report["cpus"][1]["kernel"]
+    chacha = {stack: count for stack, count in qprof.folded().items() if "chacha" in stack[-1]}
     assert sum(chacha.values()) >= 50
     calls = {"do_syscall_64", "ksys_read", "vfs_read", "get_random_bytes_user"}
     assert truth.share(chacha, lambda stack: calls <= {*stack}) >= 0.99
