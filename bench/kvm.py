@@ -1,4 +1,4 @@
-"""What a sample costs a guest under KVM, in the emulated host, and whether kills harm it."""
+"""In the emulated KVM host: what a sample costs a guest, and whether pauses or kills harm it."""
 
 import random
 import statistics
@@ -6,10 +6,12 @@ import time
 
 from bench import goals
 from bench.measure import Effort, alternate, print_table, ratios, spread
-from harness import bare, kvm_faults, qemu, sampling, truth
+from harness import bare, kvm_faults, pit, qemu, sampling, truth
 from harness.kvm_host import InsideQprof, KvmHost
 
 KILLS_A_ROUND = 20  # Of each way.
+PIT_CASES = ("With the plugin", "With the right to trace", "With neither",
+             "With neither, split irqchip", "With --sampler gdb")
 
 
 def measure(qprof: InsideQprof, machine: qemu.Machine, sampler: str, seconds: float) -> tuple[
@@ -47,6 +49,25 @@ def cost_row(host: KvmHost, way: str, effort: Effort) -> list[str]:
                           ".3f")]
 
 
+def pit_row(host: KvmHost, case: str, effort: Effort) -> list[str]:
+    split = ("-machine", "kernel-irqchip=split") if "split" in case else ()
+    way = "inside" if "plugin" in case else "outside"
+    machine = kvm_faults.boot(host, pit.guest(), way, extra=split)
+    host.set_ptrace_scope(int("right to trace" not in case))
+    named = ("--sampler", "gdb", "--max-pause", "50") if "--sampler" in case else ()
+    qprof = host.user.qprof()
+    before = pit.read(machine)
+    qprof.run("record", "-k", machine.guest.elf, "--qmp", machine.qmp, "-F", 300,
+              "-d", 6 * effort.seconds, *named)
+    after = pit.read(machine)
+    host.reset()
+    report = qprof.report()
+    ticks = (after.elapsed - before.elapsed) / pit.TICK
+    lost = max(pit.lost_ticks(before, after), 0) / ticks
+    return [case, report["sampler"], f"{report['rate']:.0f}", f"{ticks:.0f}",
+            f"{lost:.1%}" if named else goals.at_most(f"{case}: ticks lost", lost, 0.01, ".1%")]
+
+
 def kill_row(host: KvmHost, way: str, count: int) -> list[str]:
     subject = kvm_faults.Subject(host, way)
     setup_seconds = subject.time_setup()
@@ -65,6 +86,9 @@ def run(effort: Effort) -> None:
         print("A sample's cost is the guest's lost time, in µs, at -F 2000 --max-pause 50.\n")
         print_table(("kvm sampler", "Samples a second", "Cost", "gdb's cost", "Ratio"),
                     [cost_row(host, way, effort) for way in kvm_faults.WAYS])
+        print(flush=True)
+        print_table(("The PIT at -F 300", "Sampler", "Samples a second", "Ticks", "Lost"),
+                    [pit_row(host, case, effort) for case in PIT_CASES])
         print(flush=True)
         print_table(("kvm sampler", "Kills", "In set-up", "Frozen", "Left something"),
                     [kill_row(host, way, KILLS_A_ROUND * effort.rounds) for way in kvm_faults.WAYS])

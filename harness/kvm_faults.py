@@ -21,8 +21,8 @@ grep -q memfd:qprof maps && echo shared-memory
 runs=$(grep kvm-vcpu: maps | cut -d- -f1)
 [ $(echo $runs | wc -w) = $1 ] || echo vcpu-mappings
 for run in $runs; do
-    [ $(dd if=mem bs=8 skip=$((0x$run / 8 + 288 / 8)) count=1 status=none | od -An -td4 -N4) = 0 ] ||
-        echo stored-registers
+    flags=$(dd if=mem bs=8 skip=$((0x$run / 8 + 288 / 8)) count=1 status=none | od -An -td4 -N4)
+    [ $flags = 0 ] || echo stored-registers
 done
 true
 """

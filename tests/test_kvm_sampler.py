@@ -97,7 +97,8 @@ def test_the_variable_loads_the_plugin_without_a_flag(kvm):
     variable = qprof.outside.run("qemu-args", "--env").stdout.strip()
     flags = qprof.outside.run("qemu-args", "--no-plugin", "--qmp", "/tmp/preloaded").stdout.split()
     kvm.user.start("env", variable, *kvm.qemu_command(guest), *flags).stdout.wait_for(guest.ready)
-    dump = json.loads(qprof.run("dump", "--json", "-k", guest.elf, "--qmp", "/tmp/preloaded").stdout)
+    text = qprof.run("dump", "--json", "-k", guest.elf, "--qmp", "/tmp/preloaded").stdout
+    dump = json.loads(text)
     assert (dump["sampler"], dump["run_state"]) == ("kvm", "running")
     assert truth.is_true("recursion", tuple(f["name"] for f in dump["cpus"][0]["frames"])[::-1])
 
@@ -105,7 +106,8 @@ def test_the_variable_loads_the_plugin_without_a_flag(kvm):
 def test_without_the_right_or_the_plugin_one_line_names_both(kvm):
     machine = kvm_faults.boot(kvm, bare.guest("recursion"), "outside")
     kvm.set_ptrace_scope(1)
-    error = kvm.user.qprof().run("record", "--qmp", machine.qmp, "--sampler", "kvm", status=1).stderr
+    qprof = kvm.user.qprof()
+    error = qprof.run("record", "--qmp", machine.qmp, "--sampler", "kvm", status=1).stderr
     assert any("ptrace_scope=0" in line and "qemu-args" in line for line in error.splitlines())
     assert not kvm_faults.leftovers(kvm, machine)
 
@@ -197,7 +199,7 @@ def test_debians_kernel_gets_names_stacks_and_its_offset(kvm):
     # DWARF is slow to read here, and names and ORC need none.
     guest = dataclasses.replace(guest, elf=built(
         "vmlinux", [str(guest.elf)],
-        lambda output, whole=guest.elf: subprocess.check_call(["strip", "-g", whole, "-o", output])))
+        lambda output, elf=guest.elf: subprocess.check_call(["strip", "-g", elf, "-o", output])))
     machine = kvm_faults.boot(kvm, guest, "inside", smp=2)
     running_at = int(machine.serial.wait_for(r"([0-9a-f]{16}) T _stext")[1], 16)
     qprof = kvm.user.qprof()
