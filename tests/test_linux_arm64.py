@@ -57,4 +57,5 @@ def test_the_isolation_trampoline_invents_nothing(boot, qprof):
     assert ("[user]",) in qprof.folded("--mode", "user")
     in_trampoline = [stack for stack in qprof.folded() if "tramp_vectors" in stack]
     assert {stack[-1] for stack in in_trampoline} == {"tramp_vectors"}
-    assert not any("[unknown]" in stack for stack in in_trampoline)
+    assert not any(name == "[unknown]" or name.startswith("vmlinux+")
+                   for stack in in_trampoline for name in stack)

@@ -179,6 +179,14 @@ def test_a_dead_server_is_reported_once(qprof, guest, server):
     assert "debuginfod failed (Connection refused)" in warning
 
 
+def test_a_silent_server_is_given_up(qprof, guest, server):
+    server.may_answer.clear()
+    del server.env["DEBUGINFOD_TIMEOUT"]
+    [warning] = symbolize(qprof, guest, server.env)
+    assert "debuginfod failed (Connection timed out)" in warning
+    assert len(set(server.paths)) == 1
+
+
 def test_a_file_of_another_build_gives_no_names(qprof, guest, server):
     server.status, server.body = 200, bare.build("fp").read_bytes()
     assert "no debug file of that build" in symbolize(qprof, guest, server.env)[0]
