@@ -445,6 +445,15 @@ GArray *image_find_inlined(Image *image, const char *name, bool whole)
     return addresses;
 }
 
+void image_visit_types(Image *image, TypeVisitor visit, void *context)
+{
+    const ObjectFormat *format = image->file->format;
+    g_mutex_lock(&image->naming_lock);
+    if (!format->visit_types || !format->visit_types(image->file, visit, context))
+        visit(context, NULL);
+    g_mutex_unlock(&image->naming_lock);
+}
+
 GArray *image_encoding_marks(Image *image)
 {
     GArray *marks = g_array_new(false, false, sizeof(EncodingMark));

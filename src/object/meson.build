@@ -1,5 +1,6 @@
 core_sources += files(
   'assembly_labels.c',
+  'btf.c',
   'cfi_entry.c',
   'clones.c',
   'code_map.c',
@@ -17,6 +18,7 @@ core_sources += files(
   'synthetic_name.c',
   'dwarf/address_ranges.c',
   'dwarf/dwarf_reader.c',
+  'dwarf/dwarf_types.c',
   'dwarf/dwarf_unit.c',
   'dwarf/inline_search.c',
   'dwarf/line_files.c',

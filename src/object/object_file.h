@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "object/source_frame.h"
 #include "object/symbol_table.h"
+#include "object/types.h"
 
 #define OBJECT_NO_ENTRY UINT64_MAX
 
@@ -82,6 +83,9 @@ struct ObjectFormat {
     // Appends a sentence for each reason why names or lines are missing, and returns whether one is
     // that the symbols cannot be read. Never called during the three above.
     bool (*add_warnings)(ObjectFile *file, GPtrArray *warnings);
+    // Calls `visit` and returns true, unless the file has no types. Never called during the three
+    // above either.
+    bool (*visit_types)(ObjectFile *file, TypeVisitor visit, void *context);
     // See image_section() and image_is_in_data().
     const uint8_t *(*section)(ObjectFile *file, const char *name, uint64_t *address, size_t *size);
     bool (*is_in_data)(const ObjectFile *file, uint64_t address);

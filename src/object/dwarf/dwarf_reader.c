@@ -9,6 +9,7 @@
 #include "host/self.h"
 #include "host/truncation_guard.h"
 #include "object/dwarf/address_ranges.h"
+#include "object/dwarf/dwarf_types.h"
 #include "object/dwarf/dwarf_unit.h"
 #include "object/dwarf/inline_search.h"
 
@@ -383,6 +384,18 @@ void dwarf_reader_find_inlined(DwarfReader *reader, const char *name, bool whole
     }
     if (!end_reading(reader))
         g_array_set_size(addresses, 0);
+}
+
+bool dwarf_reader_visit_types(DwarfReader *reader, TypeVisitor visit, void *context)
+{
+    if (!begin_reading(reader))
+        return false;
+    TypeSource *types = dwarf_types_new(reader->lanes[0].dwarf);
+    bool any = reader->lane_count > 0 && dwarf_types_any(types);
+    if (any)
+        visit(context, types);
+    dwarf_types_free(types);
+    return end_reading(reader) && any;
 }
 
 char *dwarf_reader_missing_file(DwarfReader *reader)

@@ -4,6 +4,7 @@
 
 #include "object/source_frame.h"
 #include "object/symbol_table.h"
+#include "object/types.h"
 
 typedef struct DwarfReader DwarfReader;
 
@@ -38,6 +39,9 @@ void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t
 // scopes; or, unless `whole`, whose name holds it. This may read every unit.
 void dwarf_reader_find_inlined(DwarfReader *reader, const char *name, bool whole,
                                GArray *addresses);
+
+// Calls `visit` and returns true, unless the DWARF has no types.
+bool dwarf_reader_visit_types(DwarfReader *reader, TypeVisitor visit, void *context);
 
 // The name of a .dwo file that is needed and cannot be found, or NULL. The caller frees it.
 // It tries the units that were read so far, and a sample of the others.

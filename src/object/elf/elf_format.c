@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "object/btf.h"
 #include "object/dwarf/dwarf_reader.h"
 #include "object/elf/code_partner.h"
 #include "object/elf/debug_partner.h"
@@ -270,6 +271,21 @@ static const uint8_t *read_section(ObjectFile *object, const char *name, uint64_
     return NULL;
 }
 
+static bool visit_types(ObjectFile *object, TypeVisitor visit, void *context)
+{
+    DwarfReader *dwarf = as_elf(object)->dwarf;
+    if (dwarf && dwarf_reader_visit_types(dwarf, visit, context))
+        return true;
+    size_t size = 0;
+    const uint8_t *bytes = read_section(object, ".BTF", NULL, &size);
+    TypeSource *types = bytes ? btf_open(bytes, size) : NULL;
+    if (!types)
+        return false;
+    visit(context, types);
+    btf_free(types);
+    return true;
+}
+
 static void add_split_warning(const ElfObject *elf, GPtrArray *warnings)
 {
     g_autofree char *missing = elf->dwarf ? dwarf_reader_missing_file(elf->dwarf) : NULL;
@@ -359,6 +375,7 @@ const ObjectFormat elf_format = {
     .prepare_frames = prepare_frames,
     .find_inlined = find_inlined,
     .add_warnings = add_warnings,
+    .visit_types = visit_types,
     .section = read_section,
     .is_in_data = is_in_data,
     .join = join,
