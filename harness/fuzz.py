@@ -32,6 +32,8 @@ SOURCES = {
     "cfi": ["unwind/tables/cfi.c", "unwind/tables/cfi_[ep]*.c", "object/cfi_entry.c",
             "unwind/rules/rule.c"],
     "exidx": ["arch/arm/exidx.c", "unwind/rules/rule.c"],
+    "expr": ["object/btf.c", "expr/compiler.c", "expr/scope.c", "expr/program.c",
+             "expr/task_query.c"],
     "code": [
         "arch/*/*decode.c", "arch/x86/encoding.c", "arch/arm/arm_isa.c", "arch/isa.c",
         "arch/*/tools.c", "arch/x86/retpoline.c", "unwind/rules/[cmps]*.c",

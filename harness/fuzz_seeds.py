@@ -64,6 +64,28 @@ def line_table(version: str, files: bytes, advance: str = "05") -> bytes:
     return struct.pack("<I", len(unit)) + unit
 
 
+def expression(text: str) -> bytes:
+    """With BTF for `struct task { int id; char name[8]; struct { task_t *next; }; } *current`."""
+    names = b"\0int\0char\0task\0id\0name\0next\0task_t\0current\0"
+
+    def record(name: str, kind: int, count: int, *words: int) -> bytes:
+        at = names.index(b"\0%s\0" % name.encode()) + 1 if name else 0
+        return struct.pack(f"<{2 + len(words)}I", at, kind << 24 | count, *words)
+
+    def member(name: str, type_id: int, offset: int) -> bytes:
+        return record(name, 0, type_id, 8 * offset)
+
+    types = b"".join([
+        record("int", 1, 0, 4, 1 << 24 | 32), record("char", 1, 0, 1, 8),
+        record("", 3, 0, 0, 2, 1, 8),
+        record("task", 4, 3, 24), member("id", 1, 0), member("name", 3, 4), member("", 5, 16),
+        record("", 4, 1, 8), member("next", 7, 0),
+        record("task_t", 8, 0, 4), record("", 2, 0, 6), record("current", 14, 0, 7, 1),
+    ])
+    header = struct.pack("<HBB5I", 0xEB9F, 1, 0, 24, 0, len(types), len(types), len(names))
+    return text.encode() + b"\0" + header + types + names
+
+
 # For each encoding: a prologue, a call, a branch, an epilogue, and a return from a trap.
 X86 = "55 89e5 53 83ec10 e802000000 7402 ec 90 83c410 5b c9 c3 50 58 cf"
 RISCV = "4111 06e4 22e0 0008 ef008000 11c1 0100 a260 0264 4101 8280 73002010"
@@ -114,6 +136,11 @@ SEEDS = {
         *cfi("0f0b 7708 8000 3f1a 3b2a 3324 22"),  # The PLT.
     ],
     "exidx": [exidx(0x8101B108, 0x97C98184), exidx(0x100, 0x01B28101, 0x8400B0B0)],
+    "expr": [
+        expression("current->next[$cpu].name + 1"),
+        expression("(*(struct task **)($gs_base + (long)&current))->id"),
+        expression("(unsigned char)((task_t *)($sp & ~0xfff) - 2 * -1)->name[3]"),
+    ],
     "code": [bytes([isa]) + bytes.fromhex(code) for isa, code in enumerate(CODE)],
     "mtree": [
         mtree(2, "Host virtual address for 0x0 (pc.ram) is 0x7f0000"),

@@ -17,6 +17,7 @@ MAX_C_FILES = 22
 ORDER = """
     base host arch
     object object/dwarf object/elf object/map
+    expr
     placement
     unwind/rules unwind/tables unwind
     channel

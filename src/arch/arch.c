@@ -25,6 +25,12 @@ const Arch *arch_by_gdb_name(const char *gdb_name)
     return *arch;
 }
 
+void arch_undo_isolation(const Arch *arch, Memory *physical, CpuState *state)
+{
+    if (arch->undo_isolation && state->mmu_known && state->mmu.enabled)
+        arch->undo_isolation(physical, state);
+}
+
 bool arch_runs(const Arch *arch, unsigned machine)
 {
     for (size_t i = 0; i < sizeof arch->elf_machines / sizeof *arch->elf_machines; i++) {

@@ -62,6 +62,7 @@ typedef struct {
     uint64_t stack_base;      // added to stack addresses, likewise
     uint64_t space;           // tells user address spaces apart; 0 if unknown
     uint64_t thread_pointer;  // the register that a program's thread finds its own data by, or 0
+    uint64_t kernel_pointer;  // likewise for the kernel, if programs cannot change it; or 0
     TrapCause cause;          // of the latest trap, as far as the registers tell
     uint64_t cause_pc;        // where that trap struck; 0 if the CPU is known to be handling it
     TrapRegisters lower_trap; // those of the mode that the running one has interrupted
@@ -125,6 +126,18 @@ static inline void cpu_state_take(CpuState *state, Register reg, const RawRegist
 void cpu_state_take_general(CpuState *state, const RawRegisters *raw, unsigned first,
                             unsigned count);
 
+// Where a CpuState has a register, if not as a Register.
+enum {
+    STATE_THREAD_POINTER = REG_COUNT,
+    STATE_KERNEL_POINTER,
+};
+
+// A register other than a general one that --task-name may use.
+typedef struct {
+    const char *name;
+    unsigned place; // a Register, or one of the above
+} TaskRegister;
+
 // Numbered as in an ELF header's EI_DATA.
 typedef enum {
     ENDIAN_LITTLE = 1,
@@ -165,7 +178,8 @@ typedef struct {
 //    - IsaTools.rule_hooks, if the CPU has unwind tables of its own, or thunks that defeat CFI.
 // 3. Stacks through traps, and the causes of crashes.
 //    - Arch.interpret sets the REG_TRAP_ registers and CpuState.vector; and for threads and
-//      `--by trap`, thread_pointer and cause if the CPU has them.
+//      `--by trap`, thread_pointer, kernel_pointer and cause if the CPU has them. For --task-name,
+//      first_general and task_registers.
 //    - IsaInfo: leave_trap; then trap_entries if a trap saves the pc in a register, trap_hooks if
 //      it pushes a frame, and banking if each mode has its own stack pointer.
 //    - IsaTools.faults, and Arch.env if QEMU shows too few of the registers.
@@ -196,6 +210,11 @@ typedef struct Arch {
     const char *own_register;
     // Corrects a state whose registers did not tell the privilege. May be NULL.
     void (*infer_privilege)(const RawRegisters *raw, Memory *physical, CpuState *state);
+    // Under page-table isolation a program runs on tables that lack the kernel. If that is proved,
+    // this puts the kernel's twin of them, which maps both, into `mmu` and `space`. May be NULL.
+    void (*undo_isolation)(Memory *physical, CpuState *state);
+    unsigned first_general; // in `registers`; the general ones follow in their encoding's order
+    TaskRegister task_registers[4];  // the last has no name
     const struct CpuEnvOps *env;     // see cpu_env.h; NULL if QEMU shows every register
     const struct FieldTable *fields; // see field_table.h; NULL if there is no direct sampler
     const struct KvmOps *kvm;        // see kvm_ops.h; NULL if there is no kvm sampler
@@ -208,6 +227,9 @@ const Arch *arch_by_gdb_name(const char *gdb_name);
 
 // Whether the CPU can run the code of this ELF machine; 0 stands for any.
 bool arch_runs(const Arch *arch, unsigned machine);
+
+// Arch.undo_isolation, for any CPU and state.
+void arch_undo_isolation(const Arch *arch, Memory *physical, CpuState *state);
 
 // Every architecture, then NULL.
 extern const Arch *const arch_all[];

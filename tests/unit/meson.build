@@ -73,6 +73,10 @@ test('live_images', executable('test_live_images', 'test_live_images.c', 'image_
     dependencies: [core, cmocka]),
   protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
 
+test('expr', executable('test_expr', 'test_expr.c', 'image_fixture.c',
+    dependencies: [core, cmocka]),
+  protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)
+
 test('unwind_a64', executable('test_unwind_a64', 'test_unwind_a64.c', 'image_fixture.c',
     dependencies: [core, cmocka]),
   protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 300)

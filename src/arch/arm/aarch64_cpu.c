@@ -14,6 +14,8 @@ static const RegisterName registers[RAW_COUNT] = {
     [RAW_PSR] = {{NULL}, {"PSR"}},
     [RAW_SP_EL0] = {{"SP_EL0"}},
     [RAW_TPIDR_EL0] = {{"TPIDR_EL0"}},
+    [RAW_TPIDR_EL1] = {{"TPIDR_EL1"}},
+    [RAW_TPIDR_EL2] = {{"TPIDR_EL2"}},
     [RAW_HCR] = {{"HCR_EL2"}},
     [RAW_VTTBR] = {{"VTTBR_EL2"}},
     [RAW_VTCR] = {{"VTCR_EL2"}},
@@ -98,6 +100,8 @@ static void read_mmu(const RawRegisters *registers_read, unsigned level, CpuStat
     };
     state->mmu_known = raw_registers_has(registers_read, RAW_SCTLR + bank);
     state->space = mmu->enabled ? mmu->root[0] : 0;
+    if (two_ranges)
+        state->kernel_pointer = raw[RAW_TPIDR_EL1 + bank];
     if (level == 1 && (raw[RAW_HCR] & HCR_STAGE_2)) {
         mmu->stage2_root = raw[RAW_VTTBR] & TTBR_ADDRESS;
         mmu->stage2_control = raw[RAW_VTCR];
@@ -161,6 +165,10 @@ const Arch arch_aarch64 = {
     .own_register = "x30",
     .interpret = interpret,
     .translate = arm_translate,
+    .first_general = RAW_GENERAL,
+    .task_registers = {{"tpidr_el1", STATE_KERNEL_POINTER},
+                       {"tpidr_el0", STATE_THREAD_POINTER},
+                       {"sp_el0", REG_TRAP_SP}},
     .env = &arm_env_ops,
     .fields = &fields_aarch64,
     .kvm = &aarch64_kvm_ops,

@@ -55,6 +55,8 @@ static const FieldSpec aarch64_fields[] = {
     ARM_TRAP("SP_EL0", 8),
     ARM_TRAP("VBAR_EL1", 8),
     ARM_TRAP("TPIDR_EL0", 8),
+    ARM_TRAP("TPIDR_EL1", 8),
+    ARM_TRAP("TPIDR_EL2", 8),
     {ARM_GENERAL, PICK_ONLY, NEED_MODE, FIELD_GENERAL, -256, 4, .narrow = true, .starts_env = true},
     {"PSR", PICK_NEAREST, NEED_MODE, FIELD_THIRD, 64, 4, .narrow = true, .part = ARM_STATUS},
     ARM_THUMB(FIELD_THIRD, 32, true),

@@ -30,6 +30,7 @@ static const struct {
     {RAW_TTBR1, ARM64_SYS_REG(3, 0, 2, 0, 1)},
     {RAW_TCR, ARM64_SYS_REG(3, 0, 2, 0, 2)},
     {RAW_TPIDR_EL0, ARM64_SYS_REG(3, 3, 13, 0, 2)},
+    {RAW_TPIDR_EL1, ARM64_SYS_REG(3, 0, 13, 0, 4)},
     {RAW_VBAR, ARM64_SYS_REG(3, 0, 12, 0, 0)},
 };
 

@@ -9,6 +9,8 @@ enum {
     RAW_PSR, // present only in AArch32
     RAW_SP_EL0,
     RAW_TPIDR_EL0,
+    RAW_TPIDR_EL1,
+    RAW_TPIDR_EL2,
     RAW_HCR,
     RAW_VTTBR,
     RAW_VTCR,

@@ -156,6 +156,7 @@ static bool interpret_in_mode(const RawRegisters *raw, Isa isa, unsigned mode, C
     read_cause(raw, machine ? RAW_MCAUSE : RAW_SCAUSE, state);
     // A kernel has its own use for the register.
     state->thread_pointer = state->user ? values[RAW_GENERAL + THREAD_POINTER] : 0;
+    state->kernel_pointer = values[RAW_SSCRATCH];
     cpu_state_take(state, REG_TRAP_STATUS, raw, RAW_MSTATUS);
     state->registers[REG_TRAP_STATUS] |= machine ? STATUS_OF_MACHINE_MODE : 0;
     if (machine && (values[RAW_MSTATUS] & STATUS_MPP) == STATUS_FROM_SUPERVISOR)
@@ -212,14 +213,15 @@ static void infer_kvm_privilege(const RawRegisters *raw, Memory *physical, CpuSt
         interpret_in_mode(raw, state->isa, MODE_USER, state);
 }
 
-#define RISCV_ARCH(bits)                                                                    \
-    {                                                                                       \
-        .name = "riscv" #bits, .gdb_name = "riscv:rv" #bits, .elf_machines = {EM_RISCV},    \
-        .endian = ENDIAN_LITTLE, .word_bytes = (bits) / 8, .isa = ISA_RV##bits,             \
-        .registers = registers, .register_count = RAW_COUNT, .halt_codes = {WFI},           \
-        .interpret = interpret_##bits, .translate = riscv_translate,                        \
-        .infer_privilege = infer_privilege, .fields = &fields_riscv##bits,                  \
-        .kvm_limits = {.privilege_since = {11, 1}, .infer_privilege = infer_kvm_privilege}, \
+#define RISCV_ARCH(bits)                                                                      \
+    {                                                                                         \
+        .name = "riscv" #bits, .gdb_name = "riscv:rv" #bits, .elf_machines = {EM_RISCV},      \
+        .endian = ENDIAN_LITTLE, .word_bytes = (bits) / 8, .isa = ISA_RV##bits,               \
+        .registers = registers, .register_count = RAW_COUNT, .halt_codes = {WFI},             \
+        .interpret = interpret_##bits, .translate = riscv_translate,                          \
+        .infer_privilege = infer_privilege, .fields = &fields_riscv##bits,                    \
+        .first_general = RAW_GENERAL, .task_registers = {{"sscratch", STATE_KERNEL_POINTER}}, \
+        .kvm_limits = {.privilege_since = {11, 1}, .infer_privilege = infer_kvm_privilege},   \
     }
 
 const Arch arch_riscv32 = RISCV_ARCH(32);

@@ -3,6 +3,9 @@
 #define ENTRY_PRESENT 1U
 #define ENTRY_LARGE 0x80U
 #define ENTRY_ADDRESS UINT64_C(0x000ffffffffff000)
+#define ENTRY_ACCESSED 0x20U
+#define ENTRY_NO_EXECUTE (UINT64_C(1) << 63)
+#define USUAL_STACK_TOP UINT64_C(0x7fffffffffff)
 
 typedef struct {
     unsigned levels;
@@ -48,4 +51,31 @@ bool x86_translate(const Mmu *mmu, Memory *physical, uint64_t address, uint64_t 
         }
     }
     return false;
+}
+
+// Twins share a program's lower tables, and the kernel's forbids running its code. The CPU marks
+// each twin's entry as accessed separately.
+static bool are_twins_at(const Mmu *mmu, uint64_t twin, Memory *physical, uint64_t address)
+{
+    uint64_t offset = (address >> (formats[mmu->format].address_bits - 9) & 511) * 8;
+    uint64_t own;
+    uint64_t other;
+    return memory_read_word(physical, mmu->root[0] + offset, 8, &own) &&
+           (own & (ENTRY_PRESENT | ENTRY_NO_EXECUTE)) == ENTRY_PRESENT &&
+           memory_read_word(physical, twin + offset, 8, &other) &&
+           ((own ^ other) & ~(uint64_t)ENTRY_ACCESSED) == ENTRY_NO_EXECUTE;
+}
+
+void x86_undo_isolation(Memory *physical, CpuState *state)
+{
+    Mmu *mmu = &state->mmu;
+    uint64_t twin = mmu->root[0] ^ PAGE_BYTES;
+    if (mmu->format < X86_PAGING_4_LEVEL || twin > mmu->root[0])
+        return;
+    // The kernel's entry and exit code runs on the program's tables too. Its pc proves nothing, so
+    // the places of a 64-bit and of a 32-bit program's stack stand in.
+    if (state->user ? are_twins_at(mmu, twin, physical, state->pc)
+                    : are_twins_at(mmu, twin, physical, USUAL_STACK_TOP) ||
+                          are_twins_at(mmu, twin, physical, 0))
+        state->space = mmu->root[0] = twin;
 }

@@ -14,6 +14,8 @@ enum {
     RAW_CS_FLAGS,
     RAW_SS_BASE,
     RAW_FS_BASE,
+    RAW_GS_BASE,
+    RAW_SWAPPED_GS_BASE, // the one that `swapgs` would bring in
     RAW_HALTED,
     RAW_GENERAL,
     RAW_COUNT = RAW_GENERAL + 16,

@@ -18,6 +18,8 @@ static const RegisterName registers[RAW_COUNT] = {
     [RAW_CS_FLAGS] = {{NULL}, {"CS"}, 3},
     [RAW_SS_BASE] = {{NULL}, {"SS"}, 1},
     [RAW_FS_BASE] = {{"fs_base"}, {"FS"}, 1},
+    [RAW_GS_BASE] = {{"gs_base"}, {"GS"}, 1},
+    [RAW_SWAPPED_GS_BASE] = {{"k_gs_base"}},
     [RAW_HALTED] = {{NULL}, {"HLT"}},
     [RAW_GENERAL] = {{"rax", "eax"}, {"RAX", "EAX"}},
     {{"rcx", "ecx"}, {"RCX", "ECX"}},
@@ -88,6 +90,19 @@ static Mmu read_mmu(const uint64_t *raw)
     return mmu;
 }
 
+// A kernel swaps its base in a few instructions after a trap, and out again before it returns.
+// Some kernels leave theirs in place throughout, and the other is then 0.
+static uint64_t kernel_gs_base(const RawRegisters *raw, const CpuState *state)
+{
+    uint64_t current = raw->values[RAW_GS_BASE];
+    uint64_t swapped = raw->values[RAW_SWAPPED_GS_BASE];
+    if (state->user)
+        return swapped || !raw_registers_has(raw, RAW_SWAPPED_GS_BASE) ? swapped : current;
+    if (state->pc >> 63)
+        return current >> 63 ? current : swapped >> 63 ? swapped : 0;
+    return current ? current : swapped;
+}
+
 static bool interpret(const RawRegisters *registers_read, CpuState *state)
 {
     const uint64_t *raw = registers_read->values;
@@ -109,6 +124,7 @@ static bool interpret(const RawRegisters *registers_read, CpuState *state)
     }
     state->pc = isa == ISA_X86_64 ? raw[RAW_IP] : (uint32_t)(state->code_base + raw[RAW_IP]);
     state->space = state->mmu.enabled ? state->mmu.root[0] : 0;
+    state->kernel_pointer = kernel_gs_base(registers_read, state);
     return raw_registers_has(registers_read, RAW_IP);
 }
 
@@ -124,6 +140,9 @@ const Arch arch_x86_64 = {
     .halt_codes = {0xf4, 0xc9010f},
     .interpret = interpret,
     .translate = x86_translate,
+    .undo_isolation = x86_undo_isolation,
+    .first_general = RAW_GENERAL,
+    .task_registers = {{"gs_base", STATE_KERNEL_POINTER}, {"fs_base", STATE_THREAD_POINTER}},
     .fields = &fields_x86_64,
     .kvm = &x86_kvm_ops,
     .kvm_limits = {.breakpoints = 4, .reports_halt = true, .may_have_pit = true},
@@ -141,6 +160,7 @@ const Arch arch_i386 = {
     .halt_codes = {0xf4, 0xc9010f},
     .interpret = interpret,
     .translate = x86_translate,
+    .first_general = RAW_GENERAL,
     .fields = &fields_i386,
     .kvm = &x86_kvm_ops,
     .kvm_limits = {.breakpoints = 4, .reports_halt = true, .may_have_pit = true},

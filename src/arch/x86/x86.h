@@ -24,6 +24,7 @@ enum {
 };
 
 bool x86_translate(const Mmu *mmu, Memory *physical, uint64_t address, uint64_t *translated);
+void x86_undo_isolation(Memory *physical, CpuState *state);
 bool x86_decode(Isa isa, const uint8_t *code, size_t size, uint64_t address,
                 Instruction *instruction);
 bool x86_cannot_fault(const uint8_t *code, size_t size);
