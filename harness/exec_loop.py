@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,20 +21,21 @@ done > /dev/null
 """
 
 
-def _files() -> dict[str, Path]:
-    programs = [f"/usr/bin/{name}" for name in PROGRAMS]
+def host_files(names: Sequence[str] = PROGRAMS) -> dict[str, Path]:
+    """Those of the host's programs, and their libraries."""
+    programs = [f"/usr/bin/{name}" for name in names]
     listing = subprocess.check_output(["ldd", *programs], text=True)
     return {name: Path(name) for name in (*programs, *re.findall(r"(/\S+) \(", listing))}
 
 
 def guest() -> Guest:
-    return linux.guest(f"{linux.AWAIT_ENTROPY}echo ready{LOOP}", _files())
+    return linux.guest(f"{linux.AWAIT_ENTROPY}echo ready{LOOP}", host_files())
 
 
 def write_sysroot(folder: Path) -> Path:
     """Every program and library that the guest runs, for --symbol-dir."""
     folder.mkdir()
-    for source in (*_files().values(), linux.folder() / "busybox"):
+    for source in (*host_files().values(), linux.folder() / "busybox"):
         shutil.copy(source, folder)
     return folder
 

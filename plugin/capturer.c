@@ -182,8 +182,10 @@ static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, con
     Lookup lookup = {{NULL, find_page, find_rule, find_freed_page, NULL, find_trap, enter_trap},
                      capturer,
                      &capture->state};
-    lookup.source.stack = paged_memory_init(&lookup.paged, arch, &capture->state.mmu,
-                                            open_ram(capturer, attachment, cpu));
+    Memory *physical = open_ram(capturer, attachment, cpu);
+    task_query_run(&attachment->channel->task_query, arch, cpu, physical, &capture->state,
+                   &capturer->task_memo, &capture->task);
+    lookup.source.stack = paged_memory_init(&lookup.paged, arch, &capture->state.mmu, physical);
 
     // Even for the pc alone, going back to the previous block needs a few frames.
     uint32_t max_depth = attachment->channel->max_depth;

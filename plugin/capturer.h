@@ -17,6 +17,7 @@ typedef struct {
     GuestRam ram;
     PageCache pages;
     TrapWatch traps;
+    TaskMemo task_memo;
     // Frames whose caller lay in no code, and since when qprof has been asked for a freed page.
     struct {
         uint64_t callee;

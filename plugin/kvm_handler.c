@@ -44,7 +44,7 @@ static void answer(unsigned slot)
     RamView view = guest_ram_view(&ram, vcpus[slot].id.index);
     copy->decoded = vcpus[slot].run && arch->kvm->ask(vcpus[slot].fd, &copy->state);
     copy->error = copy->decoded ? 0 : EFAULT;
-    cpu_copy_stacks(copy, arch, &view.memory, &channel->board.needs);
+    cpu_copy_complete(&channel->board, slot, arch, &view.memory);
     question->answer = (HolderAnswer){.held_ns = clock_now_ns() - start_ns};
     question->state = SLOT_ANSWERED;
     send(doorbell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import bare, kvm_faults, linux, sampling, truth
+from harness import bare, kvm_faults, linux, processes, sampling, truth
 from harness.files import built
 from harness.kvm_faults import WAYS
 from harness.waiting import wait_until
@@ -190,7 +190,9 @@ def test_a_vcpu_comes_and_goes(kvm):
 LINUX = linux.AWAIT_ENTROPY + """
 grep ' _stext$' /proc/kallsyms
 echo ready
-taskset 1 dd if=/dev/urandom of=/dev/null bs=1M
+taskset 1 dd if=/dev/urandom of=/dev/null bs=1M &
+echo "dd $!"
+wait
 """
 
 
@@ -214,3 +216,6 @@ def test_debians_kernel_gets_names_stacks_and_its_offset(kvm):
     calls = {"do_syscall_64", "ksys_read", "vfs_read", "get_random_bytes_user"}
     assert truth.share(chacha, lambda stack: calls <= {*stack}) >= 0.99
     assert sampling.whole_share(report) >= 0.95
+    readers = processes.sampled(qprof, "--focus", "chacha")
+    pid = int(machine.serial.wait_for(r"^dd (\d+)$")[1])
+    assert readers["dd", pid] >= 0.98 * readers.total() > 0, readers

@@ -58,7 +58,7 @@ def test_two_processes_of_several_threads_on_linux(boot, qprof, tmp_path):
         shutil.copy(file, root)
     files = {"bin/threads": root / "threads", **{name: Path(name) for name in LIBRARIES}}
     machine = boot(linux.guest(SCRIPT, files), "11.1", extra=sampling.qemu_flags(qprof, "plugin"))
-    with sampling.recording(qprof, machine, "plugin", "--symbol-dir", root):
+    with sampling.recording(qprof, machine, "plugin", "--symbol-dir", root, "--task-name", "none"):
         sampling.wait_for_report(qprof, lambda report: report["samples"]["user"] >= 3000)
 
     def rows(*flags):

@@ -40,14 +40,26 @@ void label_pool_free(LabelPool *pool)
     g_free(pool);
 }
 
-const LabelSet *label_pool_intern(LabelPool *pool, const LabelSet *set)
+static LabelSet intern_strings(LabelPool *pool, const LabelSet *set)
 {
-    if (set->count == 0)
-        return NULL;
     LabelSet wanted = {set->count};
     for (uint32_t i = 0; i < set->count; i++)
         wanted.labels[i] = (Label){g_string_chunk_insert_const(pool->strings, set->labels[i].key),
                                    g_string_chunk_insert_const(pool->strings, set->labels[i].text)};
+    return wanted;
+}
+
+const LabelSet *label_pool_find(LabelPool *pool, const LabelSet *set)
+{
+    LabelSet wanted = intern_strings(pool, set);
+    return g_hash_table_lookup(pool->sets, &wanted);
+}
+
+const LabelSet *label_pool_intern(LabelPool *pool, const LabelSet *set)
+{
+    if (set->count == 0)
+        return NULL;
+    LabelSet wanted = intern_strings(pool, set);
     LabelSet *known = g_hash_table_lookup(pool->sets, &wanted);
     if (!known)
         g_hash_table_add(pool->sets, known = g_memdup2(&wanted, offsetof(LabelSet, labels) +

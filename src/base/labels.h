@@ -11,7 +11,8 @@
 #define LABEL_STACK "stack" // in hex, an address that stands for the thread's stack
 #define LABEL_TRAP "trap"   // what the CPU showed of the innermost trap: see trap_cause_name()
 // The guest's own account of that task, where it is known.
-#define LABEL_TASK "task" // in hex, where it keeps the name
+#define LABEL_TASK "task" // without an id, where it keeps the name, in hex; or LABEL_NO_TASK
+#define LABEL_NO_TASK "none"
 #define LABEL_THREAD_NAME "thread-name"
 #define LABEL_THREAD_ID "tid"
 #define LABEL_PROCESS_NAME "process-name"
@@ -37,6 +38,9 @@ void label_pool_free(LabelPool *pool);
 
 // The strings are copied. Give a key once, and keys always in the same order.
 const LabelSet *label_pool_intern(LabelPool *pool, const LabelSet *set);
+
+// As that, but NULL if the set is new.
+const LabelSet *label_pool_find(LabelPool *pool, const LabelSet *set);
 
 uint32_t label_pool_count(const LabelPool *pool);
 

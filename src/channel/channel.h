@@ -21,11 +21,12 @@
 #include "channel/count_channel.h"
 #include "channel/loss.h"
 #include "channel/ring.h"
+#include "expr/task_query.h"
 #include "host/thread_times.h"
 #include "unwind/rewind.h"
 #include "unwind/walk.h"
 
-#define CHANNEL_VERSION 8
+#define CHANNEL_VERSION 9
 #define CHANNEL_MAX_CPUS 4096
 #define CHANNEL_SAMPLING_API 4 // the first whose QEMU survives a plugin's reset
 
@@ -91,6 +92,7 @@ typedef struct {
     ThreadTimes times;     // if the capture came late
     GuestTicks guest_ticks;
     CpuState state;
+    TaskAccount task;
     Block previous; // of size 0 if unknown
     uint64_t shift; // as for rewind_stack()
     uint32_t kind;
@@ -131,6 +133,7 @@ typedef struct {
     _Atomic uint32_t resets;
     _Atomic uint32_t ram_serial; // a seqlock: odd while `ram` is being changed
     RamMap ram;
+    TaskQuery task_query;
     // Set by the plugin.
     _Atomic uint32_t sees_stolen;
     _Atomic uint64_t lost_ticks[LOSS_COUNT];

@@ -13,8 +13,19 @@ bool cpu_copy_has_stack(const CpuCopy *copy)
     return copy->decoded && copy->state.mmu_known && (copy->state.known & REG_BIT(REG_SP));
 }
 
-void cpu_copy_stacks(CpuCopy *copy, const Arch *arch, Memory *physical, CopyNeeds *needs)
+void cpu_copy_task(CopyBoard *board, unsigned cpu, const Arch *arch, Memory *physical)
 {
+    CpuCopy *copy = &board->copies[cpu];
+    if (copy->decoded)
+        task_query_run(&board->task_query, arch, board->cpus[cpu].index, physical, &copy->state,
+                       &copy->task_memo, &copy->task);
+}
+
+void cpu_copy_complete(CopyBoard *board, unsigned cpu, const Arch *arch, Memory *physical)
+{
+    CpuCopy *copy = &board->copies[cpu];
+    CopyNeeds *needs = &board->needs;
+    cpu_copy_task(board, cpu, arch, physical);
     copy->size = 0;
     if (needs->pc_alone || !cpu_copy_has_stack(copy))
         return;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/ram_map.h"
+#include "expr/task_query.h"
 #include "host/hold_board.h"
 #include "unwind/stack_copy.h"
 
@@ -24,6 +25,8 @@ typedef struct {
     bool decoded; // `state` is set
     bool doubted; // see cpu_layout_decode()
     CpuState state;
+    TaskAccount task;
+    TaskMemo task_memo;
     size_t size;
     uint8_t stacks[CPU_COPY_BYTES]; // see stack_copy.h
 } CpuCopy;
@@ -39,6 +42,7 @@ typedef struct {
 typedef struct {
     RamMap ram;
     CopyNeeds needs;
+    TaskQuery task_query;
     unsigned count;
     CpuThread cpus[HOLDER_SLOTS];
     CpuCopy copies[HOLDER_SLOTS];
@@ -47,8 +51,10 @@ typedef struct {
 // Whether the registers are enough to find the stack.
 bool cpu_copy_has_stack(const CpuCopy *copy);
 
-// The vCPU must not have run since its state was copied.
-void cpu_copy_stacks(CpuCopy *copy, const Arch *arch, Memory *physical, CopyNeeds *needs);
+// Both complete the copy of the board's vCPU of that number, which must not have run since its
+// state was copied. The second copies its stacks as well as its task.
+void cpu_copy_task(CopyBoard *board, unsigned cpu, const Arch *arch, Memory *physical);
+void cpu_copy_complete(CopyBoard *board, unsigned cpu, const Arch *arch, Memory *physical);
 
 // Takes note that `walk` ended at `address`, which is memory that the copy lacked.
 void copy_needs_add(CopyNeeds *needs, const Walk *walk, uint64_t address);

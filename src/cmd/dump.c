@@ -216,6 +216,8 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
     }
     if (ram_left_out)
         command_warn("%s", ram_left_out);
+    if (session->tasks_warning)
+        command_warn("%s", session->tasks_warning);
     if (resets)
         command_warn("%s", resets);
     print_dump(&dump, plan->view);

@@ -104,6 +104,7 @@ static bool run_qprofiler(Invocation *call, GError **error)
     options.frequency = 1 / period;
     options.clock = CLOCK_WISH_HOST;
     options.call_graph = CALL_GRAPH_NONE;
+    options.tasks.recognise = false; // it shows no threads
     return profile(&options, duration, error);
 }
 

@@ -11,6 +11,8 @@
 // Each check of a page may cost a round trip to QEMU.
 #define KERNEL_TRUST_NS (100 * NS_PER_MS)
 #define USER_TRUST_NS (2 * NS_PER_MS)
+// Fewer kernel samples in a row than this may lack a task by chance.
+#define TASKLESS_SAMPLES 16
 
 enum {
     PAGE_OFFERED = 1,
@@ -23,6 +25,7 @@ typedef struct {
     bool parked;  // at its latest sample
     bool counted; // it has given a sample that counts
     CpuPast past;
+    TaskMemo task_memo;
 } CpuHistory;
 
 struct Collector {
@@ -40,6 +43,10 @@ struct Collector {
     GArray *cpus;
     GateMap *gates;
     Labeller *labeller;
+    TaskQuery task_query;
+    bool saw_task;
+    uint64_t taskless_count; // of kernel samples in a row
+    Frame taskless_frame;
     bool paging_seen; // on any vCPU, since the last reset
     PageCache pages;
     HaltCache halts;
@@ -135,6 +142,30 @@ void collector_start(Collector *collector, const SampleSink *sink, int64_t start
 GateMap *collector_gates(const Collector *collector)
 {
     return collector->gates;
+}
+
+TaskQuery *collector_task_query(Collector *collector)
+{
+    return &collector->task_query;
+}
+
+TaskAccount collector_read_task(Collector *collector, const Arch *arch, uint32_t cpu,
+                                Memory *physical, CpuState *state)
+{
+    TaskAccount task;
+    task_query_run(&collector->task_query, arch, cpu, physical, state,
+                   &history_of(collector, cpu)->task_memo, &task);
+    return task;
+}
+
+bool collector_saw_task(const Collector *collector)
+{
+    return collector->saw_task;
+}
+
+const Frame *collector_taskless_frame(const Collector *collector)
+{
+    return collector->taskless_count >= TASKLESS_SAMPLES ? &collector->taskless_frame : NULL;
 }
 
 ImageSet *collector_images(const Collector *collector)
@@ -380,6 +411,17 @@ SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *s
         &(CpuObservation){cpu, state, stack->frames, stack->depth, &code, &collector->halts}, past);
 }
 
+static void note_task(Collector *collector, SampleKind kind, const Stack *stack)
+{
+    if (stack->task.kind == ACCOUNT_READ) {
+        collector->saw_task = true;
+        collector->taskless_count = 0;
+    } else if (kind == SAMPLE_KERNEL && stack->depth > 0) {
+        collector->taskless_count++;
+        collector->taskless_frame = stack->frames[0];
+    }
+}
+
 static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
                     const Stack *stack, uint64_t weight)
 {
@@ -406,6 +448,7 @@ static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleK
         kind = SAMPLE_PARKED;
     history->parked = kind == SAMPLE_PARKED;
     history->seen = true;
+    note_task(collector, kind, stack);
     steal_filter_add(collector->steal_filter,
                      &(Sample){time_ns, weight, cpu, kind, stack->end, stack->depth, stack->frames,
                                labeller_label(collector->labeller, cpu, stack)});
@@ -449,9 +492,11 @@ void collector_deliver_count(Collector *collector, int64_t time_ns, uint32_t cpu
 }
 
 void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const CpuState *state,
-                   Memory *memory)
+                   const TaskAccount *task, Memory *memory)
 {
     Stack stack = {*state, memory, STACK_NOT_WALKED, 1, collector->frames};
+    if (task)
+        stack.task = *task;
     if (memory && collector->max_depth && (state->known >> REG_SP & 1)) {
         Walk walk;
         walk_begin(&walk, state, collector->max_depth);

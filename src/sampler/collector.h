@@ -29,10 +29,24 @@ bool collector_check_method(Collector *collector, GPtrArray *notes, GError **err
 // Samples' times count from `start_ns`.
 void collector_start(Collector *collector, const SampleSink *sink, int64_t start_ns);
 
+// The session fills it in, and samplers run it, or a copy of it.
+TaskQuery *collector_task_query(Collector *collector);
+
+// task_query_run(), for a vCPU that stands still. `physical` may be NULL.
+TaskAccount collector_read_task(Collector *collector, const Arch *arch, uint32_t cpu,
+                                Memory *physical, CpuState *state);
+
+// Whether any sample so far has had the guest's own account of its task.
+bool collector_saw_task(const Collector *collector);
+
+// If the last several samples in the kernel had none, the latest one's innermost frame; else NULL.
+const Frame *collector_taskless_frame(const Collector *collector);
+
 // Walks the stack of one vCPU now. `time_ns` is from clock_now_ns(). `memory` is that vCPU's
-// virtual memory, from which stacks and code are read; NULL records the pc alone.
+// virtual memory, from which stacks and code are read; NULL records the pc alone. `task` may be
+// NULL.
 void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const CpuState *state,
-                   Memory *memory);
+                   const TaskAccount *task, Memory *memory);
 
 // So many ticks of that vCPU came too late to be taken.
 void collector_deliver_missed(Collector *collector, int64_t time_ns, uint32_t cpu, uint64_t count);

@@ -1,6 +1,7 @@
 // One vCPU's call stack on its way from a sampler to a sample.
 #pragma once
 
+#include "expr/task_query.h"
 #include "unwind/walk.h"
 
 typedef struct {
@@ -18,4 +19,5 @@ typedef struct {
     int64_t captured_ns;    // when the plugin read the state; 0 if that was just now
     Memory *trap_stack;     // the copy to read once the walk crosses `trap`; NULL for the same
     WalkTrail trail;
+    TaskAccount task;
 } Stack;

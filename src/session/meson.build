@@ -15,5 +15,6 @@ core_sources += files(
   'record_loop.c',
   'session.c',
   'snapshot.c',
+  'task_source.c',
   'triggers.c',
 )

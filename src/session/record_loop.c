@@ -150,6 +150,8 @@ bool record_loop_run(Session *session, Triggers *triggers, const char *path,
         warn(&loop, limits[i]);
     if (session->shortfall)
         warn(&loop, session->shortfall);
+    if (session->tasks_warning)
+        warn(&loop, session->tasks_warning);
     if (ram_left_out)
         warn(&loop, ram_left_out);
     debug_wait(session->images, reporter->note);

@@ -138,6 +138,15 @@ static bool open_sampler(Session *session, const SessionOptions *options, GError
     return true;
 }
 
+static bool open_tasks(Session *session, const SessionOptions *options, GError **error)
+{
+    if (options->sampler && options->sampler->event != EVENT_TIME)
+        return true;
+    session->tasks = task_source_open(session->collector, session->guest->arch, options->tasks,
+                                      options->symbol_dirs != NULL, session->notes, error);
+    return session->tasks != NULL;
+}
+
 Session *session_open(const SessionOptions *options, GError **error)
 {
     g_autoptr(Session) session = g_new0(Session, 1);
@@ -153,7 +162,7 @@ Session *session_open(const SessionOptions *options, GError **error)
         collector_new(session->images, options->call_graph, options->max_depth, error);
     if (!session->collector || !collector_check_method(session->collector, session->notes, error))
         return NULL;
-    if (!open_sampler(session, options, error))
+    if (!open_tasks(session, options, error) || !open_sampler(session, options, error))
         return NULL;
     note_libvirt(session, options);
     session->resets_before = session->guest->resets;
@@ -293,6 +302,8 @@ static SessionStatus take_sample(Session *session, GError **error)
     if (!keeps_own_pace(session))
         pacer_advance(&session->pacer, clock_now_ns(), sampler->paused_ns - paused_ns);
     answer_gate_map(session);
+    if (session->tasks)
+        task_source_update(session->tasks, false);
     return SESSION_GOING;
 }
 
@@ -360,6 +371,8 @@ void session_stop_sampling(Session *session)
         g_autofree char *shortfall = sampler->kind->describe_shortfall(sampler);
         session->shortfall = shortfall ? g_string_chunk_insert(session->strings, shortfall) : NULL;
     }
+    if (sampler && session->tasks)
+        session->tasks_warning = task_source_explain_silence(session->tasks);
     if (sampler)
         sampler->kind->close(sampler);
     session->sampler = NULL;
@@ -378,6 +391,7 @@ void session_free(Session *session)
     session_leave_guest(session);
     g_clear_pointer(&session->preroll, preroll_free);
     g_clear_pointer(&session->marks, function_marks_free);
+    g_clear_pointer(&session->tasks, task_source_free);
     image_set_free(session->images);
     g_clear_pointer(&session->collector, collector_free);
     g_clear_error(&session->last_failure);

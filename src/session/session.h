@@ -8,6 +8,7 @@
 #include "session/clock_choice.h"
 #include "session/pacer.h"
 #include "session/preroll.h"
+#include "session/task_source.h"
 
 typedef struct {
     GuestChoice guest;
@@ -19,6 +20,7 @@ typedef struct {
     ClockWish clock;
     CallGraph call_graph;
     uint32_t max_depth;
+    TaskExpressions tasks;
     bool snapshot;                    // for snapshot_take() instead of session_start()
     char *mark_functions[MARK_COUNT]; // NULL for none
 } SessionOptions;
@@ -28,6 +30,8 @@ typedef struct {
     Sampler *sampler;
     ImageSet *images;
     Collector *collector;
+    TaskSource *tasks;         // or NULL
+    const char *tasks_warning; // once sampling has stopped; or NULL
     FunctionMarks *marks;      // or NULL
     const char *marks_warning; // or NULL
     const char *shortfall;     // the sampler's warning once it has stopped, or NULL

@@ -133,6 +133,14 @@ static void look_for_entry(Session *session, Sampler *sampler, guint index, CpuS
 GArray *snapshot_take(Session *session, Sampler *sampler, GError **error)
 {
     GArray *cpus = look_once(session, sampler, error);
+    // Only that look has shown where the kernel lies, and so where it keeps its tasks.
+    if (cpus && session->tasks && task_source_update(session->tasks, true)) {
+        GArray *again = look_once(session, sampler, NULL);
+        if (again) {
+            g_array_unref(cpus);
+            cpus = again;
+        }
+    }
     for (guint i = 0; cpus && i < cpus->len && !session->guest_paused; i++) {
         CpuSnapshot *cpu = &g_array_index(cpus, CpuSnapshot, i);
         look_for_entry(session, sampler, i, cpu);

@@ -5,6 +5,8 @@
 #include "tasks/lives.h"
 #include "tasks/traps.h"
 
+#define NO_LENDING UINT32_MAX
+
 // The first part of a task's key.
 enum {
     BY_BUCKET,
@@ -28,6 +30,7 @@ typedef struct {
     EvidenceTable evidence;
     Lives lives;
     TaskList processes, threads;
+    Numbering *homes; // see find_homes()
 } Builder;
 
 static uint32_t add_task(TaskList *list, Key key, Task task)
@@ -67,12 +70,31 @@ static uint32_t process_of_life(Builder *builder, uint32_t index)
     return add_task(&builder->processes, (Key){{BY_LIFE, first}}, (Task){name, name, TASK_NO_ID});
 }
 
+// A library starts the other threads, unless the program is static; then the first is the
+// likeliest.
+static bool is_main_thread(const Builder *builder, uint32_t index)
+{
+    const Life *life = lives_at(&builder->lives, index);
+    return life->user && !life->root_in_library &&
+           (life->process == index || lives_at(&builder->lives, life->process)->root_in_library);
+}
+
+// A made-up name such as `ls+0x4300` tells workers apart, but says less of a main thread than `ls`.
+static bool is_named_by_entry(const Builder *builder, uint32_t index)
+{
+    uint32_t entry = lives_at(&builder->lives, index)->function;
+    const ProfileFunction *function =
+        entry == UINT32_MAX ? NULL : &builder->profile->functions[entry];
+    return function && !function->bucket &&
+           !(function->synthetic && is_main_thread(builder, index));
+}
+
 static uint32_t thread_of_life(Builder *builder, uint32_t index)
 {
     const Life *life = lives_at(&builder->lives, index);
     uint32_t process = process_of_life(builder, index);
     const char *name = g_array_index(builder->processes.tasks, Task, process).plain;
-    if (life->function != UINT32_MAX && !builder->profile->functions[life->function].bucket) {
+    if (is_named_by_entry(builder, index)) {
         g_autofree char *entry =
             short_name(builder->profile->functions[life->function].name, (NameDetail){0});
         name = g_string_chunk_insert_const(builder->tasks->strings, entry);
@@ -92,7 +114,28 @@ static bool names_a_task(const Evidence *evidence)
     return evidence->thread_name || evidence->thread_id;
 }
 
-static uint32_t thread_of_guest(Builder *builder, const Evidence *told, uint32_t life)
+static Key home_key(const Evidence *told)
+{
+    return (Key){{(uintptr_t)told->thread_id, (uintptr_t)told->task, (uintptr_t)told->thread_name}};
+}
+
+// Where the guest tells of threads alone, each belongs to the last program that it was seen in: it
+// begins in the kernel, and `exec` renames it while it is still the old program's. The value for a
+// thread is that life.
+static Numbering *find_homes(const Builder *builder)
+{
+    Numbering *homes = numbering_new();
+    for (size_t i = 0; i < builder->profile->labelled_count; i++) {
+        const Evidence *told = evidence_of(&builder->evidence, i);
+        uint32_t life = builder->lives.of_sample[i];
+        if (names_a_task(told) && !told->process_name && life != NO_LIFE &&
+            lives_at(&builder->lives, life)->user)
+            numbering_get(homes, home_key(told), NULL)->value = life;
+    }
+    return homes;
+}
+
+static uint32_t thread_of_guest(Builder *builder, const Evidence *told)
 {
     const char *name = told->process_name ? told->process_name : told->thread_name;
     uint32_t process =
@@ -107,8 +150,10 @@ static uint32_t thread_of_guest(Builder *builder, const Evidence *told, uint32_t
     const Numbered *known = numbering_find(builder->threads.keys, key);
     if (known)
         return known->number;
-    if (process == UINT32_MAX)
-        process = process_of_life(builder, life);
+    if (process == UINT32_MAX) {
+        const Numbered *home = numbering_find(builder->homes, home_key(told));
+        process = process_of_life(builder, home ? home->value : NO_LIFE);
+    }
     name = told->thread_name ? told->thread_name
                              : g_array_index(builder->processes.tasks, Task, process).plain;
     return add_task(&builder->threads, key,
@@ -116,14 +161,20 @@ static uint32_t thread_of_guest(Builder *builder, const Evidence *told, uint32_t
 }
 
 // The guest's account cannot always be read, as in user mode. Such a sample gets what was told of
-// the same life last, or failing that, first. Returns an index of evidence for each life, or 0.
+// the same life last, or failing that, first. Returns an index of evidence for each life, or 0; or
+// NO_LENDING for a stack such as a scheduler's, which at times runs for no task.
 static uint32_t *first_accounts(const Builder *builder)
 {
     uint32_t *accounts = g_new0(uint32_t, builder->lives.lives->len);
     for (size_t i = builder->profile->labelled_count; i-- > 0;) {
         uint32_t life = builder->lives.of_sample[i];
-        if (life != NO_LIFE && names_a_task(evidence_of(&builder->evidence, i)))
+        const Evidence *evidence = evidence_of(&builder->evidence, i);
+        if (life == NO_LIFE || accounts[life] == NO_LENDING)
+            continue;
+        if (names_a_task(evidence))
             accounts[life] = builder->evidence.of_sample[i];
+        else if (g_strcmp0(evidence->task, LABEL_NO_TASK) == 0)
+            accounts[life] = NO_LENDING;
     }
     return accounts;
 }
@@ -133,8 +184,7 @@ static uint32_t find_thread(Builder *builder, size_t sample, uint32_t account, u
     if (builder->tasks->sample_traps[sample] == TRAP_INTERRUPT)
         return bucket_thread(builder, interrupts_name);
     if (account)
-        return thread_of_guest(builder, &g_array_index(builder->evidence.sets, Evidence, account),
-                               life);
+        return thread_of_guest(builder, &g_array_index(builder->evidence.sets, Evidence, account));
     if (life == NO_LIFE)
         return bucket_thread(builder, builder->profile->samples[sample].kind == SAMPLE_IDLE
                                           ? idle_name
@@ -148,10 +198,11 @@ static void assign_threads(Builder *builder)
     g_autofree uint32_t *accounts = first_accounts(builder);
     for (size_t i = 0; i < builder->profile->sample_count; i++) {
         uint32_t life = builder->lives.of_sample[i];
-        uint32_t account = life == NO_LIFE ? 0 : accounts[life];
+        bool lends = life != NO_LIFE && accounts[life] != NO_LENDING;
+        uint32_t account = lends ? accounts[life] : 0;
         if (names_a_task(evidence_of(&builder->evidence, i)))
             account = builder->evidence.of_sample[i];
-        if (life != NO_LIFE)
+        if (lends)
             accounts[life] = account;
         builder->tasks->known |= life != NO_LIFE || account;
         builder->tasks->sample_threads[i] = find_thread(builder, i, account, life);
@@ -193,7 +244,9 @@ Tasks *tasks_new(const Profile *profile)
     tasks->trap_entries = g_new0(uint32_t, profile->stack_count);
     traps_classify(profile, &builder.evidence, tasks->sample_traps, tasks->trap_entries);
     builder.lives = lives_find(profile, &builder.evidence);
+    builder.homes = find_homes(&builder);
     assign_threads(&builder);
+    numbering_free(builder.homes);
     tasks->processes = number_repeats(&builder, &builder.processes, &tasks->process_count);
     tasks->threads = number_repeats(&builder, &builder.threads, &tasks->thread_count);
     lives_clear(&builder.lives);

@@ -15,7 +15,7 @@ static const char *const sentences[LIMIT_COUNT] = {
     [LIMIT_TRAPS] = "the plugin's table of traps had no room for some threads, so their stacks "
                     "are cut at the trap handler",
     [LIMIT_TASKS] = "the guest ran more threads than qprof tells apart, some 50,000; later ones "
-                    "keep their names, but are counted together. Record a shorter run",
+                    "lose their ids, and are counted together by name. Record a shorter run",
 };
 
 unsigned limit_warnings(const CodeCache *code_cache, const char *warnings[LIMIT_COUNT])

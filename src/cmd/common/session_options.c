@@ -27,6 +27,10 @@ const Option session_guest_options[] = {
      .choices = OPTION_CHOICES("auto", "fp", "dwarf", "orc", "none")},
     {"max-stack", 0, OPTION_FIELD(SessionFlags, max_stack), "N",
      "The most frames in a stack (default 256)"},
+    {"task-name", 0, OPTION_FIELD(SessionFlags, task_name), "EXPR",
+     "The running thread's name in C, such as current->name; or none"},
+    {"task-id", 0, OPTION_FIELD(SessionFlags, task_id), "EXPR",
+     "Its number (default for both: as in Linux, FreeRTOS or xv6)"},
     {NULL},
 };
 
@@ -96,6 +100,9 @@ static bool parse_event(const SessionFlags *flags, SessionOptions *options, GErr
     if (options->call_graph != CALL_GRAPH_AUTO && options->call_graph != CALL_GRAPH_NONE)
         return error_set(error, ERROR_USAGE,
                          "-e instructions records no stacks; leave out --call-graph");
+    if (options->tasks.name || options->tasks.id)
+        return error_set(error, ERROR_USAGE,
+                         "-e instructions records no threads; leave out --task-name and --task-id");
     options->call_graph = CALL_GRAPH_NONE;
     return true;
 }
@@ -118,6 +125,13 @@ static bool parse_clock(const char *text, SessionOptions *options, GError **erro
     return true;
 }
 
+static TaskExpressions parse_tasks(const SessionFlags *flags)
+{
+    return (TaskExpressions){g_strcmp0(flags->task_name, "none") ? flags->task_name : NULL,
+                             g_strcmp0(flags->task_id, "none") ? flags->task_id : NULL,
+                             .recognise = !flags->task_name && !flags->task_id};
+}
+
 static bool parse_command(int argc, char **argv, char ***command, GError **error)
 {
     *command = argc > 2 ? argv + 2 : NULL;
@@ -136,7 +150,9 @@ bool session_flags_resolve(const SessionFlags *flags, int argc, char **argv,
     guint64 pid = 0;
     guint64 max_stack = DEFAULT_MAX_STACK;
     char **command;
-    *options = (SessionOptions){.image_specs = flags->kernels, .symbol_dirs = flags->symbol_dirs};
+    *options = (SessionOptions){.image_specs = flags->kernels,
+                                .symbol_dirs = flags->symbol_dirs,
+                                .tasks = parse_tasks(flags)};
     if (!parse_command(argc, argv, &command, error) ||
         !parse_count("--pid", flags->pid, G_MAXINT, &pid, error) ||
         !parse_count("--max-stack", flags->max_stack, WALK_MAX_DEPTH, &max_stack, error) ||

@@ -19,6 +19,8 @@ typedef struct {
     char *call_graph;
     char *max_stack;
     char *max_pause;
+    char *task_name;
+    char *task_id;
 } SessionFlags;
 
 #define SESSION_GUEST_HEADING "The guest (default: the one QEMU that you are running)"

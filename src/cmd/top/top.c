@@ -301,6 +301,8 @@ static bool watch(Run *run, GError **error)
     progress_end(run->session);
     if (run->session->shortfall)
         command_warn("%s", run->session->shortfall);
+    if (run->session->tasks_warning)
+        command_warn("%s", run->session->tasks_warning);
     image_set_stop_fetching(run->session->images);
     g_auto(GStrv) warnings = image_set_finish(run->session->images);
     for (char **warning = warnings; *warning; warning++)

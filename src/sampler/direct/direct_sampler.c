@@ -25,13 +25,10 @@ typedef struct {
     PrefetchTable prefetch[HOLDER_SLOTS]; // each process has its own
 } DirectSampler;
 
-static void copy_stacks(DirectSampler *self, unsigned cpu)
+static Memory *fresh_ram(DirectSampler *self, unsigned cpu)
 {
-    CopyBoard *board = self->held.board;
-    cpu_copy_stacks(
-        &board->copies[cpu], self->held.guest->arch,
-        host_ram_fresh_with(self->held.ram, board->cpus[cpu].index, &self->prefetch[cpu]),
-        &board->needs);
+    return host_ram_fresh_with(self->held.ram, self->held.board->cpus[cpu].index,
+                               &self->prefetch[cpu]);
 }
 
 // Runs in the holder's process.
@@ -43,7 +40,7 @@ static void copy_cpus_of_thread(void *context, unsigned slot)
         if (board->cpus[cpu].thread != board->cpus[slot].thread)
             continue;
         cpu_reader_read(&self->reader, &self->shared->places[cpu], &board->copies[cpu]);
-        copy_stacks(self, cpu);
+        cpu_copy_complete(board, cpu, self->held.guest->arch, fresh_ram(self, cpu));
     }
 }
 
@@ -55,10 +52,13 @@ static bool copy_without_hold(HeldSampler *held, unsigned cpu)
     CpuCopy *copy = &held->board->copies[cpu];
     cpu_reader_read(&self->reader, place, copy);
     if (!cpu_copy_has_stack(copy) || !copy->state.halted_known || !copy->state.halted ||
-        held->board->needs.pc_alone)
+        held->board->needs.pc_alone) {
+        // Microseconds after the registers, so only a sample at a switch can get the wrong task.
+        cpu_copy_task(held->board, cpu, held->guest->arch, fresh_ram(self, cpu));
         return false;
+    }
+    cpu_copy_complete(held->board, cpu, held->guest->arch, fresh_ram(self, cpu));
     CpuState before = copy->state;
-    copy_stacks(self, cpu);
     cpu_reader_read(&self->reader, place, copy);
     bool stayed = copy->decoded && copy->state.halted && copy->state.pc == before.pc &&
                   memcmp(copy->state.registers, before.registers, sizeof before.registers) == 0;

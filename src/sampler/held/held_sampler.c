@@ -45,6 +45,7 @@ void held_sampler_note_list(HeldSampler *self)
             first++;
         SlotAccount *account = &self->accounts[cpu];
         account->leads = first == cpu;
+        board->copies[cpu].task_memo = (TaskMemo){0};
         if (!account->times)
             account->times = g_array_new(false, false, sizeof(int64_t));
     }
@@ -83,6 +84,7 @@ static void deliver(HeldSampler *self, unsigned cpu, bool stood_still, const GAr
         stack = held_walker_walk(self->walker, copy, live, &self->board->needs);
     else
         collector_begin_stack(self->collector, &stack);
+    stack.task = copy->task;
     SampleKind kind = collector_classify(self->collector, index, &stack);
     for (guint i = 0; i < times->len; i++)
         collector_deliver(self->collector, g_array_index(times, int64_t, i), index, kind, &stack);
@@ -201,6 +203,7 @@ bool held_sampler_take(HeldSampler *self, GError **error)
 {
     if (!take_answers(self, error))
         return false;
+    task_query_publish(collector_task_query(self->collector), &self->board->task_query);
     int64_t now_ns = clock_now_ns();
     for (unsigned slot = 0; slot < self->board->count; slot++) {
         if (!self->accounts[slot].leads)

@@ -14,10 +14,9 @@ static void copy_cpu(void *context, unsigned cpu)
     const Arch *arch = self->held.guest->arch;
     copy->error = 0;
     copy->decoded = arch->kvm->read_stored(self->runs->pdata[cpu], &copy->state);
-    cpu_copy_stacks(
-        copy, arch,
-        host_ram_fresh_with(self->held.ram, board->cpus[cpu].index, &self->prefetch[cpu]),
-        &board->needs);
+    cpu_copy_complete(
+        board, cpu, arch,
+        host_ram_fresh_with(self->held.ram, board->cpus[cpu].index, &self->prefetch[cpu]));
 }
 
 // Runs in qprof, or in the holder's process if qprof has died.

@@ -100,6 +100,7 @@ bool capture_to_stack(const Capture *capture, size_t size, PagedMemory *now, Col
     MappedMemory mapped = {
         {read_mapped}, now, rest + rest_bytes, capture->maps_trap ? 0 : capture->mapping_count};
     stack->state = capture->state;
+    stack->task = capture->task;
     stack->captured_ns = capture->time_ns;
     stack->code = now ? &mapped.memory : NULL;
     stack->depth = capture->depth;

@@ -80,6 +80,7 @@ static bool share_channel(PluginSampler *plugin, const SamplerOptions *options, 
     plugin->channel->max_depth = collector_max_depth(plugin->collector);
     atomic_store(&plugin->channel->resets, plugin->guest->resets);
     publish_ram(plugin);
+    task_query_publish(collector_task_query(plugin->collector), &plugin->channel->task_query);
     int memory_fd = -1;
     bool shared =
         plugin_link_share(plugin->guest, plugin->link, collector_code_cache(plugin->collector)->fd,
@@ -253,7 +254,7 @@ static void settle_blockless(PluginSampler *plugin, uint32_t index, int64_t now_
     for (; cpu->settled < cpu->ticks->len; cpu->settled++) {
         const Tick *tick = &g_array_index(cpu->ticks, Tick, cpu->settled);
         begin_tick(plugin, tick);
-        collector_add(plugin->collector, tick->time_ns, index, &state, memory);
+        collector_add(plugin->collector, tick->time_ns, index, &state, NULL, memory);
     }
 }
 
@@ -280,6 +281,7 @@ static TakeResult take_gathered(Sampler *sampler, GError **error)
     if (plugin->ram_serial != plugin->guest->ram_serial)
         publish_ram(plugin);
     atomic_store(&plugin->channel->resets, plugin->guest->resets);
+    task_query_publish(collector_task_query(plugin->collector), &plugin->channel->task_query);
     int64_t now_ns = clock_now_ns();
     read_ticks(plugin);
     for (uint32_t cpu = 0; cpu < plugin->cpu_count; cpu++)

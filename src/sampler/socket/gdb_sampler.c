@@ -119,12 +119,17 @@ static TakeResult sample_while_paused(GdbSampler *self, GError **error)
         return TAKE_FAILED;
     for (unsigned i = 0; i < gdb_cpus_count(self->cpus); i++) {
         uint32_t cpu;
-        const CpuState *state = gdb_cpus_state(self->cpus, i, &cpu);
-        if (!state)
+        const CpuState *reported = gdb_cpus_state(self->cpus, i, &cpu);
+        if (!reported)
             continue;
-        gdb_cpus_correct_privilege(self->cpus, i, socket_memory_physical(self->memory, cpu));
-        CpuProbe probe = {self->guest, gdb, cpu, state, socket_memory_of(self->memory, cpu, state)};
-        collector_add(self->collector, time_ns, cpu, state, probe.memory);
+        Memory *physical = socket_memory_physical(self->memory, cpu);
+        gdb_cpus_correct_privilege(self->cpus, i, physical);
+        CpuState state = *reported;
+        TaskAccount task =
+            collector_read_task(self->collector, self->guest->arch, cpu, physical, &state);
+        CpuProbe probe = {self->guest, gdb, cpu, &state,
+                          socket_memory_of(self->memory, cpu, &state)};
+        collector_add(self->collector, time_ns, cpu, &state, &task, probe.memory);
         if (self->sampler.inspect)
             self->sampler.inspect(self->sampler.inspector, &probe);
     }

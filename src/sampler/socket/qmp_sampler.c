@@ -97,11 +97,14 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
             arch->infer_privilege && physical)
             arch->infer_privilege(&raw, physical, &state);
         // The stack has moved on since the dump, so nothing may be unwound from these.
+        // Another task may run by now, too.
         if (!still)
             state.known = 0;
+        TaskAccount task =
+            collector_read_task(self->collector, arch, cpu, still ? physical : NULL, &state);
         CpuProbe probe = {self->guest, NULL, cpu, &state,
                           socket_memory_of(self->memory, cpu, &state)};
-        collector_add(self->collector, time_ns, cpu, &state, probe.memory);
+        collector_add(self->collector, time_ns, cpu, &state, &task, probe.memory);
         if (self->sampler.inspect)
             self->sampler.inspect(self->sampler.inspector, &probe);
         any = true;
