@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from bench import (
     accuracy, attached, clocks, diff, instructions, kvm, linux, page, peers, plugin, scale,
-    stacks, stripped, symbols,
+    stacks, stripped, symbols, tasks,
 )
 from bench.goals import conclude, take_missed
 from bench.measure import Effort
@@ -27,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "stacks": stacks.run,
     "stripped": stripped.run,
     "symbols": symbols.run,
+    "tasks": tasks.run,
 }
 
 
