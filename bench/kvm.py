@@ -5,8 +5,9 @@ import statistics
 import time
 
 from bench import goals
+from bench.attached import bare_speed
 from bench.measure import Effort, alternate, print_table, ratios, spread
-from harness import bare, kvm_faults, pit, qemu, sampling, truth
+from harness import bare, kvm_faults, pit, qemu, sampling
 from harness.kvm_host import InsideQprof, KvmHost
 
 KILLS_A_ROUND = 20  # Of each way.
@@ -16,23 +17,18 @@ PIT_CASES = ("With the plugin", "With the right to trace", "With neither",
 
 def measure(qprof: InsideQprof, machine: qemu.Machine, sampler: str, seconds: float) -> tuple[
         float, float]:
-    """The guest's speed by its own count of rounds, and the samples a second."""
-    def speed() -> float:
-        start = time.monotonic()
-        time.sleep(seconds)
-        return truth.timing(machine.serial, start).speed
-
+    """The guest's speed, which only time away from it lowers; and the samples a second."""
     if sampler == "none":
-        return speed(), 0
+        return bare_speed(machine, seconds), 0
     with sampling.recording(qprof, machine, sampler, "-F", 2000):
         time.sleep(0.5)
-        result = speed()
+        result = bare_speed(machine, seconds)
     report = qprof.report()
     return result, (sampling.total_of(report) + report["samples"]["stolen"]) / report["seconds"]
 
 
 def cost_row(host: KvmHost, way: str, effort: Effort) -> list[str]:
-    machine = kvm_faults.boot(host, bare.guest("split"), way, limit=900)
+    machine = kvm_faults.boot(host, bare.guest("gaps", flags=("-DGUEST_GAPS",)), way, limit=900)
     qprof = host.user.qprof()
     results = alternate(("none", "kvm", "gdb"),
                         lambda sampler: measure(qprof, machine, sampler, effort.seconds),

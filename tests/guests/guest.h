@@ -52,6 +52,8 @@ NORETURN void shares_run(bool doubled, bool halved);
 
 /* Two functions that share the time three to one. For one vCPU. */
 NORETURN void split_run(void);
+/* With GUEST_GAPS, counts rounds of a fixed time, to which no interruption adds. */
+NORETURN void gaps_run(void);
 /* With GUEST_WILD, random registers and stacks on the first CPU; at 2, page tables too. */
 NORETURN void wild_run(void);
 /* With GUEST_PIT, on x86: keeps time by the PIT on the first CPU, and reports its lag. */

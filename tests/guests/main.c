@@ -36,6 +36,10 @@ AS_WRITTEN void guest_main(unsigned cpu)
     if (cpu == 0 && has_option("workload=pit"))
         pit_run();
 #endif
+#ifdef GUEST_GAPS
+    if (cpu == 0 && has_option("workload=gaps"))
+        gaps_run();
+#endif
 #ifdef GUEST_WILD
     if (cpu == 0 && has_option("workload=wild"))
         wild_run();
