@@ -62,13 +62,18 @@ def print_short_processes(qprof: Qprof, machine: qemu.Machine, effort: Effort) -
 
 
 def bytes_per_sample(qprof: Qprof) -> float:
-    """Of the samples and the strings, which hold the labels. Code pages would only add noise."""
+    """Of the samples with their labels, and of the tasks' names and ids as if uncompressed.
+
+    Code pages, stacks and the names of functions would only add noise.
+    """
     data, at, total = qprof.data.read_bytes(), FILE_HEADER_BYTES, 0
     while at < len(data):
         size = int.from_bytes(data[at + 2:at + 6], "little") + PIECE_FRAME_BYTES
-        total += size if data[at] in (made_up.STRINGS, made_up.SAMPLES) else 0
+        total += size if data[at] == made_up.SAMPLES else 0
         at += size
-    return total / sampling.total_of(qprof.report())
+    report = qprof.report("--by", "thread", "--idle")
+    texts = {str(row[key]) for row in report["threads"] if row["tid"] for key in ("name", "tid")}
+    return (total + sum(len(text) + 1 for text in texts)) / sampling.total_of(report)
 
 
 def size_cells(qprof: Qprof, machine: qemu.Machine, sampler: str, effort: Effort) -> list[str]:
