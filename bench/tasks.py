@@ -14,7 +14,9 @@ from harness.qprof import Qprof
 
 ON: tuple[str, ...] = ()
 OFF = ("--task-name", "none")
-SAMPLERS = ("plugin", "direct")
+DEFAULT_RATES = {"plugin": 4000, "direct": 1000}
+SAMPLERS = tuple(DEFAULT_RATES)
+HIGH_RATE = 40000
 FILE_HEADER_BYTES = 12
 PIECE_FRAME_BYTES = 10
 # In both modes, and with no new process, since those make QEMU's speed drift as it translates them.
@@ -96,19 +98,42 @@ def speed(machine: qemu.Machine) -> float:
     return sum(first < line.time <= last for line in machine.serial.lines) / (last - first)
 
 
-def speed_cell(qprofs: list[Qprof], twins: list[qemu.Machine], sampler: str, effort: Effort) -> str:
-    """Both guests are recorded, one with names, and run in turns. Then they swap roles."""
-    halves = []
+def plugin_costs(qprofs: list[Qprof], twins: list[qemu.Machine], effort: Effort) -> list[float]:
+    """Seconds a sample. Both guests are recorded, one with names, and run in turns; then they swap.
+
+    The rate is far above the default, so that the cost stands out from the noise.
+    """
+    halves, rates = [], []
     for named, plain in twins, twins[::-1]:
         with contextlib.ExitStack() as recordings:
             for qprof, machine, flags in zip(qprofs, (named, plain), (ON, OFF)):
                 with running(machine):
-                    recordings.enter_context(sampling.recording(qprof, machine, sampler, *flags))
+                    recordings.enter_context(
+                        sampling.recording(qprof, machine, "plugin", "-F", HIGH_RATE, *flags))
                     time.sleep(4 * SETTLE_SECONDS)
-            speeds = alternate((named, plain), speed, round(4 * effort.rounds * effort.seconds))
+            speeds = alternate((named, plain), speed, round(2 * effort.rounds * effort.seconds))
         halves.append(ratios(speeds[named], speeds[plain]))
-    kept = [math.sqrt(first * second) for first, second in zip(*halves)]
-    return goals.at_least(f"{sampler}, speed with names", kept, 0.99, ".3f")
+        rates.append(qprofs[0].report()["rate"])
+    return [(1 - math.sqrt(first * second)) / min(rates) for first, second in zip(*halves)]
+
+
+def direct_costs(qprof: Qprof, machine: qemu.Machine, effort: Effort) -> list[float]:
+    """Seconds a sample, by how much longer the vCPU is held."""
+    def hold(flags: tuple[str, ...]) -> float:
+        with sampling.recording(qprof, machine, "direct", *flags):
+            time.sleep(effort.seconds)
+        report = qprof.report()
+        return float(report["paused_seconds"] / sampling.total_of(report))
+
+    with running(machine):
+        holds = alternate((ON, OFF), hold, effort.rounds)
+    return [named - plain for named, plain in zip(holds[ON], holds[OFF])]
+
+
+def cost_cells(sampler: str, costs: list[float]) -> list[str]:
+    shares = [cost * DEFAULT_RATES[sampler] for cost in costs]
+    return [spread((cost * 1e6 for cost in costs), ".2f"),
+            goals.at_most(f"{sampler}, the guest's time", shares, 0.01, ".2%")]
 
 
 def run(effort: Effort) -> None:
@@ -122,8 +147,10 @@ def run(effort: Effort) -> None:
             sizes = [size_cells(qprof, machine, sampler, effort) for sampler in SAMPLERS]
         steady = linux.guest(STEADY_SCRIPT)
         with stopped(steady, effort, *flags) as one, stopped(steady, effort, *flags) as other:
-            speeds = [speed_cell([qprof, Qprof(Path(second))], [one, other], sampler, effort)
-                      for sampler in SAMPLERS]
+            costs = (plugin_costs([qprof, Qprof(Path(second))], [one, other], effort),
+                     direct_costs(qprof, one, effort))
     print("\nWith names against `--task-name none`; median (range). Sizes are from that loop:\n")
-    print_table(("Sampler", "Speed", "Bytes a sample", "More bytes"),
-                [(sampler, kept, *size) for sampler, kept, size in zip(SAMPLERS, speeds, sizes)])
+    print_table(("Sampler", "More µs a sample", "At the default rate", "Bytes a sample",
+                 "More bytes"),
+                [(sampler, *cost_cells(sampler, cost), *size)
+                 for sampler, cost, size in zip(SAMPLERS, costs, sizes)])

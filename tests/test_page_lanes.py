@@ -105,7 +105,7 @@ def test_the_page_follows_the_commands_filters_and_groups(show, tasks):
     assert data(page, "#selection")["total"] == "0"
     page.call("click", "[data-filter=thread]")
     assert weights(page) == processes(tasks, *flags[:2])
-    assert_functions_match(page, tasks.report(*flags))
+    assert_functions_match(page, tasks.report(*flags[:2]))
     press(page, "1", "ArrowUp", "Enter")
     root = data(page, "#flame-root")
     assert (root["name"], int(root["total"])) == ("gzip", 10 * ROUNDS)

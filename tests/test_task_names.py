@@ -109,6 +109,13 @@ def test_processes_on_linux_under_page_table_isolation(boot, qprof, tmp_path):
         spaces = qprof.report("--by-label", "space")["by_label"]
         assert {int(row["text"], 16) & 0x1000 for row in spaces if row["text"]} == {0}, sampler
 
+    # From outside, a stripped program's main thread is not named after its made-up entry.
+    with sampling.recording(qprof, machine, "plugin", *root, "--task-name", "none"):
+        sampling.wait_for_report(qprof, lambda report: any(
+            row["name"].startswith("gzip+0x") and row["self"] >= 20 for row in report["functions"]))
+    threads = qprof.report("--by", "thread", "--process", "gzip")["threads"]
+    assert threads[0]["name"] == "gzip"
+
     processes.start_short_processes(machine)
     with sampling.recording(qprof, machine, "plugin", *root):
         sampling.wait_for_report(qprof, lambda report: sampling.total_of(report) >= 3000)

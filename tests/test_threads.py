@@ -75,6 +75,10 @@ def test_two_processes_of_several_threads_on_linux(boot, qprof, tmp_path):
     # These run on whichever page table was loaded last.
     borrowers = qprof.report("--by", "process", "--focus", "^kthread$", "--idle")["processes"]
     assert {row["name"] for row in borrowers} <= {"[kernel]", "[interrupts]"} and borrowers
-    ticks = qprof.report("--by", "process", "--focus", "^hrtimer_interrupt$")["processes"]
-    assert ticks[0]["name"] == "[interrupts]"
-    assert ticks[0]["self"] >= 0.98 * sum(row["self"] for row in ticks)
+    # Until qprof has seen how the interrupt stack leads to the thread's, such stacks are cut.
+    timer = ("--by", "process", "--focus", "^hrtimer_interrupt$")
+    for start, rows_of_interrupts in ((0, {"[interrupts]", "[unknown]"}),
+                                      (qprof.report()["seconds"] / 2, {"[interrupts]"})):
+        ticks = qprof.report(*timer, "--time", f"{start},")["processes"]
+        apart = sum(row["self"] for row in ticks if row["name"] in rows_of_interrupts)
+        assert apart >= 0.98 * sum(row["self"] for row in ticks) > 0, (start, ticks)

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "recording_fixture.h"
+#include "sampler/labeller.h"
 #include "unwind/limit_warnings.h"
 
 static CodeCache *code_cache;
@@ -91,6 +92,30 @@ static void every_limit_has_its_warning(void **state)
     }
 }
 
+static const LabelSet *label_thread(Labeller *labeller, uint32_t id)
+{
+    Frame frame = {.flags = FRAME_USER};
+    Stack stack = {.state.user = true, .depth = 1, .frames = &frame};
+    stack.task = (TaskAccount){
+        .kind = ACCOUNT_READ, .parts = 1U << TASK_THREAD_ID, .thread_id = id, .thread_name = "ls"};
+    return labeller_label(labeller, 0, &stack);
+}
+
+static void threads_beyond_the_limit_keep_their_names(void **state)
+{
+    Labeller *labeller = labeller_new(code_cache, NULL);
+    uint32_t id = 1;
+    while (id <= 1U << 18)
+        assert_non_null(label_set_find(label_thread(labeller, id++), LABEL_THREAD_ID));
+    assert_warning(NULL);
+    const LabelSet *late = label_thread(labeller, id);
+    assert_warning("more threads");
+    assert_null(label_set_find(late, LABEL_THREAD_ID));
+    assert_string_equal(label_set_find(late, LABEL_THREAD_NAME), "ls");
+    assert_string_equal(label_set_find(label_thread(labeller, 7), LABEL_THREAD_ID), "7");
+    labeller_free(labeller);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -99,6 +124,7 @@ int main(void)
         TEST(a_program_at_ever_new_addresses_is_one_page),
         TEST(running_out_of_contents_is_told),
         TEST(running_out_of_pages_is_told),
+        TEST(threads_beyond_the_limit_keep_their_names),
         TEST(every_limit_has_its_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
