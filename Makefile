@@ -35,7 +35,8 @@ test: test-unit test-threads test-system
 test-unit:
 	@scripts/setup build test
 	@test -e build/sanitized/build.ninja || \
-		meson setup build/sanitized -Dunit_tests=true -Db_sanitize=address,undefined
+		meson setup build/sanitized -Dunit_tests=true -Db_sanitize=address,undefined \
+			-Doptimization=0
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 meson test -C build/sanitized --print-errorlogs
 
 # QEMU cannot load a plugin that was built with ThreadSanitizer, so this qprof gets the usual one.

@@ -1,33 +1,25 @@
 """The guest's own names on Debian's kernel: how right they are, and what reading them costs."""
 
-import contextlib
-import math
+import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 from bench import goals
-from bench.attached import SETTLE_SECONDS, SLICE_SECONDS, running, stopped
-from bench.measure import Effort, alternate, print_table, ratios, spread
+from bench.attached import SETTLE_SECONDS, running, stopped
+from bench.measure import Effort, alternate, print_table, spread
 from harness import exec_loop, linux, made_up, processes, qemu, sampling
+from harness.files import ROOT, built
 from harness.qprof import Qprof
 
 ON: tuple[str, ...] = ()
 OFF = ("--task-name", "none")
 DEFAULT_RATES = {"plugin": 4000, "direct": 1000}
 SAMPLERS = tuple(DEFAULT_RATES)
-HIGH_RATE = 40000
+GAPS_RATE = 5000  # What tests/programs/gaps.c expects.
 FILE_HEADER_BYTES = 12
 PIECE_FRAME_BYTES = 10
-# In both modes, and with no new process, since those make QEMU's speed drift as it translates them.
-STEADY_SCRIPT = linux.AWAIT_ENTROPY + """
-echo ready
-while true; do
-    i=0
-    while [ $i -lt 20 ]; do read up < /proc/uptime; i=$((i + 1)); done
-    echo turn
-done
-"""
 
 
 def print_shares(qprof: Qprof, machine: qemu.Machine, effort: Effort) -> None:
@@ -89,68 +81,41 @@ def size_cells(qprof: Qprof, machine: qemu.Machine, sampler: str, effort: Effort
     return [spread(sizes[ON], ".2f"), goals.at_most(f"{sampler}, more bytes", growths, 2, ".2f")]
 
 
-def speed(machine: qemu.Machine) -> float:
-    """Turns of the guest's loop in a second."""
-    with running(machine):
-        first = machine.serial.wait_for_line("^turn$", new=True).time
-        time.sleep(SLICE_SECONDS)
-        last = machine.serial.wait_for_line("^turn$", new=True).time
-    return sum(first < line.time <= last for line in machine.serial.lines) / (last - first)
+def gaps_guest() -> qemu.Guest:
+    source = ROOT / "tests/programs/gaps.c"
+    program = built("gaps", [source], lambda output: subprocess.check_call(
+        ["gcc", "-O1", "-static", source, "-o", output]))
+    return linux.guest(linux.AWAIT_ENTROPY + "echo ready\n/bin/gaps\n", {"bin/gaps": program})
 
 
-def plugin_costs(qprofs: list[Qprof], twins: list[qemu.Machine], effort: Effort) -> list[float]:
-    """Seconds a sample. Both guests are recorded, one with names, and run in turns; then they swap.
-
-    The rate is far above the default, so that the cost stands out from the noise.
-    """
-    halves, rates = [], []
-    for named, plain in twins, twins[::-1]:
-        with contextlib.ExitStack() as recordings:
-            for qprof, machine, flags in zip(qprofs, (named, plain), (ON, OFF)):
-                with running(machine):
-                    recordings.enter_context(
-                        sampling.recording(qprof, machine, "plugin", "-F", HIGH_RATE, *flags))
-                    time.sleep(4 * SETTLE_SECONDS)
-            speeds = alternate((named, plain), speed, round(2 * effort.rounds * effort.seconds))
-        halves.append(ratios(speeds[named], speeds[plain]))
-        rates.append(qprofs[0].report()["rate"])
-    return [(1 - math.sqrt(first * second)) / min(rates) for first, second in zip(*halves)]
+def gap_seconds(qprof: Qprof, machine: qemu.Machine, sampler: str, *flags: str) -> float:
+    """For how long a sample keeps the guest from running, by the guest's own cycle counter."""
+    with sampling.recording(qprof, machine, sampler, "-F", GAPS_RATE, *flags):
+        time.sleep(2 * SETTLE_SECONDS)
+        gaps = [int(machine.serial.wait_for(r"^gap (\d+)$", new=True)[1]) for _ in range(6)]
+    return statistics.median(gaps) / 1e9
 
 
-def direct_costs(qprof: Qprof, machine: qemu.Machine, effort: Effort) -> list[float]:
-    """Seconds a sample, by how much longer the vCPU is held."""
-    def hold(flags: tuple[str, ...]) -> float:
-        with sampling.recording(qprof, machine, "direct", *flags):
-            time.sleep(effort.seconds)
-        report = qprof.report()
-        return float(report["paused_seconds"] / sampling.total_of(report))
-
-    with running(machine):
-        holds = alternate((ON, OFF), hold, effort.rounds)
-    return [named - plain for named, plain in zip(holds[ON], holds[OFF])]
-
-
-def cost_cells(sampler: str, costs: list[float]) -> list[str]:
-    shares = [cost * DEFAULT_RATES[sampler] for cost in costs]
-    return [spread((cost * 1e6 for cost in costs), ".2f"),
+def cost_cells(qprof: Qprof, machine: qemu.Machine, sampler: str, effort: Effort) -> list[str]:
+    gaps = alternate((ON, OFF), lambda flags: gap_seconds(qprof, machine, sampler, *flags),
+                     effort.rounds)
+    shares = [(named - plain) * DEFAULT_RATES[sampler] for named, plain in zip(gaps[ON], gaps[OFF])]
+    return [*(spread((gap * 1e6 for gap in gaps[flags]), ".1f") for flags in (OFF, ON)),
             goals.at_most(f"{sampler}, the guest's time", shares, 0.01, ".2%")]
 
 
 def run(effort: Effort) -> None:
-    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        qprof = Qprof(Path(first))
+    with tempfile.TemporaryDirectory() as folder:
+        qprof = Qprof(Path(folder))
         flags = sampling.qemu_flags(qprof, "plugin")
         with stopped(processes.guest(), effort, *flags) as machine, running(machine):
             print_shares(qprof, machine, effort)
             processes.start_short_processes(machine)
             print_short_processes(qprof, machine, effort)
             sizes = [size_cells(qprof, machine, sampler, effort) for sampler in SAMPLERS]
-        steady = linux.guest(STEADY_SCRIPT)
-        with stopped(steady, effort, *flags) as one, stopped(steady, effort, *flags) as other:
-            costs = (plugin_costs([qprof, Qprof(Path(second))], [one, other], effort),
-                     direct_costs(qprof, one, effort))
+        with stopped(gaps_guest(), effort, *flags) as machine, running(machine):
+            costs = [cost_cells(qprof, machine, sampler, effort) for sampler in SAMPLERS]
     print("\nWith names against `--task-name none`; median (range). Sizes are from that loop:\n")
-    print_table(("Sampler", "More µs a sample", "At the default rate", "Bytes a sample",
-                 "More bytes"),
-                [(sampler, *cost_cells(sampler, cost), *size)
-                 for sampler, cost, size in zip(SAMPLERS, costs, sizes)])
+    print_table(("Sampler", "µs a sample, without", "With", "More time at the default rate",
+                 "Bytes a sample", "More bytes"),
+                [(sampler, *cost, *size) for sampler, cost, size in zip(SAMPLERS, costs, sizes)])
