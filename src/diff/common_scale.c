@@ -19,6 +19,8 @@
 #define MEDIAN_SQUARE 0.455
 // A scatter from a median is as precise as one from the mean square of this part of the votes.
 #define MEDIAN_EFFICIENCY 0.37
+// No host moves most functions by this much, in logarithms, against the rest.
+#define MAX_MEDIAN_DISTANCE G_LN2
 #define REFINEMENTS 10
 // Each candidate is weighed against every vote. Refining makes up for those that are passed over.
 #define MAX_CANDIDATES 2048
@@ -78,14 +80,14 @@ static int compare_doubles(gconstpointer left, gconstpointer right)
 }
 
 // From a median, which the functions that really changed do not move far.
-static Scatter find_scatter(const GArray *votes, double factor)
+static Scatter find_scatter(const GArray *votes, double factor, double max_distance)
 {
     g_autoptr(GArray) excesses = g_array_new(false, false, sizeof(double));
     for (guint i = 0; i < votes->len; i++) {
         const ScaleVote *vote = &g_array_index(votes, ScaleVote, i);
         double distance = vote->log_ratio - log(factor);
         double excess = distance * distance - vote->variance;
-        if (vote->variance <= PRECISE_VARIANCE)
+        if (vote->variance <= PRECISE_VARIANCE && fabs(distance) <= max_distance)
             g_array_append_val(excesses, excess);
     }
     if (excesses->len < MIN_PRECISE_VOTES)
@@ -109,6 +111,9 @@ CommonScale common_scale_find(const GArray *votes, double expected)
     }
     for (int i = 0; i < REFINEMENTS; i++)
         scale = refine(votes, scale);
-    scale.scatter = find_scatter(votes, scale.factor);
+    scale.scatter = find_scatter(votes, scale.factor, INFINITY);
+    scale.most_changed = scale.scatter.deviation * sqrt(MEDIAN_SQUARE) > MAX_MEDIAN_DISTANCE;
+    if (scale.most_changed)
+        scale.scatter = find_scatter(votes, scale.factor, MAX_MEDIAN_DISTANCE);
     return scale;
 }

@@ -21,6 +21,7 @@ typedef struct {
     double variance; // of its logarithm
     guint agreeing;  // votes
     Scatter scatter;
+    bool most_changed; // of the precise votes; the scatter is then that of the others
 } CommonScale;
 
 // `votes` holds ScaleVote. `expected` is the factor that the clock suggests, or 0. It settles a

@@ -18,6 +18,8 @@
 #define FEW_SAMPLES 200
 // The host's load is unlike if it left one side this many times the other's part of the time.
 #define UNLIKE_LOAD 1.25
+// With a scatter that allows this relative change, the verdicts say little.
+#define WIDE_SCATTER 3
 
 typedef struct {
     const Tally *before;
@@ -193,6 +195,9 @@ static void judge_length(Diff *diff, const Judge *judge)
     double ratio = diff->after.seconds / diff->before.seconds;
     double variance = length_variance(judge->before, diff->before.seconds) +
                       length_variance(judge->after, diff->after.seconds);
+    // The time of chosen tasks is known only from their samples.
+    if (diff->only)
+        variance += 1 / diff->before.weight + 1 / diff->after.weight;
     double factor = exp(diff_noise_deviations(FALSE_ALARM_RATE) * sqrt(variance) +
                         LENGTH_NOISE_FACTOR * diff_noise_assumed(&judge->noise));
     diff->length = (DiffEstimate){ratio - 1, ratio / factor - 1, ratio * factor - 1};
@@ -227,6 +232,17 @@ static void add_warnings(Diff *diff, const Judge *judge)
             diff->warnings,
             "the host was busier on one side, which gives timer-driven work a larger share "
             "there and widens the intervals; record the two sides in turns");
+    const char *rows = tally_rows_name(diff->rows, true);
+    if (diff_noise_scattered(&judge->noise) > WIDE_SCATTER)
+        warnings_add(diff->warnings,
+                     "so many %s moved against each other that a large change may pass for noise; "
+                     "add recordings, or record with -e instructions",
+                     rows);
+    else if (judge->scale.most_changed)
+        warnings_add(diff->warnings,
+                     "most of the larger %s moved against the others, so check which side of that "
+                     "really changed: by the seconds between marks, or with -e instructions",
+                     rows);
     if (fmin(diff->before.weight, diff->after.weight) < FEW_SAMPLES)
         warnings_add(diff->warnings,
                      "with so few samples only a very large change can show; record for longer, "
@@ -235,7 +251,7 @@ static void add_warnings(Diff *diff, const Judge *judge)
         warnings_add(diff->warnings,
                      "no two %s kept their proportion, so it is uncertain which ones changed; "
                      "record between marks, or with -e instructions",
-                     tally_rows_name(diff->rows, true));
+                     rows);
 }
 
 static bool check_side(const Selection *first, DiffInput input, Diff *diff, GError **error)

@@ -51,9 +51,9 @@ static double measured_variance(const DiffContrast *contrast)
     return contrast->variances[DIFF_BEFORE] + contrast->variances[DIFF_AFTER];
 }
 
-// The relative change that the scatter allows. As that is itself an estimate, the deviations are
-// Student's, by the first term of Fisher's expansion.
-static double scattered_change(const DiffNoise *noise)
+// As the scatter is itself an estimate, the deviations are Student's, by the first term of Fisher's
+// expansion.
+double diff_noise_scattered(const DiffNoise *noise)
 {
     if (noise->scatter.deviation <= 0)
         return 0;
@@ -65,7 +65,7 @@ DiffEstimate diff_noise_change(const DiffNoise *noise, const DiffContrast *contr
 {
     double before = contrast->shares[DIFF_BEFORE];
     double after = contrast->shares[DIFF_AFTER];
-    double relative = fmax(diff_noise_assumed(noise), scattered_change(noise));
+    double relative = fmax(diff_noise_assumed(noise), diff_noise_scattered(noise));
     // This falls with the number of recordings, not with its root: one odd run among several is
     // averaged down, and it also shows in the measured variance.
     double small = square(noise->assumed) * SMALL_SHARE * mean_inverse(noise, 2);

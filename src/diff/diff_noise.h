@@ -45,6 +45,9 @@ double diff_noise_deviations(double chance);
 // The assumed noise of the mean of so many recordings.
 double diff_noise_assumed(const DiffNoise *noise);
 
+// The relative change that the scatter allows.
+double diff_noise_scattered(const DiffNoise *noise);
+
 // The share after less the share before.
 DiffEstimate diff_noise_change(const DiffNoise *noise, const DiffContrast *contrast);
 

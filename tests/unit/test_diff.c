@@ -189,6 +189,25 @@ static void a_dominant_function_does_not_set_the_scale(void **state)
     assert_true(diff_regression(diff) == 0);
 }
 
+// As when a program makes a third of its system calls. The smaller functions decide the scale.
+static void most_large_functions_may_change_together(void **state)
+{
+    Workload before = {.marked = true};
+    Workload after = before;
+    for (unsigned i = 0; i < 100; i++) {
+        before.costs[i] = i < 10 ? 600 : i < 14 ? 2000 : 30;
+        after.costs[i] = i < 10 ? 200 : before.costs[i];
+    }
+    g_autoptr(Diff) diff = compare(&before, &after);
+    for (unsigned i = 0; i < 14; i++) {
+        g_autofree char *name = g_strdup_printf("f%u", i);
+        assert_int_equal(measure(diff, name, TALLY_SELF)->verdict,
+                         i < 10 ? DIFF_FASTER : DIFF_SAME);
+    }
+    assert_int_equal(diff->warnings->len, 1);
+    assert_non_null(strstr(diff->warnings->pdata[0], "most of the larger functions"));
+}
+
 static void functions_appear_and_vanish(void **state)
 {
     g_autoptr(Diff) diff =
@@ -399,6 +418,7 @@ int main(void)
         SEEDED(correlated_samples_raise_no_alarm),
         SEEDED(a_doubled_function_is_flagged_alone),
         SEEDED(a_dominant_function_does_not_set_the_scale),
+        SEEDED(most_large_functions_may_change_together),
         SEEDED(functions_appear_and_vanish),
         SEEDED(long_phases_are_not_taken_for_noise),
         SEEDED(the_floor_hides_drift_and_falls_with_more_recordings),
