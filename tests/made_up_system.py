@@ -63,7 +63,7 @@ def add_stacks(made, texts):
     return result
 
 
-def recording(read=20, pid_step=0):
+def recording(read=20, pid_step=0, marked=False):
     """`read` is the samples of one gzip's sys_read, among some 200 others."""
     made = made_up.Recording()
     stacks = add_stacks(made, [text for _, text, _, _ in mix(read)])
@@ -80,4 +80,7 @@ def recording(read=20, pid_step=0):
         made.add(made_up.SAMPLES, numbers(LABELS, len(labels), *texts))
         head = made_up.WEIGHTED | kind
         made.add(made_up.SAMPLES, numbers(head, 1000 * weight, stacks[text], weight))
-    return made.finish(10**6 * ROUNDS * sum(weight for *_, weight in mix(read)))
+    length_ns = 10**6 * ROUNDS * sum(weight for *_, weight in mix(read))
+    for time_ns, name in ((0, "start"), (length_ns, "stop")) if marked else ():
+        made.add(made_up.MARKS, numbers(time_ns, made.string(name)))
+    return made.finish(length_ns)

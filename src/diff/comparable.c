@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "profile/warnings.h"
+#include "selection/task_filter.h"
 
 static void warn_if_unlike(GPtrArray *warnings, const char *what, const char *a, const char *b,
                            const char *effect)
@@ -21,6 +22,16 @@ static bool require_alike(const char *what, const Profile *first, const char *a,
                      first->path, other->path, what, a, b);
 }
 
+static void warn_of_ids(GPtrArray *warnings, const Selection *first, const Selection *other)
+{
+    g_autofree char *a = task_filter_resolve_ids(first);
+    g_autofree char *b = task_filter_resolve_ids(other);
+    if (strcmp(a, b) != 0)
+        warnings_add(warnings, "the ids stand for %s in %s, but for %s in %s; give names instead",
+                     *a ? a : "nothing", first->profile->path, *b ? b : "nothing",
+                     other->profile->path);
+}
+
 bool comparable_check(const Selection *first, const Selection *other, GPtrArray *warnings,
                       GError **error)
 {
@@ -37,6 +48,7 @@ bool comparable_check(const Selection *first, const Selection *other, GPtrArray 
                          "the filters",
                          b->path);
 
+    warn_of_ids(warnings, first, other);
     warn_if_unlike(warnings, "call graph", a->setup.call_graph, b->setup.call_graph, "totals");
     if (profile_counts_instructions(a))
         return true;

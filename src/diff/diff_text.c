@@ -38,8 +38,9 @@ static void put_workload(GString *out, const Diff *diff, const DiffOptions *opti
                                diff->before.amount, diff->after.amount, change,
                                100 * change / diff->before.amount);
     } else if (diff->bounded) {
-        g_string_append_printf(out, "Workload   %.3f s -> %.3f s: %+.1f%% (%+.1f%% to %+.1f%%), ",
-                               diff->before.seconds, diff->after.seconds, 100 * diff->length.value,
+        g_string_append_printf(out, "Workload   %.3f s -> %.3f s%s: %+.1f%% (%+.1f%% to %+.1f%%), ",
+                               diff->before.seconds, diff->after.seconds,
+                               diff->only ? " of CPU time" : "", 100 * diff->length.value,
                                100 * diff->length.low, 100 * diff->length.high);
         if (diff->length_verdict == DIFF_SAME)
             g_string_append(out, "which the host's speed could explain");

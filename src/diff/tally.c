@@ -201,7 +201,8 @@ static void add_recording(Tally *tally, const Selection *selection, TallyRows ro
     spread_add(&tally->stolen, timing_stolen_share(selection->profile));
     if (runs.count) {
         tally->bounded++;
-        spread_add(&tally->lengths, runs.seconds / runs.count);
+        bool of_tasks = filter_names_tasks(selection->filter);
+        spread_add(&tally->lengths, of_tasks ? whole * unit : runs.seconds / runs.count);
     }
 
     Batches batches = {.series = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};

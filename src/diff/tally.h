@@ -47,7 +47,7 @@ typedef struct {
     uint32_t bounded; // how many of them lie between a "start" and a "stop" mark
     double weight;
     Spread amounts; // of all that is selected
-    Spread lengths; // of the bounded recordings' workload, in seconds
+    Spread lengths; // of the bounded recordings' workload, or its chosen tasks, in seconds
     Spread stolen;  // the part of the vCPUs' time that the host took
 } Tally;
 

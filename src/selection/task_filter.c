@@ -15,10 +15,23 @@ bool task_is_called(const Task *task, const char *text)
             g_ascii_string_to_signed(text, 10, 0, G_MAXINT64, &id, NULL) && id == task->id);
 }
 
-static bool passes(const Task *task, char **texts)
+// A thread may also be given as views print it, after its process and a slash. Either name may
+// itself hold slashes.
+static bool matches(const Tasks *tasks, const Task *task, bool thread, const char *text)
+{
+    for (const char *slash = text; thread && (slash = strchr(slash, '/')); slash++) {
+        g_autofree char *process = g_strndup(text, (gsize)(slash - text));
+        if (task_is_called(task, slash + 1) &&
+            task_is_called(&tasks->processes[task->process], process))
+            return true;
+    }
+    return task_is_called(task, text);
+}
+
+static bool passes(const Tasks *tasks, const Task *task, bool thread, char **texts)
 {
     for (char **text = texts; text && *text; text++) {
-        if (task_is_called(task, *text))
+        if (matches(tasks, task, thread, *text))
             return true;
     }
     return !texts;
@@ -29,10 +42,34 @@ bool *task_filter_threads(const Filter *filter, const Tasks *tasks)
     bool *passing = g_new(bool, tasks->thread_count + 1);
     for (uint32_t i = 0; i < tasks->thread_count; i++) {
         const Task *thread = &tasks->threads[i];
-        passing[i] = passes(thread, filter->threads) &&
-                     passes(&tasks->processes[thread->process], filter->processes);
+        passing[i] = passes(tasks, thread, true, filter->threads) &&
+                     passes(tasks, &tasks->processes[thread->process], false, filter->processes);
     }
     return passing;
+}
+
+static void add_names_of_ids(GTree *names, const Task *task, char **texts)
+{
+    for (char **text = texts; text && *text; text++) {
+        if (task_is_called(task, *text) && strcmp(*text, task->plain) != 0)
+            g_tree_insert(names, (gpointer)task->plain, NULL);
+    }
+}
+
+char *task_filter_resolve_ids(const Selection *selection)
+{
+    const Filter *filter = selection->filter;
+    const Tasks *tasks = filter_names_tasks(filter) ? selection_tasks(selection) : NULL;
+    g_autoptr(GTree) names = g_tree_new((GCompareFunc)strcmp);
+    for (uint32_t i = 0; tasks && i < tasks->thread_count; i++) {
+        add_names_of_ids(names, &tasks->threads[i], filter->threads);
+        add_names_of_ids(names, &tasks->processes[tasks->threads[i].process], filter->processes);
+    }
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (GTreeNode *node = g_tree_node_first(names); node; node = g_tree_node_next(node))
+        g_string_append_printf(text, "%s%s", text->len ? " and " : "",
+                               (const char *)g_tree_node_key(node));
+    return text_printable(text->str);
 }
 
 bool task_filter_check_known(const Selection *selection, const char *flag, GError **error)
@@ -52,7 +89,8 @@ static const Task *candidate(const Selection *selection, const Task *thread, boo
     const Task *process = &selection_tasks(selection)->processes[thread->process];
     if (!threads)
         return process;
-    return passes(process, selection->filter->processes) ? thread : NULL;
+    return passes(selection_tasks(selection), process, false, selection->filter->processes) ? thread
+                                                                                            : NULL;
 }
 
 static int compare_heaviest_first(gconstpointer left, gconstpointer right)
@@ -95,7 +133,7 @@ static bool exists(const Selection *selection, bool threads, const char *text)
     const Tasks *tasks = selection_tasks(selection);
     for (uint32_t i = 0; i < tasks->thread_count; i++) {
         const Task *task = candidate(selection, &tasks->threads[i], threads);
-        if (task && task_is_called(task, text))
+        if (task && matches(tasks, task, threads, text))
             return true;
     }
     return false;

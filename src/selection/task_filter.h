@@ -9,6 +9,10 @@ bool task_is_called(const Task *task, const char *text);
 // For each thread, whether --process and --thread let it pass. The caller frees the array.
 bool *task_filter_threads(const Filter *filter, const Tasks *tasks);
 
+// The plain names of the tasks that the filter gives by an id or a number, sorted and joined by
+// "and". Empty if there are none. The caller frees it.
+char *task_filter_resolve_ids(const Selection *selection);
+
 // Fails with ERROR_FAILED if the profile cannot tell whose its samples are. `flag` is what asked.
 bool task_filter_check_known(const Selection *selection, const char *flag, GError **error);
 
