@@ -74,7 +74,7 @@ def test_mistakes_are_explained(boot, qprof):
     assert "records no threads" in failure
     # This is the UART's data register, which must not be read.
     warning = qprof.run("dump", *target, "--task-id", "*(int *)0x40004000").stderr
-    assert "--task-id told no sample's thread" in warning
+    assert "--task-id gave no result for any sample" in warning
 
 
 def test_a_known_system_without_types_says_so(boot, qprof):

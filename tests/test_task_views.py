@@ -82,7 +82,26 @@ def test_diff_judges_only_the_chosen_tasks(diff):
     diff("--thread", "worker", "--fail-above", 0)
     assert "after has no process '81'" in diff("--process", 81, status=2).stderr
     diff("--process", 81, "--process", 181, "--fail-above", 100, status=3)
+    diff("--thread", "python/worker", "--fail-above", 0)
+    assert "no thread" in diff("--thread", "gzip/worker", status=2).stderr
+    warning = diff("--process", 90, "--process", 181).stderr
+    assert "stand for python in before, but for gzip in after" in warning
     assert "leave out --by" in diff("--by", "trap", "--html", status=2).stderr
+
+
+def test_between_marks_the_workload_is_the_chosen_tasks_time(qprof):
+    for name, read in ("before", 20), ("after", 320):
+        (qprof.folder / name).write_bytes(made_up_system.recording(read, marked=True))
+    for process, seconds, verdict in ("gzip", (10.4, 40.4), "slower"), ("ls", (0.9, 0.9), "same"):
+        text = qprof.run("diff", "before", "after", "--json", "--process", process).stdout
+        workload = json.loads(text)["workload"]
+        assert (workload["before_seconds"], workload["after_seconds"]) == pytest.approx(seconds)
+        assert workload["verdict"] == verdict
+
+
+def test_report_refuses_groups_in_a_table_without_them(qprof):
+    qprof.data.write_bytes(made_up_system.recording())
+    assert "no groups" in qprof.run("report", "--by=trap", "--group=process", status=2).stderr
 
 
 def test_dump_tells_whose_each_vcpu_is(boot, qprof):

@@ -112,6 +112,9 @@ static bool parse_layout(const ReportFlags *flags, ReportOptions *options, GErro
     if (flags->by_label && (tree || flags->peek || flags->by))
         return error_set(error, ERROR_USAGE,
                          "--by-label is a table of its own; use --label to narrow another");
+    if (flags->view.group && (flags->peek || flags->by_label || row >= ROW_CPU))
+        return error_set(error, ERROR_USAGE,
+                         "this table has no groups; choose a task with --process or --thread");
     options->label = flags->by_label;
     options->order = order;
     options->inverted = flags->inverted;

@@ -151,9 +151,10 @@ static char *find_reason(const TaskSource *source)
         return g_strdup_printf("%s was not seen running, so its variables' addresses are unknown; "
                                "give it as -k FILE@OFFSET",
                                image_set_describe(source->images, source->file).path);
-    return g_strdup("a pointer was null or led nowhere, the result was no name or id, or the "
-                    "sampler could not read a register; check the expression, or try another "
-                    "--sampler");
+    return g_strdup(
+        "a pointer was null or led nowhere, the result was no name or id, or the "
+        "sampler could not read a register; check the expression, and add the CPU's base, such as "
+        "$gs_base, to the address of a per-CPU variable");
 }
 
 const char *task_source_explain_silence(TaskSource *source)
@@ -164,7 +165,7 @@ const char *task_source_explain_silence(TaskSource *source)
     join_thread(source);
     g_autofree char *reason = find_reason(source);
     g_free(source->warning);
-    source->warning = g_strdup_printf("%s told no sample's thread: %s",
+    source->warning = g_strdup_printf("%s gave no result for any sample: %s",
                                       source->given.name ? "--task-name" : "--task-id", reason);
     return source->warning;
 }

@@ -85,8 +85,11 @@ static TaskLines list_traps(const Selection *selection, const DisplayNames *name
     unsigned count = trap_table_list_kinds(&table, kinds);
     for (const unsigned *kind = kinds; kind < kinds + count; kind++) {
         const char *name = trap_table_kind_name(*kind);
-        TaskLine line = {table.weights[*kind], g_strdup(name),
-                         g_strdup(details[*kind] ? details[*kind] : ""), name[0] == '[',
+        const char *detail = details[*kind] ? details[*kind] : "";
+        if (*kind == TRAP_INTERRUPT && !table.weights[*kind] &&
+            filter_names_tasks(selection->filter))
+            detail = "  (interrupts count for [interrupts], and not for the task that they strike)";
+        TaskLine line = {table.weights[*kind], g_strdup(name), g_strdup(detail), name[0] == '[',
                          .heading = true};
         g_array_append_val(lines.lines, line);
         for (guint i = 0; i < shown; i++) {
