@@ -182,4 +182,8 @@ def test_vcpus_that_only_firmware_woke_stay_parked(qprof, arch):
         record.send_signal(signal.SIGINT)
         assert record.wait() == 0
     report = qprof.report()
-    assert (len(report["cpus"]), len(report["parked_cpus"])) == (1, 31)
+    first, *others = (cpu["cpu"] for cpu in report["cpus"])
+    assert first == 0 and len(others) + len(report["parked_cpus"]) == 31
+    # OpenSBI boots on any hart, which may be seen in the guest as it hands over to hart 0.
+    assert len(others) <= (arch == "riscv64")
+    assert all(any("_start" in stack for stack in qprof.folded("-C", cpu)) for cpu in others)
