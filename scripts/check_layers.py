@@ -26,7 +26,7 @@ ORDER = """
     sampler sampler/socket sampler/held sampler/direct sampler/plugin sampler/kvm
     session
     profile tasks selection merge
-    view annotate diff export html
+    view annotate coverage diff export html
     cmd/common cmd/top cmd
     plugin
     arch/x86 arch/arm arch/riscv

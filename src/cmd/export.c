@@ -31,6 +31,7 @@ static const Option export_options[] = {
 
 static const OptionGroup groups[] = {
     {"Export", export_options},
+    {NULL, view_source_options, offsetof(ExportFlags, view)},
     {"Viewing", view_options, offsetof(ExportFlags, view)},
     {NULL},
 };
@@ -50,15 +51,15 @@ static bool refuse_terminal(const ExportFormat *format, GError **error)
                      format->name);
 }
 
-static bool write_file(const ExportFormat *format, const Selection *selection, TrackUnit unit,
-                       const char *path, GError **error)
+static bool write_file(const ExportFormat *format, const ExportInput *input, const char *path,
+                       GError **error)
 {
     ResultFile file;
     if (!result_file_open(&file, path, error))
         return false;
     if (format->binary && isatty(fileno(file.stream)))
         return result_file_close(&file, error) && refuse_terminal(format, error);
-    export_write(format, selection, unit, file.stream);
+    export_write(format, input, file.stream);
     return result_file_close(&file, error);
 }
 
@@ -102,11 +103,15 @@ static bool run_export(Invocation *call, GError **error)
     if (flags->by && unit != TRACKS_BY_CPU && !selection_tasks(view.selection)->known)
         command_warn(
             "the recording does not tell processes and threads apart, so the export has vCPUs");
+    g_autoptr(Coverage) coverage = NULL;
+    if (format->write_coverage && !(coverage = view_coverage(&view, &flags->view, error)))
+        return false;
     if (view.selection->counts.selected == 0)
         command_warn("the export is empty. %s", summary_why_empty(view.selection));
+    ExportInput input = {view.selection, unit, coverage};
     if (to_file)
-        return write_file(format, view.selection, unit, output, error);
-    export_write(format, view.selection, unit, stdout);
+        return write_file(format, &input, output, error);
+    export_write(format, &input, stdout);
     return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include "cmd/commands.h"
 #include "cmd/common/view_options.h"
+#include "coverage/never_ran.h"
 #include "selection/task_filter.h"
 #include "view/report.h"
 
@@ -19,6 +20,7 @@ typedef struct {
     char *min_percent;
     gboolean tree;
     gboolean inverted;
+    gboolean never_ran;
     ViewFlags view;
 } ReportFlags;
 
@@ -50,6 +52,8 @@ static const Option report_options[] = {
      "Show the call tree from the sampled functions up"},
     {"peek", 0, OPTION_FIELD(ReportFlags, peek), "FUNCTION",
      "Show a function's callers and callees"},
+    {"never-ran", 0, OPTION_FIELD(ReportFlags, never_ran), NULL,
+     "List the functions that never ran, by a recording of -e instructions"},
     {"limit", 0, OPTION_FIELD(ReportFlags, limit), "N",
      "At most N rows; 0 for all (default: " G_STRINGIFY(TERMINAL_ROWS) " on a terminal)"},
     {"min-percent", 0, OPTION_FIELD(ReportFlags, min_percent), "PERCENT",
@@ -103,6 +107,11 @@ static bool parse_layout(const ReportFlags *flags, ReportOptions *options, GErro
         return false;
 
     bool tree = flags->tree || flags->inverted;
+    if (flags->never_ran &&
+        (tree || flags->peek || flags->by || flags->by_label || flags->sort || flags->view.group))
+        return error_set(
+            error, ERROR_USAGE,
+            "--never-ran is a list of its own; leave out the flags that choose a table");
     if (tree && flags->peek)
         return error_set(error, ERROR_USAGE,
                          "--peek does not go with a tree; use --focus for one function's tree");
@@ -163,6 +172,18 @@ static bool print(const Selection *selection, const ReportOptions *options, bool
     return true;
 }
 
+static bool print_never_ran(const View *view, const ViewFlags *flags, uint32_t limit,
+                            GError **error)
+{
+    g_autoptr(Coverage) coverage = view_coverage(view, flags, error);
+    if (!coverage)
+        return false;
+    g_autoptr(GString) text = g_string_new(NULL);
+    (flags->json ? never_ran_json : never_ran_text)(coverage, limit, text);
+    fwrite(text->str, 1, text->len, stdout);
+    return true;
+}
+
 static bool run_report(Invocation *call, GError **error)
 {
     ReportFlags *flags = call->flags;
@@ -176,7 +197,8 @@ static bool run_report(Invocation *call, GError **error)
             view_check_label(view.profile, "--by-label", flags->by_label, error)) &&
            (!report_shows_tasks(&options) ||
             task_filter_check_known(view.selection, "--by", error)) &&
-           print(view.selection, &options, flags->view.json, error);
+           (flags->never_ran ? print_never_ran(&view, &flags->view, options.limit, error)
+                             : print(view.selection, &options, flags->view.json, error));
 }
 
 const Command command_report = {

@@ -4,7 +4,7 @@
 
 static const ExportFormat *const formats[] = {
     &export_folded,    &export_pprof, &export_firefox, &export_speedscope,
-    &export_callgrind, &export_perf,  &export_svg,
+    &export_callgrind, &export_perf,  &export_svg,     &export_lcov,
 };
 
 const ExportFormat *export_find(const char *name)
@@ -24,12 +24,14 @@ char *export_names(void)
     return g_string_free(names, false);
 }
 
-void export_write(const ExportFormat *format, const Selection *selection, TrackUnit unit, FILE *out)
+void export_write(const ExportFormat *format, const ExportInput *input, FILE *out)
 {
     if (format->write) {
-        format->write(selection, out);
-        return;
+        format->write(input->selection, out);
+    } else if (format->write_coverage) {
+        format->write_coverage(input->coverage, out);
+    } else {
+        g_autoptr(Tracks) tracks = tracks_new(input->selection, input->unit, format->most_tracks);
+        format->write_tracks(tracks, out);
     }
-    g_autoptr(Tracks) tracks = tracks_new(selection, unit, format->most_tracks);
-    format->write_tracks(tracks, out);
 }

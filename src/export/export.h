@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "coverage/coverage.h"
 #include "export/tracks.h"
 
 // For a viewer that lists all tracks, and keeps tables for each.
@@ -13,6 +14,7 @@ typedef struct {
     // A format has one of these: the first if it sums all threads and vCPUs.
     void (*write)(const Selection *selection, FILE *out);
     void (*write_tracks)(const Tracks *tracks, FILE *out);
+    void (*write_coverage)(const Coverage *coverage, FILE *out);
     uint32_t most_tracks; // of tasks; 0 if its viewers cope with any number
     bool binary;
     bool unweighted; // every sample counts as one
@@ -21,6 +23,7 @@ typedef struct {
 extern const ExportFormat export_callgrind;
 extern const ExportFormat export_firefox;
 extern const ExportFormat export_folded;
+extern const ExportFormat export_lcov;
 extern const ExportFormat export_perf;
 extern const ExportFormat export_pprof;
 extern const ExportFormat export_speedscope;
@@ -32,6 +35,11 @@ const ExportFormat *export_find(const char *name);
 // The formats' names, with commas between. The caller frees them.
 char *export_names(void);
 
+typedef struct {
+    const Selection *selection;
+    TrackUnit unit;
+    const Coverage *coverage; // only for a format with write_coverage
+} ExportInput;
+
 // The caller checks the stream for write errors.
-void export_write(const ExportFormat *format, const Selection *selection, TrackUnit unit,
-                  FILE *out);
+void export_write(const ExportFormat *format, const ExportInput *input, FILE *out);

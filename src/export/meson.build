@@ -4,6 +4,7 @@ core_sources += files(
   'firefox.c',
   'folded.c',
   'gzip.c',
+  'lcov.c',
   'perf.c',
   'pprof.c',
   'protobuf.c',

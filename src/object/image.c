@@ -445,6 +445,16 @@ GArray *image_find_inlined(Image *image, const char *name, bool whole)
     return addresses;
 }
 
+GArray *image_list_lines(Image *image)
+{
+    GArray *addresses = g_array_new(false, false, sizeof(uint64_t));
+    g_mutex_lock(&image->naming_lock);
+    if (image->file->has_debug_info)
+        image->file->format->list_lines(image->file, addresses);
+    g_mutex_unlock(&image->naming_lock);
+    return addresses;
+}
+
 void image_visit_types(Image *image, TypeVisitor visit, void *context)
 {
     const ObjectFormat *format = image->file->format;

@@ -119,6 +119,9 @@ const char *image_function_name(Image *image, uint64_t address);
 // An array of uint64_t; see dwarf_reader_find_inlined().
 GArray *image_find_inlined(Image *image, const char *name, bool whole);
 
+// An array of uint64_t; see dwarf_reader_list_lines().
+GArray *image_list_lines(Image *image);
+
 // Shows `visit` the file's types, from DWARF or else BTF. It must not ask the image for names.
 void image_visit_types(Image *image, TypeVisitor visit, void *context);
 

@@ -4,7 +4,7 @@
 // in formats[] in image.c. Nothing else asks which format a file has. In order of use:
 //   1. open, free and symbols give function names. A file with code bytes is then placed by those,
 //      and one without by its symbols.
-//   2. The three for debug information give lines and inlined calls.
+//   2. The four for debug information give lines and inlined calls.
 //   3. section gives the unwinder its tables.
 //   4. The last four let --symbol-dir, and the search for a file that was meant, find such files.
 // map/ is the smallest example, and elf/elf_format.c has everything.
@@ -73,17 +73,18 @@ struct ObjectFormat {
     GArray *(*symbols)(const ObjectFile *file);
 
     // Needed if has_debug_info is set, and called by one thread at a time. Their contracts are
-    // those of dwarf_reader_lookup(), dwarf_reader_prepare() and dwarf_reader_find_inlined().
+    // those of dwarf_reader_lookup(), _prepare(), _find_inlined() and _list_lines().
     uint32_t (*find_frames)(ObjectFile *file, uint64_t address, SourceFrame *frames);
     void (*prepare_frames)(ObjectFile *file, const uint64_t *addresses, size_t count);
     void (*find_inlined)(ObjectFile *file, const char *name, bool whole, GArray *addresses);
+    void (*list_lines)(ObjectFile *file, GArray *addresses);
 
     // The rest may be NULL.
 
     // Appends a sentence for each reason why names or lines are missing, and returns whether one is
-    // that the symbols cannot be read. Never called during the three above.
+    // that the symbols cannot be read. Never called during the four above.
     bool (*add_warnings)(ObjectFile *file, GPtrArray *warnings);
-    // Calls `visit` and returns true, unless the file has no types. Never called during the three
+    // Calls `visit` and returns true, unless the file has no types. Never called during the four
     // above either.
     bool (*visit_types)(ObjectFile *file, TypeVisitor visit, void *context);
     // See image_section() and image_is_in_data().

@@ -65,8 +65,13 @@ static void show_exports(const Selection *selection)
     g_autofree char *joined = export_names();
     g_auto(GStrv) names = g_strsplit(joined, ", ", -1);
     FILE *nowhere = fopen("/dev/null", "we");
-    for (char **name = names; *name; name++)
-        export_write(export_find(*name), selection, TRACKS_BY_THREAD, nowhere);
+    g_autoptr(Annotator) annotator = annotator_new(NULL);
+    g_autoptr(Coverage) coverage = coverage_new(selection, annotator, NULL);
+    for (char **name = names; *name; name++) {
+        const ExportFormat *format = export_find(*name);
+        if (coverage || !format->write_coverage)
+            export_write(format, &(ExportInput){selection, TRACKS_BY_THREAD, coverage}, nowhere);
+    }
     fclose(nowhere);
 }
 

@@ -247,6 +247,24 @@ bool view_open_one_of_several(View *view, const ViewFlags *options, GError **err
     return open_view(view, options, false, error);
 }
 
+Coverage *view_coverage(const View *view, const ViewFlags *options, GError **error)
+{
+    if (options->focus || options->ignore || options->hide) {
+        error_set(error, ERROR_USAGE,
+                  "code that is filtered out by name would seem never to have run; leave out "
+                  "--focus, --ignore and --hide");
+        return NULL;
+    }
+    if (!view_check_source_folders(options->source_folders, error))
+        return NULL;
+    g_autoptr(Annotator) annotator = annotator_new(
+        &(AnnotatorOptions){options->kernels, options->symbol_dirs, options->source_folders});
+    Coverage *coverage = coverage_new(view->selection, annotator, error);
+    for (guint i = 0; coverage && i < coverage->warnings->len; i++)
+        command_warn("%s", (const char *)coverage->warnings->pdata[i]);
+    return coverage;
+}
+
 void view_clear(View *view)
 {
     g_clear_pointer(&view->selection, selection_free);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cmd/common/options.h"
+#include "coverage/coverage.h"
 #include "selection/selection.h"
 
 // As typed.
@@ -47,6 +48,9 @@ typedef struct {
     Profile *profile;
     Selection *selection;
 } View;
+
+// Prints its warnings too. The view must outlive it.
+Coverage *view_coverage(const View *view, const ViewFlags *options, GError **error);
 
 void view_clear(View *view);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(View, view_clear)

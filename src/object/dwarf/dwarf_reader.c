@@ -222,18 +222,22 @@ static bool claim(Lane *lane, Unit *unit)
     return atomic_compare_exchange_strong(&unit->lane, &owner, lane) || owner == lane;
 }
 
-static uint32_t look_in_unit(Unit *unit, uint64_t address, const AddressRange *range,
-                             SourceFrame *frames)
+// Returns whether the unit could be read. A lane must have claimed it.
+static bool parse_unit(Unit *unit)
 {
-    if (!unit->parsed) {
-        Lane *lane = unit->lane;
-        Dwarf_Die entry;
-        if (!dwarf_offdie(lane->dwarf, unit->offset, &entry))
-            return 0;
+    Lane *lane = unit->lane;
+    Dwarf_Die entry;
+    if (!unit->parsed && dwarf_offdie(lane->dwarf, unit->offset, &entry)) {
         count_visit(lane->reader);
         unit->parsed = dwarf_unit_new(&entry, &lane->context);
     }
-    return dwarf_unit_lookup(unit->parsed, address, range, frames);
+    return unit->parsed != NULL;
+}
+
+static uint32_t look_in_unit(Unit *unit, uint64_t address, const AddressRange *range,
+                             SourceFrame *frames)
+{
+    return parse_unit(unit) ? dwarf_unit_lookup(unit->parsed, address, range, frames) : 0;
 }
 
 static int compare_addresses(const void *left, const void *right)
@@ -381,6 +385,21 @@ void dwarf_reader_find_inlined(DwarfReader *reader, const char *name, bool whole
             inline_search_unit(&search, entry);
             count_visit(reader);
         }
+    }
+    if (!end_reading(reader))
+        g_array_set_size(addresses, 0);
+}
+
+void dwarf_reader_list_lines(DwarfReader *reader, GArray *addresses)
+{
+    if (!begin_reading(reader))
+        return;
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < reader->unit_ranges->len; i++) {
+        Unit *unit = unit_of(reader, &g_array_index(reader->unit_ranges, AddressRange, i));
+        claim(&reader->lanes[0], unit);
+        if (g_hash_table_add(seen, unit) && parse_unit(unit))
+            dwarf_unit_list_lines(unit->parsed, addresses);
     }
     if (!end_reading(reader))
         g_array_set_size(addresses, 0);

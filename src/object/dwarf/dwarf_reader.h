@@ -40,6 +40,9 @@ void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t
 void dwarf_reader_find_inlined(DwarfReader *reader, const char *name, bool whole,
                                GArray *addresses);
 
+// Appends each address at which the source line may change, in no order. This reads every unit.
+void dwarf_reader_list_lines(DwarfReader *reader, GArray *addresses);
+
 // Calls `visit` and returns true, unless the DWARF has no types.
 bool dwarf_reader_visit_types(DwarfReader *reader, TypeVisitor visit, void *context);
 

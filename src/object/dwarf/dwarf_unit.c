@@ -418,3 +418,9 @@ uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, const AddressRange
     }
     return count;
 }
+
+void dwarf_unit_list_lines(const DwarfUnit *unit, GArray *addresses)
+{
+    if (unit->lines)
+        line_table_list_addresses(unit->lines, addresses);
+}

@@ -30,3 +30,6 @@ const char *dwarf_unit_missing_file(Dwarf_Die *entry);
 // As dwarf_reader_lookup(). `unit_range` is the one of the unit's ranges that holds `address`.
 uint32_t dwarf_unit_lookup(DwarfUnit *unit, uint64_t address, const AddressRange *unit_range,
                            SourceFrame frames[IMAGE_MAX_INLINE_DEPTH]);
+
+// As dwarf_reader_list_lines().
+void dwarf_unit_list_lines(const DwarfUnit *unit, GArray *addresses);

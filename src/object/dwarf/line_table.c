@@ -240,3 +240,9 @@ const LineRow *line_table_find(const LineTable *table, uint64_t address,
     }
     return &rows[low];
 }
+
+void line_table_list_addresses(const LineTable *table, GArray *addresses)
+{
+    for (guint i = 0; i < table->rows->len; i++)
+        g_array_append_val(addresses, g_array_index(table->rows, LineRow, i).address);
+}

@@ -27,3 +27,6 @@ typedef struct {
 // `address` is declared, or 0; it chooses among the sequences of folded functions.
 const LineRow *line_table_find(const LineTable *table, uint64_t address,
                                uint64_t end_of_code_at_zero, uint32_t function_line);
+
+// Appends the address of every row, as a uint64_t.
+void line_table_list_addresses(const LineTable *table, GArray *addresses);

@@ -231,6 +231,11 @@ static void find_inlined(ObjectFile *object, const char *name, bool whole, GArra
     dwarf_reader_find_inlined(as_elf(object)->dwarf, name, whole, addresses);
 }
 
+static void list_lines(ObjectFile *object, GArray *addresses)
+{
+    dwarf_reader_list_lines(as_elf(object)->dwarf, addresses);
+}
+
 static bool is_unmarked(const ObjectFile *object, uint64_t address)
 {
     return elf_code_is_unmarked(as_elf(object)->file, address);
@@ -374,6 +379,7 @@ const ObjectFormat elf_format = {
     .find_frames = find_frames,
     .prepare_frames = prepare_frames,
     .find_inlined = find_inlined,
+    .list_lines = list_lines,
     .add_warnings = add_warnings,
     .visit_types = visit_types,
     .section = read_section,

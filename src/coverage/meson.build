@@ -1,0 +1,4 @@
+core_sources += files(
+  'coverage.c',
+  'never_ran.c',
+)
