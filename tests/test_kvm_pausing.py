@@ -40,6 +40,7 @@ def test_auto_keeps_the_pit_alive(kvm):
     # With the right to trace QEMU, and then with nothing but its sockets.
     for scope, sampler in ((0, "kvm"), (1, "qmp")):
         kvm.set_ptrace_scope(scope)
+        qprof.data.unlink(missing_ok=True)  # Or the last one would end the wait below.
         before = pit.read(machine)
         with qprof.start("record", "-k", machine.guest.elf, "--qmp", machine.qmp, "-F", 300) as run:
             run.stderr.wait_for(f"sampling with the {sampler} sampler")
