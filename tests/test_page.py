@@ -185,7 +185,8 @@ def test_dragging_a_range_filters_and_the_fragment_restores_it(show, mixed):
     assert int(data(page, "#flame-root")["total"]) == report["samples"]["selected"]
 
     assert_functions_match(show(mixed, **state), report)
-    narrower = show(mixed, **state)
+    # The lanes that a page opens with depend on how many threads the samples happen to show.
+    narrower = show(mixed, **state, lanes="cpu")
     narrower.call("click", "#track-names [data-cpu='1']")
     assert_functions_match(narrower, mixed.report("--time", state["range"], "-C", 1))
 
