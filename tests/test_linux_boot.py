@@ -37,6 +37,9 @@ def test_a_boot_has_whole_stacks(qprof, arch, newest):
     assert truth.share(stacks, lambda stack: stack[0] != "[cut]") >= 0.99, cut[-10:]
 
     whole = [stack for stack in stacks if stack[0] != "[cut]"]
+    # Once kernel_init has loaded the first program, that is where its stack returns to.
+    whole = [stack[1:] if stack[0] == "[user]" and "kernel_init" in stack else stack
+             for stack in whole]
     for function, entries in ROOTS[arch].items():
         roots = {stack[0] for stack in whole if function in stack}
         assert roots and roots <= entries, function
