@@ -66,15 +66,21 @@ def test_kernel_user_idle_and_parked_are_told_apart(kvm, way):
     guest = bare.guest("mixed", flags=("-DSLEEP_MS=20", "-DREPORT_ROUNDS=10000"), solo=True)
     machine = kvm_faults.boot(kvm, guest, way, smp=2)
     qprof = kvm.user.qprof()
-    record(qprof, machine, 700)
-    report = qprof.report()
-    samples = report["samples"]
-    assert report["parked_cpus"] == [1] and samples["stuck"] == 0
-    working = samples["kernel"] + samples["user"]
-    assert samples["user"] / working == pytest.approx(2 / 7, abs=noise(2 / 7, working))
-    # The guest keeps its shares by the wall clock, and time is stolen only while it works.
-    ticks = samples["total"] + samples["stolen"]
-    assert samples["idle"] / ticks == pytest.approx(0.3, abs=noise(0.3, samples["total"]))
+    # A busy machine stalls the whole emulated host, which is no stolen time to a qprof inside it.
+    # Its ticks are missed then, and not evenly by mode. So such a run is made again if it is off.
+    for attempts_left in 3, 2, 1, 0:
+        record(qprof, machine, 700)
+        report = qprof.report()
+        samples = report["samples"]
+        assert report["parked_cpus"] == [1] and samples["stuck"] == 0
+        working = samples["kernel"] + samples["user"]
+        # The guest keeps its shares by the wall clock, and time is stolen only while it works.
+        ticks = samples["total"] + samples["stolen"]
+        right = (samples["user"] / working == pytest.approx(2 / 7, abs=noise(2 / 7, working)) and
+                 samples["idle"] / ticks == pytest.approx(0.3, abs=noise(0.3, samples["total"])))
+        if right:
+            break
+        assert attempts_left and samples["missed"] > 0.1 * ticks, samples
 
 
 def test_a_started_guest_needs_no_privilege_and_no_plugin_api(kvm):
