@@ -4,6 +4,8 @@
 #include "sampler/kvm/kvm_way.h"
 
 #define FIRST_HOLD_PATIENCE_NS (10 * NS_PER_SECOND)
+#define STORING_PATIENCE_NS NS_PER_SECOND
+#define STORING_GAP_NS (2 * NS_PER_MS)
 
 // Runs in the holder's process.
 static void copy_cpu(void *context, unsigned cpu)
@@ -36,7 +38,6 @@ static void close_way(KvmSampler *self)
     g_clear_pointer(&self->prefetch, g_free);
 }
 
-// The first hold of each vCPU only has KVM begin to store its registers.
 static void hold_each_once(HeldSampler *held)
 {
     for (unsigned cpu = 0; cpu < held->board->count; cpu++)
@@ -44,6 +45,28 @@ static void hold_each_once(HeldSampler *held)
     holder_run(held->holder, clock_now_ns() + FIRST_HOLD_PATIENCE_NS);
     for (unsigned cpu = 0; cpu < held->board->count; cpu++)
         holder_take_answer(held->holder, cpu, &(HolderAnswer){0});
+}
+
+static bool all_are_stored(const CopyBoard *board)
+{
+    for (unsigned cpu = 0; cpu < board->count; cpu++) {
+        if (!board->copies[cpu].decoded)
+            return false;
+    }
+    return true;
+}
+
+// The first hold of each vCPU only has KVM begin to store its registers. They are there once it has
+// been in KVM again, which on a busy host may take longer than a dump takes to come to its sample.
+static void await_stored_registers(HeldSampler *held)
+{
+    hold_each_once(held);
+    int64_t deadline_ns = clock_now_ns() + STORING_PATIENCE_NS;
+    while (!all_are_stored(held->board) && clock_now_ns() < deadline_ns &&
+           guest_poll(held->guest) == GUEST_RUNNING) {
+        clock_sleep_until(clock_now_ns() + STORING_GAP_NS);
+        hold_each_once(held);
+    }
 }
 
 // The holder's process inherits the mappings, so a new list needs a new process.
@@ -62,7 +85,7 @@ static bool follow(KvmSampler *self, GError **error)
     HolderJob job = {copy_cpu, stop_storing, self, .wakes_sleepers = true};
     held->holder = holder_start(held->guest->pid, &job, error);
     if (held->holder)
-        hold_each_once(held);
+        await_stored_registers(held);
     return held->holder != NULL;
 }
 
