@@ -3,7 +3,7 @@
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +32,10 @@ def guest() -> Guest:
     return linux.guest(f"{linux.AWAIT_ENTROPY}echo ready{LOOP}", host_files())
 
 
-def write_sysroot(folder: Path) -> Path:
-    """Every program and library that the guest runs, for --symbol-dir."""
+def write_sysroot(folder: Path, files: Mapping[str, Path] | None = None) -> Path:
+    """Every program and library that the guest runs, for --symbol-dir; or those of another."""
     folder.mkdir()
-    for source in (*host_files().values(), linux.folder() / "busybox"):
+    for source in (*(files or host_files()).values(), linux.folder() / "busybox"):
         shutil.copy(source, folder)
     return folder
 

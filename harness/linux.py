@@ -1,5 +1,6 @@
 """Debian's own kernel, booted into a busybox shell script."""
 
+import dataclasses
 import shutil
 import subprocess
 import tempfile
@@ -91,3 +92,10 @@ def guest(
         "-append", f"console={console} quiet panic=-1 no_timer_check {kernel_options}",
     )
     return Guest(arch, home / "vmlinux", arguments, ready="^ready$")
+
+
+def without_dwarf(whole: Guest) -> Guest:
+    """Its vmlinux keeps only symbols, ORC and BTF, and is far quicker to read."""
+    return dataclasses.replace(whole, elf=built(
+        "vmlinux", [str(whole.elf)],
+        lambda output: subprocess.check_call(["strip", "-g", whole.elf, "-o", output])))

@@ -3,7 +3,6 @@
 It runs two copies of one program and the host's stripped gzip, and on request short processes.
 """
 
-import shutil
 import subprocess
 from collections import Counter
 from collections.abc import Iterable
@@ -54,10 +53,7 @@ def guest(kernel_options: str = "") -> Guest:
 
 
 def write_sysroot(folder: Path) -> Path:
-    folder.mkdir()
-    for name, source in (*_files().items(), ("busybox", linux.folder() / "busybox")):
-        shutil.copy(source, folder / Path(name).name)
-    return folder
+    return exec_loop.write_sysroot(folder, _files())
 
 
 def _ask(machine: Machine, request: str, answer: str) -> str:

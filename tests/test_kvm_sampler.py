@@ -1,17 +1,14 @@
 """The kvm sampler, both ways, as an unprivileged user in the emulated x86-64 host."""
 
-import dataclasses
 import json
 import math
 import random
 import signal
-import subprocess
 import time
 
 import pytest
 
 from harness import bare, kvm_faults, linux, processes, sampling, truth
-from harness.files import built
 from harness.kvm_faults import WAYS
 from harness.waiting import wait_until
 
@@ -203,11 +200,7 @@ wait
 
 
 def test_debians_kernel_gets_names_stacks_and_its_offset(kvm):
-    guest = linux.guest(LINUX)
-    # DWARF is slow to read here, and names and ORC need none.
-    guest = dataclasses.replace(guest, elf=built(
-        "vmlinux", [str(guest.elf)],
-        lambda output, elf=guest.elf: subprocess.check_call(["strip", "-g", elf, "-o", output])))
+    guest = linux.without_dwarf(linux.guest(LINUX))
     machine = kvm_faults.boot(kvm, guest, "inside", smp=2)
     running_at = int(machine.serial.wait_for(r"([0-9a-f]{16}) T _stext")[1], 16)
     qprof = kvm.user.qprof()

@@ -1,13 +1,10 @@
 """The guest's own names and numbers for its threads."""
 
-import dataclasses
-import subprocess
 from collections import Counter
 
 import pytest
 
 from harness import exec_loop, linux, processes, sampling, small
-from harness.files import built
 
 NAMES = {11: "sensor", 12: "net rx", 13: "sensor"}
 BY_HAND = ("--task-name", "pxCurrentTCB->pcTaskName", "--task-id", "pxCurrentTCB->uxTCBNumber")
@@ -84,14 +81,8 @@ def test_a_known_system_without_types_says_so(boot, qprof):
     assert "the names that FreeRTOS gives them" in note and "-g" in note
 
 
-def with_btf_alone(guest):
-    return dataclasses.replace(guest, elf=built(
-        "vmlinux", [str(guest.elf)],
-        lambda output: subprocess.check_call(["strip", "-g", guest.elf, "-o", output])))
-
-
 def test_processes_on_linux_under_page_table_isolation(boot, qprof, tmp_path):
-    machine = boot(with_btf_alone(processes.guest("pti=on")), "11.1",
+    machine = boot(linux.without_dwarf(processes.guest("pti=on")), "11.1",
                    extra=sampling.qemu_flags(qprof, "plugin"))
     root = ("--symbol-dir", processes.write_sysroot(tmp_path / "root"))
     left, right, gzip = processes.run_times(machine)
