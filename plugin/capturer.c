@@ -210,10 +210,13 @@ static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, con
         pending.trap = lookup.trap;
     memcpy(end, &pending, sizeof pending);
     end += sizeof pending;
-    if (!piece_bytes || earlier)
+    if (earlier)
         return end;
+    // The further qprof is behind, the likelier that the process has ended by the time it reads
+    // this. So the mappings stay even when there is no room for stacks.
     return add_mappings(capture, &lookup.paged, &pending, end,
-                        copy_stacks(links, &lookup, &pending, end, piece_bytes));
+                        piece_bytes ? copy_stacks(links, &lookup, &pending, end, piece_bytes)
+                                    : end);
 }
 
 // When qprof falls behind, less is copied of each stack. Most are short, and a cut one is better
