@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 MAX_C_FILES = 22
 
 ORDER = """
-    base host arch
+    base host host/hold arch
     object object/dwarf object/elf object/map
     expr
     placement

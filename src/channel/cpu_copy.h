@@ -4,7 +4,7 @@
 
 #include "base/ram_map.h"
 #include "expr/task_query.h"
-#include "host/hold_board.h"
+#include "host/hold/hold_board.h"
 #include "unwind/stack_copy.h"
 
 #define CPU_COPY_BYTES (UINT64_C(256) * 1024)

@@ -9,8 +9,8 @@ core_sources += files(
   'detached.c',
   'file_draft.c',
   'file_walk.c',
-  'holder.c',
-  'holder_child.c',
+  'hold/holder.c',
+  'hold/holder_child.c',
   'host_ram.c',
   'interrupt.c',
   'kvm_files.c',
@@ -21,6 +21,6 @@ core_sources += files(
   'socket.c',
   'socket_address.c',
   'terminal.c',
-  'traced_thread.c',
+  'hold/traced_thread.c',
   'truncation_guard.c',
 )

@@ -14,9 +14,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "host/holder.h"
+#include "host/hold/holder.h"
+#include "host/hold/traced_thread.h"
 #include "host/shared_memory.h"
-#include "host/traced_thread.h"
 
 #define PATIENCE_NS (30 * NS_PER_SECOND)
 

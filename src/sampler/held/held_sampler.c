@@ -4,7 +4,7 @@
 
 #include "arch/paged.h"
 #include "base/clock.h"
-#include "host/traced_thread.h"
+#include "host/hold/traced_thread.h"
 
 // A copy is best walked at once, while the programs that it shows still exist.
 #define MAX_ANSWER_WAIT_NS (2 * NS_PER_MS)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "channel/cpu_copy.h"
-#include "host/holder.h"
+#include "host/hold/holder.h"
 #include "host/host_ram.h"
 #include "sampler/held/held_stack.h"
 #include "sampler/sampler.h"

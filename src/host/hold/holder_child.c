@@ -1,4 +1,4 @@
-#include "host/holder_child.h"
+#include "host/hold/holder_child.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "host/traced_thread.h"
+#include "host/hold/traced_thread.h"
 
 // A thread that is on a core stops within this time, which is less than it takes to be woken.
 #define SPIN_NS (20 * NS_PER_US)

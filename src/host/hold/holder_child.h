@@ -1,7 +1,7 @@
 // The process that stops threads with ptrace, to answer the questions on a HoldBoard.
 #pragma once
 
-#include "host/hold_board.h"
+#include "host/hold/hold_board.h"
 
 // Its functions run in that process. They see qprof's memory as it was at the fork, and must leave
 // their results in shared memory.

@@ -1,4 +1,4 @@
-#include "host/holder.h"
+#include "host/hold/holder.h"
 
 #include <errno.h>
 #include <poll.h>

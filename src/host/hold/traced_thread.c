@@ -1,4 +1,4 @@
-#include "host/traced_thread.h"
+#include "host/hold/traced_thread.h"
 
 #include <errno.h>
 #include <glib.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "host/holder_child.h"
+#include "host/hold/holder_child.h"
 
 typedef struct Holder Holder;
 
