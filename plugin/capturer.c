@@ -15,6 +15,14 @@
 // qprof has answered by then, if it can.
 #define QUESTION_NS (200 * NS_PER_MS)
 
+// How much is copied for a walk that qprof must finish.
+typedef enum {
+    BUDGET_NONE,
+    BUDGET_ONE_STACK, // a short piece of it
+    BUDGET_SHORT_PIECES,
+    BUDGET_FULL,
+} Budget;
+
 typedef struct {
     WalkSource source;
     Capturer *capturer;
@@ -70,14 +78,17 @@ static void enter_trap(WalkSource *source, const TrapRecord *trap)
 
 // Copies what qprof needs to finish the walk: this stack, and those that it may lead to.
 static uint8_t *copy_stacks(const StackLinks *links, Lookup *lookup, const PendingWalk *pending,
-                            uint8_t *to, size_t piece_bytes)
+                            uint8_t *to, Budget budget)
 {
     const Walk *walk = &pending->walk;
-    StackCopy copy = {lookup->source.stack, to, CAPTURE_STACK_BYTES, piece_bytes};
+    StackCopy copy = {lookup->source.stack, to, CAPTURE_STACK_BYTES,
+                      budget == BUDGET_FULL ? STACK_PIECE_BYTES : SHORT_PIECE_BYTES};
     // Should the next frame prove false, the walk looks at the last one again.
     if (walk->depth > 0 && (walk->failed || (walk->rule_flags & RULE_MAYBE_STUB)))
         stack_copy_add(&copy, walk_point_stack(&walk->callee));
     stack_copy_add(&copy, walk_point_stack(&walk->point));
+    if (budget == BUDGET_ONE_STACK)
+        return copy.end;
     if (!(walk->point.flags & FRAME_USER))
         stack_copy_add_linked(&copy, links, isa_info(walk->point.isa)->word_bytes);
     stack_copy_add_pointed_to(&copy, &walk->point);
@@ -175,7 +186,7 @@ void capturer_note_trap(Capturer *capturer, const Attachment *attachment, const 
 
 // Returns the end of the record.
 static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, const Arch *arch,
-                           unsigned cpu, size_t piece_bytes)
+                           unsigned cpu, Budget budget)
 {
     Capture *capture = &capturer->capture;
     Frame *frames = (Frame *)(capture + 1);
@@ -215,18 +226,18 @@ static uint8_t *walk_stack(Capturer *capturer, const Attachment *attachment, con
     // The further qprof is behind, the likelier that the process has ended by the time it reads
     // this. So the mappings stay even when there is no room for stacks.
     return add_mappings(capture, &lookup.paged, &pending, end,
-                        piece_bytes ? copy_stacks(links, &lookup, &pending, end, piece_bytes)
-                                    : end);
+                        budget != BUDGET_NONE ? copy_stacks(links, &lookup, &pending, end, budget)
+                                              : end);
 }
 
 // When qprof falls behind, less is copied of each stack. Most are short, and a cut one is better
 // than a lost sample.
-static size_t affordable_piece(Ring *ring)
+static Budget find_budget(Ring *ring)
 {
     size_t room = ring_room(ring);
-    if (room > RING_BYTES / 4 * 3)
-        return STACK_PIECE_BYTES;
-    return room > RING_BYTES / 8 ? SHORT_PIECE_BYTES : 0;
+    if (room > RING_BYTES / 8 * 5)
+        return room > RING_BYTES / 4 * 3 ? BUDGET_FULL : BUDGET_SHORT_PIECES;
+    return room > RING_BYTES / 8 ? BUDGET_ONE_STACK : BUDGET_NONE;
 }
 
 bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch *arch, unsigned cpu)
@@ -237,7 +248,7 @@ bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch 
     capture->loss = capturer->loss;
     uint8_t *end = (uint8_t *)(capture + 1);
     if (capture->kind != CAPTURE_HALT_AGAIN)
-        end = walk_stack(capturer, attachment, arch, cpu, affordable_piece(ring));
+        end = walk_stack(capturer, attachment, arch, cpu, find_budget(ring));
     if (ring_write(ring, capture, end - capturer->bytes))
         return true;
     capturer->lost_until_ns = capture->time_ns;

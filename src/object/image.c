@@ -345,8 +345,9 @@ const uint8_t *image_code(Image *image, uint64_t address, size_t *size)
 const uint8_t *image_next_code(Image *image, uint64_t *address, size_t *size)
 {
     const CodeRange *range = code_map_next(&image->file->code, *address);
-    if (range)
-        *address = MAX(*address, range->address);
+    if (!range)
+        return NULL;
+    *address = MAX(*address, range->address);
     return image_code(image, *address, size);
 }
 
