@@ -214,6 +214,18 @@ static Rule trap_rule(bool saves_registers)
     return rule;
 }
 
+// error_entry saves the registers for the stub that called it, and keeps its return address just
+// below them. Its entry would skip that stub, whose own goes by the stack pointer before the call.
+static Rule saver_rule(void)
+{
+    Rule rule = trap_rule(true);
+    rule.kind = RULE_CALL;
+    rule.status = rule.registers[REG_TRAP_SP] = PLACE_NONE;
+    rule.pc = place_saved(BASE_CFA, -WORD, WORD);
+    rule.registers[REG_SP] = place_value(BASE_CFA, SAVED_CPU_FRAME - WORD);
+    return rule;
+}
+
 static Rule rule_of(const Entry *entry, bool is_no_thunk)
 {
     if (entry->type == FRAME_LAST || (entry->type == FRAME_LAST_OR_UNKNOWN && is_no_thunk))
@@ -222,6 +234,8 @@ static Rule rule_of(const Entry *entry, bool is_no_thunk)
     if (entry->type < FRAME_CALL || cfa.base == BASE_NONE)
         return rule_new(RULE_NONE, ISA_X86_64);
     Rule rule = entry->type == FRAME_CALL ? call_rule() : trap_rule(entry->type == FRAME_REGISTERS);
+    if (entry->type == FRAME_REGISTERS && entry->sp_base == FROM_SP && entry->sp_offset == WORD)
+        rule = saver_rule();
     rule.cfa = cfa;
     if (entry->bp_base == FROM_CALLER_SP)
         rule.registers[REG_FP] = place_saved(BASE_CFA, entry->bp_offset, WORD);
