@@ -43,6 +43,7 @@ subdir('src/expr')
 subdir('src/placement')
 subdir('src/unwind')
 subdir('src/channel')
+subdir('src/shadow')
 subdir('src/qemu')
 subdir('src/recording')
 subdir('src/sampler')
@@ -83,6 +84,8 @@ endif
 subdir('plugin')
 shared_module('qprof-plugin', plugin_sources, pure_sources, name_prefix: '',
   include_directories: includes, gnu_symbol_visibility: 'hidden',
+  # The shadow stack runs at every block, and gains from being inlined across files.
+  override_options: get_option('optimization') == '0' ? [] : ['b_lto=true'],
   dependencies: [glib, threads, cc.find_library('dl')],
   install: true, install_dir: 'lib/qprof')
 

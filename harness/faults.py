@@ -135,7 +135,7 @@ class Subject:
 
     def command(self, *flags: Argument) -> list[Argument]:
         pace = [] if self.sampler == "plugin" else ["--max-pause", "90"]
-        rate: list[Argument] = [] if "instructions" in flags else ["-F", 2000]
+        rate: list[Argument] = [] if {"instructions", "calls"} & set(flags) else ["-F", 2000]
         return [
             "env", f"TMPDIR={self.temporary}", "prlimit", "--core=0", self.qprof.program, "record",
             *self.target, "--sampler", self.sampler, *rate, *pace, *flags]

@@ -37,8 +37,12 @@ def recording(
     target: tuple[Argument, ...] = ("-k", machine.guest.elf, "--qmp", qmp or machine.qmp)
     qprof.data.unlink(missing_ok=True)
     with qprof.start("record", *target, "--sampler", sampler, *pace, *flags) as record:
-        record.stderr.wait_for("sampling with")
-        yield
+        record.stderr.wait_for("sampling with|counting calls")
+        try:
+            yield
+        except Exception as error:
+            error.add_note(f"record said:\n{record.stderr.text}")
+            raise
         record.send_signal(signal.SIGINT)
         if record.wait() != 0:
             raise AssertionError(f"record failed:\n{record.stderr.text}")

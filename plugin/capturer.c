@@ -240,19 +240,47 @@ static Budget find_budget(Ring *ring)
     return room > RING_BYTES / 8 ? BUDGET_ONE_STACK : BUDGET_NONE;
 }
 
-bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch *arch, unsigned cpu)
+static bool send_capture(Capturer *capturer, Channel *channel, unsigned cpu, const uint8_t *end)
 {
-    Ring *ring = &attachment->channel->captures[cpu];
     Capture *capture = &capturer->capture;
     capture->lost_until_ns = capturer->lost_until_ns;
     capture->loss = capturer->loss;
-    uint8_t *end = (uint8_t *)(capture + 1);
-    if (capture->kind != CAPTURE_HALT_AGAIN)
-        end = walk_stack(capturer, attachment, arch, cpu, find_budget(ring));
-    if (ring_write(ring, capture, end - capturer->bytes))
+    if (ring_write(&channel->captures[cpu], capture, end - capturer->bytes))
         return true;
-    capturer->lost_until_ns = capture->time_ns;
+    capturer->lost_until_ns = MAX(capturer->lost_until_ns, capture->time_ns);
     capturer->loss = LOSS_BEHIND;
-    atomic_fetch_add(&attachment->channel->lost_ticks[LOSS_BEHIND], capture->guest_ticks.count);
+    atomic_fetch_add(&channel->lost_ticks[LOSS_BEHIND], capture->guest_ticks.count);
     return false;
+}
+
+bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch *arch, unsigned cpu)
+{
+    Channel *channel = attachment->channel;
+    uint8_t *end = (uint8_t *)(&capturer->capture + 1);
+    if (capturer->capture.kind != CAPTURE_HALT_AGAIN)
+        end = walk_stack(capturer, attachment, arch, cpu, find_budget(&channel->captures[cpu]));
+    return send_capture(capturer, channel, cpu, end);
+}
+
+bool capturer_send_shadow(Capturer *capturer, const Attachment *attachment, unsigned cpu,
+                          const ShadowCpu *shadow)
+{
+    Capture *capture = &capturer->capture;
+    Frame *frames = (Frame *)(capture + 1);
+    const ShadowThread *thread = shadow->thread;
+    uint32_t max_depth = MIN(attachment->channel->max_depth, WALK_MAX_DEPTH);
+    StackEnd end;
+    capture->depth = shadow_thread_frames(thread, shadow->block, frames, max_depth, &end);
+    capture->end = max_depth ? end : STACK_NOT_WALKED;
+    capture->shadow_stack = thread->identity.stack;
+    capture->state = (CpuState){
+        .pc = frames->address,
+        .isa = frames->isa,
+        .user = frames->flags & FRAME_USER,
+        .mmu.enabled = true,
+        .cause = shadow_thread_cause(thread),
+        .halted = capture->kind == CAPTURE_HALT,
+        .halted_known = true,
+    };
+    return send_capture(capturer, attachment->channel, cpu, (uint8_t *)(frames + capture->depth));
 }

@@ -1,7 +1,8 @@
 // Walks one vCPU's stack, and writes the Capture to its ring.
 #pragma once
 
-#include "guest_ram.h"
+#include "api/guest_ram.h"
+#include "shadow/cpu.h"
 #include "trap_log.h"
 
 #define CAPTURER_QUESTIONS 64
@@ -34,6 +35,10 @@ typedef struct {
 // The caller has filled in capture's time, kind, state, previous and shift. False if it was lost.
 bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch *arch,
                    unsigned cpu);
+
+// Likewise with the shadow stack in place of a walk, and of the state and the previous block.
+bool capturer_send_shadow(Capturer *capturer, const Attachment *attachment, unsigned cpu,
+                          const ShadowCpu *shadow);
 
 // As trap_log_note().
 void capturer_note_trap(Capturer *capturer, const Attachment *attachment, const Arch *arch,

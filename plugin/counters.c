@@ -7,8 +7,6 @@
 
 #define CHUNK_COUNTERS 8192U
 #define MAX_CHUNKS 512U
-// Beyond this many vCPUs QEMU moves its scoreboards, while another thread may be reading them.
-#define SCOREBOARD_CPUS 16
 
 struct Counter {
     CountedRun run; // first, as the table's key
@@ -72,7 +70,7 @@ static Chunk *chunk_new(void)
         return NULL;
     chunk->own = (uint64_t *)(chunk + 1);
     chunk->collected = chunk->own + words;
-    if (qemu.api > 1 && cpu_limit <= SCOREBOARD_CPUS && !thread_is_shared)
+    if (qemu.api > 1 && cpu_limit <= QEMU_SCOREBOARD_CPUS && !thread_is_shared)
         chunk->scoreboard = qemu.scoreboard_new(CHUNK_COUNTERS * sizeof(uint64_t));
     return chunk;
 }

@@ -2,9 +2,9 @@
 // The caller serializes all calls; translated code adds to the counters meanwhile.
 #pragma once
 
+#include "api/qemu_api.h"
 #include "channel/count_channel.h"
 #include "channel/ring.h"
-#include "qemu_api.h"
 
 typedef struct Counter Counter;
 

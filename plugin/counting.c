@@ -3,29 +3,20 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "arch/isa.h"
+#include "api/block_setting.h"
 #include "base/clock.h"
 #include "counters.h"
 #include "marks.h"
-#include "registers.h"
 #include "sampling.h"
 
 #define COLLECT_EVERY_NS (200 * NS_PER_MS)
 #define EXIT_PATIENCE_NS (2 * NS_PER_SECOND)
-#define KNOWN_PAGES 4096
 
 typedef struct {
     RegisterReader registers;
     // The repeated instructions that it has begun, by the page offset at which they end.
     Counter *repeating[PAGE_BYTES];
 } Cpu;
-
-// What holds for all of a block. QEMU translates code anew for each privilege and encoding.
-typedef struct {
-    CpuState state;
-    const IsaInfo *info;  // of state.isa
-    bool may_be_narrower; // the code may be that of Arch.narrower instead
-} Setting;
 
 static const Arch *arch;
 static Cpu *cpus[CHANNEL_MAX_CPUS];
@@ -40,74 +31,7 @@ static bool switched_on;
 static bool gate_open;
 static uint32_t switches;
 static int64_t collected_ns;
-static uint8_t scratch[PAGE_BYTES];
-static struct {
-    const uint8_t *host;
-    bool user;
-    uint32_t id;
-} known_pages[KNOWN_PAGES];
-
-// The CPU's widest encoding, unless the block's instructions only fit the one it interworks with.
-static Isa guess_isa(QemuBlock *block)
-{
-    const IsaInfo *info = isa_info(arch->isa);
-    for (size_t i = 0; info->interworks && i < qemu.block_length(block); i++) {
-        const QemuInstruction *instruction = qemu.block_instruction(block, i);
-        if (qemu.instruction_size(instruction) % info->alignment ||
-            qemu.instruction_address(instruction) % info->alignment)
-            return info->other_isa;
-    }
-    return arch->isa;
-}
-
-static Setting read_setting(QemuBlock *block)
-{
-    Setting setting = {0};
-    CpuState *state = &setting.state;
-    if (qemu.api < COUNT_PRIVILEGE_API || !cpu_of_thread ||
-        !register_reader_read(&cpu_of_thread->registers, arch, state))
-        *state = (CpuState){.isa = guess_isa(block), .mmu.enabled = true, .maybe_stale = true};
-    setting.may_be_narrower =
-        arch->narrower && state->isa == arch->isa && state->maybe_stale &&
-        qemu.instruction_address(qemu.block_instruction(block, 0)) <= UINT32_MAX;
-    setting.info = isa_info(state->isa);
-    return setting;
-}
-
-// NULL unless the whole page can be read around it.
-static const uint8_t *page_in_host(const QemuInstruction *instruction)
-{
-    const uint8_t *host = qemu.instruction_in_host(instruction);
-    uint32_t offset = PAGE_OFFSET(qemu.instruction_address(instruction));
-    return host && PAGE_OFFSET((uintptr_t)host) == offset ? host - offset : NULL;
-}
-
-// Data that changes beside the code makes no new page.
-static uint32_t find_page(const Setting *setting, const uint8_t *host, uint64_t address,
-                          size_t size)
-{
-    if (!host)
-        return 0;
-    const CpuState *state = &setting->state;
-    uint32_t offset = PAGE_OFFSET(address);
-    size_t slot = (uintptr_t)host / PAGE_BYTES % KNOWN_PAGES;
-    if (known_pages[slot].host == host && known_pages[slot].user == state->user &&
-        code_cache_page_holds(attached->code_cache, known_pages[slot].id, address, host + offset,
-                              MIN(size, PAGE_BYTES - offset)))
-        return known_pages[slot].id;
-    memcpy(scratch, host, PAGE_BYTES);
-    CodePage page = {.first_pc = offset,
-                     .isa = state->isa,
-                     .user = state->user,
-                     .paged = state->mmu.enabled,
-                     .address = PAGE_START(address),
-                     .space = state->user ? state->space : 0,
-                     .bytes = scratch};
-    known_pages[slot].host = host;
-    known_pages[slot].user = state->user;
-    known_pages[slot].id = code_cache_add_page(attached->code_cache, &page);
-    return known_pages[slot].id;
-}
+static KnownPages known_pages;
 
 // QEMU enters a repeated instruction once for each round, or for many, by version, and again after
 // an interrupt. So it is counted when the instruction after it is reached.
@@ -127,22 +51,23 @@ static void on_after_repeat(unsigned index, void *offset)
         counters_add(counter, index);
 }
 
-static void watch_for_repeat_end(const Setting *setting, QemuInstruction *first)
+static void watch_for_repeat_end(const BlockSetting *setting, QemuInstruction *first)
 {
-    const uint8_t *host = page_in_host(first);
+    const uint8_t *host = block_page_in_host(first);
     uintptr_t offset = PAGE_OFFSET(qemu.instruction_address(first));
     if (!host || setting->info->may_follow_repeat(host + offset, offset))
         qemu.on_instruction(first, on_after_repeat, 0, (void *)offset);
 }
 
-static bool repeats(const Setting *setting, const QemuInstruction *instruction)
+static bool repeats(const BlockSetting *setting, const QemuInstruction *instruction)
 {
     uint8_t code[INSTRUCTION_MAX_BYTES];
     return setting->info->repeats &&
            setting->info->repeats(code, qemu.instruction_bytes(instruction, code, sizeof code));
 }
 
-static bool runs_on(const Setting *setting, const QemuInstruction *from, const QemuInstruction *to)
+static bool runs_on(const BlockSetting *setting, const QemuInstruction *from,
+                    const QemuInstruction *to)
 {
     uint8_t code[INSTRUCTION_MAX_BYTES];
     size_t size = qemu.instruction_bytes(from, code, sizeof code);
@@ -154,7 +79,7 @@ static bool runs_on(const Setting *setting, const QemuInstruction *from, const Q
 }
 
 // Returns the index after the run.
-static size_t count_run(const Setting *setting, QemuBlock *block, size_t index)
+static size_t count_run(const BlockSetting *setting, QemuBlock *block, size_t index)
 {
     QemuInstruction *first = qemu.block_instruction(block, index);
     CountedRun run = {.address = qemu.instruction_address(first),
@@ -168,7 +93,7 @@ static size_t count_run(const Setting *setting, QemuBlock *block, size_t index)
         size += qemu.instruction_size(last);
     } while (index < qemu.block_length(block) && run.length < COUNT_RUN_LENGTH &&
              runs_on(setting, last, qemu.block_instruction(block, index)));
-    run.page = find_page(setting, page_in_host(first), run.address, size);
+    run.page = block_page_find(&known_pages, attached->code_cache, setting, first, size);
 
     Counter *counter = counters_find(&run);
     if (!counter)
@@ -186,7 +111,8 @@ static void on_translate(QemuBlock *block)
     if (!attached) {
         has_stale_code = true;
     } else if (qemu.block_length(block) > 0) {
-        Setting setting = read_setting(block);
+        BlockSetting setting =
+            block_setting_read(arch, cpu_of_thread ? &cpu_of_thread->registers : NULL, block);
         has_counted_code = true;
         if (setting.info->repeats)
             watch_for_repeat_end(&setting, qemu.block_instruction(block, 0));
@@ -293,7 +219,7 @@ void counting_attach(const Attachment *attachment)
     switches = 0;
     switched_on = false;
     gate_open = marks_gate_is_open();
-    memset(known_pages, 0, sizeof known_pages);
+    memset(&known_pages, 0, sizeof known_pages);
     pthread_mutex_unlock(&lock);
     if (late)
         sampling_retranslate();

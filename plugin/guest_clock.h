@@ -2,9 +2,9 @@
 // below zero takes the samples that are due.
 #pragma once
 
+#include "api/qemu_api.h"
 #include "channel/channel.h"
 #include "channel/schedule.h"
-#include "qemu_api.h"
 
 // One vCPU's, in instructions. All zeros is a fresh one.
 typedef struct {

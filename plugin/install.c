@@ -4,11 +4,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/qemu_api.h"
 #include "counting.h"
 #include "marks.h"
-#include "qemu_api.h"
 #include "sampling.h"
 #include "server.h"
+#include "shadowing.h"
+#include "tracing.h"
+#include "vcpu.h"
 
 #define NEWEST_API 7
 
@@ -27,9 +30,13 @@ static const char *install(uint64_t id, const QemuInfo *info)
     unsigned max_cpus = MAX(info->max_cpus, 1);
     if (!marks_install())
         return strerror(errno);
+    qemu_api_hook(&(QemuHooks){.exit = server_stop});
+    vcpus_install(max_cpus);
     if (qemu.api >= CHANNEL_SAMPLING_API)
-        sampling_install(arch, max_cpus, server_stop);
+        sampling_install(arch);
     counting_install(arch, max_cpus);
+    shadowing_install(arch, max_cpus);
+    tracing_install();
     return server_start(max_cpus) ? NULL : strerror(errno);
 }
 

@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "api/guest_ram.h"
 #include "arch/kvm_ops.h"
 #include "base/clock.h"
-#include "guest_ram.h"
 #include "host/self.h"
 
 typedef struct {

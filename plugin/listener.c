@@ -4,10 +4,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "api/qemu_api.h"
 #include "base/clock.h"
 #include "channel/channel.h"
 #include "host/local_link.h"
-#include "qemu_api.h"
 
 #define ACCEPT_AGAIN_NS (2 * NS_PER_MS)
 #define OPENING_PATIENCE_SECONDS 5

@@ -7,8 +7,6 @@
 #include "host/memory_file.h"
 #include "sampling.h"
 
-#define MAX_BLOCK_LENGTH 512 // QEMU's own limit
-
 // A translated instruction that may be a mark.
 typedef struct Site {
     struct Site *next;
@@ -25,14 +23,24 @@ static MarkChannel *channel;
 static _Atomic uint32_t attachment; // odd while there is a client
 static _Atomic(Site *) sites;
 static _Atomic bool has_translated;
-static GateWatcher gate_watcher;
+static GateWatcher gate_watchers[2];
+static unsigned watcher_count;
 
-static _Thread_local const QemuInstruction *marked[MAX_BLOCK_LENGTH];
+static _Thread_local const QemuInstruction *marked[QEMU_MAX_BLOCK_LENGTH];
 static _Thread_local size_t marked_count;
 
 void marks_watch_gate(const GateWatcher *watcher)
 {
-    gate_watcher = *watcher;
+    g_assert(watcher_count < G_N_ELEMENTS(gate_watchers));
+    gate_watchers[watcher_count++] = *watcher;
+}
+
+static bool may_open_gate(void)
+{
+    bool may = true;
+    for (unsigned i = 0; i < watcher_count; i++)
+        may &= gate_watchers[i].may_open();
+    return may;
 }
 
 static bool has_role(const Site *site, uint32_t role)
@@ -47,15 +55,14 @@ static bool has_role(const Site *site, uint32_t role)
 static void on_entry(unsigned cpu, void *site)
 {
     uint32_t role = atomic_load(&channel->awaited);
-    if (!has_role(site, role) ||
-        (role == MARK_START && gate_watcher.may_open && !gate_watcher.may_open()) ||
+    if (!has_role(site, role) || (role == MARK_START && !may_open_gate()) ||
         !atomic_compare_exchange_strong(&channel->awaited, &role, MARK_PASSING))
         return;
     bool open = role == MARK_START;
     atomic_store(&channel->slots[role].time_ns, clock_now_ns());
     atomic_store(&marks_gate, open);
-    if (gate_watcher.moved)
-        gate_watcher.moved(cpu, open);
+    for (unsigned i = 0; i < watcher_count; i++)
+        gate_watchers[i].moved(cpu, open);
     atomic_store(&channel->awaited, open ? MARK_STOP : MARK_NEITHER);
 }
 
@@ -99,7 +106,7 @@ static void on_translate(QemuBlock *block)
         return;
     if (atomic_load(&channel->awaited) == MARK_STOP)
         atomic_fetch_add(&channel->translated_blocks, 1);
-    size_t length = MIN(qemu.block_length(block), MAX_BLOCK_LENGTH);
+    size_t length = MIN(qemu.block_length(block), QEMU_MAX_BLOCK_LENGTH);
     for (size_t i = 0; i < length; i++) {
         QemuInstruction *instruction = qemu.block_instruction(block, i);
         Site found = {.attachment = current};

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "qemu_api.h"
+#include "api/qemu_api.h"
 
 extern _Atomic bool marks_gate;
 

@@ -2,10 +2,11 @@
 
 #include <sys/mman.h>
 
+#include "api/qemu_api.h"
+#include "api/registers.h"
 #include "base/clock.h"
 #include "inactive_mode.h"
-#include "qemu_api.h"
-#include "registers.h"
+#include "shadowing.h"
 #include "ticker.h"
 #include "vcpu.h"
 
@@ -18,25 +19,9 @@ static const Arch *arch; // NULL if this QEMU is too old for sampling
 static Block *blocks;
 static _Atomic uint32_t block_count;
 static _Atomic(const Attachment *) attached;
+static bool witnessed; // by the shadow stack
 static _Atomic bool wants_retranslation;
 static _Atomic int64_t guest_gap; // as in the Channel
-
-static Capturer *capturer_of(Vcpu *cpu)
-{
-    if (!cpu->capturer)
-        cpu->capturer = g_try_new0(Capturer, 1);
-    return cpu->capturer;
-}
-
-static Capture *begin_capture(Vcpu *cpu, CaptureKind kind, GuestTicks ticks)
-{
-    if (!capturer_of(cpu))
-        return NULL;
-    Capture *capture = &cpu->capturer->capture;
-    *capture = (Capture){.time_ns = clock_now_ns(), .guest_ticks = ticks, .kind = kind};
-    capture->times = core_watch_capture(&cpu->core, capture->time_ns);
-    return capture;
-}
 
 static GuestTicks take_guest_ticks(Vcpu *cpu, VcpuWords *words)
 {
@@ -86,7 +71,7 @@ static void send_block(Vcpu *cpu, unsigned index, uint64_t address, uint64_t lat
                        GuestTicks ticks)
 {
     const Attachment *attachment = atomic_load(&attached);
-    Capture *capture = attachment ? begin_capture(cpu, CAPTURE_BLOCK, ticks) : NULL;
+    Capture *capture = attachment ? vcpu_begin_capture(cpu, CAPTURE_BLOCK, ticks) : NULL;
     if (!capture)
         return;
     if (!read_state(cpu, address, &capture->state)) {
@@ -104,6 +89,32 @@ static void send_block(Vcpu *cpu, unsigned index, uint64_t address, uint64_t lat
     capturer_send(cpu->capturer, attachment, arch, index);
 }
 
+// The shadow stack's callback comes next in this block, with the registers as they are.
+static void send_or_await_witness(Vcpu *cpu, unsigned index, DueBlock due)
+{
+    if (shadowing_follows(index)) {
+        cpu->due = due;
+        shadowing_nudge(index);
+    } else {
+        send_block(cpu, index, due.address, due.latest, due.ticks);
+    }
+}
+
+static void on_witness(unsigned index, const ShadowCpu *shadow, bool stepped)
+{
+    Vcpu *cpu = vcpu_find(index);
+    if (!vcpu_claim(cpu))
+        return;
+    const Attachment *attachment = atomic_load(&attached);
+    if (attachment && vcpu_capturer(cpu)) {
+        cpu->capturer->capture = (Capture){.kind = CAPTURE_WITNESS};
+        capturer_send_shadow(cpu->capturer, attachment, index, shadow);
+    }
+    if (stepped)
+        send_block(cpu, index, cpu->due.address, cpu->due.latest, cpu->due.ticks);
+    vcpu_release(cpu);
+}
+
 // The flag is seen at the start of a block, so the time that it stands for was spent in the
 // previous block. The capture names that one too, and qprof rewinds the stack to it.
 static void on_due(unsigned index, void *address)
@@ -115,7 +126,7 @@ static void on_due(unsigned index, void *address)
     atomic_store(&words->due, 0);
     atomic_store_explicit(&cpu->asleep, false, memory_order_relaxed);
     retranslate_if_wanted();
-    send_block(cpu, index, (uintptr_t)address, atomic_load(&words->latest), (GuestTicks){0});
+    send_or_await_witness(cpu, index, (DueBlock){(uintptr_t)address, atomic_load(&words->latest)});
     vcpu_release(cpu);
 }
 
@@ -127,14 +138,15 @@ static void on_guest_due(unsigned index, void *address)
         return;
     GuestTicks ticks = take_guest_ticks(cpu, words);
     if (ticks.count)
-        send_block(cpu, index, (uintptr_t)address, atomic_load(&words->latest), ticks);
+        send_or_await_witness(cpu, index,
+                              (DueBlock){(uintptr_t)address, atomic_load(&words->latest), ticks});
     vcpu_release(cpu);
 }
 
 static void send_halt(Vcpu *cpu, unsigned index, CaptureKind kind, GuestTicks ticks)
 {
     const Attachment *attachment = atomic_load(&attached);
-    Capture *capture = attachment ? begin_capture(cpu, kind, ticks) : NULL;
+    Capture *capture = attachment ? vcpu_begin_capture(cpu, kind, ticks) : NULL;
     if (!capture)
         return;
     if (capture->time_ns - cpu->halt_sent_ns < HALT_TRUST_NS)
@@ -174,7 +186,7 @@ static void on_trap_site(unsigned index, void *address)
         return;
     const Attachment *attachment = atomic_load(&attached);
     CpuState state;
-    if (attachment && capturer_of(cpu) &&
+    if (attachment && vcpu_capturer(cpu) &&
         !trap_log_ignores(&cpu->capturer->traps, (uintptr_t)address) &&
         read_state(cpu, (uintptr_t)address, &state))
         capturer_note_trap(cpu->capturer, attachment, arch, index, &state, (uintptr_t)address);
@@ -323,10 +335,16 @@ static void set_guest_gap(int64_t gap)
 
 void sampling_attach(const Attachment *attachment)
 {
+    static const ShadowUse witness = {.nudged = on_witness};
     trap_log_clear();
+    witnessed = attachment->channel->witnessed;
+    if (witnessed)
+        shadowing_attach(attachment, &witness);
+    if (witnessed && !shadowing_is_ready())
+        sampling_retranslate();
     atomic_store(&attached, attachment);
     set_guest_gap(CLAMP(attachment->channel->guest_gap, 0, INT64_MAX / 4));
-    ticker_start(attachment->channel, atomic_load(&guest_gap) > 0);
+    ticker_start(attachment->channel, atomic_load(&guest_gap) > 0, vcpu_raise_flag);
     for (unsigned index = 0; index < vcpu_limit(); index++) {
         Vcpu *cpu = vcpu_find(index);
         if (!cpu)
@@ -343,26 +361,18 @@ void sampling_detach(void)
 {
     atomic_store(&attached, NULL);
     set_guest_gap(0);
-    for (unsigned index = 0; index < vcpu_limit(); index++) {
-        Vcpu *cpu = vcpu_find(index);
-        if (!cpu)
-            continue;
-        vcpu_await_claim(cpu);
-        g_clear_pointer(&cpu->capturer, g_free);
-        cpu->halt_sent_ns = 0;
-        cpu->clock = (GuestClock){0};
-        core_watch_close(&cpu->core);
-        cpu->core_watched = false;
-        vcpu_release(cpu);
+    vcpus_forget_attachment();
+    if (witnessed) {
+        shadowing_detach();
+        sampling_retranslate();
     }
 }
 
-void sampling_install(const Arch *guest_arch, unsigned max_cpus, void (*on_exit)(void))
+void sampling_install(const Arch *guest_arch)
 {
     arch = guest_arch;
-    vcpus_install(max_cpus);
     void *room = mmap(NULL, MAX_BLOCKS * sizeof(Block), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     blocks = room == MAP_FAILED ? NULL : room;
-    qemu_api_hook(&(QemuHooks){on_translate, on_flush, vcpu_add, on_sleep, on_wake, on_exit});
+    qemu_api_hook(&(QemuHooks){on_translate, on_flush, vcpu_add, on_sleep, on_wake});
 }

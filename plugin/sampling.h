@@ -16,7 +16,7 @@
 
 #include "capturer.h"
 
-void sampling_install(const Arch *arch, unsigned max_cpus, void (*on_exit)(void));
+void sampling_install(const Arch *arch);
 
 // The rest is for the plugin's own thread. The attachment is in use until sampling_detach()
 // returns.

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "api/qemu_api.h"
 #include "base/clock.h"
 #include "channel/mark_channel.h"
 #include "channel/schedule.h"
@@ -16,9 +17,10 @@
 #include "kvm_handler.h"
 #include "listener.h"
 #include "marks.h"
-#include "qemu_api.h"
 #include "sampling.h"
+#include "shadow_sampling.h"
 #include "ticker.h"
+#include "tracing.h"
 
 #define MIN_PERIOD_NS (2 * NS_PER_US)
 #define LISTEN_EVERY_NS (2 * NS_PER_MS)
@@ -30,18 +32,36 @@ static _Atomic unsigned cpu_limit; // 0 without the plugin API
 static pthread_mutex_t exit_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool exiting;
 
-static void tick(bool counts, uint64_t missed)
+// What the plugin does for one kind of client.
+typedef struct {
+    void (*attach)(const Attachment *attachment);
+    void (*detach)(void);
+    void (*tick)(void); // NULL for the sampling timer's
+} Mode;
+
+static const Mode *choose_mode(Event event)
+{
+    static const Mode sampling = {sampling_attach, sampling_detach};
+    static const Mode shadow_sampling = {shadow_sampling_attach, shadow_sampling_detach};
+    static const Mode counting = {counting_attach, counting_detach, counting_tick};
+    static const Mode tracing = {tracing_attach, tracing_detach, tracing_tick};
+    if (event != EVENT_TIME)
+        return event == EVENT_CALLS ? &tracing : &counting;
+    return qemu.api >= CHANNEL_SAMPLING_API ? &sampling : &shadow_sampling;
+}
+
+static void tick(const Mode *mode, uint64_t missed)
 {
     pthread_mutex_lock(&exit_lock);
-    if (!exiting && counts)
-        counting_tick();
-    else if (!exiting && qemu.api >= CHANNEL_SAMPLING_API)
+    if (!exiting && mode->tick)
+        mode->tick();
+    else if (!exiting)
         ticker_tick(missed);
     pthread_mutex_unlock(&exit_lock);
 }
 
 // Ticks while the channel is active. False once the client has gone.
-static bool keep_time(const Client *client, const Channel *channel, bool counts)
+static bool keep_time(const Client *client, const Channel *channel, const Mode *mode)
 {
     int64_t listened_ns = clock_now_ns();
     Schedule schedule =
@@ -50,7 +70,7 @@ static bool keep_time(const Client *client, const Channel *channel, bool counts)
     while (atomic_load(&channel->active)) {
         int64_t now_ns = clock_now_ns();
         if (now_ns >= due_ns) {
-            tick(counts, schedule_skip(&schedule, now_ns, schedule.period_ns));
+            tick(mode, schedule_skip(&schedule, now_ns, schedule.period_ns));
             due_ns = schedule_next(&schedule);
         }
         // A plain sleep is cheaper than a poll, and more exact.
@@ -107,14 +127,13 @@ static void serve_tcg(const Client *client)
     Attachment attachment = {memory_file_map(client->fds[0], sizeof(CodeCache)),
                              memory_file_map(client->fds[1], channel_size(cpu_limit))};
     if (attachment.code_cache && attachment.channel) {
-        // It is read once, since the client can change it.
-        bool counts = attachment.channel->counts.wanted;
+        const Mode *mode = choose_mode(attachment.channel->event);
         set_watched(true);
-        (counts ? counting_attach : sampling_attach)(&attachment);
-        confirm(client, !counts);
-        while (keep_time(client, attachment.channel, counts) && listener_listen(client, -1)) {
+        mode->attach(&attachment);
+        confirm(client, !mode->tick);
+        while (keep_time(client, attachment.channel, mode) && listener_listen(client, -1)) {
         }
-        (counts ? counting_detach : sampling_detach)();
+        mode->detach();
         set_watched(false);
     }
     if (attachment.code_cache)

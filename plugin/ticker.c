@@ -8,6 +8,7 @@
 
 static Channel *channel;
 static bool by_guest_clock;
+static void (*raise_flag)(unsigned cpu);
 static int64_t first_tick_ns;
 static uint32_t resets_seen;
 
@@ -16,8 +17,9 @@ static int64_t tick_ns;
 static uint64_t ticks_missed;
 static bool was_reset;
 
-void ticker_start(Channel *new_channel, bool guest_clock)
+void ticker_start(Channel *new_channel, bool guest_clock, void (*raise)(unsigned cpu))
 {
+    raise_flag = raise;
     channel = new_channel;
     by_guest_clock = guest_clock;
     first_tick_ns = 0;
@@ -44,7 +46,7 @@ static void send_tick(Vcpu *cpu, Tick *tick)
     if (!ring_write(&channel->ticks, tick, sizeof *tick))
         atomic_fetch_add(&channel->lost_ticks[LOSS_BEHIND], 1);
     else if (running)
-        vcpu_raise_flag(tick->cpu);
+        raise_flag(tick->cpu);
 }
 
 static void tick_cpu(unsigned index)

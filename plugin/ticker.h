@@ -6,7 +6,8 @@
 
 // The channel is in use until the last tick. By the guest's clock, running vCPUs make their own
 // ticks, and the timer only those of the others.
-void ticker_start(Channel *channel, bool guest_clock);
+// `raise` has a vCPU make a capture at its next block.
+void ticker_start(Channel *channel, bool guest_clock, void (*raise)(unsigned cpu));
 
 // Starts to follow how long the vCPU waits for a core of the host, unless that has begun.
 void ticker_watch_core(Vcpu *cpu);

@@ -2,17 +2,22 @@
 
 #include <sched.h>
 
+#include "base/clock.h"
 #include "host/self.h"
 
 static unsigned cpu_limit;
 static _Atomic(Vcpu *) cpus[CHANNEL_MAX_CPUS];
 static QemuScoreboard *scoreboard;
+static VcpuWords *own_words; // where translated code does not touch them
 static _Atomic bool thread_is_shared;
 
 void vcpus_install(unsigned max_cpus)
 {
     cpu_limit = max_cpus;
-    scoreboard = qemu.scoreboard_new(sizeof(VcpuWords));
+    if (qemu.api >= CHANNEL_SAMPLING_API)
+        scoreboard = qemu.scoreboard_new(sizeof(VcpuWords));
+    else
+        own_words = g_new0(VcpuWords, max_cpus);
 }
 
 void vcpu_add(unsigned index)
@@ -47,7 +52,7 @@ Vcpu *vcpu_find(unsigned index)
 
 VcpuWords *vcpu_words(unsigned index)
 {
-    return qemu.scoreboard_find(scoreboard, index);
+    return scoreboard ? qemu.scoreboard_find(scoreboard, index) : &own_words[index];
 }
 
 QemuWord vcpu_word(size_t offset)
@@ -76,4 +81,37 @@ void vcpu_release(Vcpu *cpu)
 {
     // Pairs with the exchange in vcpu_claim(): the next holder sees all that this one wrote.
     atomic_store_explicit(&cpu->busy, false, memory_order_release);
+}
+
+Capturer *vcpu_capturer(Vcpu *cpu)
+{
+    if (!cpu->capturer)
+        cpu->capturer = g_try_new0(Capturer, 1);
+    return cpu->capturer;
+}
+
+Capture *vcpu_begin_capture(Vcpu *cpu, CaptureKind kind, GuestTicks ticks)
+{
+    if (!vcpu_capturer(cpu))
+        return NULL;
+    Capture *capture = &cpu->capturer->capture;
+    *capture = (Capture){.time_ns = clock_now_ns(), .guest_ticks = ticks, .kind = kind};
+    capture->times = core_watch_capture(&cpu->core, capture->time_ns);
+    return capture;
+}
+
+void vcpus_forget_attachment(void)
+{
+    for (unsigned index = 0; index < cpu_limit; index++) {
+        Vcpu *cpu = vcpu_find(index);
+        if (!cpu)
+            continue;
+        vcpu_await_claim(cpu);
+        g_clear_pointer(&cpu->capturer, g_free);
+        cpu->halt_sent_ns = 0;
+        cpu->clock = (GuestClock){0};
+        core_watch_close(&cpu->core);
+        cpu->core_watched = false;
+        vcpu_release(cpu);
+    }
 }

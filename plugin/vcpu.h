@@ -11,11 +11,11 @@
 // The timer writes `latest` only to note a reset. It raises `due`, and the vCPU lowers it.
 #pragma once
 
+#include "api/qemu_api.h"
+#include "api/registers.h"
 #include "capturer.h"
 #include "core_watch.h"
 #include "guest_clock.h"
-#include "qemu_api.h"
-#include "registers.h"
 
 // VcpuWords.latest is the index of the block that ran last, or one of these.
 enum {
@@ -33,6 +33,13 @@ typedef struct {
     uint8_t apart[104]; // vCPUs that shared a cache line would slow each other on every block
 } VcpuWords;
 
+// A block at whose start a sample is due.
+typedef struct {
+    uint64_t address; // as it was translated
+    uint64_t latest;  // as in VcpuWords
+    GuestTicks ticks;
+} DueBlock;
+
 typedef struct {
     _Atomic bool busy; // a lock on the attachment and on what follows `asleep`
     _Atomic bool asleep;
@@ -40,6 +47,7 @@ typedef struct {
     CpuState halt;        // at its latest halt
     int64_t halt_sent_ns; // 0 if qprof has not heard of that one
     Capturer *capturer;
+    DueBlock due; // while the shadow stack is to witness its sample
     GuestClock clock;
     CoreWatch core;
     bool core_watched; // since qprof attached; for the plugin's own thread
@@ -70,3 +78,10 @@ void vcpu_raise_flag(unsigned index);
 bool vcpu_claim(Vcpu *cpu);
 void vcpu_await_claim(Vcpu *cpu);
 void vcpu_release(Vcpu *cpu);
+
+// These two are for the holder of the claim, and give NULL if there is no memory.
+Capturer *vcpu_capturer(Vcpu *cpu);
+Capture *vcpu_begin_capture(Vcpu *cpu, CaptureKind kind, GuestTicks ticks);
+
+// For the plugin's own thread, once no vCPU will begin another capture.
+void vcpus_forget_attachment(void);

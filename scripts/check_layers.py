@@ -20,7 +20,7 @@ ORDER = """
     expr
     placement
     unwind/rules unwind/tables unwind
-    channel
+    channel shadow
     qemu/cli qemu/rsp qemu/qmp qemu/libvirt qemu/guard qemu/gdb qemu/ram qemu/launch qemu qemu/vcpu
     recording
     sampler sampler/socket sampler/held sampler/direct sampler/plugin sampler/kvm
@@ -28,7 +28,7 @@ ORDER = """
     profile tasks selection merge
     view annotate coverage diff export html
     cmd/common cmd/top cmd
-    plugin
+    plugin/api plugin
     arch/x86 arch/arm arch/riscv
 """.split()
 

@@ -24,7 +24,7 @@ def test_completion_offers_the_choices_that_each_option_accepts(qprof):
                for group in command["groups"].values() for option in group
                if option["kind"] == "choice"}
     assert ("export", "format") in choices
-    needed = {"diff": ["old.data", "new.data"], "export": ["-f", "svg"]}
+    needed = {"diff": ["old.data", "new.data"], "export": ["-f", "svg"], "latency": ["main"]}
     for (name, flag), offered in choices.items():
         refusal = qprof.run(name, *needed.get(name, []), f"--{flag}=nonsense", status=2).stderr
         assert re.search(r"(?:one of:|choose from) (.*)", refusal)[1].split(", ") == offered

@@ -51,6 +51,7 @@ RECORDINGS = {
     "counts.data": kernel(event="instructions"),
     "format-1.data": stored.recording(1),
     "format-2.data": stored.recording(2),
+    "calls.data": stored.recording("2-calls"),
     "system.data": made_up_system.recording(),
     "slower.data": made_up_system.recording(read=90, pid_step=100),
 }
@@ -72,6 +73,10 @@ VIEWS = {
     "report": [f"report {flags}" for flags in REPORTS],
     "diff": ["diff qprof.data fixed.data", "diff --sort total qprof.data fixed.data",
              "diff counts.data counts.data", "diff qprof.data gdb.data"],
+    "calls": [f"{view} -i calls.data" for view in (
+        "report", "report --tree", "report --metric calls", "report --metric instructions",
+        "report --peek work", "latency work", "annotate work",
+    )] + ["diff calls.data calls.data", "diff calls.data qprof.data"],
     "annotate": ["annotate", "annotate walk", "annotate copy"],
 }
 EXPORTS = ["folded", "pprof", "firefox", "speedscope", "callgrind", "perf", "svg"]

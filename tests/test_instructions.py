@@ -3,56 +3,14 @@
 import os
 import re
 import signal
-import subprocess
 import time
-import zlib
 
 import pytest
 
-from harness import bare, qemu
+from harness import bare, counted, qemu
+from harness.counted import MARKS, expected, per_call
 
-SOURCE = bare.SOURCES / "counted" / "counted.c"
-ROUNDS = 100
-SPINS = 20000
 COUNT = ("record", "-e", "instructions")
-MARKS = ("--start-at", "counted_begin", "--stop-at", "counted_end")
-RETURN = re.compile(r"ret[lq]?\b|bx\s+lr|pop\s.*pc")
-
-
-def counted_guest(arch="x86_64", *flags):
-    version = f"-DSOURCE_VERSION={zlib.crc32(SOURCE.read_bytes())}"
-    return bare.guest(
-        "calls", arch=arch, flags=(str(SOURCE), "-Wl,--wrap=calls_run", version, *flags)
-    )
-
-
-def per_call(elf, function):
-    """The instructions up to its return. The one loop that it may have goes round SPINS times."""
-    listing = subprocess.check_output(
-        ["llvm-objdump", "--no-show-raw-insn", f"--disassemble-symbols={function}", elf], text=True
-    )
-    addresses, total = [], 0
-    for address, text in re.findall(r"^ *([0-9a-f]+):\s+(.*)", listing, re.MULTILINE):
-        addresses.append(int(address, 16))
-        total += 1
-        target = re.search(rf"0x([0-9a-f]+) <{function}", text.partition("@")[0])
-        if target and int(target[1], 16) in addresses:
-            total += (SPINS - 1) * (len(addresses) - addresses.index(int(target[1], 16)))
-        if RETURN.match(text):
-            return total
-    raise AssertionError(f"{function} does not return:\n{listing}")
-
-
-def expected(guest, alone=True):
-    calls = {"counted_begin": 1, "counted_loop": ROUNDS}
-    if alone:
-        calls |= {"counted_fault": ROUNDS, "device_read": ROUNDS}
-    if guest.arch in ("x86_64", "i386"):
-        calls |= {"counted_repeat": ROUNDS, "counted_aliased": 2 * ROUNDS, "counted_long": 2}
-    counts = {name: times * per_call(guest.elf, name) for name, times in calls.items()}
-    if alone:
-        counts["counted_fault"] += ROUNDS  # The store begins twice.
-    return counts
 
 
 def counts_of(qprof, *arguments):
@@ -72,7 +30,7 @@ def count_whole_run(qprof, command, cpus=1):
 
 @pytest.mark.parametrize("arch", bare.ARCHITECTURES)
 def test_counts_between_marks_are_those_of_the_disassembly_on_every_qemu(qprof, arch):
-    guest = counted_guest(arch)
+    guest = counted.guest(arch)
     runs = []
     for version in (*qemu.VERSIONS, "10.0"):
         qprof.run(*COUNT, *MARKS, "--", *qemu.command(guest, version))
@@ -85,7 +43,7 @@ def test_counts_between_marks_are_those_of_the_disassembly_on_every_qemu(qprof, 
 @pytest.mark.parametrize("version", qemu.VERSIONS)
 @pytest.mark.parametrize("accel", ["tcg,thread=multi", "tcg,thread=single"])
 def test_vcpus_in_the_same_code_lose_no_count(qprof, version, accel):
-    guest = counted_guest("x86_64", "-DCOUNTED_ON_ALL_CPUS")
+    guest = counted.guest("x86_64", "-DCOUNTED_ON_ALL_CPUS")
     counts = count_whole_run(qprof, qemu.command(guest, version, 2, accel), cpus=2)
     indistinct = accel.endswith("single") and version != "7.2"
     for name, count in expected(guest, alone=False).items():
@@ -96,7 +54,7 @@ def test_vcpus_in_the_same_code_lose_no_count(qprof, version, accel):
 
 @pytest.mark.parametrize("version", qemu.VERSIONS)
 def test_counts_survive_flushes_and_restarts_for_io(qprof, version):
-    guest = counted_guest("x86_64", '-DCOUNTED_BLOCKS="5000"')
+    guest = counted.guest("x86_64", '-DCOUNTED_BLOCKS="5000"')
     command = [*qemu.command(guest, version, accel="tcg,tb-size=1"), "-icount", "shift=0"]
     assert expected(guest).items() <= count_whole_run(qprof, command).items()
 

@@ -194,7 +194,7 @@ def get(file, offset, form):
 
 
 @each_version
-@pytest.mark.parametrize("event", ["time", "instructions"])
+@pytest.mark.parametrize("event", ["time", "instructions", "calls"])
 def test_scribbles(subject, layout, event):
     with memory_of_a_stuck_qprof(subject, "-e", event, *NEVER) as files:
         channel = files.pop(layout["channel_bytes"])
@@ -203,7 +203,7 @@ def test_scribbles(subject, layout, event):
             for file in files.values():
                 scribble(file, share)
             assert_guest_goes_on(subject.machine)
-        put(channel, layout["counts_wanted"], "I", event == "time")
+        put(channel, layout["event"], "I", event == "time")
         assert_guest_goes_on(subject.machine)
         scribble(channel, 0.2)
 

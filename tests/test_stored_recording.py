@@ -1,5 +1,7 @@
 """Every version of qprof must open each released format, and show the same profile."""
 
+import json
+
 import pytest
 
 from harness import stored
@@ -55,3 +57,17 @@ def test_format_2_is_as_recorded(qprof):
     assert qprof.folded("--label", "space=0x5000") == {("main", "work"): 1}
     for flags in ("--label", "space"), ("--label", "pid=1"), ("--by-label", "pid"):
         assert flags[0] in qprof.run("report", *flags, status=2).stderr
+
+
+def test_calls_in_format_2_are_as_recorded(qprof):
+    qprof.data.write_bytes(stored.recording("2-calls"))
+    assert qprof.folded() == {
+        ("main", "work"): 3_100_000, ("main", "last"): 50_000, ("[cut]", "on_tick"): 50_000}
+    assert qprof.folded("--metric", "calls") == {
+        ("main", "work"): 101, ("main", "last"): 40, ("[cut]", "on_tick"): 5}
+    assert qprof.folded("--metric", "instructions")["main", "last"] == 1100
+    work = json.loads(qprof.run("latency", "--json", "work").stdout)
+    assert (work["calls"], work["returned"], work["mean_ns"]) == (101, 101, 30_693)
+    assert [(call["seconds"], call["ns"], call["elapsed_ns"]) for call in work["slowest"]] == [
+        (0.001, 2_000_000, 2_500_000), (0.0088, 100_000, 100_000)]
+    assert work["p50_ns"] == pytest.approx(5000, rel=0.07)

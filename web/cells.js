@@ -12,14 +12,26 @@ function textColumn(key, title, width = "minmax(12em, 1fr)") {
 
 /** The columns that weightCells() fills. @param {string} key @param {string} title */
 function weightColumns(key, title) {
+  const wide = UNIT === "instructions" || UNIT === "calls";
   return [
     numberColumn(`${key}-share`, title, "5.6em"),
-    numberColumn(key, isCounted() ? "Instructions" : "Samples", isCounted() ? "9em" : "6em"),
+    numberColumn(key, UNIT_TITLES[UNIT], wide ? "9em" : "6em"),
   ];
 }
 
-function isCounted() {
-  return pageData.recordings[0].unit === "instructions";
+const SHOWS_CALLS = HAS_CALLS && UNIT !== "calls";
+
+/** The columns that callCells() fills, if any. */
+function callColumns() {
+  return SHOWS_CALLS
+    ? [numberColumn("calls", "Calls", "7.5em"), numberColumn("each", "Per call", "6em")]
+    : [];
+}
+
+/** @param {number} calls @param {number} total */
+function callCells(calls, total) {
+  if (!SHOWS_CALLS) return [];
+  return calls ? [formatCount(calls), formatAmount(total / calls)] : ["", ""];
 }
 
 /** A percentage on its bar; blank for none. @param {number} part @param {number} whole */
@@ -32,7 +44,7 @@ function shareCell(part, whole) {
 
 /** @param {number} part @param {number} whole */
 function weightCells(part, whole) {
-  return [shareCell(part, whole), part ? styled("span", "list-quiet", formatCount(part)) : ""];
+  return [shareCell(part, whole), part ? styled("span", "list-quiet", formatAmount(part)) : ""];
 }
 
 /** @param {string} text @param {string} explanation */

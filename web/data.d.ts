@@ -19,8 +19,8 @@ interface PageData {
 /** A recording, with the command's filters applied. */
 interface RecordingData {
     path: string;
-    /** What the weights count. Counted instructions have no meaningful times. */
-    unit: "samples" | "instructions";
+    /** What the weights count. Only samples have meaningful times. */
+    unit: "samples" | "instructions" | "calls" | "nanoseconds";
     /** The header of `qprof report`. An empty topic continues the one before. */
     header: { topic: string; text: string; caution: boolean }[];
     warnings: string[];
@@ -117,6 +117,8 @@ interface SamplesData {
     weight: Packed | null;
     /** An index into `tasks.threads`, plus one; 0 where `frame` is. null where `tasks` is. */
     thread: Packed | null;
+    /** How often the function of its frame was called; null unless calls were recorded. */
+    calls: Packed | null;
 }
 
 /**

@@ -30,6 +30,14 @@ function adoptFunctions(recording) {
   });
 }
 
+const UNIT = pageData.recordings[0].unit;
+const UNIT_TITLES = {
+  samples: "Samples",
+  instructions: "Instructions",
+  calls: "Calls",
+  nanoseconds: "Time",
+};
+const HAS_CALLS = pageData.recordings.every(({ samples }) => samples.calls);
 const HAS_TASKS = pageData.recordings.every(({ tasks }) => tasks);
 
 /**
@@ -63,6 +71,25 @@ function adoptThreads({ tasks }) {
     return number;
   });
   return [0, ...numbers];
+}
+
+/** To three digits, as `qprof report` does. @param {number} ns */
+function formatDuration(ns) {
+  const units = ["ns", "µs", "ms", "s"];
+  let [amount, unit] = [ns, 0];
+  for (; amount >= 999.5 && unit + 1 < units.length; unit++) amount /= 1000;
+  return `${amount.toFixed(unit ? Number(amount < 99.95) + Number(amount < 9.995) : 0)} ${units[unit]}`;
+}
+
+/** For a column whose title has the unit. @param {number} weight */
+function formatAmount(weight) {
+  if (UNIT === "nanoseconds") return formatDuration(weight);
+  return formatCount(Math.round(weight * 10) / 10);
+}
+
+/** @param {number} weight */
+function describeWeight(weight) {
+  return UNIT === "nanoseconds" ? formatDuration(weight) : `${formatCount(weight)} ${UNIT}`;
 }
 
 /** @param {Packed} packed */
@@ -146,6 +173,7 @@ class Samples {
     this.kind = new Uint8Array(count);
     this.frame = new Uint32Array(count);
     this.weight = new Float64Array(count).fill(1);
+    this.calls = new Float64Array(HAS_CALLS ? count : 0);
     /** A thread's number; see `threads`. */
     this.thread = new Uint32Array(count);
   }
@@ -157,6 +185,7 @@ class Samples {
     this.cpu.set(unpack(data.cpu), base);
     this.kind.set(unpack(data.kind), base);
     if (data.weight) this.weight.set(unpack(data.weight), base);
+    if (data.calls) this.calls.set(unpack(data.calls), base);
     const frame = unpack(data.frame);
     for (let i = 0; i < data.count; i++) this.frame[base + i] = frame[i] && frameBase + frame[i];
     if (!HAS_TASKS || !data.thread) return;
@@ -173,7 +202,6 @@ class Profile {
   /** @param {RecordingData[]} recordings */
   constructor(recordings) {
     this.recordings = recordings;
-    this.unit = recordings[0].unit;
     this.fromUs = Math.min(...recordings.map(({ fromUs }) => fromUs));
     this.toUs = Math.max(this.fromUs + 1, ...recordings.map(({ toUs }) => toUs));
     this.cpus = [...new Set(recordings.flatMap(({ cpus }) => cpus))].sort((a, b) => a - b);

@@ -133,8 +133,8 @@ function flameLabel(node) {
 }
 
 /** @param {number} weight @param {Selected} selected */
-function formatWeight(weight, { total, profile }) {
-  return `${formatPercent(weight, total)} · ${formatCount(weight)} ${profile.unit}`;
+function formatWeight(weight, { total }) {
+  return `${formatPercent(weight, total)} · ${describeWeight(weight)}`;
 }
 
 /** @param {DiffNode} node @param {"self" | "total"} measure */

@@ -33,6 +33,7 @@ class Selected {
     const cpus = selectedCpus();
     this.profile = profile;
     this.frameSelf = new Float64Array(profile.frames.fn.length);
+    this.frameCalls = new Float64Array(profile.frames.fn.length);
     /** Weights by Kind, including the samples that have no frame, and those of any thread. */
     this.kinds = new Float64Array(KIND_NAMES.length);
     /** 1 for each selected vCPU. */
@@ -56,7 +57,7 @@ class Selected {
     this.total = frameTotal[0];
     /** @type {CallNode[]} */
     this.trees = [];
-    /** @type {{self: Float64Array, total: Float64Array} | null} */
+    /** @type {{self: Float64Array, total: Float64Array, calls: Float64Array} | null} */
     this.sums = null;
   }
 
@@ -69,6 +70,10 @@ class Selected {
       kinds[kind[i]] += amount;
       byThread[thread[i]] += amount;
       frameSelf[frame[i]] += amount * wantedThreads[thread[i]];
+    }
+    const { calls } = this.profile.samples;
+    for (let i = first; HAS_CALLS && i < end; i++) {
+      this.frameCalls[frame[i]] += calls[i] * wanted[cpu[i]] * wantedThreads[thread[i]];
     }
   }
 
@@ -97,12 +102,14 @@ class Selected {
     const { fn, recursive } = this.profile.frames;
     const self = new Float64Array(functions.length);
     const total = new Float64Array(functions.length);
+    const calls = new Float64Array(functions.length);
     for (let frame = 1; frame < fn.length; frame++) {
       if (isStackMark(fn[frame])) continue;
+      calls[fn[frame]] += this.frameCalls[frame];
       self[fn[frame]] += this.frameSelf[frame];
       if (!recursive[frame]) total[fn[frame]] += this.frameTotal[frame];
     }
-    return (this.sums = { self, total });
+    return (this.sums = { self, total, calls });
   }
 
   /** The weight of the stacks that hold any of these functions. @param {Uint8Array} matches */

@@ -1,8 +1,8 @@
 // Draws the lanes. Dragging selects a time, and a click a lane, for every view.
 
 const AXIS_HEIGHT = 20;
-// Counted instructions have no meaningful times, so their tracks only show the shares.
-const HAS_TIMES = mainProfile.unit === "samples";
+// Counts and sums have no meaningful times, so their tracks only show the shares.
+const HAS_TIMES = UNIT === "samples";
 const TRACK_COLOURS = ["kernel", "user", "idle"];
 // A column has a weight for each colour of what is selected, and then for each of what is not.
 const PARTS = 2 * TRACK_COLOURS.length;
@@ -243,7 +243,7 @@ class Timeline {
   }
 
   drawStatus() {
-    const { total, kinds, profile } = currentSelection();
+    const { total, kinds } = currentSelection();
     const range = selectedRange();
     const all = kinds.reduce((a, b) => a + b, 0);
     const weights = [kinds[Kind.KERNEL] + kinds[Kind.STUCK], kinds[Kind.USER], kinds[Kind.IDLE]];
@@ -251,7 +251,7 @@ class Timeline {
     const hint = HAS_TIMES ? "drag to select a time" : "counts have no times";
     const time = range ? formatRange(range) : hint;
     this.status.replaceChildren(
-      el("strong", {}, `${formatCount(total)} ${profile.unit} shown`),
+      el("strong", {}, `${describeWeight(total)} shown`),
       el("span", { class: "muted" }, ` · of all: ${shares.join(", ")} · ${time}`),
     );
     this.status.dataset.total = String(total);

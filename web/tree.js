@@ -21,6 +21,8 @@ class CallNode {
     this.user = Boolean(frames.user[frame]);
     /** Inverted, only the root's children have any. */
     this.self = 0;
+    /** Likewise. */
+    this.calls = 0;
     this.total = 0;
     /** @type {number[]} pairs of a frame and the weight that passes through it */
     this.strands = [];
@@ -62,6 +64,7 @@ class CallNode {
       child.strands.push(frame, weight);
       child.total += weight;
       child.self += self;
+      if (self) child.calls += this.selected.frameCalls[frame];
     });
     return [...children.values()].sort((a, b) => b.total - a.total || compareNames(a, b));
   }

@@ -77,12 +77,14 @@ function textsOf(fn) {
 }
 
 function functionSort() {
-  return /^-?(self|total|name|file|image)$/.test(state.sort) ? state.sort : "self";
+  return /^-?(self|total|calls|each|name|file|image)$/.test(state.sort) ? state.sort : "self";
 }
 
 /** The indices of the functions that have weight and match the search, in the chosen order. */
 function sortedFunctions() {
-  const { self, total } = currentSelection().byFunction;
+  const { self, total, calls } = currentSelection().byFunction;
+  /** @param {number} fn */
+  const each = (fn) => (calls[fn] ? total[fn] / calls[fn] : 0);
   const matches = searchMatches();
   /** @param {"label" | "file" | "image"} field @returns {(a: number, b: number) => number} */
   const byText = (field) => (a, b) => {
@@ -93,6 +95,8 @@ function sortedFunctions() {
   const orders = {
     self: (a, b) => self[b] - self[a] || total[b] - total[a],
     total: (a, b) => total[b] - total[a] || self[b] - self[a],
+    calls: (a, b) => calls[b] - calls[a],
+    each: (a, b) => each(b) - each(a),
     name: byText("label"),
     file: byText("file"),
     image: byText("image"),
@@ -109,8 +113,9 @@ function functionRow(fn) {
   const [self, total] = [byFunction.self[fn], byFunction.total[fn]];
   const { name, file, image } = textsOf(fn);
   const names = [nameCell(fn), placeCell(file), placeCell(image)];
+  const calls = callCells(byFunction.calls[fn], total);
   return {
-    cells: [...weightCells(self, whole), ...weightCells(total, whole), ...names],
+    cells: [...weightCells(self, whole), ...weightCells(total, whole), ...calls, ...names],
     attributes: { "data-name": name, "data-self": self, "data-total": total },
   };
 }
@@ -121,6 +126,7 @@ function createFunctionsView(panel) {
   const columns = [
     ...weightColumns("self", "Self"),
     ...weightColumns("total", "Total"),
+    ...callColumns(),
     textColumn("name", "Function", "minmax(12em, 3fr)"),
     textColumn("file", "File", "minmax(5em, 1.2fr)"),
     textColumn("image", "Image", "minmax(5em, 0.8fr)"),
@@ -144,8 +150,9 @@ function createFunctionsView(panel) {
   panel.append(styled("div", "panes", list.element, aside));
   return () => {
     const key = functionSort().replace("-", "");
-    const numeric = key === "self" || key === "total";
-    list.markSorted(numeric ? `${key}-share` : key, numeric === functionSort().startsWith("-"));
+    const share = key === "self" || key === "total";
+    const numeric = share || key === "calls" || key === "each";
+    list.markSorted(share ? `${key}-share` : key, numeric === functionSort().startsWith("-"));
     const cursor = Math.max(0, rows().indexOf(state.fn));
     list.show(rows().length, cursor, whyNoRows("function"));
     sides.forEach((side) => side.draw(rows()[cursor]));

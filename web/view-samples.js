@@ -37,7 +37,9 @@ function sampleRow(sample) {
   const kind = KIND_NAMES[samples.kind[sample]];
   return {
     cells: [
-      isCounted() ? formatCount(samples.weight[sample]) : (samples.time[sample] / 1e6).toFixed(6),
+      UNIT === "samples"
+        ? (samples.time[sample] / 1e6).toFixed(6)
+        : formatAmount(samples.weight[sample]),
       String(samples.cpu[sample]),
       ...(HAS_TASKS ? [threadCell(threads[samples.thread[sample] - 1])] : []),
       el("span", { class: "list-kind", "data-kind": kind }, kind),
@@ -70,7 +72,7 @@ function createSamplesView(panel) {
     name: "samples",
     label: "Samples",
     columns: [
-      numberColumn("time", isCounted() ? "Instructions" : "Seconds", "8em"),
+      numberColumn("time", UNIT === "samples" ? "Seconds" : UNIT_TITLES[UNIT], "8em"),
       numberColumn("cpu", "vCPU", "4.5em"),
       ...(HAS_TASKS ? [textColumn("thread", "Thread", "12em")] : []),
       textColumn("kind", "Mode", "6.5em"),

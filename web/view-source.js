@@ -167,7 +167,7 @@ class SourceView {
     this.title.replaceChildren();
     if (this.fn >= 0) {
       const total = formatCount(currentSelection().byFunction.total[this.fn]);
-      const scope = `shares are of its ${total} ${pageData.recordings[0].unit}, calls included`;
+      const scope = `shares are of its ${total} ${UNIT}, calls included`;
       this.title.append(nameCell(this.fn), styled("span", "list-quiet", ` · ${scope}`));
     }
     const notes = [...(annotation?.warnings ?? []), annotation?.note ?? ""].filter(Boolean);

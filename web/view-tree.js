@@ -62,6 +62,7 @@ class TreeView {
       columns: [
         ...weightColumns("total", "Total"),
         ...weightColumns("self", "Self"),
+        ...callColumns(),
         textColumn("name", "Function", "minmax(var(--tree-width), 1fr)"),
       ],
       row: (index) => this.row(index),
@@ -121,8 +122,9 @@ class TreeView {
     const opener = styled("span", branches ? "list-opener" : "list-leaf");
     opener.style.marginLeft = `${(node.depth - 1) * TREE_INDENT_PIXELS}px`;
     const name = styled("span", "", opener, nameCell(node.fn, node.inlined));
+    const calls = callCells(node.calls, node.total);
     return {
-      cells: [...weightCells(node.total, whole), ...weightCells(node.self, whole), name],
+      cells: [...weightCells(node.total, whole), ...weightCells(node.self, whole), ...calls, name],
       attributes: {
         "data-name": node.name,
         "data-self": node.self,

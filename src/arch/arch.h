@@ -190,6 +190,7 @@ typedef struct {
 //    - ElfMachine.relocations, and IsaInfo.patched_branch_bytes if kernels rewrite their calls.
 //    - The members of IsaTools that find where functions start, to place a file without code.
 // 7. Faster instruction counts: IsaInfo.cannot_fault.
+// 8. -e calls: IsaInfo.env_offset and the members after it, and Instruction.keeps_pointer.
 typedef struct Arch {
     const char *name;         // as in qemu-system-NAME, and in recordings
     const char *gdb_name;     // target.xml's <architecture>
@@ -219,6 +220,11 @@ typedef struct Arch {
     const struct FieldTable *fields; // see field_table.h; NULL if there is no direct sampler
     const struct KvmOps *kvm;        // see kvm_ops.h; NULL if there is no kvm sampler
     KvmLimits kvm_limits;
+    // QEMU 7.1 to 8.2 show a plugin no registers. This sets `isa`, and `user` if the flag says so,
+    // from the CPU_ENV_BYTES of their env. `memo` is 0 at the first call, which is at a reset.
+    void (*read_old_env)(const uint8_t *env, unsigned *memo, CpuState *state);
+    bool old_env_tells_user;
+    const char *microcontrollers; // how QEMU's names of such CPU models begin; or NULL
 } Arch;
 
 // NULL if there is none.

@@ -63,9 +63,15 @@ typedef struct {
     bool compares;       // two registers, for the branch that follows
     uint8_t compared[2];
     bool loads_high_floats; // s16 to s31, which a Cortex-M leaves to its kernel to switch
+    bool may_jump;          // a return through a register that plain jumps use too
     bool has_target;
     bool switches_isa; // the target is in another encoding
     uint64_t target;
+    // Where traps leave the general registers alone: an indirect branch's target is still the
+    // register `pointer`, plus the offset, once it has been taken.
+    bool keeps_pointer;
+    uint8_t pointer;
+    int16_t pointer_offset;
     unsigned effect_count; // a call has none: the callee undoes them
     Effect effects[INSTRUCTION_MAX_EFFECTS];
 } Instruction;
@@ -111,6 +117,15 @@ static inline void instruction_go(Instruction *instruction, Flow flow, uint64_t 
     instruction->flow = flow;
     instruction->has_target = true;
     instruction->target = target;
+}
+
+// `link` is the register that the branch writes, if any.
+static inline void instruction_go_through(Instruction *instruction, unsigned pointer,
+                                          int64_t offset, unsigned link)
+{
+    instruction->keeps_pointer = pointer != link && pointer < MACHINE_ZERO;
+    instruction->pointer = pointer;
+    instruction->pointer_offset = (int16_t)offset;
 }
 
 static inline int64_t instruction_sign_extend(uint64_t value, unsigned bits)

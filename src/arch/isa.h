@@ -88,6 +88,15 @@ typedef struct {
     // QEMU 7.2 may list an instruction that starts within so many bytes of a page's end in a block
     // that then leaves it out.
     unsigned page_end_bytes;
+
+    // And this is for the shadow stack. QEMU's env has the general registers from this offset on,
+    // so many bytes apart; with a stride of 0, a word of the Arch apart.
+    unsigned env_offset;
+    unsigned env_stride;
+    bool traps_share_entry; // interrupts may enter where faults do
+    // The registers that QEMU shows do not tell this encoding from `narrower_isa`.
+    bool may_be_narrower;
+    Isa narrower_isa;
 } IsaInfo;
 
 const IsaInfo *isa_info(Isa isa);

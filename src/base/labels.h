@@ -17,6 +17,8 @@
 #define LABEL_THREAD_ID "tid"
 #define LABEL_PROCESS_NAME "process-name"
 #define LABEL_PROCESS_ID "pid"
+// With --witness, how the shadow stack judged the sample's: see src/sampler/plugin/witness.h.
+#define LABEL_WITNESS "witness"
 
 typedef struct {
     const char *key;

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/durations.h"
 #include "base/labels.h"
 
 #define PAGE_BYTES 4096u
@@ -36,6 +37,7 @@ static inline uint64_t page_own_address(const CodePage *page, uint64_t address)
 enum {
     FRAME_USER = 1,   // ran unprivileged
     FRAME_RETURN = 2, // a return address; else a sampled or an interrupted pc
+    FRAME_JUMPED = 4, // a jump led here, which was a tail call if a function starts here
 };
 
 typedef struct {
@@ -75,6 +77,7 @@ typedef enum {
     STACK_CUT_BAD_CALLER, // what should be a return address follows no call
     STACK_CUT_TORN,       // the guest moved on while its stack was read
     STACK_CUT_IN_USER,    // whole in the kernel, but not in the program that entered it
+    STACK_CUT_UNSEEN,     // a shadow stack did not see the outer calls being made
     STACK_END_COUNT,
 } StackEnd;
 
@@ -124,4 +127,5 @@ typedef struct {
     const Frame *frames;    // innermost first
     const LabelSet *labels; // they outlive the sample; NULL for none
     uint64_t more_values[SAMPLE_MORE_VALUES]; // of the types in RecordingSetup.more_values
+    const Durations *durations; // of the calls of its innermost function that returned; or NULL
 } Sample;

@@ -9,6 +9,7 @@ static const char *const accelerator_names[] = {
 static const char *const event_names[EVENT_COUNT] = {
     [EVENT_TIME] = "time",
     [EVENT_INSTRUCTIONS] = "instructions",
+    [EVENT_CALLS] = "calls",
 };
 
 Accelerator accelerator_parse(const char *name)
@@ -46,6 +47,16 @@ Event event_parse(const char *name)
 const char *event_name(Event event)
 {
     return event_names[event];
+}
+
+void setup_set_event(RecordingSetup *setup, Event event)
+{
+    setup->event = event;
+    if (event != EVENT_CALLS)
+        return;
+    setup->more_values[VALUE_CALLS] = (ValueType){"calls", "count"};
+    setup->more_values[VALUE_INSTRUCTIONS] = (ValueType){"instructions", "count"};
+    setup->more_value_count = CALL_VALUE_COUNT;
 }
 
 bool setup_add_obstacle(RecordingSetup *setup, const char *sampler, const char *reason)

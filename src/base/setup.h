@@ -34,8 +34,16 @@ static inline bool qemu_version_at_least(QemuVersion version, unsigned major, un
 typedef enum {
     EVENT_TIME,
     EVENT_INSTRUCTIONS,
+    EVENT_CALLS,
     EVENT_COUNT,
 } Event;
+
+// A sample of EVENT_CALLS weighs nanoseconds, and has these further values.
+enum {
+    VALUE_CALLS,
+    VALUE_INSTRUCTIONS,
+    CALL_VALUE_COUNT,
+};
 
 // As -e spells them. EVENT_COUNT if there is no such event.
 Event event_parse(const char *name);
@@ -79,7 +87,11 @@ typedef struct {
     // What each sample has beside its weight.
     ValueType more_values[SAMPLE_MORE_VALUES];
     uint32_t more_value_count;
+    bool by_instructions; // for EVENT_CALLS: views weigh by those, unless told otherwise
 } RecordingSetup;
+
+// Sets the event, and the values that its samples have.
+void setup_set_event(RecordingSetup *setup, Event event);
 
 // False if there is no room. The strings are borrowed.
 bool setup_add_obstacle(RecordingSetup *setup, const char *sampler, const char *reason);

@@ -18,6 +18,8 @@
 #include <stdio.h>
 
 #include "base/ram_map.h"
+#include "base/setup.h"
+#include "channel/call_channel.h"
 #include "channel/count_channel.h"
 #include "channel/loss.h"
 #include "channel/ring.h"
@@ -26,7 +28,7 @@
 #include "unwind/rewind.h"
 #include "unwind/walk.h"
 
-#define CHANNEL_VERSION 9
+#define CHANNEL_VERSION 10
 #define CHANNEL_MAX_CPUS 4096
 #define CHANNEL_SAMPLING_API 4 // the first whose QEMU survives a plugin's reset
 
@@ -81,6 +83,7 @@ typedef enum {
     CAPTURE_HALT,
     CAPTURE_HALT_AGAIN,   // where it last halted
     CAPTURE_EARLIER_HALT, // from before qprof came; it has a Walk to run, and no pieces
+    CAPTURE_WITNESS,      // the shadow stack; two come before a CAPTURE_BLOCK: see witness_judge()
 } CaptureKind;
 
 // Followed by `depth` Frames. If the walk met an address without a rule, a PendingWalk follows, and
@@ -93,8 +96,9 @@ typedef struct {
     GuestTicks guest_ticks;
     CpuState state;
     TaskAccount task;
-    Block previous; // of size 0 if unknown
-    uint64_t shift; // as for rewind_stack()
+    Block previous;        // of size 0 if unknown
+    uint64_t shift;        // as for rewind_stack()
+    uint64_t shadow_stack; // if the frames are the shadow stack's, CallOwner.stack; else 0
     uint32_t kind;
     uint32_t depth;
     uint32_t end;
@@ -125,9 +129,11 @@ typedef struct {
 
 typedef struct {
     // Set by qprof.
+    uint32_t event;
     int64_t period_ns;
     int64_t guest_gap; // the instructions in a period of the guest's clock; 0 for the host's
     uint32_t ticks_while_halted;
+    uint32_t witnessed; // captures come with a CAPTURE_WITNESS
     uint32_t max_depth; // 0 for the pc alone
     _Atomic uint32_t active;
     _Atomic uint32_t resets;
@@ -138,6 +144,7 @@ typedef struct {
     _Atomic uint32_t sees_stolen;
     _Atomic uint64_t lost_ticks[LOSS_COUNT];
     CountControl counts;
+    CallChannel calls;
     Ring ticks;
     Ring captures[]; // one for each possible vCPU
 } Channel;

@@ -1,5 +1,5 @@
 // What the plugin and qprof say to each other when instructions are counted. The plugin then
-// writes Counts, and no Ticks, to the channel's ring.
+// writes Counts, and no Ticks, to the channel's ring. CountControl serves for calls too.
 #pragma once
 
 #include <stdatomic.h>
@@ -30,11 +30,12 @@ typedef enum {
     COUNT_FINE,
     COUNT_TOO_LATE, // code has been translated without counters, and QEMU cannot drop it
     COUNT_NO_ROOM,
+    COUNT_NO_ENV, // the shadow stack did not find the stack pointer in QEMU's memory
+    COUNT_BEHIND, // qprof has left too much unread
 } CountProblem;
 
 typedef struct {
     // Set by qprof.
-    uint32_t wanted;
     _Atomic uint32_t switches; // counting is on while this is odd
     // Set by the plugin.
     _Atomic uint32_t switches_done; // the ring has had every Count from before these

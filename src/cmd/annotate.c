@@ -83,7 +83,8 @@ static bool run_annotate(Invocation *call, GError **error)
                          "the recording with -i",
                          argv[first + 1]);
     g_auto(View) view = {0};
-    if (!view_check_source_folders(flags->source_folders, error) || !view_open(&view, flags, error))
+    if (!view_check_source_folders(flags->source_folders, error) ||
+        !view_open(&view, flags, error) || !view_check_lines(view.profile, error))
         return false;
     g_autoptr(Annotator) annotator = annotator_new(
         &(AnnotatorOptions){flags->kernels, flags->symbol_dirs, flags->source_folders});

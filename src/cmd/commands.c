@@ -11,19 +11,13 @@ const char commands_summary[] = "qprof profiles whatever runs inside QEMU, from 
 const char *const commands_usage[] = {"qprof COMMAND [OPTION...]", "qprof --version", NULL};
 
 const Command *const commands_all[] = {
-    &command_record,
-    &command_report,
-    &command_top,
-    &command_annotate,
-    &command_html,
-    &command_diff,
-    &command_dump,
-    &command_export,
-    &command_merge,
-    &command_symbolize,
-    &command_qemu_args,
-    &command_help,
-    NULL,
+    &command_record,    &command_report,
+    &command_top,       &command_annotate,
+    &command_latency,   &command_html,
+    &command_diff,      &command_dump,
+    &command_export,    &command_merge,
+    &command_symbolize, &command_qemu_args,
+    &command_help,      NULL,
 };
 
 const Example commands_examples[] = {

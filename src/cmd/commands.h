@@ -12,6 +12,7 @@ extern const Command command_dump;
 extern const Command command_export;
 extern const Command command_help;
 extern const Command command_html;
+extern const Command command_latency;
 extern const Command command_merge;
 extern const Command command_qemu_args;
 extern const Command command_qprofiler; // a program of its own, so not in the table

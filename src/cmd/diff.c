@@ -82,6 +82,7 @@ static bool side_open(Side *side, const ViewFlags *options, TallyRows rows, GErr
     side->views = g_new0(View, side->paths->len);
     for (guint i = 0; i < side->paths->len; i++) {
         ViewFlags borrowed = *options;
+        borrowed.sets_interrupts_apart = rows == TALLY_FUNCTIONS;
         borrowed.input = side->paths->pdata[i];
         if (!view_open_one_of_several(&side->views[i], &borrowed, error) ||
             (rows != TALLY_FUNCTIONS &&

@@ -95,11 +95,10 @@ static bool run_export(Invocation *call, GError **error)
     g_auto(View) view = {0};
     if (!view_open(&view, &flags->view, error))
         return false;
-    if (format->unweighted && profile_counts_instructions(view.profile))
-        return error_set(
-            error, ERROR_USAGE,
-            "%s has no place for instruction counts; choose pprof, speedscope or callgrind",
-            format->name);
+    if (format->unweighted && view.profile->setup.event != EVENT_TIME)
+        return error_set(error, ERROR_USAGE,
+                         "%s has no place for %s counts; choose pprof, speedscope or callgrind",
+                         format->name, profile_has_calls(view.profile) ? "call" : "instruction");
     if (flags->by && unit != TRACKS_BY_CPU && !selection_tasks(view.selection)->known)
         command_warn(
             "the recording does not tell processes and threads apart, so the export has vCPUs");

@@ -6,6 +6,7 @@ command_sources += files(
   'dump.c',
   'export.c',
   'html.c',
+  'latency.c',
   'main.c',
   'merge.c',
   'qemu_args.c',

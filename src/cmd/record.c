@@ -3,17 +3,21 @@
 #include "cmd/common/session_options.h"
 #include "cmd/common/trigger_options.h"
 #include "host/interrupt.h"
+#include "selection/pattern.h"
 #include "session/record_loop.h"
 
 typedef struct {
     SessionFlags session;
     TriggerFlags triggers;
     char *output;
+    char **traced;
 } RecordFlags;
 
 static const Option record_options[] = {
     {"output", 'o', OPTION_FIELD(RecordFlags, output), "FILE",
      "The recording (default qprof.data); an old one becomes FILE.old", PATH_OF_FILE},
+    {"trace", 0, OPTION_FIELD(RecordFlags, traced), "REGEX",
+     "With -e calls: keep each single call of these functions; repeatable"},
     {NULL},
 };
 
@@ -25,14 +29,36 @@ static const OptionGroup groups[] = {
     {NULL},
 };
 
+static bool is_traced(void *pattern, const char *function)
+{
+    return pattern_matches(pattern, &(ProfileFunction){.name = function});
+}
+
+static bool parse_trace(char **texts, SessionOptions *options, Pattern **pattern, GError **error)
+{
+    if (!texts)
+        return true;
+    if (!options->sampler || options->sampler->event != EVENT_CALLS)
+        return error_set(error, ERROR_USAGE, "--trace keeps single calls; add -e calls");
+    g_autoptr(GError) cause = NULL;
+    *pattern = pattern_new((const char *const *)texts, &cause);
+    options->trace = (TraceChoice){is_traced, *pattern};
+    return *pattern ||
+           error_set(error, ERROR_USAGE,
+                     "--trace: %s; put a backslash before a character to match it as it is",
+                     cause->message);
+}
+
 static bool run_record(Invocation *call, GError **error)
 {
     const RecordFlags *flags = call->flags;
     const char *output = flags->output ? flags->output : "qprof.data";
     SessionOptions options;
+    g_autoptr(Pattern) traced = NULL;
     g_auto(TriggerOptions) when = {0};
     if (!session_flags_resolve(&flags->session, call->argc, call->argv, &options,
                                &when.host_command, error) ||
+        !parse_trace(flags->traced, &options, &traced, error) ||
         !recorder_check_path(output, error) ||
         !trigger_flags_resolve(&flags->triggers, options.guest.command || when.host_command, &when,
                                error))

@@ -193,6 +193,8 @@ static bool run_report(Invocation *call, GError **error)
     return view_options_take_operand(&flags->view, call->argc, call->argv, error) &&
            parse_layout(flags, &options, error) && parse_bounds(flags, &options, error) &&
            view_open(&view, &flags->view, error) &&
+           ((options.by != BREAKDOWN_LINE && options.by != BREAKDOWN_ADDRESS) ||
+            view_check_lines(view.profile, error)) &&
            (!flags->by_label ||
             view_check_label(view.profile, "--by-label", flags->by_label, error)) &&
            (!report_shows_tasks(&options) ||

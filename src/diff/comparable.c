@@ -42,6 +42,10 @@ bool comparable_check(const Selection *first, const Selection *other, GPtrArray 
         !require_alike("clocks", a, profile_clock_name(a), b, profile_clock_name(b), error) ||
         !require_alike("architectures", a, a->setup.arch, b, b->setup.arch, error))
         return false;
+    if (profile_metric(a) != profile_metric(b))
+        return error_set(error, ERROR_FAILED,
+                         "%s is shown by %s, and %s by %s; choose one with --metric", a->path,
+                         metric_names[profile_metric(a)], b->path, metric_names[profile_metric(b)]);
     if (other->counts.selected == 0)
         return error_set(error, ERROR_FAILED,
                          "%s has no samples to compare; record while the guest is busy, or loosen "
@@ -50,7 +54,7 @@ bool comparable_check(const Selection *first, const Selection *other, GPtrArray 
 
     warn_of_ids(warnings, first, other);
     warn_if_unlike(warnings, "call graph", a->setup.call_graph, b->setup.call_graph, "totals");
-    if (profile_counts_instructions(a))
+    if (profile_is_exact(a))
         return true;
     warn_if_unlike(warnings, "sampler", a->setup.sampler, b->setup.sampler, "shares");
     warn_if_unlike(warnings, "accelerator", accelerator_name(a->setup.accelerator),

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "diff/common_scale.h"
 #include "diff/comparable.h"
 #include "profile/warnings.h"
@@ -20,6 +21,8 @@
 #define UNLIKE_LOAD 1.25
 // With a scatter that allows this relative change, the verdicts say little.
 #define WIDE_SCATTER 3
+// Calls, or their cost, are a reason for a change if they make this part of it.
+#define REASON_SHARE 0.25
 
 typedef struct {
     const Tally *before;
@@ -171,12 +174,54 @@ static Judge prepare_judge(const Diff *diff, const Tally *before, const Tally *a
     return (Judge){before, after, scale, noise};
 }
 
+static double weight_per_call(const Diff *diff, const Tally *tally, const char *name,
+                              TallyKind kind)
+{
+    double calls = tally_calls(tally, name);
+    double amount = tally_measure(tally, name, kind)->amounts.sum / tally->recordings;
+    return calls > 0 ? amount * (diff->exact ? 1 : NS_PER_SECOND) / calls : 0;
+}
+
+// The change is the product of that in the calls and that in their cost. Without marks the two
+// sides did unlike amounts of work, and the host's speed differs in any case, so calls are compared
+// for the same time in the unchanged functions.
+static unsigned find_reasons(const Diff *diff, const Judge *judge, const DiffFunction *function,
+                             const DiffMeasure *measure)
+{
+    const double *calls = function->calls;
+    if (calls[DIFF_BEFORE] == 0 || calls[DIFF_AFTER] == 0 || measure->before == 0 ||
+        measure->after == 0)
+        return calls[DIFF_BEFORE] == calls[DIFF_AFTER] ? 0 : DIFF_BY_CALLS;
+    double whole = log1p(measure->change.value / measure->before);
+    double by_calls = log(calls[DIFF_AFTER] / calls[DIFF_BEFORE]);
+    if (!diff->exact && !diff->bounded)
+        by_calls -= log(judge->after->amounts.sum / judge->after->recordings * judge->scale.factor /
+                        (judge->before->amounts.sum / judge->before->recordings));
+    return (by_calls / whole >= REASON_SHARE ? DIFF_BY_CALLS : 0) |
+           (1 - by_calls / whole >= REASON_SHARE ? DIFF_BY_COST : 0);
+}
+
+static void explain(const Diff *diff, const Judge *judge, DiffFunction *function)
+{
+    function->calls[DIFF_BEFORE] = tally_calls(judge->before, function->name);
+    function->calls[DIFF_AFTER] = tally_calls(judge->after, function->name);
+    for (TallyKind kind = 0; kind < TALLY_KIND_COUNT; kind++) {
+        DiffMeasure *measure = &function->measures[kind];
+        measure->per_call[DIFF_BEFORE] = weight_per_call(diff, judge->before, function->name, kind);
+        measure->per_call[DIFF_AFTER] = weight_per_call(diff, judge->after, function->name, kind);
+        if (measure->verdict != DIFF_SAME)
+            measure->reasons = find_reasons(diff, judge, function, measure);
+    }
+}
+
 static void judge_functions(Diff *diff, const Judge *judge)
 {
     for (guint i = 0; i < diff->functions->len; i++) {
         DiffFunction *function = &g_array_index(diff->functions, DiffFunction, i);
         for (TallyKind kind = 0; kind < TALLY_KIND_COUNT; kind++)
             function->measures[kind] = judge_measure(diff, judge, function->name, kind);
+        if (diff_has_calls(diff))
+            explain(diff, judge, function);
         const DiffMeasure *self = &function->measures[TALLY_SELF];
         if (self->verdict == DIFF_SLOWER)
             diff->gained += self->change.value;
@@ -211,6 +256,7 @@ static DiffSide describe_side(const Diff *diff, const Tally *tally)
         .weight = tally->weight,
         .amount = diff->exact || diff->bounded ? tally->amounts.sum / tally->recordings : 0,
         .seconds = diff->bounded ? tally->lengths.sum / tally->recordings : 0,
+        .interrupts = tally->interrupts / tally->recordings,
         .stolen = tally->stolen.sum / tally->recordings,
     };
 }
@@ -244,9 +290,13 @@ static void add_warnings(Diff *diff, const Judge *judge)
                      "really changed: by the seconds between marks, or with -e instructions",
                      rows);
     if (fmin(diff->before.weight, diff->after.weight) < FEW_SAMPLES)
-        warnings_add(diff->warnings,
-                     "with so few samples only a very large change can show; record for longer, "
-                     "or raise -F");
+        warnings_add(
+            diff->warnings,
+            diff->event == EVENT_CALLS
+                ? "in so short a time only a very large change can show; record for longer, or "
+                  "compare by --metric instructions"
+                : "with so few samples only a very large change can show; record for longer, "
+                  "or raise -F");
     else if (!diff->bounded && judge->scale.agreeing < 2 && diff->gained + diff->saved > 0)
         warnings_add(diff->warnings,
                      "no two %s kept their proportion, so it is uncertain which ones changed; "
@@ -282,7 +332,9 @@ Diff *diff_new(DiffInput before, DiffInput after, TallyRows rows, double noise, 
     g_autoptr(Tally) later = tally_new(after.selections, after.count, rows);
     diff->rows = rows;
     diff->only = task_filter_describe(first->filter);
-    diff->exact = profile_counts_instructions(first->profile);
+    diff->event = first->profile->setup.event;
+    diff->metric = profile_metric(first->profile);
+    diff->exact = profile_is_exact(first->profile);
     diff->bounded = earlier->bounded == before.count && later->bounded == after.count;
     diff->before = describe_side(diff, earlier);
     diff->after = describe_side(diff, later);

@@ -13,6 +13,12 @@ typedef enum {
     DIFF_SLOWER,
 } DiffVerdict;
 
+// Why a function changed, where its calls were counted. A bit each.
+typedef enum {
+    DIFF_BY_CALLS = 1, // how often it is called
+    DIFF_BY_COST = 2,  // what one call costs
+} DiffReason;
+
 typedef struct {
     double before; // shares of the selected weight
     double after;
@@ -25,10 +31,13 @@ typedef struct {
     uint32_t recordings_needed;
     double before_amount; // in one run: instructions if exact, else seconds if bounded, else 0
     double after_amount;
+    double per_call[DIFF_SIDE_COUNT]; // in the metric; 0 without calls
+    unsigned reasons;                 // of a verdict other than DIFF_SAME
 } DiffMeasure;
 
 typedef struct {
     char *name;
+    double calls[DIFF_SIDE_COUNT]; // in one run
     DiffMeasure measures[TALLY_KIND_COUNT];
 } DiffFunction;
 
@@ -39,18 +48,21 @@ typedef struct {
 
 typedef struct {
     uint32_t recordings;
-    double weight;  // of them all
-    double amount;  // as in DiffMeasure, of all that is selected
-    double seconds; // the workload's mean length, if bounded
-    double stolen;  // the part of the vCPUs' time that the host took, which all else leaves out
+    double weight;     // of them all
+    double amount;     // as in DiffMeasure, of all that is selected
+    double seconds;    // the workload's mean length, if bounded
+    double interrupts; // the amount in them, which is no part of `amount`
+    double stolen;     // the part of the vCPUs' time that the host took, which all else leaves out
 } DiffSide;
 
 typedef struct {
     DiffSide before;
     DiffSide after;
     TallyRows rows;
-    char *only;   // the filter's processes and threads, in words; or NULL
-    bool exact;   // instructions were counted
+    char *only; // the filter's processes and threads, in words; or NULL
+    Event event;
+    Metric metric;
+    bool exact;   // the metric is a count
     bool bounded; // by marks, in every recording
     double scale; // what the shares of unchanged functions were multiplied by
     // If bounded and not exact: the relative change of the workload's length.
@@ -74,5 +86,12 @@ void diff_sort(Diff *diff, TallyKind kind);
 
 // How much slower things are shown to be, as a part of the whole before; 0 if nothing is.
 double diff_regression(const Diff *diff);
+
+// Whether each function has its calls, and what one costs.
+static inline bool diff_has_calls(const Diff *diff)
+{
+    return diff->event == EVENT_CALLS && diff->rows == TALLY_FUNCTIONS &&
+           diff->metric != METRIC_CALLS;
+}
 
 const char *diff_verdict_name(DiffVerdict verdict);

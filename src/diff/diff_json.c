@@ -14,8 +14,11 @@ static void add_change(json_object *object, DiffEstimate change, DiffVerdict ver
 static void add_amounts(json_object *object, const Diff *diff, double before, double after)
 {
     if (diff->exact) {
-        json_add_count(object, "before_instructions", (uint64_t)round(before));
-        json_add_count(object, "after_instructions", (uint64_t)round(after));
+        bool calls = diff->metric == METRIC_CALLS;
+        json_add_count(object, calls ? "before_calls" : "before_instructions",
+                       (uint64_t)round(before));
+        json_add_count(object, calls ? "after_calls" : "after_instructions",
+                       (uint64_t)round(after));
     } else if (diff->bounded) {
         json_add_real(object, "before_seconds", before);
         json_add_real(object, "after_seconds", after);
@@ -32,6 +35,12 @@ static void add_measure(json_object *object, const Diff *diff, const DiffMeasure
     if (measure->recordings_needed)
         json_add_count(object, "recordings_needed", measure->recordings_needed);
     add_amounts(object, diff, measure->before_amount, measure->after_amount);
+    if (!diff_has_calls(diff))
+        return;
+    static const char *const reasons[] = {NULL, "calls", "cost", "both"};
+    json_add_real(object, "before_per_call", measure->per_call[DIFF_BEFORE]);
+    json_add_real(object, "after_per_call", measure->per_call[DIFF_AFTER]);
+    json_add_text(object, "reason", reasons[measure->reasons]);
 }
 
 static void add_side(json_object *object, const DiffSide *side)
@@ -58,10 +67,15 @@ static void add_workload(json_object *root, const Diff *diff)
 void diff_json(const Diff *diff, GString *out)
 {
     json_object *root = json_object_new_object();
-    json_add_text(root, "event", event_name(diff->exact ? EVENT_INSTRUCTIONS : EVENT_TIME));
+    json_add_text(root, "event", event_name(diff->event));
+    if (diff->event == EVENT_CALLS)
+        json_add_text(root, "metric", metric_names[diff->metric]);
     add_side(json_add_object(root, "before"), &diff->before);
     add_side(json_add_object(root, "after"), &diff->after);
     add_workload(root, diff);
+    if (diff->event == EVENT_CALLS && diff->exact)
+        add_amounts(json_add_object(root, "interrupts"), diff, diff->before.interrupts,
+                    diff->after.interrupts);
     json_add_real(root, "scale", diff->scale);
     json_add_real(root, "saved", diff->saved);
     json_add_real(root, "gained", diff->gained);
@@ -75,6 +89,10 @@ void diff_json(const Diff *diff, GString *out)
         const DiffFunction *function = &g_array_index(diff->functions, DiffFunction, i);
         json_object *object = json_add_object(functions, NULL);
         json_add_text(object, "name", function->name);
+        if (diff_has_calls(diff)) {
+            json_add_count(object, "before_calls", (uint64_t)round(function->calls[DIFF_BEFORE]));
+            json_add_count(object, "after_calls", (uint64_t)round(function->calls[DIFF_AFTER]));
+        }
         add_measure(object, diff, &function->measures[TALLY_SELF]);
         if (diff->rows == TALLY_FUNCTIONS)
             add_measure(json_add_object(object, "total"), diff, &function->measures[TALLY_TOTAL]);

@@ -2,6 +2,7 @@
 
 #include "diff/diff_output.h"
 #include "profile/short_name.h"
+#include "view/summary.h"
 
 // Less would be printed as 0.0%.
 #define SHOWN_STOLEN 0.0005
@@ -20,11 +21,15 @@ static void put_verdict(GString *out, const DiffOptions *options, DiffVerdict ve
 static void put_side(GString *out, const Diff *diff, const char *title, const char *name,
                      const DiffSide *side)
 {
-    g_string_append_printf(out, "%-11s%s: %.0f %s", title, name, side->weight,
-                           diff->exact ? "instructions" : "samples");
+    g_string_append_printf(out, "%-11s%s: ", title, name);
+    if (diff->metric == METRIC_TIME)
+        g_string_append(out, summary_duration(side->weight * TALLY_SAMPLE_NS).text);
+    else
+        g_string_append_printf(out, "%.0f %s", side->weight,
+                               diff->exact ? metric_names[diff->metric] : "samples");
     if (side->recordings > 1)
         g_string_append_printf(out, " in %u recordings", side->recordings);
-    if (side->stolen >= SHOWN_STOLEN)
+    if (!diff->exact && side->stolen >= SHOWN_STOLEN)
         g_string_append_printf(out, "; the host stole %.1f%% of the time, which is left out",
                                100 * side->stolen);
     g_string_append_c(out, '\n');
@@ -34,9 +39,13 @@ static void put_workload(GString *out, const Diff *diff, const DiffOptions *opti
 {
     if (diff->exact) {
         double change = diff->after.amount - diff->before.amount;
-        g_string_append_printf(out, "Workload   %.0f -> %.0f instructions: %+.0f (%+.2f%%)\n",
-                               diff->before.amount, diff->after.amount, change,
-                               100 * change / diff->before.amount);
+        g_string_append_printf(out, "Workload   %.0f -> %.0f %s: %+.0f (%+.2f%%)\n",
+                               diff->before.amount, diff->after.amount, metric_names[diff->metric],
+                               change, 100 * change / diff->before.amount);
+        if (diff->before.interrupts + diff->after.interrupts > 0)
+            g_string_append_printf(
+                out, "Interrupts %.0f -> %.0f %s, set apart as they come by the clock\n",
+                diff->before.interrupts, diff->after.interrupts, metric_names[diff->metric]);
     } else if (diff->bounded) {
         g_string_append_printf(out, "Workload   %.3f s -> %.3f s%s: %+.1f%% (%+.1f%% to %+.1f%%), ",
                                diff->before.seconds, diff->after.seconds,
@@ -108,7 +117,8 @@ static void put_titles(GString *out, const Diff *diff, const DiffOptions *option
     const char *share = self ? "Self share" : "Total share";
     g_string_append_printf(out, "\n%17s", diff->rows == TALLY_FUNCTIONS ? share : "Share");
     if (diff->exact)
-        g_string_append_printf(out, "  %25s  %12s", "Instructions", "Change");
+        g_string_append_printf(out, "  %25s  %12s",
+                               diff->metric == METRIC_CALLS ? "Calls" : "Instructions", "Change");
     else if (diff->bounded)
         g_string_append_printf(out, "  %15s", "Seconds");
     if (!diff->exact)
@@ -116,6 +126,8 @@ static void put_titles(GString *out, const Diff *diff, const DiffOptions *option
     g_string_append(out, "  Verdict");
     if (diff->rows == TALLY_FUNCTIONS)
         g_string_append_printf(out, "  %7s", self ? "Total" : "Self");
+    if (diff_has_calls(diff))
+        g_string_append_printf(out, "  %21s  %19s", "Calls", "Per call");
     const char *subject = tally_rows_name(diff->rows, false);
     g_string_append_printf(out, "  %c%s\n", g_ascii_toupper(subject[0]), subject + 1);
 }
@@ -139,6 +151,17 @@ static void put_numbers(GString *out, const Diff *diff, const DiffMeasure *measu
                            100 * measure->change.high);
 }
 
+static void put_reasons(GString *out, const DiffMeasure *measure)
+{
+    const char *way = measure->verdict == DIFF_SLOWER ? "more" : "less";
+    if (measure->reasons == DIFF_BY_COST)
+        g_string_append_printf(out, " (costs %s a call)", way);
+    else if (measure->reasons == DIFF_BY_CALLS)
+        g_string_append_printf(out, " (called %s often)", way);
+    else
+        g_string_append_printf(out, " (called %s often, and costs %s a call)", way, way);
+}
+
 static void put_row(GString *out, const Diff *diff, const DiffOptions *options,
                     const DiffFunction *function, const char *label)
 {
@@ -149,10 +172,17 @@ static void put_row(GString *out, const Diff *diff, const DiffOptions *options,
     put_verdict(out, options, measure->verdict, 7);
     if (diff->rows == TALLY_FUNCTIONS)
         g_string_append_printf(out, "  %+6.1f%%", 100 * other->change.value);
+    if (diff_has_calls(diff))
+        g_string_append_printf(out, "  %9.0f ->%9.0f  %8s ->%8s", function->calls[DIFF_BEFORE],
+                               function->calls[DIFF_AFTER],
+                               summary_amount(diff->metric, measure->per_call[DIFF_BEFORE]).text,
+                               summary_amount(diff->metric, measure->per_call[DIFF_AFTER]).text);
     g_string_append_printf(out, "  %s", label);
     const DiffMeasure *total = &function->measures[TALLY_TOTAL];
     if (measure->verdict != DIFF_SAME && (total->before == 0 || total->after == 0))
         g_string_append(out, total->before == 0 ? " (new)" : " (gone)");
+    else if (measure->reasons)
+        put_reasons(out, measure);
     if (measure->recordings_needed)
         g_string_append_printf(out, " (needs %u a side)", measure->recordings_needed);
     g_string_append_c(out, '\n');
@@ -204,6 +234,9 @@ void diff_text(const Diff *diff, const DiffOptions *options, GString *out)
     put_unsettled(out, diff, options);
     put_titles(out, diff, options);
     put_rows(out, diff, options);
+    if (diff->event == EVENT_INSTRUCTIONS && diff->gained + diff->saved > 0)
+        g_string_append(out, "\nThese counts include any interrupts. To set those apart, record "
+                             "with -e instructions --call-graph auto.\n");
     if (!diff->exact)
         g_string_append_printf(out,
                                "\nA change is in percent of all the time before, measured against "

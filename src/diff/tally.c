@@ -12,6 +12,7 @@
 // A function in one recording.
 typedef struct {
     double weights[TALLY_KIND_COUNT][BATCHES];
+    double calls;
     size_t last_sample; // one more than its index; recursion counts once in a total
 } Series;
 
@@ -66,11 +67,18 @@ static Runs find_runs(const Selection *selection)
     return partial || !workload.runs || seconds <= 0 ? (Runs){0} : (Runs){workload.runs, seconds};
 }
 
+static double weight_of(const Profile *profile, uint64_t recorded)
+{
+    return (double)recorded / (profile_metric(profile) == METRIC_TIME ? TALLY_SAMPLE_NS : 1);
+}
+
 // What a weight of 1 stands for in one run.
 static double amount_per_weight(const Selection *selection, Runs runs)
 {
-    if (profile_counts_instructions(selection->profile))
+    if (profile_is_exact(selection->profile))
         return 1.0 / MAX(runs.count, 1);
+    if (profile_has_calls(selection->profile))
+        return (double)TALLY_SAMPLE_NS / NS_PER_SECOND / MAX(runs.count, 1);
     // The rate that was reached may be below the one asked for.
     uint64_t ticks = 1;
     for (uint32_t cpu = 0; cpu < selection->profile->cpu_count; cpu++)
@@ -136,7 +144,7 @@ static void fill_batches(Batches *batches, const Selection *selection, TallyRows
             continue;
         double progress = ((double)profile->samples[i].time_ns - first) / (last - first + 1);
         int batch = MIN((int)(progress * BATCHES), BATCHES - 1);
-        double weight = (double)profile_weight(profile, i);
+        double weight = weight_of(profile, profile_weight(profile, i));
         batches->weights[batch] += weight;
         if (rows != TALLY_FUNCTIONS) {
             Series *series = series_of_sample(batches, selection, rows, i, by_task);
@@ -151,8 +159,10 @@ static void fill_batches(Batches *batches, const Selection *selection, TallyRows
             if (!by_function[id])
                 by_function[id] = series_named(batches, selection_function(selection, id)->name);
             Series *series = by_function[id];
-            if (at == leaf)
+            if (at == leaf) {
                 series->weights[TALLY_SELF][batch] += weight;
+                series->calls += (double)selection_calls(selection, i);
+            }
             if (series->last_sample != i + 1)
                 series->weights[TALLY_TOTAL][batch] += weight;
             series->last_sample = i + 1;
@@ -194,7 +204,8 @@ static void add_recording(Tally *tally, const Selection *selection, TallyRows ro
 {
     Runs runs = find_runs(selection);
     double unit = amount_per_weight(selection, runs);
-    double whole = (double)selection->counts.selected;
+    double whole = weight_of(selection->profile, selection->counts.selected);
+    tally->interrupts += (double)selection->interrupts * unit;
     tally->recordings++;
     tally->weight += whole;
     spread_add(&tally->amounts, whole * unit);
@@ -218,6 +229,7 @@ static void add_recording(Tally *tally, const Selection *selection, TallyRows ro
             function = g_new0(TallyFunction, 1);
             g_hash_table_insert(tally->functions, g_strdup(name), function);
         }
+        function->calls += series->calls / MAX(runs.count, 1);
         for (TallyKind kind = 0; kind < TALLY_KIND_COUNT; kind++)
             add_measure(&function->measures[kind], series->weights[kind], &batches, whole, unit);
     }
@@ -246,4 +258,10 @@ const TallyMeasure *tally_measure(const Tally *tally, const char *name, TallyKin
     static const TallyMeasure nothing;
     const TallyFunction *function = g_hash_table_lookup(tally->functions, name);
     return function ? &function->measures[kind] : &nothing;
+}
+
+double tally_calls(const Tally *tally, const char *name)
+{
+    const TallyFunction *function = g_hash_table_lookup(tally->functions, name);
+    return function ? function->calls / tally->recordings : 0;
 }

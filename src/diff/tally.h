@@ -9,6 +9,10 @@ typedef enum {
     TALLY_KIND_COUNT,
 } TallyKind;
 
+// Measured time is judged as if it had been sampled at this period. A small function's time varies
+// about as much, since one stall of the host can double it.
+#define TALLY_SAMPLE_NS 100000
+
 // What is summed. Tasks go by their plain names, since ids and numbers differ between recordings.
 // The code of this folder calls any of these a function.
 typedef enum {
@@ -39,6 +43,7 @@ typedef struct {
 
 typedef struct {
     TallyMeasure measures[TALLY_KIND_COUNT];
+    double calls; // in a run of the workload, summed over the recordings
 } TallyFunction;
 
 typedef struct {
@@ -46,15 +51,18 @@ typedef struct {
     uint32_t recordings;
     uint32_t bounded; // how many of them lie between a "start" and a "stop" mark
     double weight;
-    Spread amounts; // of all that is selected
-    Spread lengths; // of the bounded recordings' workload, or its chosen tasks, in seconds
-    Spread stolen;  // the part of the vCPUs' time that the host took
+    Spread amounts;    // of all that is selected
+    Spread lengths;    // of the bounded recordings' workload, or its chosen tasks, in seconds
+    double interrupts; // the amount that was set apart, summed likewise
+    Spread stolen;     // the part of the vCPUs' time that the host took
 } Tally;
 
 // Keeps nothing of the selections, each of which must have some weight.
 Tally *tally_new(const Selection *const *selections, uint32_t count, TallyRows rows);
 void tally_free(Tally *tally);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tally, tally_free)
+
+double tally_calls(const Tally *tally, const char *name);
 
 // All zero for a function without samples.
 const TallyMeasure *tally_measure(const Tally *tally, const char *name, TallyKind kind);

@@ -10,18 +10,20 @@
 typedef struct {
     const Selection *selection;
     FILE *out;
-    Numbering *costs; // by function, location and callee; the value is one of their frames
-    Numbering *calls; // by function and callee; the weight is how often it is on the current stack
-    Numbering *names; // by kind and string
+    Numbering *costs;  // by function, location and callee; the value is one of their frames
+    Numbering *calls;  // by function and callee; the weight is how often it is on the current stack
+    Numbering *counts; // of calls, where they were counted; keyed as the costs are
+    Numbering *names;  // by kind and string
 } Writer;
 
-static void add_cost(const Writer *writer, uint32_t index, uint32_t callee, uint64_t weight)
+static Key add_cost(const Writer *writer, uint32_t index, uint32_t callee, uint64_t weight)
 {
     const SelectionFrame *frame = &writer->selection->frames[index];
     Key key = {{frame->function, (uintptr_t)frame->location, callee}};
     Numbered *cost = numbering_get(writer->costs, key, NULL);
     cost->value = index;
     cost->weight += weight;
+    return key;
 }
 
 static Numbered *call_into(const Writer *writer, const SelectionFrame *frame)
@@ -35,8 +37,10 @@ static void enter(const Writer *writer, uint32_t index)
     const SelectionFrame *frame = &writer->selection->frames[index];
     // However often recursion repeats a call, a sample counts for it once.
     bool outermost = call_into(writer, frame)->weight++ == 0;
-    if (outermost && frame->total > 0 && frame->caller != SELECTION_ROOT)
-        add_cost(writer, frame->caller, frame->function, frame->total);
+    if ((outermost ? frame->total : 0) + frame->calls > 0 && frame->caller != SELECTION_ROOT) {
+        Key key = add_cost(writer, frame->caller, frame->function, outermost ? frame->total : 0);
+        numbering_get(writer->counts, key, NULL)->weight += frame->calls;
+    }
     if (frame->self > 0)
         add_cost(writer, index, NO_CALLEE, frame->self);
 }
@@ -90,8 +94,9 @@ static void write_cost(const Writer *writer, const Numbered *cost)
     uint32_t callee = (uint32_t)cost->key.parts[2];
     if (callee != NO_CALLEE) {
         write_function(writer, callee, true);
-        // Calls were not counted, and readers take a count of 0 for no call.
-        fprintf(writer->out, "calls=1 0x%" PRIx64 " 0\n",
+        // Readers take a count of 0 for no call, so one that was not counted stands as 1.
+        fprintf(writer->out, "calls=%" PRIu64 " 0x%" PRIx64 " 0\n",
+                MAX(numbering_find(writer->counts, cost->key)->weight, 1),
                 selection_function(writer->selection, callee)->start);
     }
     const ProfileLocation *location = frame->location;
@@ -117,7 +122,8 @@ static void write_callgrind(const Selection *selection, FILE *out)
     g_autoptr(Numbering) costs = numbering_new();
     g_autoptr(Numbering) calls = numbering_new();
     g_autoptr(Numbering) names = numbering_new();
-    Writer writer = {selection, out, costs, calls, names};
+    g_autoptr(Numbering) counts = numbering_new();
+    Writer writer = {selection, out, costs, calls, counts, names};
     gather_costs(&writer);
     g_autoptr(GPtrArray) sorted = numbering_sorted(costs, compare_functions);
 

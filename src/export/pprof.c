@@ -156,8 +156,14 @@ static uint64_t take_location(const Writer *writer, uint32_t *index)
     return id;
 }
 
+// What a recording of calls gives each sample, by Metric.
+typedef struct {
+    uint64_t of[METRIC_SAMPLES];
+} CallValues;
+
 // The distinct samples, by frame, by vCPU and kind, and by track. A value is one of its samples.
-static Numbering *sum_samples(const Tracks *tracks)
+// For calls, `values` gets a CallValues for each.
+static Numbering *sum_samples(const Tracks *tracks, GArray *values)
 {
     const Profile *profile = tracks->selection->profile;
     Numbering *sums = numbering_new();
@@ -170,6 +176,13 @@ static Numbering *sum_samples(const Tracks *tracks)
         Numbered *sum = numbering_get(sums, key, NULL);
         sum->weight += profile_weight(profile, i);
         sum->value = i;
+        if (!profile_has_calls(profile))
+            continue;
+        g_array_set_size(values, numbering_count(sums));
+        CallValues *own = &g_array_index(values, CallValues, sum->number);
+        own->of[METRIC_TIME] += profile_own_weight(profile, i);
+        own->of[METRIC_CALLS] += selection_calls(tracks->selection, i);
+        own->of[METRIC_INSTRUCTIONS] += profile->more_values[VALUE_INSTRUCTIONS][i];
     }
     return sums;
 }
@@ -201,14 +214,22 @@ static void add_labels(const Writer *writer, GString *message, const Tracks *tra
     }
 }
 
-static void add_sample(const Writer *writer, const Tracks *tracks, const Numbered *sum)
+static void add_sample(const Writer *writer, const Tracks *tracks, const Numbered *sum,
+                       const GArray *values)
 {
     g_autoptr(GString) message = g_string_new(NULL);
     g_autoptr(GString) ids = g_string_new(NULL);
     for (uint32_t frame = (uint32_t)sum->key.parts[0]; frame != SELECTION_ROOT;)
         proto_varint(ids, take_location(writer, &frame));
     proto_nest(message, SAMPLE_LOCATIONS, ids);
-    proto_number(message, SAMPLE_VALUE, sum->weight);
+    if (values->len) {
+        // Packed, since a field of its own is left out if it is 0.
+        for (Metric metric = 0; metric < METRIC_SAMPLES; metric++)
+            proto_varint(ids, g_array_index(values, CallValues, sum->number).of[metric]);
+        proto_nest(message, SAMPLE_VALUE, ids);
+    } else {
+        proto_number(message, SAMPLE_VALUE, sum->weight);
+    }
     if (writer->period_ns)
         proto_number(message, SAMPLE_VALUE, sum->weight * (uint64_t)writer->period_ns);
     add_labels(writer, message, tracks, sum->value);
@@ -238,14 +259,19 @@ static void add_header(const Writer *writer)
 {
     const Profile *profile = writer->selection->profile;
     GString *message = writer->pending;
-    const char *unit = summary_unit(profile);
+    bool has_calls = profile_has_calls(profile);
+    const char *unit = has_calls ? metric_names[profile->metric] : summary_unit(profile);
     string_index(writer, "");
-    add_pair(writer, message, PROFILE_SAMPLE_TYPE, unit, "count");
+    for (Metric metric = 0; has_calls && metric < METRIC_SAMPLES; metric++)
+        add_pair(writer, message, PROFILE_SAMPLE_TYPE, metric_names[metric],
+                 metric == METRIC_TIME ? "nanoseconds" : "count");
+    if (!has_calls)
+        add_pair(writer, message, PROFILE_SAMPLE_TYPE, unit, "count");
     if (writer->period_ns) {
         add_pair(writer, message, PROFILE_SAMPLE_TYPE, "cpu", "nanoseconds");
         add_pair(writer, message, PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
     } else {
-        add_pair(writer, message, PROFILE_PERIOD_TYPE, unit, "count");
+        add_pair(writer, message, PROFILE_PERIOD_TYPE, has_calls ? "calls" : unit, "count");
     }
     proto_number(message, PROFILE_PERIOD, (uint64_t)MAX(writer->period_ns, 1));
     proto_number(message, PROFILE_DEFAULT_TYPE, string_index(writer, unit));
@@ -268,9 +294,10 @@ static void write_pprof(const Tracks *tracks, FILE *out)
 
     Gzip *gzip = gzip_new(out);
     add_header(&writer);
-    g_autoptr(Numbering) sums = sum_samples(tracks);
+    g_autoptr(GArray) values = g_array_new(false, true, sizeof(CallValues));
+    g_autoptr(Numbering) sums = sum_samples(tracks, values);
     for (uint32_t i = 0; i < numbering_count(sums); i++) {
-        add_sample(&writer, tracks, numbering_at(sums, i));
+        add_sample(&writer, tracks, numbering_at(sums, i), values);
         gzip_take(gzip, pending);
     }
     add_mappings(&writer);

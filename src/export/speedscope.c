@@ -61,7 +61,8 @@ static void write_track(const Tracks *tracks, const Track *track, Numbering *fun
 {
     fputs("{\"type\":\"sampled\",\"name\":", out);
     write_title(tracks, track, out);
-    fprintf(out, ",\"unit\":\"none\",\"startValue\":0,\"endValue\":%" PRIu64 ",\n\"samples\":[",
+    fprintf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 ",\n\"samples\":[",
+            profile_metric(tracks->selection->profile) == METRIC_TIME ? "nanoseconds" : "none",
             track->weight);
     g_autoptr(GArray) weights = write_samples(tracks->selection, track, functions, out);
     fputs("],\n\"weights\":[", out);

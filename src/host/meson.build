@@ -1,4 +1,6 @@
 pure_sources += files(
+  'biased_lock.c',
+  'cycles.c',
   'local_link.c',
   'memory_file.c',
   'self.c',

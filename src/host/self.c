@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+#include <unwind.h>
 
 pid_t self_thread_id(void)
 {
@@ -103,4 +104,37 @@ bool self_file_is_vcpu(int fd)
     char target[sizeof KVM_VCPU_FILE] = "";
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     return readlink(path, target, sizeof target - 1) > 0 && strcmp(target, KVM_VCPU_FILE) == 0;
+}
+
+// As DWARF numbers them: rbp, and x19.
+#if defined(__x86_64__)
+#define ENV_REGISTER 6
+#elif defined(__aarch64__)
+#define ENV_REGISTER 19
+#else
+#define ENV_REGISTER (-1)
+#endif
+
+typedef struct {
+    const void *return_address;
+    const void *value;
+} RegisterSearch;
+
+static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *data)
+{
+    RegisterSearch *search = data;
+    if (_Unwind_GetIP(frame) != (uintptr_t)search->return_address)
+        return _URC_NO_REASON;
+    search->value = (const void *)_Unwind_GetGR(frame, ENV_REGISTER);
+    return _URC_END_OF_STACK;
+}
+
+const void *self_env_register(const void *return_address)
+{
+    // The unwinder can tell only of registers that some frame has saved.
+    __builtin_unwind_init();
+    RegisterSearch search = {return_address};
+    if (ENV_REGISTER >= 0)
+        _Unwind_Backtrace(look_at_frame, &search);
+    return search.value;
 }

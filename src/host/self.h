@@ -32,6 +32,10 @@ void self_allow_tracer(pid_t tracer);
 // Copies from this process's memory, and fails where a load would crash it.
 bool self_read(uint64_t address, void *buffer, size_t size);
 
+// What the register in which QEMU's translated code keeps its env held in the calling frame that
+// `return_address` leads back to. NULL if there is none, or on a host where that is not known.
+const void *self_env_register(const void *return_address);
+
 // A read-only descriptor of this process's memory, in which offsets are addresses; or -1.
 int self_open_memory(void);
 

@@ -196,7 +196,8 @@ static void add_span(const PageRecording *page, const GPtrArray *samples)
 
 static void add_samples(const PageRecording *page, const uint32_t *thread_numbers)
 {
-    static const char *const keys[] = {"timeUs", "cpu", "kind", "frame", "weight", "thread"};
+    static const char *const keys[] = {"timeUs", "cpu",    "kind", "frame",
+                                       "weight", "thread", "calls"};
     const Profile *profile = page->selection->profile;
     const Tasks *tasks = selection_tasks(page->selection);
     g_autoptr(GPtrArray) samples = samples_by_time(page->selection);
@@ -213,6 +214,7 @@ static void add_samples(const PageRecording *page, const uint32_t *thread_number
             frame,
             profile_weight(profile, index),
             frame && thread_numbers ? thread_numbers[tasks->sample_threads[index]] : 0,
+            frame ? selection_calls(page->selection, index) : 0,
         };
         for (size_t column = 0; column < G_N_ELEMENTS(keys); column++)
             columns[column * count + i] = values[column];
@@ -222,6 +224,7 @@ static void add_samples(const PageRecording *page, const uint32_t *thread_number
     json_add_count(object, "count", count);
     for (size_t column = 0; column < G_N_ELEMENTS(keys); column++) {
         if ((!profile->weights && g_str_equal(keys[column], "weight")) ||
+            (!profile->calls && g_str_equal(keys[column], "calls")) ||
             (!thread_numbers && g_str_equal(keys[column], "thread")))
             json_add_text(object, keys[column], NULL);
         else
@@ -250,7 +253,7 @@ void page_add_recording(json_object *recordings, const Selection *selection,
 
     g_autoptr(GError) error = NULL;
     json_object *annotations = json_add_array(page.root, "annotations");
-    if (options->annotator &&
+    if (options->annotator && !profile_has_calls(selection->profile) &&
         !page_add_annotations(&page, annotations, options->annotator, &error)) {
         g_autofree char *cause = text_printable_lines(error->message);
         char *warning = g_strconcat("the page has no source or disassembly: ", cause, NULL);

@@ -37,7 +37,8 @@ static bool check_compatible(const Profile *first, const Profile *other, GError 
                          "%s and %s were sampled by different clocks; merge recordings that were "
                          "made with the same --clock and -icount",
                          first->path, other->path);
-    if (first->setup.more_value_count != other->setup.more_value_count)
+    if (first->setup.event == other->setup.event &&
+        first->setup.more_value_count != other->setup.more_value_count)
         return error_set(error, ERROR_FAILED,
                          "the samples of %s and %s have different values; merge recordings that "
                          "were made with the same flags",

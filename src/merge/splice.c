@@ -90,13 +90,14 @@ static void add_samples(Splice *splice, const Part *part, double share)
 {
     const Profile *profile = part->profile;
     g_autofree Frame *frames = g_new(Frame, FORMAT_MAX_DEPTH);
+    uint32_t timed = 0;
     for (size_t i = 0; i < profile->sample_count; i++) {
         const ProfileSample *from = &profile->samples[i];
         if (share < 1 && g_rand_double(splice->dice) >= share)
             continue;
         Sample sample = {
             .time_ns = splice->end_ns + from->time_ns,
-            .weight = profile_weight(profile, i),
+            .weight = profile_own_weight(profile, i),
             .cpu = from->cpu,
             .kind = from->kind,
             .end = profile->stacks[from->stack].end,
@@ -107,6 +108,15 @@ static void add_samples(Splice *splice, const Part *part, double share)
             sample.more_values[value] = profile->more_values[value][i];
         for (uint32_t at = from->stack; at != PROFILE_EMPTY_STACK; at = profile->stacks[at].caller)
             frames[sample.depth++] = part->frames[profile->stacks[at].location];
+        Durations durations;
+        if (timed < profile->durations_count && profile->durations[timed].sample == i) {
+            const ProfileDurations *own = &profile->durations[timed++];
+            durations =
+                (Durations){own->slowest, own->total_ns, own->bucket_count,
+                            own->bucket_count ? &profile->buckets[own->first_bucket] : NULL};
+            durations.slowest.start_ns += splice->end_ns;
+            sample.durations = &durations;
+        }
         encoder_add_sample(splice->encoder, &sample);
     }
 }
@@ -175,7 +185,7 @@ bool splice_add(Splice *splice, const Profile *profile, double share, bool workl
 {
     int64_t end_ns = splice->end_ns + length_of(profile);
     for (size_t i = 0; i < profile->sample_count; i++)
-        splice->weight += profile_weight(profile, i);
+        splice->weight += profile_own_weight(profile, i);
     uint64_t lost = (uint64_t)((double)profile->totals.lost_samples * share);
     if (end_ns >= FORMAT_MAX_TIME_NS || splice->weight > INT64_MAX ||
         splice->totals.paused_ns + profile->totals.paused_ns >= FORMAT_MAX_TIME_NS ||

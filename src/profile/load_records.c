@@ -106,9 +106,11 @@ static bool load_clock(Loader *loader, Cursor *in)
 {
     uint32_t instruction_ns = (uint32_t)cursor_uleb_below(in, UINT32_LIMIT);
     uint64_t flags = cursor_uleb(in);
-    if (in->failed || (instruction_ns && loader->profile->setup.frequency <= 0))
+    if (in->failed || (instruction_ns && loader->profile->setup.event != EVENT_CALLS &&
+                       loader->profile->setup.frequency <= 0))
         return false;
     loader->profile->setup.stops_machine = flags & FORMAT_CLOCK_STOPS_MACHINE;
+    loader->profile->setup.by_instructions = flags & FORMAT_CLOCK_BY_INSTRUCTIONS;
     loader->profile->setup.clock = (RecordingClock){
         .instruction_ns = instruction_ns,
         .sees_stolen = flags & FORMAT_CLOCK_SEES_STOLEN,
@@ -351,6 +353,8 @@ static bool load_sample(Loader *loader, Cursor *in)
     require(loader, in, weight <= INT64_MAX - loader->total_weight,
             "weights that sum to over 2^63");
     uint32_t more_count = loader->profile->setup.more_value_count;
+    if (loader->profile->setup.event == EVENT_CALLS && more_count < CALL_VALUE_COUNT)
+        return false;
     uint64_t more[SAMPLE_MORE_VALUES];
     for (uint32_t i = 0; i < more_count; i++) {
         more[i] = read_limited(loader, in, INT64_MAX - loader->more_totals[i],
@@ -367,6 +371,38 @@ static bool load_sample(Loader *loader, Cursor *in)
         g_array_append_val(store->more_values[i], more[i]);
     add_labels(loader, sample.cpu);
     g_array_append_val(store->samples, sample);
+    return true;
+}
+
+static bool load_durations(Loader *loader, Cursor *in)
+{
+    ProfileStore *store = loader->store;
+    GArray *all = store->durations;
+    uint32_t next = all->len ? g_array_index(all, ProfileDurations, all->len - 1).sample + 1 : 0;
+    ProfileDurations loaded = {next + (uint32_t)cursor_uleb_below(in, store->samples->len - next)};
+    TimedCall *slowest = &loaded.slowest;
+    slowest->ns = read_duration(loader, in);
+    slowest->wall_ns = slowest->ns + (uint64_t)cursor_sleb(in);
+    uint64_t earlier_us = (uint64_t)cursor_sleb(in);
+    loaded.first_bucket = store->buckets->len;
+    loaded.bucket_count = (uint32_t)cursor_uleb_below(in, DURATION_BUCKETS + 1);
+    loaded.total_ns = slowest->ns + (loaded.bucket_count ? read_duration(loader, in) : 0);
+    require(loader, in, loaded.first_bucket < MAX_SAMPLES, "over 2^30 buckets of durations");
+    for (uint32_t i = 0, least = 0; i < loaded.bucket_count && !in->failed; i++) {
+        DurationBucket bucket = {least + (uint32_t)cursor_uleb_below(in, DURATION_BUCKETS - least)};
+        bucket.count = (uint32_t)cursor_uleb_below(in, UINT32_LIMIT);
+        g_array_append_val(store->buckets, bucket);
+        least = bucket.bucket + 1;
+    }
+    if (in->failed || loader->profile->setup.event != EVENT_CALLS)
+        return false;
+    uint64_t start_us =
+        g_array_index(store->samples, ProfileSample, loaded.sample).time_ns / NS_PER_US -
+        earlier_us;
+    if (start_us >= FORMAT_MAX_TIME_NS / NS_PER_US || slowest->wall_ns >= FORMAT_MAX_TIME_NS)
+        return false;
+    slowest->start_ns = (int64_t)start_us * NS_PER_US;
+    g_array_append_val(all, loaded);
     return true;
 }
 
@@ -410,11 +446,12 @@ static bool (*const record_loaders[PIECE_TYPE_COUNT])(Loader *loader, Cursor *in
     [PIECE_OBSTACLES] = load_obstacles,
     [PIECE_CLOCK] = load_clock,
     [PIECE_VALUE_TYPES] = load_value_type,
+    [PIECE_DURATIONS] = load_durations,
 };
 
 bool load_records(Loader *loader, PieceType type, Cursor *records)
 {
-    bool samples = type == PIECE_SAMPLES;
+    bool samples = type == PIECE_SAMPLES || type == PIECE_DURATIONS;
     while (cursor_left(records)) {
         require(loader, records,
                 ++loader->record_counts[type] <= (samples ? MAX_SAMPLES : MAX_OTHER_RECORDS),

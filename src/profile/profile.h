@@ -59,6 +59,23 @@ typedef struct {
     const char *name;
 } ProfileMark;
 
+// The Durations of one sample.
+typedef struct {
+    uint32_t sample;
+    uint32_t first_bucket; // in Profile.buckets
+    uint32_t bucket_count;
+    TimedCall slowest; // its start is in whole microseconds
+    uint64_t total_ns;
+} ProfileDurations;
+
+// What the weights are.
+typedef enum {
+    METRIC_TIME, // in nanoseconds
+    METRIC_CALLS,
+    METRIC_INSTRUCTIONS,
+    METRIC_SAMPLES,
+} Metric;
+
 typedef struct ProfileStore ProfileStore;
 
 typedef struct {
@@ -93,6 +110,14 @@ typedef struct {
     const LabelSet *const *labels; // see profile_labels()
     size_t labelled_count;
 
+    // For EVENT_CALLS; else zero.
+    Metric metric;
+    const uint64_t *times; // each sample's nanoseconds, whatever the metric; NULL if all are 1
+    const uint64_t *calls; // VALUE_CALLS, without the jumps that the names show to be none
+    const ProfileDurations *durations; // in the order of their samples
+    uint32_t durations_count;
+    const DurationBucket *buckets;
+
     ProfileStore *store; // owns all of the above
 } Profile;
 
@@ -108,17 +133,42 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 bool profile_add_names(Profile *profile, const char *const *specs, const char *const *folders,
                        GError **error);
 
-// Makes the value of this name each sample's weight; false if there is none. Call it at most once,
-// after adding names and before making a selection.
-bool profile_weigh_by(Profile *profile, const char *value);
+// Chooses the weights; false if the recording has no such. Call it after adding names, and before
+// making a selection.
+bool profile_weigh_by(Profile *profile, Metric metric);
+
+// Whether coming to the stack's innermost location was a call of its function.
+bool profile_enters_function(const Profile *profile, uint32_t stack);
 
 // The page with this id, or NULL.
 const CodePage *profile_page(const Profile *profile, uint32_t id);
 
-// Whether the weights are instructions rather than samples of time.
+static inline bool profile_has_calls(const Profile *profile)
+{
+    return profile->setup.event == EVENT_CALLS;
+}
+
+static inline Metric profile_metric(const Profile *profile)
+{
+    if (profile_has_calls(profile))
+        return profile->metric;
+    return profile->setup.event == EVENT_INSTRUCTIONS ? METRIC_INSTRUCTIONS : METRIC_SAMPLES;
+}
+
+// As --metric spells them.
+extern const char *const metric_names[];
+
+// Whether it has a count for each instruction, and no stacks.
 static inline bool profile_counts_instructions(const Profile *profile)
 {
     return profile->setup.event == EVENT_INSTRUCTIONS;
+}
+
+// Whether the weights are exact counts, rather than measures of time.
+static inline bool profile_is_exact(const Profile *profile)
+{
+    return profile_metric(profile) == METRIC_CALLS ||
+           profile_metric(profile) == METRIC_INSTRUCTIONS;
 }
 
 // Whether samples were taken by the guest's own clock rather than the host's.
@@ -135,6 +185,13 @@ static inline const char *profile_clock_name(const Profile *profile)
 static inline uint64_t profile_weight(const Profile *profile, size_t sample)
 {
     return profile->weights ? profile->weights[sample] : 1;
+}
+
+// The weight as it was recorded.
+static inline uint64_t profile_own_weight(const Profile *profile, size_t sample)
+{
+    const uint64_t *weights = profile_has_calls(profile) ? profile->times : profile->weights;
+    return weights ? weights[sample] : 1;
 }
 
 static inline const LabelSet *profile_labels(const Profile *profile, size_t sample)

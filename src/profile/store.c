@@ -26,6 +26,9 @@ Profile *store_new_profile(const char *path)
         .stacks = ARRAY_OF(ProfileStack),
         .samples = ARRAY_OF(ProfileSample),
         .weights = ARRAY_OF(uint64_t),
+        .durations = ARRAY_OF(ProfileDurations),
+        .buckets = ARRAY_OF(DurationBucket),
+        .calls = ARRAY_OF(uint64_t),
         .label_pool = label_pool_new(),
         .labels = g_ptr_array_new(),
         .functions = ARRAY_OF(ProfileFunction),
@@ -49,7 +52,8 @@ void profile_free(Profile *profile)
     ProfileStore *store = profile->store;
     GArray *arrays[] = {store->images,        store->marks,  store->locations, store->names,
                         store->source_frames, store->stacks, store->samples,   store->weights,
-                        store->functions,     store->lines};
+                        store->functions,     store->lines,  store->durations, store->buckets,
+                        store->calls};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
     for (size_t i = 0; i < SAMPLE_MORE_VALUES; i++)
@@ -142,17 +146,10 @@ void store_publish(Profile *profile)
         profile->more_values[i] = (const void *)store->more_values[i]->data;
     profile->labels = (const LabelSet *const *)store->labels->pdata;
     profile->labelled_count = store->labels->len;
-}
-
-bool profile_weigh_by(Profile *profile, const char *value)
-{
-    for (uint32_t i = 0; i < profile->setup.more_value_count; i++) {
-        if (g_str_equal(value, profile->setup.more_values[i].name)) {
-            profile->weights = profile->more_values[i];
-            return true;
-        }
-    }
-    return g_str_equal(value, event_name(profile->setup.event));
+    profile->durations = elements(store->durations, &profile->durations_count);
+    profile->buckets = (const void *)store->buckets->data;
+    if (profile_has_calls(profile))
+        store_derive_calls(profile);
 }
 
 const CodePage *profile_page(const Profile *profile, uint32_t id)

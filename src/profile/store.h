@@ -29,12 +29,15 @@ struct ProfileStore {
     GArray *samples;         // of ProfileSample
     GArray *weights;         // of uint64_t; empty while every weight is 1
     GArray *more_values[SAMPLE_MORE_VALUES]; // of uint64_t; empty where the setup has no such type
+    GArray *durations;                       // of ProfileDurations
+    GArray *buckets;                         // of DurationBucket
     LabelPool *label_pool;
     GPtrArray *labels; // each sample's LabelSet; it ends after the last sample that has one
 
     // Derived from the names.
     GArray *functions; // of ProfileFunction
     GArray *lines;     // of ProfileLine
+    GArray *calls;     // of uint64_t
 };
 
 // A profile of nothing.
@@ -57,6 +60,9 @@ const char *const *store_aliases(const ProfileStore *store, uint32_t image, uint
 
 // Derives the functions, and the lines of each location, from the names.
 void store_derive_functions(Profile *profile);
+
+// Derives Profile.calls from the names, and chooses the weights that the recording asks for.
+void store_derive_calls(Profile *profile);
 
 // Brings the profile's public fields up to date with its store.
 void store_publish(Profile *profile);

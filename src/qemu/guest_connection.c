@@ -13,6 +13,21 @@ pid_t guest_connection_ask_vcpu_thread(Qmp *qmp)
     return json_object_get_int(qmp_member(first, "thread-id", json_type_int));
 }
 
+bool guest_connection_has_cpu_model(Qmp *qmp, const char *prefix)
+{
+    g_autoptr(json_object) cpus = qmp_execute(qmp, "query-cpus-fast", NULL, NULL);
+    if (!json_object_is_type(cpus, json_type_array))
+        return false;
+    json_object *path =
+        qmp_member(json_object_array_get_idx(cpus, 0), "qom-path", json_type_string);
+    json_object *arguments = json_object_new_object();
+    json_object_object_add(arguments, "path", json_object_get(path));
+    json_object_object_add(arguments, "property", json_object_new_string("type"));
+    g_autoptr(json_object) type = qmp_execute(qmp, "qom-get", arguments, NULL);
+    return json_object_is_type(type, json_type_string) &&
+           g_str_has_prefix(json_object_get_string(type), prefix);
+}
+
 // The socket's peer may be a proxy, or whoever made the socket for QEMU; TCP names no peer at all.
 // `candidate` is the process that its command line points to, or 0.
 static pid_t find_pid(Qmp *qmp, pid_t thread, pid_t candidate)

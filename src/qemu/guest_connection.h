@@ -34,3 +34,6 @@ bool guest_connection_open(GuestConnection *found, const GuestChoice *choice, Gu
 
 // The host thread of the first vCPU, which tells one QEMU from another; 0 if it is unknown.
 pid_t guest_connection_ask_vcpu_thread(Qmp *qmp);
+
+// Whether QEMU's name for the first vCPU's model begins so.
+bool guest_connection_has_cpu_model(Qmp *qmp, const char *prefix);

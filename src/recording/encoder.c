@@ -24,6 +24,7 @@ struct Encoder {
     uint32_t stacks_written;
     uint64_t last_address;
     int64_t last_time_us;
+    uint64_t untimed_samples; // since the last that had durations
 };
 
 static void put_u8(GByteArray *out, uint8_t value)
@@ -111,7 +112,8 @@ static void add_clock(Encoder *encoder, const RecordingSetup *setup)
                       (clock->icount ? FORMAT_CLOCK_ICOUNT : 0) |
                       (clock->nominal ? FORMAT_CLOCK_NOMINAL : 0) |
                       (clock->without_idle ? FORMAT_CLOCK_WITHOUT_IDLE : 0) |
-                      (setup->stops_machine ? FORMAT_CLOCK_STOPS_MACHINE : 0));
+                      (setup->stops_machine ? FORMAT_CLOCK_STOPS_MACHINE : 0) |
+                      (setup->by_instructions ? FORMAT_CLOCK_BY_INSTRUCTIONS : 0));
 }
 
 static void add_setup(Encoder *encoder, const RecordingSetup *setup, int64_t start_unix_us)
@@ -248,6 +250,24 @@ static void add_labels(Encoder *encoder, uint32_t cpu, const LabelSet *set)
     }
 }
 
+static void add_durations(Encoder *encoder, const Durations *durations)
+{
+    const TimedCall *slowest = &durations->slowest;
+    GByteArray *out = begin_record(encoder, PIECE_DURATIONS);
+    put_uleb(out, encoder->untimed_samples);
+    put_uleb(out, slowest->ns);
+    put_sleb(out, (int64_t)(slowest->wall_ns - slowest->ns));
+    put_sleb(out, encoder->last_time_us - slowest->start_ns / NS_PER_US);
+    put_uleb(out, durations->bucket_count);
+    if (durations->bucket_count)
+        put_uleb(out, durations->total_ns - slowest->ns);
+    for (uint32_t i = 0; i < durations->bucket_count; i++) {
+        const DurationBucket *bucket = &durations->buckets[i];
+        put_uleb(out, bucket->bucket - (i ? bucket[-1].bucket + 1 : 0));
+        put_uleb(out, bucket->count);
+    }
+}
+
 void encoder_add_sample(Encoder *encoder, const Sample *sample)
 {
     g_return_if_fail(sample->cpu < FORMAT_MAX_CPUS);
@@ -270,6 +290,9 @@ void encoder_add_sample(Encoder *encoder, const Sample *sample)
     for (uint32_t i = 0; i < encoder->more_value_count; i++)
         put_uleb(out, sample->more_values[i]);
     encoder->last_time_us = time_us;
+    if (sample->durations)
+        add_durations(encoder, sample->durations);
+    encoder->untimed_samples = sample->durations ? 0 : encoder->untimed_samples + 1;
 }
 
 void encoder_set_totals(Encoder *encoder, const RecordingTotals *totals)

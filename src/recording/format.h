@@ -26,6 +26,7 @@ typedef enum {
     PIECE_OBSTACLES,   // newer than the rest, and written right after the setup
     PIECE_CLOCK,       // likewise
     PIECE_VALUE_TYPES, // likewise
+    PIECE_DURATIONS,
     PIECE_TYPE_COUNT,
 } PieceType;
 
@@ -35,6 +36,7 @@ enum {
     FORMAT_CLOCK_NOMINAL = 4,
     FORMAT_CLOCK_WITHOUT_IDLE = 8,
     FORMAT_CLOCK_STOPS_MACHINE = 16,
+    FORMAT_CLOCK_BY_INSTRUCTIONS = 32,
 };
 
 enum {

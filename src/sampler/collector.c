@@ -1,6 +1,7 @@
 #include "sampler/collector.h"
 
 #include "base/clock.h"
+#include "base/setup.h"
 #include "sampler/accounting.h"
 #include "sampler/labeller.h"
 #include "sampler/steal_filter.h"
@@ -39,6 +40,7 @@ struct Collector {
     int64_t start_ns;
     StealFilter *steal_filter;
     uint64_t weights[SAMPLE_KIND_COUNT];
+    uint64_t call_count;
     uint32_t cpu_count;
     GArray *cpus;
     GateMap *gates;
@@ -84,7 +86,15 @@ static void release_sample(void *context, const Sample *released)
     Sample sample = *released;
     sample.time_ns = MAX(history->latest_ns, sample.time_ns - collector->start_ns);
     history->latest_ns = sample.time_ns;
+    Durations durations;
+    if (sample.durations) {
+        durations = *sample.durations;
+        durations.slowest.start_ns = MAX(durations.slowest.start_ns - collector->start_ns, 0);
+        sample.durations = &durations;
+    }
     collector->weights[sample.kind] += sample.weight;
+    if (sample.depth && !(sample.frames[0].flags & FRAME_JUMPED))
+        collector->call_count += sample.more_values[VALUE_CALLS];
     if (sample_kind_counts(sample.kind)) {
         collector->cpu_count += !history->counted;
         history->counted = true;
@@ -199,6 +209,11 @@ uint64_t collector_sample_count(const Collector *collector)
 uint64_t collector_weight(const Collector *collector, SampleKind kind)
 {
     return collector->weights[kind];
+}
+
+uint64_t collector_call_count(const Collector *collector)
+{
+    return collector->call_count;
 }
 
 uint32_t collector_cpu_limit(const Collector *collector)
@@ -422,9 +437,11 @@ static void note_task(Collector *collector, SampleKind kind, const Stack *stack)
     }
 }
 
-static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
-                    const Stack *stack, uint64_t weight)
+// `sample` lacks what the stack gives.
+static void deliver(Collector *collector, Sample sample, const Stack *stack)
 {
+    uint32_t cpu = sample.cpu;
+    SampleKind kind = sample.kind;
     // A search of --symbol-dir may have placed a file since the last sample.
     refresh(collector);
     for (uint32_t i = 0; i < stack->depth; i++) {
@@ -449,16 +466,19 @@ static void deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleK
     history->parked = kind == SAMPLE_PARKED;
     history->seen = true;
     note_task(collector, kind, stack);
-    steal_filter_add(collector->steal_filter,
-                     &(Sample){time_ns, weight, cpu, kind, stack->end, stack->depth, stack->frames,
-                               labeller_label(collector->labeller, cpu, stack)});
+    sample.kind = kind;
+    sample.end = stack->end;
+    sample.depth = stack->depth;
+    sample.frames = stack->frames;
+    sample.labels = labeller_label(collector->labeller, cpu, stack);
+    steal_filter_add(collector->steal_filter, &sample);
 }
 
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
                        const Stack *stack)
 {
     if (time_ns >= collector->start_ns)
-        deliver(collector, time_ns, cpu, kind, stack, 1);
+        deliver(collector, (Sample){time_ns, 1, cpu, kind}, stack);
 }
 
 void collector_deliver_missed(Collector *collector, int64_t time_ns, uint32_t cpu, uint64_t count)
@@ -483,12 +503,22 @@ void collector_settle(Collector *collector)
     steal_filter_close(collector->steal_filter);
 }
 
-void collector_deliver_count(Collector *collector, int64_t time_ns, uint32_t cpu, Frame frame,
-                             uint64_t times)
+void collector_deliver_sum(Collector *collector, Sample sample, const Stack *stack)
 {
-    Stack stack = {.end = STACK_NOT_WALKED, .depth = 1, .frames = &frame};
-    deliver(collector, MAX(time_ns, collector->start_ns), cpu,
-            frame.flags & FRAME_USER ? SAMPLE_USER : SAMPLE_KERNEL, &stack, times);
+    sample.time_ns = MAX(sample.time_ns, collector->start_ns);
+    deliver(collector, sample, stack);
+}
+
+bool collector_is_root(Collector *collector, const Frame *frame)
+{
+    return offered_page(collector, frame->page) &&
+           rule_builder_find(collector->rules, frame, RANK_FIRST, NULL, 0)->kind == RULE_END;
+}
+
+bool collector_locate(Collector *collector, const Frame *frame, Placement *placement)
+{
+    return offered_page(collector, frame->page) &&
+           image_set_locate(collector->images, frame, placement);
 }
 
 void collector_add(Collector *collector, int64_t time_ns, uint32_t cpu, const CpuState *state,

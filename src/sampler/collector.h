@@ -67,6 +67,7 @@ void collector_note_reset(Collector *collector);
 uint64_t collector_sample_count(const Collector *collector);
 uint32_t collector_cpu_count(const Collector *collector);
 uint64_t collector_weight(const Collector *collector, SampleKind kind);
+uint64_t collector_call_count(const Collector *collector);
 
 // A page that a delivered frame refers to, or NULL.
 const CodePage *collector_page(const Collector *collector, uint32_t id);
@@ -91,6 +92,10 @@ void collector_rewind(Collector *collector, Stack *stack, const Block *block, ui
 SampleKind collector_classify(Collector *collector, uint32_t cpu, const Stack *stack);
 void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, SampleKind kind,
                        const Stack *stack);
-// An instruction that ran so many times. It adds as many to collector_sample_count().
-void collector_deliver_count(Collector *collector, int64_t time_ns, uint32_t cpu, Frame frame,
-                             uint64_t times);
+// A sample with a weight of its own, which adds to collector_sample_count(). The stack gives its
+// frames and labels.
+void collector_deliver_sum(Collector *collector, Sample sample, const Stack *stack);
+// Whether the frame's rule says that nothing has called it.
+bool collector_is_root(Collector *collector, const Frame *frame);
+// image_set_locate(), once the images have had their chance to place the frame's page.
+bool collector_locate(Collector *collector, const Frame *frame, Placement *placement);

@@ -16,6 +16,7 @@ typedef struct {
     StackOwner owner;
     uint64_t cause; // a TrapCause
     TaskAccount task;
+    const char *verdict;
 } Facts;
 
 typedef struct {
@@ -76,6 +77,8 @@ static TrapCause find_cause(Labeller *labeller, uint32_t cpu, const Stack *stack
 static StackOwner find_owner(Labeller *labeller, const Stack *stack, bool may_add)
 {
     const WalkTrail *trail = &stack->trail;
+    if (stack->shadowed)
+        return stack->owner;
     StackEvidence seen = {
         trail,
         trail->space ? trail->space : stack->state.space,
@@ -90,7 +93,7 @@ static StackOwner find_owner(Labeller *labeller, const Stack *stack, bool may_ad
 // In the stub that enters or leaves the kernel, a general register may hold the program's value.
 static TaskAccount find_task(const Stack *stack)
 {
-    bool in_stub = stack->end != STACK_NOT_WALKED && trap_depth(stack) == 1 &&
+    bool in_stub = !stack->shadowed && stack->end != STACK_NOT_WALKED && trap_depth(stack) == 1 &&
                    (stack->depth > 1 || stack->end != STACK_WHOLE || stack->trail.from_user);
     TaskAccount task = stack->task;
     if (task.used_shared_register && in_stub)
@@ -159,6 +162,7 @@ static const LabelSet *intern(Labeller *labeller, const Facts *facts)
     add_identity(&draft, facts);
     add_names(&draft, &facts->task);
     add_cause(&draft, facts->cause);
+    add_text(&draft, LABEL_WITNESS, facts->verdict ? facts->verdict : "");
     uint32_t count = label_pool_count(labeller->pool);
     if (count < MAX_LABEL_SETS)
         return label_pool_intern(labeller->pool, &draft.set);
@@ -181,7 +185,7 @@ const LabelSet *labeller_label(Labeller *labeller, uint32_t cpu, const Stack *st
         return NULL;
     bool has_room = label_pool_count(labeller->pool) < MAX_LABEL_SETS;
     Facts facts = {find_owner(labeller, stack, has_room), find_cause(labeller, cpu, stack),
-                   find_task(stack)};
+                   find_task(stack), stack->verdict};
     if (cpu >= labeller->latest->len)
         g_array_set_size(labeller->latest, cpu + 1);
     Latest *latest = &g_array_index(labeller->latest, Latest, cpu);

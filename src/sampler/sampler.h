@@ -6,13 +6,21 @@
 #include "qemu/vcpu/cpu_probe.h"
 #include "sampler/collector.h"
 
+// The functions of --trace. Without `matches` there are none.
+typedef struct {
+    bool (*matches)(void *pattern, const char *function);
+    void *pattern;
+} TraceChoice;
+
 typedef struct {
     double frequency;
     double max_pause; // the share of time, from 0 to 1; with 0 a sampler must not pause
     bool stacks;      // false for the pc alone
     bool snapshot;    // for one look at all vCPUs in one stop, which may be the owner's
     RecordingClock clock;
-    bool named; // the user asked for this very sampler
+    bool named;   // the user asked for this very sampler
+    bool witness; // the shadow stack is to judge each stack
+    TraceChoice trace;
 } SamplerOptions;
 
 // Whether a sampler pauses the whole guest, be it only to set itself up.
@@ -31,6 +39,7 @@ typedef struct {
     uint64_t lost[LOSS_COUNT];
     bool sees_stolen;   // it reads its vCPUs' threads' times itself; else the session may
     int64_t period_ns;  // what a sample stands for; the session sets it before it asks for one
+    bool guest_paused;  // by its owner, as the session last heard
     bool pauses;        // whether take() pauses the guest
     const char *caveat; // what the user should hear before sampling starts, or NULL
     // For a snapshot: called after each vCPU's sample, within the same pause. May be NULL.
@@ -61,6 +70,10 @@ struct SamplerKind {
     // Whether it could serve this guest, given the right flags for QEMU. It must not disturb the
     // guest. May be NULL.
     bool (*may_serve)(const Guest *guest, GError **error);
+    // Whether `auto` is to try it at all. May be NULL.
+    bool (*is_worth_trying)(const Guest *guest);
+    // Whether `auto` is to try it before those that rank higher. May be NULL.
+    bool (*goes_first)(const Guest *guest);
     // Whether no other sampler can do better here, whatever its rank. May be NULL.
     bool (*is_ideal)(const Guest *guest, const SamplerOptions *options);
     // Fails with ERROR_UNAVAILABLE where another sampler may serve. Leaves the guest as it was.
@@ -78,6 +91,8 @@ struct SamplerKind {
 
 extern const SamplerKind sampler_plugin;
 extern const SamplerKind sampler_counts; // the plugin, counting instructions
+extern const SamplerKind sampler_calls;  // and recording calls
+extern const SamplerKind sampler_shadow; // and sampling its shadow stack, on an old QEMU
 extern const SamplerKind sampler_direct;
 extern const SamplerKind sampler_kvm;
 extern const SamplerKind sampler_gdb;

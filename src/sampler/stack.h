@@ -2,6 +2,7 @@
 #pragma once
 
 #include "expr/task_query.h"
+#include "sampler/stack_owners.h"
 #include "unwind/walk.h"
 
 typedef struct {
@@ -20,4 +21,7 @@ typedef struct {
     Memory *trap_stack;     // the copy to read once the walk crosses `trap`; NULL for the same
     WalkTrail trail;
     TaskAccount task;
+    bool shadowed; // the shadow stack gave its frames, and the rest in place of the trail
+    StackOwner owner;
+    const char *verdict; // of the shadow stack, as a witness to these frames; or NULL
 } Stack;

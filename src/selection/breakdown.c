@@ -11,7 +11,7 @@ static bool identify(const Selection *selection, const SelectionFrame *frame, Br
                      Key *identity)
 {
     *identity = (Key){{frame->function}};
-    if (frame->total == 0 || frame->function == selection->cut_function ||
+    if (frame->total + frame->calls == 0 || frame->function == selection->cut_function ||
         selection_is_group(selection, frame->function))
         return false;
     switch (key) {
@@ -54,6 +54,7 @@ static uint32_t *assign_rows(const Selection *selection, BreakdownKey key, bool 
         }
         BreakdownRow *row = &g_array_index(rows, BreakdownRow, frame_rows[i]);
         row->self += frame->self;
+        row->calls += frame->calls;
         row->suspect += frame->suspect;
         row->some_inlined |= frame->inlined;
         row->some_real |= !frame->inlined;

@@ -22,6 +22,7 @@ typedef struct {
     const ProfileFunction *function; // that frame's
     uint64_t self;
     uint64_t total;
+    uint64_t calls;
     uint64_t suspect;  // see drift_inflates()
     bool some_inlined; // whether any of its frames is
     bool some_real;    // whether any is not

@@ -37,9 +37,11 @@ static size_t child_slot(uint32_t function, bool inlined)
 
 static void add_strand(Builder *builder, uint32_t frame_index, uint64_t weight, uint64_t self)
 {
-    if (frame_index == SELECTION_ROOT || weight == 0)
-        return;
     const SelectionFrame *frame = &builder->selection->frames[frame_index];
+    // Calls have no time if all of it was stolen.
+    if (frame_index == SELECTION_ROOT ||
+        (weight == 0 && (!frame->calls || builder->shape.inverted)))
+        return;
     Branch **child = &builder->child_for[child_slot(frame->function, frame->inlined)];
     if (!*child) {
         *child = g_new(Branch, 1);
@@ -54,6 +56,9 @@ static void add_strand(Builder *builder, uint32_t frame_index, uint64_t weight, 
     g_array_append_val((*child)->strands, strand);
     (*child)->node.total += weight;
     (*child)->node.self += self;
+    // Inverted, the callers' own calls are not those of these stacks.
+    if (self > 0 || !builder->shape.inverted)
+        (*child)->node.calls += frame->calls;
     if (self > 0)
         (*child)->node.suspect += builder->selection->frames[frame_index].suspect;
 }

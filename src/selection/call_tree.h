@@ -13,6 +13,7 @@ typedef struct {
     bool inlined;
     bool last;        // no sibling follows
     uint64_t self;    // inverted, only a node without a parent has any
+    uint64_t calls;   // likewise
     uint64_t total;   // the weight of the stacks that pass through it
     uint64_t suspect; // the part of `self`; see drift_inflates()
 } CallNode;

@@ -35,7 +35,8 @@ typedef struct {
     bool plain_groups; // without the numbers, which differ from one recording to the next
     FilterMode mode;
     bool idle;
-    bool inlines;    // inlined functions become frames
+    bool without_interrupts; // in a recording of calls
+    bool inlines;            // inlined functions become frames
     Pattern *focus;  // keeps only the samples with such a function, even inlined, on their stack
     Pattern *ignore; // drops those samples
     Pattern *hide;   // drops such frames; their time goes to the caller

@@ -3,6 +3,7 @@ core_sources += files(
   'call_tree.c',
   'filter.c',
   'groups.c',
+  'latency.c',
   'pattern.c',
   'peek.c',
   'select.c',

@@ -46,9 +46,14 @@ static uint32_t add_frame(Selection *selection, SelectionFrame frame)
 static void add_location(Selection *selection, const ProfileLocation *location,
                          const uint8_t *matches, FilteredStack *stack)
 {
+    // A frame that was entered stands for all of its function, whatever was inlined at its start.
+    bool is_entry =
+        profile_has_calls(selection->profile) && !(location->frame.flags & FRAME_RETURN);
     for (uint32_t i = location->line_count; i-- > 0;) {
         const ProfileLine *line = &location->lines[i];
         bool inlined = line != profile_real_line(location);
+        if (inlined && is_entry)
+            continue;
         stack->matches |= matches[line->function];
         if ((matches[line->function] & MATCH_HIDE) || (inlined && !selection->filter->inlines))
             continue;
@@ -121,6 +126,12 @@ static bool stack_passes(const Filter *filter, const FilteredStack *stack)
            (!filter->focus || (stack->matches & MATCH_FOCUS));
 }
 
+static bool is_in_interrupt(const Profile *profile, size_t sample)
+{
+    return g_strcmp0(label_set_find(profile_labels(profile, sample), LABEL_TRAP),
+                     trap_cause_name(CAUSE_INTERRUPT)) == 0;
+}
+
 // Samples meet their stacks in no order, so this touches as little memory for each as it can.
 static void select_samples(Selection *selection, FilteredStack *filtered)
 {
@@ -142,6 +153,10 @@ static void select_samples(Selection *selection, FilteredStack *filtered)
             (tasks && !threads[tasks->sample_threads[i]]) ||
             (filter->labels && !filter_has_labels(filter, profile_labels(profile, i))))
             continue;
+        if (filter->without_interrupts && is_in_interrupt(profile, i)) {
+            selection->interrupts += weight;
+            continue;
+        }
         selection->sample_frames[i] = stack->frame;
         stack->selected += weight;
         selection->counts.selected += weight;
@@ -197,5 +212,7 @@ Selection *selection_new(const Profile *profile, const Filter *filter)
     if (filter->group)
         groups_split_frames(selection);
     link_frames(selection);
+    for (size_t i = 0; profile->calls && i < profile->sample_count; i++)
+        selection->frames[selection->sample_frames[i]].calls += selection_calls(selection, i);
     return selection;
 }

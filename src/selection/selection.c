@@ -33,3 +33,11 @@ void selection_free(Selection *selection)
     g_free(selection->tasks);
     g_free(selection);
 }
+
+bool selection_shows_callee(const Selection *selection, size_t sample)
+{
+    const Profile *profile = selection->profile;
+    const ProfileLocation *shown = selection->frames[selection->sample_frames[sample]].location;
+    return shown &&
+           shown == &profile->locations[profile->stacks[profile->samples[sample].stack].location];
+}

@@ -22,6 +22,7 @@ typedef struct {
     uint32_t group;                  // the function of the group that it is under, or 0
     bool inlined;                    // into its caller
     uint64_t self;
+    uint64_t calls;   // of its function, from its caller
     uint64_t suspect; // the part of `self` taken where drift gathers samples; see drift.h
     uint64_t total;   // with its callees; 0 if only samples that were filtered out reach it
 } SelectionFrame;
@@ -54,7 +55,8 @@ typedef struct {
     bool *parked_cpus;  // likewise; see parked_cpus_find()
     // The selected weight, by how its stack ends; [idle] counts as not walked.
     uint64_t ends[STACK_END_COUNT];
-    uint64_t suspect; // the sum over the frames
+    uint64_t suspect;    // the sum over the frames
+    uint64_t interrupts; // the weight that Filter.without_interrupts left out
 
     Tasks **tasks; // see selection_tasks()
 } Selection;
@@ -75,6 +77,15 @@ static inline bool selection_is_group(const Selection *selection, uint32_t funct
 
 // The whole profile's. They are worked out on first use, which takes longer than the selection did.
 const Tasks *selection_tasks(const Selection *selection);
+
+// Whether the sample is selected, and its frame is the function whose calls it counts.
+bool selection_shows_callee(const Selection *selection, size_t sample);
+
+static inline uint64_t selection_calls(const Selection *selection, size_t sample)
+{
+    const uint64_t *calls = selection->profile->calls;
+    return calls && calls[sample] && selection_shows_callee(selection, sample) ? calls[sample] : 0;
+}
 
 // What the sample counts as, in the light of the whole recording.
 static inline SampleKind selection_kind(const Selection *selection, const ProfileSample *sample)

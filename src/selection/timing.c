@@ -14,7 +14,8 @@ static Sums sum_up(const Profile *profile)
 {
     g_autofree SampleCounts *cpus = g_new0(SampleCounts, profile->cpu_count);
     for (size_t i = 0; i < profile->sample_count; i++)
-        cpus[profile->samples[i].cpu].kinds[profile->samples[i].kind] += profile_weight(profile, i);
+        cpus[profile->samples[i].cpu].kinds[profile->samples[i].kind] +=
+            profile_own_weight(profile, i);
     Sums sums = {0};
     for (uint32_t cpu = 0; cpu < profile->cpu_count; cpu++) {
         if (counts_total(&cpus[cpu]) == 0)
@@ -36,7 +37,7 @@ static double taken_share(const SampleCounts *counts)
 
 double timing_rate(const Profile *profile)
 {
-    if (profile_by_guest_clock(profile))
+    if (profile_by_guest_clock(profile) || profile_has_calls(profile))
         return profile->setup.frequency;
     Sums sums = sum_up(profile);
     double seconds = (double)profile->totals.elapsed_ns / NS_PER_SECOND;
@@ -57,5 +58,6 @@ double timing_stolen_share(const Profile *profile)
 
 double timing_guest_seconds(const Profile *profile)
 {
-    return (double)sum_up(profile).most_ticks / profile->setup.frequency;
+    return (double)sum_up(profile).most_ticks /
+           (profile_has_calls(profile) ? NS_PER_SECOND : profile->setup.frequency);
 }

@@ -6,8 +6,8 @@
 
 // Best first. A sampler has a row for each event that it can record.
 static const SamplerKind *const samplers[] = {
-    &sampler_plugin, &sampler_direct, &sampler_kvm, &sampler_gdb,
-    &sampler_qmp,    &sampler_counts, NULL,
+    &sampler_plugin, &sampler_direct, &sampler_shadow, &sampler_kvm, &sampler_gdb,
+    &sampler_qmp,    &sampler_counts, &sampler_calls,  NULL,
 };
 
 const SamplerKind *sampler_find(const char *name, Event event)
@@ -53,7 +53,8 @@ static bool suits_accelerator(const SamplerKind *kind, const Guest *guest)
 
 static bool is_candidate(const SamplerKind *kind, const Guest *guest, const SamplerOptions *options)
 {
-    if (kind->event != EVENT_TIME || !suits_accelerator(kind, guest))
+    if (kind->event != EVENT_TIME || !suits_accelerator(kind, guest) ||
+        (kind->is_worth_trying && !kind->is_worth_trying(guest)))
         return false;
     if (kind->pausing == PAUSES_ALWAYS && !guest_may_pause(guest, NULL))
         return false;
@@ -81,6 +82,19 @@ static Sampler *open_kind(const SamplerKind *kind, Guest *guest, const SamplerOp
     return kind->open(guest, options, collector, error);
 }
 
+static GPtrArray *list_candidates(const SamplerKind *wanted, const Guest *guest,
+                                  const SamplerOptions *options)
+{
+    GPtrArray *kinds = g_ptr_array_new();
+    for (const SamplerKind *const *each = samplers; *each; each++) {
+        const SamplerKind *kind = *each;
+        if (wanted ? kind == wanted : is_candidate(kind, guest, options))
+            g_ptr_array_insert(kinds, kind->goes_first && kind->goes_first(guest) ? 0 : -1,
+                               (void *)kind);
+    }
+    return kinds;
+}
+
 Sampler *sampler_choose(const SamplerKind *wanted, Guest *guest, SamplerOptions *options,
                         Collector *collector, GPtrArray *passed_over, GHashTable *refusals,
                         GError **error)
@@ -88,10 +102,9 @@ Sampler *sampler_choose(const SamplerKind *wanted, Guest *guest, SamplerOptions 
     options->named = wanted != NULL;
     const SamplerOptions asked = *options;
     g_autoptr(GString) reasons = g_string_new(NULL);
-    for (const SamplerKind *const *each = samplers; *each; each++) {
-        const SamplerKind *kind = *each;
-        if (wanted ? kind != wanted : !is_candidate(kind, guest, &asked))
-            continue;
+    g_autoptr(GPtrArray) kinds = list_candidates(wanted, guest, &asked);
+    for (guint i = 0; i < kinds->len; i++) {
+        const SamplerKind *kind = kinds->pdata[i];
         g_autoptr(GError) failure = NULL;
         Sampler *sampler = open_kind(kind, guest, &asked, options, collector, &failure);
         if (sampler)

@@ -1,8 +1,12 @@
 #include "session/preroll.h"
 
-static void clear_sample(void *sample)
+static void clear_sample(void *element)
 {
-    g_free((void *)((Sample *)sample)->frames);
+    const Sample *sample = element;
+    g_free((void *)sample->frames);
+    if (sample->durations)
+        g_free((void *)sample->durations->buckets);
+    g_free((void *)sample->durations);
 }
 
 Preroll *preroll_new(const FunctionMarks *marks, int64_t delay_ns)
@@ -32,17 +36,30 @@ static void add_page(void *preroll, const CodePage *page)
     g_ptr_array_add(((Preroll *)preroll)->pages, (void *)page);
 }
 
+static const Durations *copy_durations(const Durations *durations, int64_t shift_ns)
+{
+    Durations *copy = g_memdup2(durations, sizeof *durations);
+    copy->buckets = g_memdup2(durations->buckets, durations->bucket_count * sizeof *copy->buckets);
+    copy->slowest.start_ns = MAX(copy->slowest.start_ns + shift_ns, 0);
+    return copy;
+}
+
 static void add_sample(void *context, const Sample *sample)
 {
     Preroll *preroll = context;
     int64_t origin_ns = preroll_origin(preroll);
     Sample kept = *sample;
     kept.time_ns += preroll->start_ns - origin_ns;
+    // The plugin sums calls only from the mark on, whichever way its clock rounds.
+    if (!preroll->delay_ns && (sample->durations || sample->more_values[VALUE_CALLS]))
+        kept.time_ns = MAX(kept.time_ns, 0);
     if (!origin_ns || kept.time_ns < 0) {
         preroll->dropped += sample_kind_counts(sample->kind);
         return;
     }
     kept.frames = g_memdup2(sample->frames, sample->depth * sizeof(Frame));
+    if (sample->durations)
+        kept.durations = copy_durations(sample->durations, preroll->start_ns - origin_ns);
     g_array_append_val(preroll->samples, kept);
 }
 

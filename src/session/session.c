@@ -98,10 +98,13 @@ static void note_libvirt(Session *session, const SessionOptions *options)
 
 static bool open_sampler(Session *session, const SessionOptions *options, GError **error)
 {
-    SamplerOptions sampling = {options->frequency, options->max_pause,
+    SamplerOptions sampling = {options->frequency,
+                               options->max_pause,
                                options->call_graph != CALL_GRAPH_NONE,
-                               .snapshot = options->snapshot};
-    if (!options->sampler || options->sampler->event == EVENT_TIME)
+                               .snapshot = options->snapshot,
+                               .witness = options->witness,
+                               .trace = options->trace};
+    if (!options->sampler || options->sampler->event != EVENT_INSTRUCTIONS)
         sampling.clock = clock_choose(options->clock, session->guest);
     bool by_guest = options->clock == CLOCK_WISH_GUEST;
     const SamplerKind *wanted = options->sampler;
@@ -126,12 +129,13 @@ static bool open_sampler(Session *session, const SessionOptions *options, GError
         .arch = session->guest->arch->name,
         .qemu_version = session->guest->version,
         .accelerator = session->guest->accelerator,
-        .event = kind->event,
+        .by_instructions = options->by_instructions,
         .stops_machine = kind->stops_machine,
         .call_graph = call_graph_names[options->call_graph],
         .frequency = sampling.frequency,
         .clock = sampling.clock,
     };
+    setup_set_event(&session->setup, kind->event);
     // A report recommends other samplers only to those who were stopped.
     if (!options->snapshot && kind->stops_machine)
         sampler_note_obstacles(session->guest, refusals, session->strings, &session->setup);
@@ -140,7 +144,7 @@ static bool open_sampler(Session *session, const SessionOptions *options, GError
 
 static bool open_tasks(Session *session, const SessionOptions *options, GError **error)
 {
-    if (options->sampler && options->sampler->event != EVENT_TIME)
+    if (options->sampler && options->sampler->event == EVENT_INSTRUCTIONS)
         return true;
     session->tasks = task_source_open(session->collector, session->guest->arch, options->tasks,
                                       options->symbol_dirs != NULL, session->notes, error);
@@ -174,7 +178,7 @@ Session *session_open(const SessionOptions *options, GError **error)
 
 bool session_counts(const Session *session)
 {
-    return session->setup.event == EVENT_INSTRUCTIONS;
+    return session->setup.event != EVENT_TIME;
 }
 
 static void set_active(Session *session, bool active)
@@ -253,7 +257,7 @@ static void count_time(Session *session, bool guest_paused)
     }
     if (guest_paused != session->guest_paused)
         set_active(session, !guest_paused);
-    session->guest_paused = guest_paused;
+    session->guest_paused = session->sampler->guest_paused = guest_paused;
 }
 
 static SessionStatus judge_end(Session *session, const GError *cause, GError **error)

@@ -21,6 +21,9 @@ typedef struct {
     CallGraph call_graph;
     uint32_t max_depth;
     TaskExpressions tasks;
+    TraceChoice trace;
+    bool by_instructions; // as in RecordingSetup
+    bool witness;
     bool snapshot;                    // for snapshot_take() instead of session_start()
     char *mark_functions[MARK_COUNT]; // NULL for none
 } SessionOptions;
@@ -63,7 +66,7 @@ Session *session_open(const SessionOptions *options, GError **error);
 void session_free(Session *session);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Session, session_free)
 
-// Whether it counts instructions, rather than sample time.
+// Whether it counts instructions or calls, rather than sample time.
 bool session_counts(const Session *session);
 
 // Starts sampling, and lets a started guest run if it does not yet.

@@ -28,6 +28,10 @@ typedef enum {
     LIMIT_BLOCKS,
     LIMIT_TRAPS,
     LIMIT_TASKS,
+    LIMIT_PATHS,
+    LIMIT_SHADOW_DEPTH,
+    LIMIT_SHADOW_THREADS,
+    LIMIT_SPANS,
     LIMIT_COUNT,
 } Limit;
 

@@ -16,6 +16,16 @@ static const char *const sentences[LIMIT_COUNT] = {
                     "are cut at the trap handler",
     [LIMIT_TASKS] = "the guest ran more threads than qprof tells apart, some 50,000; later ones "
                     "lose their ids, and are counted together by name. Record a shorter run",
+    [LIMIT_PATHS] =
+        "the guest took more than 1.8 million different call paths; later ones are cut "
+        "as too deep, and keep their counts. Record a shorter run, or lower --max-stack",
+    [LIMIT_SHADOW_DEPTH] = "a thread had 65,536 calls or traps that had not returned, so the outer "
+                           "half were forgotten: they have no durations, and later stacks are cut",
+    [LIMIT_SHADOW_THREADS] =
+        "more than 8,192 threads were waiting or had ended, so the oldest were "
+        "forgotten; if one of them ran again, its stacks are cut",
+    [LIMIT_SPANS] = "--trace has kept 4 million single calls, which is its limit; later ones are "
+                    "only summed, as without it. Trace fewer functions, or record a shorter run",
 };
 
 unsigned limit_warnings(const CodeCache *code_cache, const char *warnings[LIMIT_COUNT])

@@ -165,6 +165,7 @@ char *dump_cut_reason(const Dump *dump, const DumpCpu *cpu)
         [STACK_CUT_BAD_CALLER] = "the next return address follows no call that leads here",
         [STACK_CUT_TORN] = "the guest moved on while its stack was read",
         [STACK_CUT_IN_USER] = "the program's callers are not known",
+        [STACK_CUT_UNSEEN] = "the outer calls were not seen",
     };
     if (cpu->end == STACK_WHOLE || cpu->end == STACK_NOT_WALKED)
         return NULL;

@@ -5,6 +5,7 @@ core_sources += files(
   'dump.c',
   'dump_text.c',
   'json_writer.c',
+  'latency_output.c',
   'line_counts.c',
   'pasted_text.c',
   'report.c',

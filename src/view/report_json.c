@@ -14,6 +14,8 @@ static void add_recording(json_object *root, const Profile *profile)
     json_add_real(root, "seconds", summary_seconds(profile->totals.elapsed_ns));
     json_add_real(root, "paused_seconds", summary_seconds(profile->totals.paused_ns));
     json_add_text(root, "event", event_name(profile->setup.event));
+    if (profile_has_calls(profile))
+        json_add_text(root, "metric", metric_names[profile->metric]);
     json_add_real(root, "frequency", profile->setup.frequency);
     json_add_real(root, "rate", timing_rate(profile));
     json_add_text(root, "call_graph", profile->setup.call_graph);
@@ -129,6 +131,8 @@ static json_object *add_row(json_object *array, const Selection *selection, Brea
     const char *image = report_row_image(selection, by, row);
     json_object *object = json_add_object(array, NULL);
     json_add_text(object, "name", by == BREAKDOWN_IMAGE && image ? image : row->function->name);
+    if (profile_has_calls(selection->profile))
+        json_add_count(object, "calls", row->calls);
     json_add_count(object, "self", row->self);
     json_add_count(object, "total", row->total);
     add_suspicion(object, row->suspect, row->self);
@@ -175,6 +179,8 @@ static void add_tree(json_object *root, const Selection *selection, const Report
         json_object *object = json_add_object(array, NULL);
         json_add_text(object, "name", selection_function(selection, node->function)->name);
         json_add_count(object, "depth", node->depth);
+        if (profile_has_calls(selection->profile))
+            json_add_count(object, "calls", node->calls);
         json_add_count(object, "self", node->self);
         json_add_count(object, "total", node->total);
         add_suspicion(object, node->suspect, node->self);

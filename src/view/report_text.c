@@ -28,6 +28,8 @@ typedef struct {
     GString *out;
     const char *count_title;
     int count_width;
+    Metric metric;
+    int calls_width; // 0 without the columns about calls
 } Page;
 
 // Appends text in a style, which may be NULL.
@@ -58,7 +60,36 @@ static void put_share(const Page *page, uint64_t weight)
 
 static void put_count(const Page *page, uint64_t weight)
 {
-    put(page, NULL, "  %*" PRIu64 "  ", page->count_width, weight);
+    if (page->metric == METRIC_TIME)
+        put(page, NULL, "  %*s  ", page->count_width, summary_duration((double)weight).text);
+    else
+        put(page, NULL, "  %*" PRIu64 "  ", page->count_width, weight);
+}
+
+static void put_calls_title(const Page *page)
+{
+    if (page->calls_width)
+        put(page, BOLD, "%*s  %9s  ", page->calls_width, "Calls", "Per call");
+}
+
+static void put_calls(const Page *page, uint64_t calls, uint64_t total)
+{
+    if (page->calls_width && calls)
+        put(page, NULL, "%*" PRIu64 "  %9s  ", page->calls_width, calls,
+            summary_amount(page->metric, (double)total / (double)calls).text);
+    else if (page->calls_width)
+        put(page, DIM, "%*s  %9s  ", page->calls_width, "-", "-");
+}
+
+static int measure_calls(const Selection *selection, const ReportOptions *options)
+{
+    if (!profile_has_calls(selection->profile) ||
+        profile_metric(selection->profile) == METRIC_CALLS || options->by != BREAKDOWN_FUNCTION)
+        return 0;
+    uint64_t calls = 0;
+    for (uint32_t i = 0; i < selection->frame_count; i++)
+        calls += selection->frames[i].calls;
+    return MAX(g_snprintf(NULL, 0, "%" PRIu64, calls), (int)strlen("Calls"));
 }
 
 static void put_bar(const Page *page, uint64_t weight, uint64_t longest)
@@ -199,8 +230,9 @@ static void put_table(const Page *page)
         [BREAKDOWN_IMAGE] = "Image",
     };
     const ReportOptions *options = page->options;
-    put(page, BOLD, "%8s%8s  %*s  %*s%s", "Self", "Total", page->count_width, page->count_title,
-        options->unicode ? BAR_CELLS + 1 : 0, "", titles[options->by]);
+    put(page, BOLD, "%8s%8s  %*s  ", "Self", "Total", page->count_width, page->count_title);
+    put_calls_title(page);
+    put(page, BOLD, "%*s%s", options->unicode ? BAR_CELLS + 1 : 0, "", titles[options->by]);
     end_line(page);
 
     g_autoptr(GArray) rows = breakdown_within_groups(page->selection, options->by, options->order);
@@ -213,6 +245,7 @@ static void put_table(const Page *page)
         put_share(page, row->self);
         put_share(page, row->total);
         put_count(page, weight);
+        put_calls(page, row->calls, row->total);
         put_bar(page, weight, longest);
         if (row->frame->group)
             put(page, YELLOW, "%s: ", selection_function(page->selection, row->frame->group)->name);
@@ -296,7 +329,9 @@ static void put_indent(const Page *page, const CallNode *node, bool *continues)
 static void put_tree(const Page *page)
 {
     const ReportOptions *options = page->options;
-    put(page, BOLD, "%8s%8s  %*s  %s", "Total", "Self", page->count_width, page->count_title,
+    put(page, BOLD, "%8s%8s  %*s  ", "Total", "Self", page->count_width, page->count_title);
+    put_calls_title(page);
+    put(page, BOLD, "%s",
         options->inverted ? "Function, then its callers" : "Function, then its callees");
     end_line(page);
     g_autoptr(GArray) nodes = report_tree(page->selection, options);
@@ -309,6 +344,7 @@ static void put_tree(const Page *page)
         else
             put(page, DIM, "%8s", "-");
         put_count(page, node->total);
+        put_calls(page, node->calls, node->total);
         put_indent(page, node, continues);
         put_function(page, node->function, node->inlined, false);
         put_drift(page, node->suspect, node->self);
@@ -348,6 +384,8 @@ static void put_peeks(const Page *page, const GArray *peeks)
         put(page, NULL, ": self %.2f%% (%" PRIu64 "), total %.2f%% (%" PRIu64 ")\n",
             percent_of(peek->row.self, selected), peek->row.self,
             percent_of(peek->row.total, selected), peek->row.total);
+        if (peek->row.calls)
+            put(page, NULL, "  Called %" PRIu64 " times\n", peek->row.calls);
         for (const char *const *alias = peek->row.function->aliases; alias && *alias; alias++)
             put(page, NULL, "  Also named %s\n", *alias);
         put_neighbours(page, "Called by", peek->callers);
@@ -366,11 +404,15 @@ bool report_text(const Selection *selection, const ReportOptions *options, GStri
             return false;
     }
     g_autoptr(DisplayNames) labels = display_names_new(selection, options->full_names);
-    g_autofree char *count_title = g_strdup(summary_unit(selection->profile));
+    Metric metric = profile_metric(selection->profile);
+    g_autofree char *count_title =
+        g_strdup(metric == METRIC_TIME ? "time" : summary_unit(selection->profile));
     count_title[0] = g_ascii_toupper(count_title[0]);
     g_autofree char *widest = g_strdup_printf("%" PRIu64, selection->counts.selected);
-    int count_width = (int)MAX(strlen(widest), strlen(count_title));
-    Page page = {selection, options, labels, out, count_title, count_width};
+    int count_width =
+        (int)MAX(strlen(metric == METRIC_TIME ? "1.00 ms" : widest), strlen(count_title));
+    Page page = {selection,   options,     labels, out,
+                 count_title, count_width, metric, measure_calls(selection, options)};
 
     put_header(&page);
     if (peeks)

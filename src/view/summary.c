@@ -1,6 +1,7 @@
 #include "view/summary.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "arch/arch.h"
@@ -22,6 +23,7 @@ static const struct {
     [STACK_CUT_BAD_CALLER] = {"bad_caller", "at a false return address"},
     [STACK_CUT_TORN] = {"torn", "because the guest moved on"},
     [STACK_CUT_IN_USER] = {"in_user", "in the program that entered the kernel"},
+    [STACK_CUT_UNSEEN] = {"unseen", "where the outer calls were not seen"},
 };
 
 const char *summary_end_key(StackEnd end)
@@ -31,7 +33,32 @@ const char *summary_end_key(StackEnd end)
 
 const char *summary_unit(const Profile *profile)
 {
-    return profile_counts_instructions(profile) ? "instructions" : "samples";
+    Metric metric = profile_metric(profile);
+    return metric == METRIC_TIME      ? "nanoseconds"
+           : metric == METRIC_SAMPLES ? "samples"
+                                      : metric_names[metric];
+}
+
+ShortText summary_duration(double ns)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    size_t unit = 0;
+    for (; ns >= 999.5 && unit + 1 < G_N_ELEMENTS(units); unit++)
+        ns /= 1000;
+    ShortText shown;
+    g_snprintf(shown.text, sizeof shown.text, "%.*f %s", unit ? (ns < 99.95) + (ns < 9.995) : 0, ns,
+               units[unit]);
+    return shown;
+}
+
+ShortText summary_amount(Metric metric, double weight)
+{
+    if (metric == METRIC_TIME)
+        return summary_duration(weight);
+    ShortText shown;
+    g_snprintf(shown.text, sizeof shown.text, "%.*f", weight < 100 && weight != floor(weight),
+               weight);
+    return shown;
 }
 
 char *summary_offset(const char *arch_name, uint64_t offset)
@@ -71,7 +98,9 @@ static void describe_sampler(GArray *lines, const Profile *profile)
     const RecordingTotals *totals = &profile->totals;
     GString *text = add_line(lines, "Sampler", false, "%s, %.2f s", profile->setup.sampler,
                              summary_seconds(totals->elapsed_ns));
-    if (profile_by_guest_clock(profile)) {
+    if (profile_has_calls(profile)) {
+        g_string_append(text, ", every call");
+    } else if (profile_by_guest_clock(profile)) {
         g_string_append_printf(text, " at %g Hz of the guest's time", profile->setup.frequency);
     } else if (!profile_counts_instructions(profile)) {
         double rate = timing_rate(profile);
@@ -163,6 +192,42 @@ static void describe_counts(GArray *lines, const Selection *selection)
         g_string_append_printf(text, ": %" PRIu64 " kernel (%.1f%%), %" PRIu64 " user (%.1f%%)",
                                total - user, percent_of(total - user, total), user,
                                percent_of(user, total));
+}
+
+static void describe_calls(GArray *lines, const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    uint64_t calls = 0;
+    uint64_t instructions = 0;
+    SampleCounts times = {0};
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        const ProfileSample *sample = &profile->samples[i];
+        if (!filter_has_time(selection->filter, sample->time_ns) ||
+            !filter_has_cpu(selection->filter, sample->cpu))
+            continue;
+        calls += profile->calls[i];
+        instructions += profile->more_values[VALUE_INSTRUCTIONS][i];
+        times.kinds[selection_kind(selection, sample)] += profile_own_weight(profile, i);
+    }
+    add_line(lines, "Executed", false, "%" PRIu64 " calls, %" PRIu64 " instructions", calls,
+             instructions);
+    add_line(lines, "Time", false, "%s kernel, %s user, %s idle",
+             summary_duration((double)counts_kernel(&times)).text,
+             summary_duration((double)times.kinds[SAMPLE_USER]).text,
+             summary_duration((double)times.kinds[SAMPLE_IDLE]).text);
+    if (!profile_by_guest_clock(profile) && profile_metric(profile) == METRIC_TIME)
+        add_line(lines, "", false,
+                 "with the plugin's own time for each call, so short functions weigh too much");
+}
+
+// The shadow stack knows the privilege only as far as its QEMU shows it.
+static void describe_privilege(GArray *lines, const Profile *profile)
+{
+    const Arch *arch = arch_by_name(profile->setup.arch);
+    bool shadowed = profile_has_calls(profile) || g_str_equal(profile->setup.sampler, "shadow");
+    if (shadowed && arch && !arch->old_env_tells_user &&
+        !qemu_version_at_least(profile->setup.qemu_version, 9, 0))
+        add_line(lines, "", false, "this QEMU does not tell kernel from user");
 }
 
 static void describe_samples(GArray *lines, const Selection *selection)
@@ -267,8 +332,11 @@ static void describe_selection(GArray *lines, const Selection *selection)
         return;
     bool only_idle_left_out =
         !filter->idle && selected == total - selection->counts.kinds[SAMPLE_IDLE];
-    add_line(lines, "Shown", false, "shares of the %" PRIu64 " %s that %s", selected,
-             summary_unit(selection->profile),
+    g_autofree char *amount =
+        profile_metric(selection->profile) == METRIC_TIME
+            ? g_strdup(summary_duration((double)selected).text)
+            : g_strdup_printf("%" PRIu64 " %s", selected, summary_unit(selection->profile));
+    add_line(lines, "Shown", false, "shares of the %s that %s", amount,
              only_idle_left_out && !bounded ? "are not idle" : "pass the filters");
 }
 
@@ -286,8 +354,11 @@ GArray *summary_lines(const Selection *selection)
     if (profile_counts_instructions(selection->profile)) {
         describe_counts(lines, selection);
     } else {
-        describe_clock(lines, selection);
-        describe_samples(lines, selection);
+        if (!profile_is_exact(selection->profile))
+            describe_clock(lines, selection);
+        (profile_has_calls(selection->profile) ? describe_calls : describe_samples)(lines,
+                                                                                    selection);
+        describe_privilege(lines, selection->profile);
     }
     describe_workload(lines, selection->profile);
     describe_cpus(lines, selection);

@@ -28,8 +28,18 @@ char *summary_offset(const char *arch_name, uint64_t offset);
 // A word that names the end for scripts, such as "unreadable".
 const char *summary_end_key(StackEnd end);
 
-// What the weights count: "samples" or "instructions".
+// What the weights count: "samples", "instructions", "calls" or "nanoseconds".
 const char *summary_unit(const Profile *profile);
+
+typedef struct {
+    char text[24];
+} ShortText;
+
+// To three digits, as in "1.25 ms".
+ShortText summary_duration(double ns);
+
+// A weight as tables show it: a duration, or a count with at most one decimal.
+ShortText summary_amount(Metric metric, double weight);
 
 static inline double summary_seconds(int64_t ns)
 {

@@ -10,7 +10,7 @@ int main(void)
     SHOW("code_cache_bytes", sizeof(CodeCache));
     SHOW("channel_bytes", channel_size(1));
     SHOW("marks_bytes", sizeof(MarkChannel));
-    SHOW("counts_wanted", offsetof(Channel, counts.wanted));
+    SHOW("event", offsetof(Channel, event));
     SHOW("ram_serial", offsetof(Channel, ram_serial));
     SHOW("first_host", offsetof(Channel, ram.regions[0].host));
     SHOW("region_bytes", sizeof(RamRegion));

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 // NOLINTNEXTLINE(bugprone-suspicious-include): the test puts itself in the table of QEMU's calls
-#include "../../plugin/qemu_api.c"
+#include "../../plugin/api/qemu_api.c"
 
 static unsigned ticks;
 static unsigned interruptions;

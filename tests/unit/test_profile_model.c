@@ -126,7 +126,7 @@ static void an_inlined_function_is_one_function_everywhere(void **state)
 static void labels_and_values_reach_filters_and_breakdowns(void **state)
 {
     RecordingSetup setup = fixture_setup;
-    setup.more_values[setup.more_value_count++] = (ValueType){"calls", "count"};
+    setup_set_event(&setup, EVENT_CALLS);
     g_autoptr(Encoder) encoder = encoder_new(&setup, FIXTURE_START_US);
     LabelPool *pool = label_pool_new();
     const LabelSet *shell = label_pool_intern(pool, &(LabelSet){2, {{"name", "sh"}, {"id", "1"}}});
@@ -148,8 +148,7 @@ static void labels_and_values_reach_filters_and_breakdowns(void **state)
     g_autoptr(Selection) editing = selection_new(profile, &filter);
     assert_int_equal(editing->counts.selected, 3);
 
-    assert_false(profile_weigh_by(profile, "bytes"));
-    assert_true(profile_weigh_by(profile, "calls"));
+    assert_true(profile_weigh_by(profile, METRIC_CALLS));
     g_autoptr(Selection) all = selection_new(profile, &(Filter){0});
     g_autoptr(GArray) rows = breakdown_by_label(all, "name");
     g_autoptr(GString) table = g_string_new(NULL);

@@ -266,13 +266,17 @@ static void decode_indirect(uint32_t word, Instruction *out)
     case 0:
         out->flow = FLOW_JUMP_INDIRECT;
         instruction_set(out, MACHINE_TARGET, target, 0);
+        instruction_go_through(out, target, 0, MACHINE_ZERO);
         break;
     case 1:
         out->flow = FLOW_CALL;
+        instruction_go_through(out, target, 0, A64_LR);
         break;
     case 2:
         out->flow = FLOW_RETURN;
-        instruction_set(out, MACHINE_TARGET, field(word, 11, 1) ? A64_LR : target, 0);
+        target = field(word, 11, 1) ? A64_LR : target;
+        instruction_set(out, MACHINE_TARGET, target, 0);
+        instruction_go_through(out, target, 0, MACHINE_ZERO);
         break;
     case 4:
         out->flow = FLOW_TRAP_RETURN;
@@ -402,4 +406,6 @@ const IsaInfo isa_a64 = {
     .leave_trap = leave_trap,
     .trap_entries = trap_entries,
     .cannot_fault = cannot_fault,
+    .env_offset = 64,
+    .env_stride = 8,
 };

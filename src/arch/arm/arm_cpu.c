@@ -193,4 +193,6 @@ const Arch arch_arm = {
     .translate = arm_translate,
     .env = &arm_env_ops,
     .fields = &fields_arm,
+    .read_old_env = arm_read_old_env,
+    .microcontrollers = "cortex-m",
 };

@@ -54,3 +54,5 @@ uint64_t fault_arm_vector_target(Memory *code, uint64_t address);
 
 // The words for a fault status of AArch64, or of AArch32 with LPAE.
 const char *fault_arm_long_status(unsigned status);
+
+void arm_read_old_env(const uint8_t *env, unsigned *memo, CpuState *state);

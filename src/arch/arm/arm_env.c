@@ -269,3 +269,15 @@ const CpuEnvOps arm_env_ops = {
     .add_banks = arm_env_add_banks,
     .improve = arm_env_improve,
 };
+
+// Both sets of general registers and the pc come first.
+#define OLD_PSTATE (16 * 4 + 33 * 8)
+#define OLD_IS_A64 (OLD_PSTATE + 4)
+#define OLD_IS_THUMB (OLD_PSTATE + 5)
+#define PSTATE_LEVEL 0xc
+
+void arm_read_old_env(const uint8_t *env, unsigned *memo, CpuState *state)
+{
+    state->isa = env[OLD_IS_A64] ? ISA_A64 : env[OLD_IS_THUMB] ? ISA_THUMB : ISA_ARM;
+    state->user = env[OLD_IS_A64] && !(env[OLD_PSTATE] & PSTATE_LEVEL);
+}

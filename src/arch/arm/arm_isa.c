@@ -259,7 +259,8 @@ static bool cannot_fault(const uint8_t *code, size_t size)
                 [REG_TRAP_SP] = MACHINE_TRAP_SP},                                               \
     .kept_by_calls = KEPT_BY_CALLS, .banking = &banking, .interworks = true, .pops_pc = true,   \
     .record_link = 0, .record_return = 4, .record_caller_sp = -1, .clean_return = clean_return, \
-    .leave_trap = leave_trap, .trap_hooks = &cortex_m_trap_hooks, .cannot_fault = cannot_fault
+    .leave_trap = leave_trap, .trap_hooks = &cortex_m_trap_hooks, .cannot_fault = cannot_fault, \
+    .env_stride = 4
 
 const IsaInfo isa_arm = {
     BOTH_ENCODINGS,       .other_isa = ISA_THUMB,

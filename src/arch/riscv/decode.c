@@ -98,12 +98,14 @@ static void jump(const Decoder *decoder, unsigned link, int64_t offset)
 
 static void jump_to_register(Instruction *out, unsigned link, unsigned base, int64_t offset)
 {
+    instruction_go_through(out, base, offset, link);
     if (link == RISCV_RA || link == RISCV_T0) {
         out->flow = FLOW_CALL;
         return;
     }
     bool returns = link == MACHINE_ZERO && (base == RISCV_RA || base == RISCV_T0);
     out->flow = returns ? FLOW_RETURN : FLOW_JUMP_INDIRECT;
+    out->may_jump = returns && base == RISCV_T0;
     instruction_set(out, MACHINE_TARGET, base, offset);
     instruction_clobber(out, link);
 }

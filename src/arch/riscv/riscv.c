@@ -1,5 +1,7 @@
 #include "arch/riscv/riscv.h"
 
+#include "arch/cpu_env.h"
+
 #include <elf.h>
 
 enum {
@@ -213,6 +215,31 @@ static void infer_kvm_privilege(const RawRegisters *raw, Memory *physical, CpuSt
         interpret_in_mode(raw, state->isa, MODE_USER, state);
 }
 
+// The privilege is the first word to say "machine" after the five ints that describe the ISA: its
+// width and the widest, its extensions and all of them, and its width again.
+static unsigned find_privilege(const uint8_t *env, unsigned word)
+{
+    for (unsigned at = 0; at + 64 < CPU_ENV_BYTES; at += sizeof(uint32_t)) {
+        uint32_t isa[16];
+        memcpy(isa, env + at, sizeof isa);
+        if (isa[0] != word / 4 || isa[1] != isa[0] || !isa[2] || isa[3] != isa[2] ||
+            isa[4] != isa[0])
+            continue;
+        for (unsigned i = 5; i < sizeof isa / sizeof *isa; i++) {
+            if (isa[i] == MODE_MACHINE)
+                return at + i * sizeof *isa;
+        }
+    }
+    return CPU_ENV_BYTES;
+}
+
+static void read_old_env(const uint8_t *env, unsigned *memo, CpuState *state)
+{
+    if (!*memo)
+        *memo = find_privilege(env, isa_info(state->isa)->word_bytes);
+    state->user = *memo < CPU_ENV_BYTES && env[*memo] == MODE_USER;
+}
+
 #define RISCV_ARCH(bits)                                                                      \
     {                                                                                         \
         .name = "riscv" #bits, .gdb_name = "riscv:rv" #bits, .elf_machines = {EM_RISCV},      \
@@ -221,6 +248,7 @@ static void infer_kvm_privilege(const RawRegisters *raw, Memory *physical, CpuSt
         .interpret = interpret_##bits, .translate = riscv_translate,                          \
         .infer_privilege = infer_privilege, .fields = &fields_riscv##bits,                    \
         .first_general = RAW_GENERAL, .task_registers = {{"sscratch", STATE_KERNEL_POINTER}}, \
+        .read_old_env = read_old_env, .old_env_tells_user = true,                             \
         .kvm_limits = {.privilege_since = {11, 1}, .infer_privilege = infer_kvm_privilege},   \
     }
 
@@ -271,6 +299,7 @@ static bool cannot_fault(const uint8_t *code, size_t size)
         .kept_by_calls = KEPT_BY_CALLS, .record_register = REG_FP, .record_link = -2 * (word), \
         .record_return = -(word), .record_caller_sp = 0, .decode = riscv_decode,               \
         .leave_trap = leave_trap, .trap_entries = trap_entries, .cannot_fault = cannot_fault,  \
+        .traps_share_entry = true,                                                             \
     }
 
 const IsaInfo isa_rv32 = RISCV_ISA(4);

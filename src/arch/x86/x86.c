@@ -128,6 +128,23 @@ static bool interpret(const RawRegisters *registers_read, CpuState *state)
     return raw_registers_has(registers_read, RAW_IP);
 }
 
+// The flags by which QEMU translates follow the general registers, five more words and two ints.
+static void read_old_flags(const uint8_t *flags, CpuState *state)
+{
+    state->user = (flags[0] & 3) == 3;
+    state->isa = flags[1] & 0x80 ? ISA_X86_64 : flags[0] & 0x10 ? ISA_X86_32 : ISA_X86_16;
+}
+
+static void read_old_env_64(const uint8_t *env, unsigned *memo, CpuState *state)
+{
+    read_old_flags(env + (16 + 5) * sizeof(uint64_t) + 8, state);
+}
+
+static void read_old_env_32(const uint8_t *env, unsigned *memo, CpuState *state)
+{
+    read_old_flags(env + (8 + 5) * sizeof(uint32_t) + 8, state);
+}
+
 const Arch arch_x86_64 = {
     .name = "x86_64",
     .gdb_name = "i386:x86-64",
@@ -144,6 +161,8 @@ const Arch arch_x86_64 = {
     .first_general = RAW_GENERAL,
     .task_registers = {{"gs_base", STATE_KERNEL_POINTER}, {"fs_base", STATE_THREAD_POINTER}},
     .fields = &fields_x86_64,
+    .read_old_env = read_old_env_64,
+    .old_env_tells_user = true,
     .kvm = &x86_kvm_ops,
     .kvm_limits = {.breakpoints = 4, .reports_halt = true, .may_have_pit = true},
 };
@@ -162,6 +181,8 @@ const Arch arch_i386 = {
     .translate = x86_translate,
     .first_general = RAW_GENERAL,
     .fields = &fields_i386,
+    .read_old_env = read_old_env_32,
+    .old_env_tells_user = true,
     .kvm = &x86_kvm_ops,
     .kvm_limits = {.breakpoints = 4, .reports_halt = true, .may_have_pit = true},
 };
@@ -199,6 +220,8 @@ const IsaInfo isa_x86_32 = {
     .leave_trap = leave_trap,
     .gate_number_word = 2,
     .dwarf_return_column = 8,
+    .may_be_narrower = true,
+    .narrower_isa = ISA_X86_16,
     .patched_branch_bytes = x86_patched_branch_bytes,
 };
 
@@ -211,5 +234,7 @@ const IsaInfo isa_x86_64 = {
     .gate_number_word = 2,
     .dwarf_registers = dwarf_registers_64,
     .dwarf_return_column = 16,
+    .may_be_narrower = true,
+    .narrower_isa = ISA_X86_32,
     .patched_branch_bytes = x86_patched_branch_bytes,
 };

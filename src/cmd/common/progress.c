@@ -27,10 +27,17 @@ static uint64_t samples_of(const Session *session)
     return collector_sample_count(session->collector) - session->discarded;
 }
 
+// Samples of calls weigh their time.
+static uint64_t events_of(const Session *session)
+{
+    return session->setup.event == EVENT_CALLS ? collector_call_count(session->collector)
+                                               : samples_of(session);
+}
+
 static double rate_of(const Session *session)
 {
     double cpu_seconds = seconds_of(session) * collector_cpu_count(session->collector);
-    return cpu_seconds > 0 ? (double)samples_of(session) / cpu_seconds : 0;
+    return cpu_seconds > 0 ? (double)events_of(session) / cpu_seconds : 0;
 }
 
 static double paused_percent(const Session *session)
@@ -43,7 +50,7 @@ void progress_begin(const Session *session)
     for (guint i = 0; i < session->notes->len; i++)
         command_note("%s", (const char *)session->notes->pdata[i]);
     if (session_counts(session))
-        command_note("counting instructions with the plugin");
+        command_note("counting %s with the plugin", event_name(session->setup.event));
     else
         command_note("sampling with the %s sampler, %g times a second%s", session->setup.sampler,
                      session->setup.frequency,
@@ -73,8 +80,8 @@ void progress_update(const Session *session)
                                  : g_strdup_printf("%.0f a second, paused %.1f%%", rate_of(session),
                                                    paused_percent(session));
     g_autofree char *text = g_strdup_printf(
-        "qprof: %.1f s, %" PRIu64 " %s, %s", seconds_of(session), samples_of(session),
-        session_counts(session) ? "instructions" : "samples", state);
+        "qprof: %.1f s, %" PRIu64 " %s, %s", seconds_of(session), events_of(session),
+        session_counts(session) ? event_name(session->setup.event) : "samples", state);
     if (guest_has_console(session)) {
         fprintf(stderr, "%s\033]2;%s\a", title_shown ? "" : PUSH_TITLE, text);
         title_shown = true;
@@ -111,8 +118,9 @@ void progress_end(const Session *session)
 {
     uint32_t cpus = collector_cpu_count(session->collector);
     if (session_counts(session)) {
-        command_note("counted %" PRIu64 " instructions in %.2f s on %u vCPU%s", samples_of(session),
-                     seconds_of(session), cpus, cpus == 1 ? "" : "s");
+        command_note("counted %" PRIu64 " %s in %.2f s on %u vCPU%s", events_of(session),
+                     event_name(session->setup.event), seconds_of(session), cpus,
+                     cpus == 1 ? "" : "s");
         return;
     }
     command_note("%s sampler: %" PRIu64

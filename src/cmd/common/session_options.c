@@ -36,18 +36,20 @@ const Option session_guest_options[] = {
 
 const Option session_sampling_options[] = {
     {"event", 'e', OPTION_FIELD(SessionFlags, event), "EVENT",
-     "time (default), or instructions for exact counts by the plugin",
-     .choices = OPTION_CHOICES("time", "instructions")},
+     "time (default); or, exactly, every one of the calls or instructions",
+     .choices = OPTION_CHOICES("time", "calls", "instructions")},
     {"freq", 'F', OPTION_FIELD(SessionFlags, frequency), "HZ",
      "Samples a second on each vCPU (default 1000; plugin 4000)"},
     {"sampler", 0, OPTION_FIELD(SessionFlags, sampler), "NAME",
-     "auto, plugin, direct, kvm, gdb or qmp",
-     .choices = OPTION_CHOICES("auto", "plugin", "direct", "kvm", "gdb", "qmp")},
+     "auto, plugin, direct, shadow, kvm, gdb or qmp",
+     .choices = OPTION_CHOICES("auto", "plugin", "direct", "shadow", "kvm", "gdb", "qmp")},
     {"clock", 0, OPTION_FIELD(SessionFlags, clock), "CLOCK",
      "Whose time to sample: host, or guest (default under -icount)",
      .choices = OPTION_CHOICES("host", "guest")},
     {"max-pause", 0, OPTION_FIELD(SessionFlags, max_pause), "PERCENT",
      "The share of time that the guest may be paused (default 10)"},
+    {"witness", 0, OPTION_FIELD(SessionFlags, witness), NULL,
+     "Label each stack with whether the plugin's shadow stack agrees"},
     {NULL},
 };
 
@@ -82,6 +84,25 @@ static bool parse_max_pause(const char *text, double *share, GError **error)
     return true;
 }
 
+static bool check_counted_stacks(const SessionFlags *flags, Event event, SessionOptions *options,
+                                 GError **error)
+{
+    if (event == EVENT_CALLS)
+        return options->call_graph == CALL_GRAPH_AUTO ||
+               error_set(error, ERROR_USAGE,
+                         "-e calls follows each call, and walks no stack; leave out --call-graph");
+    if (flags->call_graph && options->call_graph != CALL_GRAPH_NONE)
+        return error_set(error, ERROR_USAGE,
+                         "-e instructions walks no stack; leave out --call-graph, or give it auto "
+                         "to count for each call path");
+    if (options->tasks.name || options->tasks.id)
+        return error_set(error, ERROR_USAGE,
+                         "-e instructions records no threads; leave out --task-name and --task-id, "
+                         "or add --call-graph auto");
+    options->call_graph = CALL_GRAPH_NONE;
+    return true;
+}
+
 static bool parse_event(const SessionFlags *flags, SessionOptions *options, GError **error)
 {
     Event event = flags->event ? event_parse(flags->event) : EVENT_TIME;
@@ -89,22 +110,33 @@ static bool parse_event(const SessionFlags *flags, SessionOptions *options, GErr
         return true;
     if (event == EVENT_COUNT)
         return error_set(error, ERROR_USAGE,
-                         "--event: there is no '%s'; choose from time, instructions", flags->event);
+                         "--event: there is no '%s'; choose from time, calls, instructions",
+                         flags->event);
+    options->by_instructions =
+        event == EVENT_INSTRUCTIONS && g_strcmp0(flags->call_graph, "auto") == 0;
+    if (options->by_instructions)
+        event = EVENT_CALLS;
     options->sampler = sampler_find(options->sampler ? options->sampler->name : NULL, event);
     if (!options->sampler)
-        return error_set(error, ERROR_USAGE,
-                         "only the plugin can count instructions; leave out --sampler");
+        return error_set(error, ERROR_USAGE, "only the plugin can count %s; leave out --sampler",
+                         flags->event);
     if (flags->frequency)
-        return error_set(error, ERROR_USAGE,
-                         "-e instructions counts every one, at no rate; leave out --freq");
-    if (options->call_graph != CALL_GRAPH_AUTO && options->call_graph != CALL_GRAPH_NONE)
-        return error_set(error, ERROR_USAGE,
-                         "-e instructions records no stacks; leave out --call-graph");
-    if (options->tasks.name || options->tasks.id)
-        return error_set(error, ERROR_USAGE,
-                         "-e instructions records no threads; leave out --task-name and --task-id");
-    options->call_graph = CALL_GRAPH_NONE;
-    return true;
+        return error_set(error, ERROR_USAGE, "-e %s counts every one, at no rate; leave out --freq",
+                         flags->event);
+    return check_counted_stacks(flags, event, options, error);
+}
+
+static bool parse_witness(const SessionFlags *flags, SessionOptions *options, GError **error)
+{
+    options->witness = flags->witness;
+    if (!flags->witness)
+        return true;
+    if (!options->sampler)
+        options->sampler = &sampler_plugin;
+    return (options->sampler == &sampler_plugin && options->call_graph != CALL_GRAPH_NONE) ||
+           error_set(error, ERROR_USAGE,
+                     "--witness judges the stacks that the plugin samples; leave out -e, --sampler "
+                     "and --call-graph none");
 }
 
 static bool parse_clock(const char *text, SessionOptions *options, GError **error)
@@ -115,7 +147,7 @@ static bool parse_clock(const char *text, SessionOptions *options, GError **erro
     if (options->clock == CLOCK_WISH_HOST && strcmp(text, "host") != 0)
         return error_set(error, ERROR_USAGE, "--clock: there is no '%s'; choose from host, guest",
                          text);
-    if (options->sampler && options->sampler->event != EVENT_TIME)
+    if (options->sampler && options->sampler->event == EVENT_INSTRUCTIONS)
         return error_set(error, ERROR_USAGE,
                          "-e instructions counts every one, by no clock; leave out --clock");
     if (options->clock == CLOCK_WISH_GUEST && options->sampler &&
@@ -161,7 +193,8 @@ bool session_flags_resolve(const SessionFlags *flags, int argc, char **argv,
         !command_parse_number("--freq", flags->frequency, MIN_FREQUENCY, MAX_FREQUENCY, 0,
                               &options->frequency, error) ||
         !sampler_by_name(flags->sampler ? flags->sampler : "auto", &options->sampler, error) ||
-        !parse_event(flags, options, error) || !parse_clock(flags->clock, options, error))
+        !parse_event(flags, options, error) || !parse_clock(flags->clock, options, error) ||
+        !parse_witness(flags, options, error))
         return false;
     bool attaching = flags->qmp || flags->gdb || pid;
     if (flags->keep_running && (attaching || !command))

@@ -21,6 +21,7 @@ typedef struct {
     char *max_pause;
     char *task_name;
     char *task_id;
+    gboolean witness;
 } SessionFlags;
 
 #define SESSION_GUEST_HEADING "The guest (default: the one QEMU that you are running)"

@@ -40,6 +40,8 @@ const Option view_options[] = {
      "process or thread: put its name at the root of each stack", .choices = groups},
     {"label", 0, OPTION_FIELD(ViewFlags, labels), "KEY=TEXT",
      "Only samples with this label; repeatable"},
+    {"metric", 0, OPTION_FIELD(ViewFlags, metric), "METRIC",
+     "Weigh a recording of -e calls by time, calls or instructions", .choices = metric_names},
     {"idle", 0, OPTION_FIELD(ViewFlags, idle), NULL, "Include idle samples"},
     {"inline", 0, OPTION_FIELD(ViewFlags, inlines), NULL,
      "Give inlined functions frames of their own"},
@@ -138,7 +140,8 @@ bool view_options_filter(const ViewFlags *options, Filter *filter, GError **erro
     int mode = FILTER_MODE_ALL;
     int group = 0;
     if (!command_parse_choice("--mode", options->mode, modes, &mode, error) ||
-        !command_parse_choice("--group", options->group, groups, &group, error))
+        !command_parse_choice("--group", options->group, groups, &group, error) ||
+        !command_parse_choice("--metric", options->metric, metric_names, &(int){0}, error))
         return false;
     for (char **label = options->labels; label && *label; label++) {
         if (!strchr(*label, '='))
@@ -211,6 +214,29 @@ void view_warn_of_missing_stacks(const Filter *filter, const Profile *profile)
         command_warn("%s: %s", profile->path, *warning);
 }
 
+static bool weigh(View *view, const ViewFlags *options, GError **error)
+{
+    int metric = METRIC_TIME;
+    if (!command_parse_choice("--metric", options->metric, metric_names, &metric, error))
+        return false;
+    if (options->metric && !profile_weigh_by(view->profile, metric))
+        return error_set(error, ERROR_USAGE, "--metric: %s has only %s; record with -e calls",
+                         view->profile->path, event_name(view->profile->setup.event));
+    view->filter.without_interrupts = options->sets_interrupts_apart &&
+                                      profile_has_calls(view->profile) &&
+                                      profile_is_exact(view->profile);
+    return true;
+}
+
+bool view_check_lines(const Profile *profile, GError **error)
+{
+    return !profile_has_calls(profile) ||
+           error_set(error, ERROR_USAGE,
+                     "%s knows functions and their calls, but not their lines; record without -e, "
+                     "or with -e instructions alone",
+                     profile->path);
+}
+
 static bool open_view(View *view, const ViewFlags *options, bool alone, GError **error)
 {
     if (!view_options_filter(options, &view->filter, error))
@@ -224,7 +250,8 @@ static bool open_view(View *view, const ViewFlags *options, bool alone, GError *
             return false;
     }
     if (!profile_add_names(view->profile, (const char *const *)options->kernels,
-                           (const char *const *)options->symbol_dirs, error))
+                           (const char *const *)options->symbol_dirs, error) ||
+        !weigh(view, options, error))
         return false;
     for (uint32_t i = 0; i < view->profile->warning_count; i++)
         command_warn("%s", view->profile->warnings[i]);
@@ -255,7 +282,8 @@ Coverage *view_coverage(const View *view, const ViewFlags *options, GError **err
                   "--focus, --ignore and --hide");
         return NULL;
     }
-    if (!view_check_source_folders(options->source_folders, error))
+    if (!view_check_lines(view->profile, error) ||
+        !view_check_source_folders(options->source_folders, error))
         return NULL;
     g_autoptr(Annotator) annotator = annotator_new(
         &(AnnotatorOptions){options->kernels, options->symbol_dirs, options->source_folders});

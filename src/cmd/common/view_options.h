@@ -21,10 +21,12 @@ typedef struct {
     char *time;
     char *mode;
     char *group;
+    char *metric;
     gboolean idle;
     gboolean inlines;
     gboolean full_names;
     gboolean json;
+    bool sets_interrupts_apart; // no flag: exact weights of calls leave them out
 } ViewFlags;
 
 // Both fill in a ViewFlags.
@@ -51,6 +53,9 @@ typedef struct {
 
 // Prints its warnings too. The view must outlive it.
 Coverage *view_coverage(const View *view, const ViewFlags *options, GError **error);
+
+// Fails with ERROR_USAGE for a recording of calls, which knows nothing finer than a function.
+bool view_check_lines(const Profile *profile, GError **error);
 
 void view_clear(View *view);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(View, view_clear)

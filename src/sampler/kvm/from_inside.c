@@ -10,7 +10,7 @@
 static bool open_way(KvmSampler *self, GError **error)
 {
     HeldSampler *held = &self->held;
-    self->link = plugin_link_open_under_kvm(held->guest, error);
+    self->link = plugin_link_open(held->guest, UNDER_KVM, &(ChannelHello){0}, error);
     if (self->link < 0) {
         g_prefix_error(error, "it needs qprof's plugin, but ");
         return false;

@@ -107,6 +107,14 @@ bool capture_to_stack(const Capture *capture, size_t size, PagedMemory *now, Col
     stack->end = capture->end;
     stack->trail = capture->trail;
     memcpy(stack->frames, frames, frame_bytes);
+    if (capture->shadow_stack) {
+        stack->code = NULL;
+        stack->shadowed = true;
+        stack->owner.stack = capture->shadow_stack;
+        for (uint32_t i = 0; i < stack->depth && capture->kind != CAPTURE_WITNESS; i++)
+            stack->frames[i].flags &= FRAME_USER | FRAME_RETURN;
+        return stack->depth > 0;
+    }
     bool sound = collector_check_calls(collector, stack) || capture->finished ||
                  finish_walk(capture, rest, rest_bytes, now, collector, stack);
     if (sound)

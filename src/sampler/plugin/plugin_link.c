@@ -31,13 +31,6 @@ char *plugin_link_path(GError **error)
     return NULL;
 }
 
-typedef enum {
-    TO_SAMPLE,
-    TO_COUNT,
-    TO_MARK,
-    UNDER_KVM,
-} Purpose;
-
 static bool reaches_qemu(int link, pid_t pid, Purpose purpose)
 {
     ChannelName name = channel_name(pid, purpose == TO_MARK);
@@ -68,7 +61,7 @@ static bool check_guest(const Guest *guest, Purpose purpose, GError **error)
         return error_set(error, ERROR_UNAVAILABLE, "plugins work only with -accel tcg");
     if (guest->plugin_absent)
         return error_set(error, ERROR_UNAVAILABLE, "%s", guest->plugin_absent);
-    if (purpose == TO_SAMPLE && guest->qmp && vcpus_share_a_thread(guest->qmp))
+    if (purpose != TO_COUNT && purpose != TO_MARK && guest->qmp && vcpus_share_a_thread(guest->qmp))
         return error_set(error, ERROR_UNAVAILABLE,
                          "QEMU runs all vCPUs in one thread, where a plugin cannot tell them "
                          "apart; use -smp 1, or -accel tcg,thread=multi without -icount");
@@ -111,12 +104,20 @@ static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *h
                          "QEMU %s has plugin API %u, under which sampling cannot be switched on "
                          "and off; use QEMU 9.2 or later",
                          guest->version.text, hello->api);
+    if (purpose == TO_SAMPLE_SHADOW && hello->api >= CHANNEL_SAMPLING_API)
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "it is for QEMUs before 9.2; use --sampler plugin, or -e calls");
+    if ((purpose == TO_SAMPLE_SHADOW || purpose == TO_TRACE) &&
+        !qemu_version_at_least(guest->version, 7, 1))
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "its shadow stack needs QEMU 7.1 or later, and this is %s",
+                         guest->version.text);
     if (hello->answer != CHANNEL_READY)
         return error_set(error, ERROR_UNAVAILABLE, "another qprof is using it; end that one first");
     return true;
 }
 
-static int open_link(const Guest *guest, Purpose purpose, ChannelHello *hello, GError **error)
+int plugin_link_open(const Guest *guest, Purpose purpose, ChannelHello *hello, GError **error)
 {
     int link = local_link_new();
     if (link < 0) {
@@ -128,25 +129,10 @@ static int open_link(const Guest *guest, Purpose purpose, ChannelHello *hello, G
     return link;
 }
 
-int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error)
-{
-    return open_link(guest, TO_SAMPLE, hello, error);
-}
-
-int plugin_link_open_to_count(const Guest *guest, ChannelHello *hello, GError **error)
-{
-    return open_link(guest, TO_COUNT, hello, error);
-}
-
-int plugin_link_open_under_kvm(const Guest *guest, GError **error)
-{
-    return open_link(guest, UNDER_KVM, &(ChannelHello){0}, error);
-}
-
 int plugin_link_open_for_marks(const Guest *guest, bool *in_use, GError **error)
 {
     ChannelHello hello = {0};
-    int link = open_link(guest, TO_MARK, &hello, error);
+    int link = plugin_link_open(guest, TO_MARK, &hello, error);
     *in_use = hello.answer == CHANNEL_IN_USE;
     return link;
 }
@@ -175,4 +161,40 @@ bool plugin_link_share(Guest *guest, int link, int code_cache_fd, int channel_fd
         return error_set(error, ERROR_UNAVAILABLE,
                          "it could not map the shared memory; raise QEMU's `ulimit -v`");
     return receipt != RECEIPT_NEEDS_PAUSE || pause_briefly(guest, error);
+}
+
+// The writer of a seqlock. Both increments pair with the loads in guest_ram_update().
+void plugin_link_publish(const Guest *guest, const TaskQuery *tasks, Channel *channel,
+                         uint32_t *ram_serial)
+{
+    if (*ram_serial != guest->ram_serial || atomic_load(&channel->ram_serial) == 0) {
+        atomic_fetch_add(&channel->ram_serial, 1);
+        channel->ram = guest->ram;
+        atomic_fetch_add(&channel->ram_serial, 1);
+        *ram_serial = guest->ram_serial;
+    }
+    atomic_store(&channel->resets, guest->resets);
+    task_query_publish(tasks, &channel->task_query);
+}
+
+bool plugin_link_check(const Channel *channel, GError **error)
+{
+    switch (atomic_load(&channel->counts.problem)) {
+    case COUNT_NO_ROOM:
+        return error_set(
+            error, ERROR_FAILED,
+            "the guest ran more distinct code than the plugin has counters for, so the "
+            "last counts are incomplete; record a shorter run");
+    case COUNT_NO_ENV:
+        return error_set(error, ERROR_FAILED,
+                         "the shadow stack cannot find the stack pointer in this QEMU, so nothing "
+                         "that it recorded can be trusted. It needs an x86-64 or arm64 host, and "
+                         "QEMU's usual code generator; --sampler gdb works without it");
+    case COUNT_BEHIND:
+        return error_set(error, ERROR_FAILED,
+                         "qprof fell 512 MiB behind the plugin, so the last counts are incomplete; "
+                         "give it a core of its own, or trace fewer functions");
+    default:
+        return true;
+    }
 }

@@ -8,14 +8,18 @@
 // NULL, with an error, if it is in neither. The caller frees it.
 char *plugin_link_path(GError **error);
 
-// Returns a socket whose plugin can sample, or -1 with ERROR_UNAVAILABLE saying why not.
-int plugin_link_open(const Guest *guest, ChannelHello *hello, GError **error);
+typedef enum {
+    TO_SAMPLE,
+    TO_SAMPLE_SHADOW,
+    TO_COUNT, // which every plugin API can, also with vCPUs in one thread
+    TO_TRACE,
+    TO_MARK,
+    UNDER_KVM, // for the signal handler of channel/kvm_channel.h
+} Purpose;
 
-// Likewise for counting instructions, which every plugin API can, also with vCPUs in one thread.
-int plugin_link_open_to_count(const Guest *guest, ChannelHello *hello, GError **error);
-
-// Likewise for the signal handler of channel/kvm_channel.h.
-int plugin_link_open_under_kvm(const Guest *guest, GError **error);
+// Returns a socket whose plugin can serve that purpose, or -1 with ERROR_UNAVAILABLE saying why
+// not.
+int plugin_link_open(const Guest *guest, Purpose purpose, ChannelHello *hello, GError **error);
 
 // Likewise for function marks. *in_use tells that another qprof has them.
 int plugin_link_open_for_marks(const Guest *guest, bool *in_use, GError **error);
@@ -28,3 +32,10 @@ bool plugin_link_may_sample(const Guest *guest, GError **error);
 // Unless NULL, *memory_fd gets the descriptor of QEMU's memory if the plugin sends one.
 bool plugin_link_share(Guest *guest, int link, int code_cache_fd, int channel_fd, int *memory_fd,
                        GError **error);
+
+// Tells the plugin what is new of the guest. *ram_serial is that of the map which it has.
+void plugin_link_publish(const Guest *guest, const TaskQuery *tasks, Channel *channel,
+                         uint32_t *ram_serial);
+
+// Fails if the plugin has met a problem after which its results are incomplete.
+bool plugin_link_check(const Channel *channel, GError **error);

@@ -5,9 +5,11 @@
 #include "base/clock.h"
 #include "host/host_ram.h"
 #include "host/local_link.h"
+#include "qemu/guest_connection.h"
 #include "sampler/plugin/blockless.h"
 #include "sampler/plugin/capture.h"
 #include "sampler/plugin/plugin_link.h"
+#include "sampler/plugin/witness.h"
 #include "sampler/sampler.h"
 
 // A vCPU that runs no block for this long has been switched off, or is held by its host.
@@ -20,6 +22,7 @@ typedef struct {
     guint settled; // the ticks from here on wait for a capture
     Stack halt;    // where it last halted; of depth 0 if unknown
     SampleKind halt_kind;
+    Stack witnesses[2]; // to the next capture, the later one last; of depth 0 if there is none
     Blockless blockless;
     ThreadTimes own_reading; // the vCPU's, until the ticks before it are settled; else of time 0
 } PluginCpu;
@@ -32,7 +35,7 @@ typedef struct {
     SharedMemory shared;
     Channel *channel;
     HostRam *ram;
-    uint32_t ram_serial;
+    uint32_t ram_serial; // of what is published
     int64_t period_ns;
     uint64_t lost_ticks[LOSS_COUNT]; // as the plugin has counted them
     uint32_t cpu_count;
@@ -41,15 +44,6 @@ typedef struct {
     Frame frames[WALK_MAX_DEPTH + 1];
 } PluginSampler;
 
-// The writer of a seqlock. Both increments pair with the loads in guest_ram_update().
-static void publish_ram(PluginSampler *plugin)
-{
-    atomic_fetch_add(&plugin->channel->ram_serial, 1);
-    plugin->channel->ram = plugin->guest->ram;
-    atomic_fetch_add(&plugin->channel->ram_serial, 1);
-    plugin->ram_serial = plugin->guest->ram_serial;
-}
-
 static void close_plugin(Sampler *sampler)
 {
     PluginSampler *plugin = (PluginSampler *)sampler;
@@ -57,6 +51,8 @@ static void close_plugin(Sampler *sampler)
     for (uint32_t cpu = 0; cpu < plugin->cpu_count; cpu++) {
         g_array_unref(plugin->cpus[cpu].ticks);
         g_free(plugin->cpus[cpu].halt.frames);
+        g_free(plugin->cpus[cpu].witnesses[0].frames);
+        g_free(plugin->cpus[cpu].witnesses[1].frames);
     }
     g_clear_pointer(&plugin->ram, host_ram_free);
     shared_memory_clear(&plugin->shared);
@@ -78,9 +74,9 @@ static bool share_channel(PluginSampler *plugin, const SamplerOptions *options, 
         plugin->channel->guest_gap = MAX(plugin->period_ns / options->clock.instruction_ns, 1);
     plugin->channel->ticks_while_halted = !options->clock.without_idle;
     plugin->channel->max_depth = collector_max_depth(plugin->collector);
-    atomic_store(&plugin->channel->resets, plugin->guest->resets);
-    publish_ram(plugin);
-    task_query_publish(collector_task_query(plugin->collector), &plugin->channel->task_query);
+    plugin->channel->witnessed = options->witness;
+    plugin_link_publish(plugin->guest, collector_task_query(plugin->collector), plugin->channel,
+                        &plugin->ram_serial);
     int memory_fd = -1;
     bool shared =
         plugin_link_share(plugin->guest, plugin->link, collector_code_cache(plugin->collector)->fd,
@@ -88,18 +84,23 @@ static bool share_channel(PluginSampler *plugin, const SamplerOptions *options, 
     // Without QEMU's memory no new code could be read, so nothing would get a name or a caller.
     plugin->ram = host_ram_open_with(plugin->guest->pid, memory_fd, &plugin->guest->ram,
                                      shared ? error : NULL);
-    return shared && plugin->ram;
+    return shared && plugin->ram &&
+           (atomic_load(&plugin->channel->counts.problem) != COUNT_TOO_LATE ||
+            error_set(
+                error, ERROR_UNAVAILABLE,
+                "this guest has already run; start it by `qprof record -- COMMAND`, or with -S"));
 }
 
-static Sampler *open_plugin(Guest *guest, const SamplerOptions *options, Collector *collector,
-                            GError **error)
+static Sampler *open_kind(const SamplerKind *kind, Guest *guest, const SamplerOptions *options,
+                          Collector *collector, GError **error)
 {
     ChannelHello hello;
-    int link = plugin_link_open(guest, &hello, error);
+    int link = plugin_link_open(guest, kind == &sampler_shadow ? TO_SAMPLE_SHADOW : TO_SAMPLE,
+                                &hello, error);
     if (link < 0)
         return NULL;
     PluginSampler *plugin = g_new0(PluginSampler, 1);
-    plugin->sampler.kind = &sampler_plugin;
+    plugin->sampler.kind = kind;
     plugin->guest = guest;
     plugin->collector = collector;
     plugin->link = link;
@@ -114,6 +115,31 @@ static Sampler *open_plugin(Guest *guest, const SamplerOptions *options, Collect
     }
     plugin->sampler.sees_stolen = atomic_load(&plugin->channel->sees_stolen);
     return &plugin->sampler;
+}
+
+static Sampler *open_plugin(Guest *guest, const SamplerOptions *options, Collector *collector,
+                            GError **error)
+{
+    return open_kind(&sampler_plugin, guest, options, collector, error);
+}
+
+static Sampler *open_shadow(Guest *guest, const SamplerOptions *options, Collector *collector,
+                            GError **error)
+{
+    return open_kind(&sampler_shadow, guest, options, collector, error);
+}
+
+static bool is_started_on_old_qemu(const Guest *guest)
+{
+    return guest->started && !guest->plugin_absent && !qemu_version_at_least(guest->version, 9, 2);
+}
+
+// Following every call costs a large system more than holding it does. A microcontroller has speed
+// to spare, and is often in an exception's entry or return, where a held thread shows no true pc.
+static bool is_old_microcontroller(const Guest *guest)
+{
+    return is_started_on_old_qemu(guest) && guest->qmp && guest->arch->microcontrollers &&
+           guest_connection_has_cpu_model(guest->qmp, guest->arch->microcontrollers);
 }
 
 static void deliver_halted(PluginSampler *plugin, const Tick *tick)
@@ -197,6 +223,16 @@ static void settle_capture(PluginSampler *plugin, uint32_t index, const Stack *s
         deliver_running(plugin, capture->time_ns, index, stack);
 }
 
+static void add_witness(PluginCpu *cpu, const Stack *stack)
+{
+    g_free(cpu->witnesses[0].frames);
+    cpu->witnesses[0] = cpu->witnesses[1];
+    cpu->witnesses[1] = (Stack){.owner = stack->owner,
+                                .end = stack->end,
+                                .depth = stack->depth,
+                                .frames = g_memdup2(stack->frames, stack->depth * sizeof(Frame))};
+}
+
 static void take_capture(PluginSampler *plugin, uint32_t index, size_t size)
 {
     PluginCpu *cpu = &plugin->cpus[index];
@@ -211,6 +247,13 @@ static void take_capture(PluginSampler *plugin, uint32_t index, size_t size)
                       host_ram_fresh(plugin->ram, index));
     if (!capture_to_stack(capture, size, &paged, plugin->collector, &stack))
         stack.depth = 0;
+    if (capture->kind == CAPTURE_WITNESS) {
+        add_witness(cpu, &stack);
+        return;
+    }
+    if (cpu->witnesses[0].depth && cpu->witnesses[1].depth && stack.depth)
+        stack.verdict = witness_judge(&stack, &cpu->witnesses[0], &cpu->witnesses[1]);
+    cpu->witnesses[0].depth = cpu->witnesses[1].depth = 0;
     SampleKind kind =
         stack.depth ? collector_classify(plugin->collector, index, &stack) : SAMPLE_IDLE;
     settle_capture(plugin, index, &stack);
@@ -278,10 +321,10 @@ static void read_captures(PluginSampler *plugin, uint32_t index, int64_t now_ns)
 static TakeResult take_gathered(Sampler *sampler, GError **error)
 {
     PluginSampler *plugin = (PluginSampler *)sampler;
-    if (plugin->ram_serial != plugin->guest->ram_serial)
-        publish_ram(plugin);
-    atomic_store(&plugin->channel->resets, plugin->guest->resets);
-    task_query_publish(collector_task_query(plugin->collector), &plugin->channel->task_query);
+    if (!plugin_link_check(plugin->channel, error))
+        return TAKE_FAILED;
+    plugin_link_publish(plugin->guest, collector_task_query(plugin->collector), plugin->channel,
+                        &plugin->ram_serial);
     int64_t now_ns = clock_now_ns();
     read_ticks(plugin);
     for (uint32_t cpu = 0; cpu < plugin->cpu_count; cpu++)
@@ -317,4 +360,18 @@ const SamplerKind sampler_plugin = {
     .set_active = set_active,
     .close = close_plugin,
     .has_guest_clock = true,
+};
+
+const SamplerKind sampler_shadow = {
+    .name = "shadow",
+    .pausing = PAUSES_NEVER,
+    .default_frequency = 4000,
+    .only_under = ACCELERATOR_TCG,
+    .needs_plugin = true,
+    .is_worth_trying = is_started_on_old_qemu,
+    .goes_first = is_old_microcontroller,
+    .open = open_shadow,
+    .take = take_gathered,
+    .set_active = set_active,
+    .close = close_plugin,
 };

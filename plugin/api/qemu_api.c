@@ -43,6 +43,8 @@ static const struct {
     {"qemu_plugin_insn_vaddr", &qemu.instruction_address, 1},
     {"qemu_plugin_insn_size", &qemu.instruction_size, 1},
     {"qemu_plugin_register_vcpu_insn_exec_cb", &qemu.on_instruction, 1},
+    {"qemu_plugin_register_vcpu_tb_exec_cb", &qemu.on_block, 1},
+    {"qemu_plugin_register_vcpu_mem_cb", &qemu.on_access, 1},
     {"qemu_plugin_register_vcpu_insn_exec_inline", &qemu.on_instruction_add, 1, 2},
     {"qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu", &qemu.on_instruction_inline, 2},
     {"qemu_plugin_scoreboard_new", &qemu.scoreboard_new, 2},

@@ -37,10 +37,16 @@ enum {
     QEMU_IF_NOT_EQUAL = 3,
     QEMU_IF_GREATER = 6,
     QEMU_ADD = 0,
-    QEMU_STORE = 1
+    QEMU_STORE = 1,
+    QEMU_ANY_ACCESS = 3,
 };
 
 typedef void (*QemuCallback)(unsigned cpu, void *data);
+typedef void (*QemuAccessCallback)(unsigned cpu, uint32_t access, uint64_t address, void *data);
+
+#define QEMU_MAX_BLOCK_LENGTH 512
+// Beyond this many vCPUs QEMU moves its scoreboards.
+#define QEMU_SCOREBOARD_CPUS 16
 
 typedef struct {
     int api;
@@ -53,6 +59,10 @@ typedef struct {
     const uint8_t *(*instruction_in_host)(const QemuInstruction *instruction);
     void (*on_instruction)(QemuInstruction *instruction, QemuCallback callback, int flags,
                            void *data);
+    void (*on_block)(QemuBlock *block, QemuCallback callback, int flags, void *data);
+    // After each of the instruction's accesses to memory.
+    void (*on_access)(QemuInstruction *instruction, QemuAccessCallback callback, int flags,
+                      int accesses, void *data);
     // API 1 alone has the first, and all others the second.
     void (*on_instruction_add)(QemuInstruction *instruction, int operation, uint64_t *word,
                                uint64_t value);

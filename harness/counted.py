@@ -1,0 +1,51 @@
+"""The guest of tests/guests/counted, and its instruction counts worked out from its disassembly."""
+
+import re
+import subprocess
+import zlib
+from pathlib import Path
+
+from harness import bare
+from harness.qemu import Guest
+
+SOURCE = bare.SOURCES / "counted" / "counted.c"
+ROUNDS = 100
+SPINS = 20000
+MARKS = ("--start-at", "counted_begin", "--stop-at", "counted_end")
+RETURN = re.compile(r"ret[lq]?\b|bx\s+lr|pop\s.*pc")
+
+
+def guest(arch: str = "x86_64", *flags: str) -> Guest:
+    version = f"-DSOURCE_VERSION={zlib.crc32(SOURCE.read_bytes())}"
+    return bare.guest(
+        "calls", arch=arch, flags=(str(SOURCE), "-Wl,--wrap=calls_run", version, *flags)
+    )
+
+
+def per_call(elf: Path, function: str) -> int:
+    """The instructions up to its return. The one loop that it may have goes round SPINS times."""
+    listing = subprocess.check_output(
+        ["llvm-objdump", "--no-show-raw-insn", f"--disassemble-symbols={function}", elf], text=True
+    )
+    addresses, total = [], 0
+    for address, text in re.findall(r"^ *([0-9a-f]+):\s+(.*)", listing, re.MULTILINE):
+        addresses.append(int(address, 16))
+        total += 1
+        target = re.search(rf"0x([0-9a-f]+) <{function}", text.partition("@")[0])
+        if target and int(target[1], 16) in addresses:
+            total += (SPINS - 1) * (len(addresses) - addresses.index(int(target[1], 16)))
+        if RETURN.match(text):
+            return total
+    raise AssertionError(f"{function} does not return:\n{listing}")
+
+
+def expected(built: Guest, alone: bool = True) -> dict[str, int]:
+    calls = {"counted_begin": 1, "counted_loop": ROUNDS}
+    if alone:
+        calls |= {"counted_fault": ROUNDS, "device_read": ROUNDS}
+    if built.arch in ("x86_64", "i386"):
+        calls |= {"counted_repeat": ROUNDS, "counted_aliased": 2 * ROUNDS, "counted_long": 2}
+    counts = {name: times * per_call(built.elf, name) for name, times in calls.items()}
+    if alone:
+        counts["counted_fault"] += ROUNDS  # The store begins twice.
+    return counts

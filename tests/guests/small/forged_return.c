@@ -1,0 +1,24 @@
+// Half of the time, the stack holds the return address of another call than the one that was made.
+// No walk of the stack can know that. For x86, with frame pointers.
+#include "small.h"
+
+static Word first_return;
+
+FUNCTION void work(void)
+{
+    volatile Word *slot = (Word *)__builtin_frame_address(0) + 1;
+    Word own = *slot;
+    if (!first_return)
+        first_return = own;
+    *slot = first_return;
+    spin(10000);
+    *slot = own;
+}
+
+void guest_main(void)
+{
+    while (!stop) {
+        work();
+        work();
+    }
+}
