@@ -1,13 +1,14 @@
 """Runs the benchmarks that are named, or all of them."""
 
 import argparse
+import sys
 import time
 import traceback
 from collections.abc import Callable
 
 from bench import (
-    accuracy, attached, clocks, diff, instructions, kvm, linux, page, peers, plugin, scale,
-    stacks, stripped, symbols, tasks,
+    accuracy, attached, audit, calls, clocks, diff, instructions, kvm, linux, page, peers, plugin,
+    scale, stacks, stripped, symbols, tasks,
 )
 from bench.goals import conclude, take_missed
 from bench.measure import Effort
@@ -16,6 +17,8 @@ BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "peers": peers.run,
     "accuracy": accuracy.run,
     "attached": attached.run,
+    "audit": audit.run,
+    "calls": calls.run,
     "clocks": clocks.run,
     "diff": diff.run,
     "instructions": instructions.run,
@@ -47,6 +50,10 @@ def run_one(name: str, effort: Effort) -> list[str]:
 
 
 def main() -> None:
+    if sys.argv[1:3] == ["audit", "--"]:
+        audit.run_on(sys.argv[3:])
+        conclude(take_missed())
+        return
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--rounds", type=int, default=5,
