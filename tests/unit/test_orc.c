@@ -19,6 +19,8 @@ enum {
     CPU_ONLY,
     LAST,
     UNKNOWN,
+    SAVER, // as error_entry is
+    PLAIN, // so that most entries are those of calls, as in a kernel
     COUNT
 };
 
@@ -41,7 +43,7 @@ static const Kernel kernels[] = {
 // The entries are written in descending order, as an unsorted table's may be.
 static OrcTable *load(const Kernel *kernel, const char *header, size_t missing, GError **error)
 {
-    static const int16_t sp_offsets[COUNT] = {8, 16, 16, 8, 40};
+    static const int16_t sp_offsets[COUNT] = {8, 16, 16, 8, 40, [SAVER] = 8};
     int32_t addresses[COUNT];
     int16_t entries[COUNT][3];
     for (uint64_t i = 0; i < COUNT; i++) {
@@ -49,7 +51,9 @@ static OrcTable *load(const Kernel *kernel, const char *header, size_t missing, 
         addresses[i] = (int32_t)(TEXT_AT + which * STRIDE - (TABLE_AT + 4 * i));
         entries[i][0] = sp_offsets[which];
         entries[i][1] = -16;
-        entries[i][2] = (int16_t)kernel->words[which];
+        entries[i][2] = (int16_t)kernel->words[which == SAVER   ? REGISTERS
+                                               : which == PLAIN ? LEAF
+                                                                : which];
     }
     OrcSections sections = {cursor_over(addresses, sizeof addresses), TABLE_AT,
                             cursor_over(entries, sizeof entries - missing),
@@ -76,6 +80,9 @@ static void check_rules(OrcTable *table)
     ASSERT_PLACE(rule_at(table, REGISTERS).pc, place_saved(BASE_CFA, 128, 8));
     ASSERT_PLACE(rule_at(table, REGISTERS).registers[REG_FP], place_saved(BASE_CFA, 32, 8));
     ASSERT_PLACE(rule_at(table, CPU_ONLY).registers[REG_SP], place_saved(BASE_CFA, 24, 8));
+    assert_int_equal(rule_at(table, SAVER).kind, RULE_CALL);
+    ASSERT_PLACE(rule_at(table, SAVER).pc, place_saved(BASE_CFA, -8, 8));
+    ASSERT_PLACE(rule_at(table, SAVER).registers[REG_FP], place_saved(BASE_CFA, 32, 8));
     assert_int_equal(rule_at(table, LAST).kind, RULE_END);
     assert_int_equal(rule_at(table, UNKNOWN).kind, RULE_NONE);
     assert_int_equal(orc_table_rule(table, TEXT_AT - 1, false).kind, RULE_NONE);
