@@ -8,9 +8,10 @@ from collections import Counter
 
 import export_readers as readers
 import pytest
-from test_instructions import COUNT, MARKS, counted_guest
+from test_instructions import COUNT
 
 from harness import bare, qemu, sampling
+from harness.counted import MARKS, guest as counted_guest
 from harness.qprof import Qprof
 
 AWKWARD = '(1) <b>&"x\\é</b>'
