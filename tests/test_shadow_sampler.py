@@ -45,6 +45,6 @@ def test_the_witness_agrees_with_true_stacks(qprof, arch):
 
 
 def test_the_witness_catches_false_stacks(qprof):
-    guest = small.guest("forged_return.c", "x86_64 gcc fp")
+    guest = small.guest("forged_return.c", "aarch64 gcc fp")
     found = audit(qprof, guest, "--start-at", "guest_main")
     assert 0.4 < found.false_share < 0.6, found

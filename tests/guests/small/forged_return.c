@@ -1,5 +1,5 @@
 // Half of the time, the stack holds the return address of another call than the one that was made.
-// No walk of the stack can know that. For x86, with frame pointers.
+// No walk of the stack can know that. It needs a frame record, as on AArch64 and x86.
 #include "small.h"
 
 static Word first_return;
