@@ -66,13 +66,13 @@ def recorded(tmp_path_factory):
         for name, (sampler, count, flags) in plans.items():
             with sampling.recording(runs[name], machine, sampler, *flags):
                 sampling.wait_for_report(runs[name], lambda r: r["samples"]["total"] >= count)
-        # Now and then a dump finds a kernel thread running, and no program.
+        # Now and then a dump finds no program: a kernel thread runs, or a process is ending.
         for _ in range(10):
             runs["dump"] = runs["gdb"].run(
                 "dump", "-k", guest.elf, "--qmp", machine.qmp, "--symbol-dir", root,
                 "--symbol-dir", programs,
             )
-            if "ret_from_fork" not in runs["dump"].stdout:
+            if "_start" in runs["dump"].stdout:
                 break
     return runs, root
 
