@@ -21,10 +21,7 @@ bool confidential_check_command_line(char **arguments, GError **error)
 
 bool confidential_check_qmp(Qmp *qmp, GError **error)
 {
-    json_object *arguments = json_object_new_object();
-    json_object_object_add(arguments, "path", json_object_new_string("/machine"));
-    json_object_object_add(arguments, "property", json_object_new_string(CONFIDENTIAL_PROPERTY));
-    g_autoptr(json_object) object = qmp_execute(qmp, "qom-get", arguments, NULL);
+    g_autoptr(json_object) object = qmp_get_property(qmp, "/machine", CONFIDENTIAL_PROPERTY);
     return json_object_get_string_len(object) == 0 || refuse(error);
 }
 

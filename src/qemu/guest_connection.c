@@ -20,10 +20,9 @@ bool guest_connection_has_cpu_model(Qmp *qmp, const char *prefix)
         return false;
     json_object *path =
         qmp_member(json_object_array_get_idx(cpus, 0), "qom-path", json_type_string);
-    json_object *arguments = json_object_new_object();
-    json_object_object_add(arguments, "path", json_object_get(path));
-    json_object_object_add(arguments, "property", json_object_new_string("type"));
-    g_autoptr(json_object) type = qmp_execute(qmp, "qom-get", arguments, NULL);
+    if (!path)
+        return false;
+    g_autoptr(json_object) type = qmp_get_property(qmp, json_object_get_string(path), "type");
     return json_object_is_type(type, json_type_string) &&
            g_str_has_prefix(json_object_get_string(type), prefix);
 }

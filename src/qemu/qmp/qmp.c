@@ -411,3 +411,11 @@ const char *qmp_version(const Qmp *qmp)
 {
     return qmp->version;
 }
+
+json_object *qmp_get_property(Qmp *qmp, const char *path, const char *property)
+{
+    json_object *arguments = json_object_new_object();
+    json_object_object_add(arguments, "path", json_object_new_string(path));
+    json_object_object_add(arguments, "property", json_object_new_string(property));
+    return qmp_execute(qmp, "qom-get", arguments, NULL);
+}

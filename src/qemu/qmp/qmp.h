@@ -35,6 +35,9 @@ const char *qmp_version(const Qmp *qmp); // "10.0.2"
 // One command and its result, which the caller frees. `arguments` is consumed, and may be NULL.
 json_object *qmp_execute(Qmp *qmp, const char *command, json_object *arguments, GError **error);
 
+// A property of one of QEMU's objects, or NULL if it cannot be read. The caller owns the result.
+json_object *qmp_get_property(Qmp *qmp, const char *path, const char *property);
+
 // One HMP command line and its output, which the caller frees. HMP reports its errors as output.
 // `cpu` is a cpu-index, or QMP_ANY_CPU.
 #define QMP_ANY_CPU (-1)

@@ -9,10 +9,7 @@
 
 static char *ask_machine_ram(Qmp *qmp)
 {
-    json_object *arguments = json_object_new_object();
-    json_object_object_add(arguments, "path", json_object_new_string("/machine"));
-    json_object_object_add(arguments, "property", json_object_new_string("memory-backend"));
-    g_autoptr(json_object) path = qmp_execute(qmp, "qom-get", arguments, NULL);
+    g_autoptr(json_object) path = qmp_get_property(qmp, "/machine", "memory-backend");
     return g_strdup(json_object_is_type(path, json_type_string) ? json_object_get_string(path)
                                                                 : "");
 }
