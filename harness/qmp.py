@@ -11,7 +11,9 @@ class Qmp:
     def __init__(self, path: Path, system: System = THIS_MACHINE) -> None:
         self.events: list[dict[str, Any]] = []  # Those that came before the latest reply.
         self._stream = system.connect(path)
-        self._receive()
+        # A QEMU that is just starting may send an event ahead of its greeting.
+        while "QMP" not in self._receive():
+            pass
         self.execute("qmp_capabilities")
 
     def _receive(self) -> Any:
