@@ -37,8 +37,11 @@ def test_threads_bear_the_guests_names(boot, qprof, build, sampler, flags):
     for tid, name in NAMES.items():
         counts = threads_in(qprof, f"mark_{tid}")
         assert counts[name, tid] >= 0.97 * counts.total(), counts
+    # A sample from before `_start` had its own stack makes a namesake, and so a number.
     outside = threads_in(qprof, "mark_none")
-    assert outside["guest_main", None] + outside["_start", None] >= 0.97 * outside.total(), outside
+    (name, tid), count = outside.most_common(1)[0]
+    assert name.partition("#")[0] in ("guest_main", "_start") and tid is None, outside
+    assert count >= 0.97 * outside.total(), outside
 
 
 def test_recognition_can_be_turned_off(boot, qprof):
