@@ -35,8 +35,9 @@ def changes(qprof, *arguments):
     return {row["name"]: row for row in functions if row["verdict"] != "same"}
 
 
-def test_diff_tells_more_calls_from_dearer_ones(recorded):
-    arguments = ("--metric", "instructions", "qprof.data", "slower")
+@pytest.mark.parametrize("metric", ["time", "instructions"])
+def test_diff_tells_more_calls_from_dearer_ones(recorded, metric):
+    arguments = ("--metric", metric, "qprof.data", "slower")
     changed = changes(recorded, *arguments)
     assert (changed["poll_device"]["reason"], changed["log_request"]["reason"]) == ("calls", "cost")
     assert [changed["poll_device"][key] for key in ("before_calls", "after_calls")] == [5e4, 15e4]

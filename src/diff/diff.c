@@ -163,7 +163,8 @@ static Judge prepare_judge(const Diff *diff, const Tally *before, const Tally *a
         g_array_append_val(votes, vote);
     }
     double by_clock = diff->after.amount > 0 ? diff->before.amount / diff->after.amount : 0;
-    CommonScale scale = common_scale_find(votes, by_clock);
+    CommonScale scale =
+        diff->absolute ? (CommonScale){.factor = by_clock} : common_scale_find(votes, by_clock);
     DiffNoise noise = {
         .recordings = {before->recordings, after->recordings},
         .stolen = {diff->before.stolen, diff->after.stolen},
@@ -336,6 +337,7 @@ Diff *diff_new(DiffInput before, DiffInput after, TallyRows rows, double noise, 
     diff->metric = profile_metric(first->profile);
     diff->exact = profile_is_exact(first->profile);
     diff->bounded = earlier->bounded == before.count && later->bounded == after.count;
+    diff->absolute = diff->bounded && !diff->exact && profile_by_guest_clock(first->profile);
     diff->before = describe_side(diff, earlier);
     diff->after = describe_side(diff, later);
     add_names(diff, earlier, NULL);

@@ -62,9 +62,10 @@ typedef struct {
     char *only; // the filter's processes and threads, in words; or NULL
     Event event;
     Metric metric;
-    bool exact;   // the metric is a count
-    bool bounded; // by marks, in every recording
-    double scale; // what the shares of unchanged functions were multiplied by
+    bool exact;    // the metric is a count
+    bool bounded;  // by marks, in every recording
+    bool absolute; // the host's speed has no part in the amounts, so they need no common scale
+    double scale;  // what the shares of unchanged functions were multiplied by
     // If bounded and not exact: the relative change of the workload's length.
     DiffEstimate length;
     DiffVerdict length_verdict;
