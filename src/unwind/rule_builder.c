@@ -171,10 +171,17 @@ static Rule rule_from_body_table(const CodeView *code, const ScanRequest *reques
     return entry.rule.kind != RULE_NONE ? entry.rule : rule;
 }
 
+static bool is_called_by_orc(const CodeView *code, const ScanRequest *request, const Tables *orc)
+{
+    return !request->is_return && request->function_start &&
+           tables_orc_rule(orc, request->function_start - code->offset, false).kind == RULE_CALL;
+}
+
 static Rule rule_as_called(const RuleBuilder *builder, const CodeView *code,
                            const ScanRequest *request, const ScanExit *exit, const Tables *orc)
 {
-    if (!exit->returns && scan_from_entry(request).own_stack)
+    bool ends = !exit->returns && !(orc && is_called_by_orc(code, request, orc));
+    if (ends && scan_from_entry(request).own_stack)
         return rule_new(RULE_END, request->isa);
     if (lost_link(request, exit))
         return lost_links_rule(builder->lost_links, code, request);
@@ -183,9 +190,10 @@ static Rule rule_as_called(const RuleBuilder *builder, const CodeView *code,
         rule = cfi_check(&rule, request, exit);
     if (rule.kind == RULE_NONE && uses(builder, CALL_GRAPH_DWARF))
         rule = rule_from_body_table(code, request, exit);
-    // What ORC leaves open and never returns is entry code, which nothing has called.
+    // What ORC leaves open and never returns is entry code, unless its function is one to be
+    // called.
     if (rule.kind == RULE_NONE && orc && !exit->returns)
-        return tables_orc_rule(orc, code->placement.address, true);
+        return ends ? tables_orc_rule(orc, code->placement.address, true) : rule;
     if (rule.kind == RULE_NONE && uses(builder, CALL_GRAPH_FP))
         rule = rule_from_code(request, exit);
     const RuleHooks *hooks = rule_hooks(request->isa);
@@ -298,6 +306,12 @@ static Rule make_rule(RuleBuilder *builder, const Frame *frame, RuleRank rank, M
         return may_jump ? hooks->thunk_jump_rule() : scan_to_exit(&request).fallback;
     if (!request.is_return) {
         Rule rule = choose_rule(builder, &code, &request);
+        // Programs mix code with and without frame records. Where the running function has made
+        // none, the record is its caller's, who would go missing.
+        if ((rule.flags & RULE_ASSUMED) && (frame->flags & FRAME_USER))
+            rule.kind = RULE_NONE;
+        if (rule.kind == RULE_END && request.address == request.function_start)
+            rule.flags |= RULE_FUNCTION_START;
         rule.flags |= may_jump ? RULE_SWITCHES | RULE_HAS_FALLBACK : 0;
         return rule;
     }

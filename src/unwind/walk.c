@@ -354,7 +354,14 @@ static Progress add_running(Walk *walk, WalkSource *source, Frame *frames, Frame
     frame.page = source->find_page(source, &frame);
     if (frame.page) {
         const Rule *rule = source->find_rule(source, &frame, RANK_FIRST);
-        return rule ? add_frame(walk, source, frames, frame, rule) : WALK_SUSPENDED;
+        if (!rule)
+            return WALK_SUSPENDED;
+        // A program at its very first instruction has asked nothing of the kernel. `exec` has put
+        // that address in the place of the one that did.
+        if ((rule->flags & RULE_FUNCTION_START) && walk->depth > 0 &&
+            (frame.flags & ~walk->callee.flags & FRAME_USER))
+            return finish(walk, STACK_WHOLE);
+        return add_frame(walk, source, frames, frame, rule);
     }
     // A kernel's own thread has a trap frame of zeros where a program's registers would be.
     Register way_back = isa_info(frame.isa)->calls_push ? REG_SP : REG_LR;
