@@ -96,5 +96,8 @@ class Machine(Process):
                 time.sleep(0.01)
 
     def close(self) -> None:
+        ended = not self.alive
         super().close()
+        if ended:  # pytest shows this if the test has failed.
+            print(f"QEMU had ended, with status {self._child.wait()}:\n{self.stderr.text}")
         self._cleanup.close()

@@ -25,9 +25,9 @@ ROOTS = {
 @pytest.mark.parametrize("arch, newest", [("x86_64", False), ("x86_64", True), ("aarch64", False)])
 def test_a_boot_has_whole_stacks(qprof, arch, newest):
     guest = linux.guest("sleep 0.3\necho ready", arch=arch, newest=newest)
-    boot = qprof.run(
-        "record", "-k", guest.elf, "-F", 2000, "--", *qemu.command(guest, "11.1", smp=2), limit=170
-    )
+    # On a busy host qprof lags, and needs the guest's memory to finish the last stacks.
+    boot = qprof.run("record", "-k", guest.elf, "-F", 2000, "--stop-on", "Power down",
+                     "--", *qemu.command(guest, "11.1", smp=2), "-no-shutdown", limit=170)
     assert "ready" in boot.stdout
 
     names = {row["name"] for row in qprof.report("--idle")["functions"] if row["image"]}

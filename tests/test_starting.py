@@ -18,6 +18,9 @@ from harness import bare, qemu
 from harness.qmp import Qmp
 from harness.waiting import wait_until
 
+# On a busy host, one slow sample could use up the usual share of pauses for all of that time.
+ONE_SECOND = ("-d", 1, "--max-pause", 50)
+
 
 @pytest.fixture
 def guest():
@@ -103,7 +106,7 @@ def test_a_script_builds_asks_retries_and_cleans_up(qprof, guest, started, versi
         qemu-system-x86_64 -accel tcg -nic none -display none -kernel missing
         cd / && {by_name(guest, *started.flags)} && echo tidied up
     """
-    result = qprof.run("record", "-d", 1, "--", "sh", "-c", script, env=path_with(version))
+    result = qprof.run("record", *ONE_SECOND, "--", "sh", "-c", script, env=path_with(version))
     assert f"version {version}" in result.stdout and "q35" in result.stdout
     assert result.stdout.endswith("tidied up\n")
     assert (assert_sampled(qprof)["sampler"] == "plugin") == (version == "11.1")
@@ -112,7 +115,7 @@ def test_a_script_builds_asks_retries_and_cleans_up(qprof, guest, started, versi
 
 def test_make_run(qprof, guest, started):
     (qprof.folder / "Makefile").write_text(f"run:\n\t{by_name(guest, *started.flags)}\n")
-    result = qprof.run("record", "-d", 1, "--", "make", "run", env=path_with("7.2"))
+    result = qprof.run("record", *ONE_SECOND, "--", "make", "run", env=path_with("7.2"))
     assert "Error" not in result.stderr
     assert_sampled(qprof)
 
@@ -121,7 +124,7 @@ def test_make_run(qprof, guest, started):
 def test_qemu_in_the_background(qprof, guest, started, how):
     (qprof.folder / "kernel").symlink_to(guest.elf)
     script = by_name(guest, *started.flags, "-kernel", "kernel").replace("stdio", "null")
-    qprof.run("record", "-d", 1, "--", "sh", "-c", f"{script} {how}", env=path_with("7.2"))
+    qprof.run("record", *ONE_SECOND, "--", "sh", "-c", f"{script} {how}", env=path_with("7.2"))
     assert len(assert_sampled(qprof)["images"]) == 1
     assert not started.alive
 
