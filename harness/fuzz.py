@@ -21,7 +21,8 @@ SOURCES = {
     "views": [
         "profile/*.c", "base/text.c", "export/*.c", "html/*.c", "annotate/annotation*.c",
         "annotate/code_*.c", "diff/*.c", "view/display_names.c", "view/report*.c", "view/summary.c",
-        "view/task_lines.c", "selection/trap_table.c", "coverage/*.c",
+        "view/task_lines.c", "selection/trap_table.c", "coverage/*.c", "tasks/waits.c",
+        "selection/off_cpu.c", "selection/wait_table.c", "view/chart.c", "view/*_output.c",
     ],
     "gdb_packet": ["qemu/gdb/gdb_packet.c"],
     "target_xml": ["qemu/gdb/target_xml.c"],

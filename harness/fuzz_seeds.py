@@ -102,6 +102,7 @@ MAP = "c0001000 T _stext\nc0001040 t a::b(int)\nc0001080 T _etext\nc0002000 D da
 RECORDINGS = [
     stored.recording(1),
     stored.recording("2-calls"),
+    stored.recording("2-waits"),
     recording("plugin", "instructions"),
     recording("gdb", "time", "55 ec 8b07 7402 e8f5ffffff 90 90 90 5d c3"),
 ]

@@ -40,7 +40,8 @@ def folder(arch: str = "x86_64", newest: bool = False) -> Path:
 
 def link_address(elf: Path, symbol: str) -> int:
     table = subprocess.check_output(["nm", "--extern-only", elf], text=True)
-    return next(int(line[:16], 16) for line in table.splitlines() if line.endswith(f" {symbol}"))
+    return next(int(line.split()[0], 16) for line in table.splitlines()
+                if line.endswith(f" {symbol}"))
 
 
 def _write_initramfs(output: Path, init: str, files: Mapping[str, Path]) -> None:

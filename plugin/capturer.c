@@ -272,7 +272,9 @@ bool capturer_send_shadow(Capturer *capturer, const Attachment *attachment, unsi
     StackEnd end;
     capture->depth = shadow_thread_frames(thread, shadow->block, frames, max_depth, &end);
     capture->end = max_depth ? end : STACK_NOT_WALKED;
-    capture->shadow_stack = thread->identity.stack;
+    capture->shadowed = true;
+    capture->owner_space = thread->identity.space;
+    capture->owner_stack = thread->identity.stack;
     capture->state = (CpuState){
         .pc = frames->address,
         .isa = frames->isa,

@@ -6,6 +6,7 @@
 
 #include "api/qemu_api.h"
 #include "counting.h"
+#include "journaling.h"
 #include "marks.h"
 #include "sampling.h"
 #include "server.h"
@@ -37,6 +38,7 @@ static const char *install(uint64_t id, const QemuInfo *info)
     counting_install(arch, max_cpus);
     shadowing_install(arch, max_cpus);
     tracing_install();
+    journaling_install();
     return server_start(max_cpus) ? NULL : strerror(errno);
 }
 

@@ -1,4 +1,5 @@
 plugin_sources = files(
+  'backlog.c',
   'capturer.c',
   'core_watch.c',
   'counters.c',
@@ -6,6 +7,7 @@ plugin_sources = files(
   'guest_clock.c',
   'inactive_mode.c',
   'install.c',
+  'journaling.c',
   'kvm_handler.c',
   'listener.c',
   'marks.c',

@@ -19,7 +19,8 @@ static const Arch *arch; // NULL if this QEMU is too old for sampling
 static Block *blocks;
 static _Atomic uint32_t block_count;
 static _Atomic(const Attachment *) attached;
-static bool witnessed; // by the shadow stack
+static bool shadowed;          // the shadow stack runs too
+static _Atomic bool witnessed; // and judges each sample; else it tells whose that is
 static _Atomic bool wants_retranslation;
 static _Atomic int64_t guest_gap; // as in the Channel
 
@@ -67,6 +68,14 @@ static void retranslate_if_wanted(void)
         qemu_api_retranslate();
 }
 
+// vcpus_forget_attachment() has run before the shadow stack frees its threads.
+static void note_owner(Capture *capture, unsigned index)
+{
+    const ShadowThread *thread = witnessed ? NULL : shadowing_thread(index);
+    capture->owner_space = thread ? thread->identity.space : 0;
+    capture->owner_stack = thread ? thread->identity.stack : 0;
+}
+
 static void send_block(Vcpu *cpu, unsigned index, uint64_t address, uint64_t latest,
                        GuestTicks ticks)
 {
@@ -83,6 +92,7 @@ static void send_block(Vcpu *cpu, unsigned index, uint64_t address, uint64_t lat
         capture->previous = blocks[latest];
     else if (latest == UNLISTED_BLOCK && (!blocks || FIRST_BLOCK + block_count >= MAX_BLOCKS))
         code_cache_note_limit(attachment->code_cache, LIMIT_BLOCKS);
+    note_owner(capture, index);
     capture->state.halted = false;
     capture->state.halted_known = true;
     capture->shift = capture->state.pc - address;
@@ -92,7 +102,7 @@ static void send_block(Vcpu *cpu, unsigned index, uint64_t address, uint64_t lat
 // The shadow stack's callback comes next in this block, with the registers as they are.
 static void send_or_await_witness(Vcpu *cpu, unsigned index, DueBlock due)
 {
-    if (shadowing_follows(index)) {
+    if (witnessed && shadowing_thread(index)) {
         cpu->due = due;
         shadowing_nudge(index);
     } else {
@@ -153,6 +163,8 @@ static void send_halt(Vcpu *cpu, unsigned index, CaptureKind kind, GuestTicks ti
         capture->kind = CAPTURE_HALT_AGAIN;
     if (kind == CAPTURE_EARLIER_HALT)
         capture->time_ns = 0;
+    else
+        note_owner(capture, index);
     capture->state = cpu->halt;
     if (capturer_send(cpu->capturer, attachment, arch, index) && capture->kind == CAPTURE_HALT)
         cpu->halt_sent_ns = capture->time_ns;
@@ -336,11 +348,13 @@ static void set_guest_gap(int64_t gap)
 void sampling_attach(const Attachment *attachment)
 {
     static const ShadowUse witness = {.nudged = on_witness};
+    static const ShadowUse for_spans = {0};
     trap_log_clear();
     witnessed = attachment->channel->witnessed;
-    if (witnessed)
-        shadowing_attach(attachment, &witness);
-    if (witnessed && !shadowing_is_ready())
+    shadowed = witnessed || attachment->channel->span_control.wanted;
+    if (shadowed)
+        shadowing_attach(attachment, witnessed ? &witness : &for_spans);
+    if (shadowed && !shadowing_is_ready())
         sampling_retranslate();
     atomic_store(&attached, attachment);
     set_guest_gap(CLAMP(attachment->channel->guest_gap, 0, INT64_MAX / 4));
@@ -362,7 +376,7 @@ void sampling_detach(void)
     atomic_store(&attached, NULL);
     set_guest_gap(0);
     vcpus_forget_attachment();
-    if (witnessed) {
+    if (shadowed) {
         shadowing_detach();
         sampling_retranslate();
     }

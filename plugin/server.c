@@ -14,6 +14,7 @@
 #include "host/local_link.h"
 #include "host/memory_file.h"
 #include "host/self.h"
+#include "journaling.h"
 #include "kvm_handler.h"
 #include "listener.h"
 #include "marks.h"
@@ -129,11 +130,14 @@ static void serve_tcg(const Client *client)
     if (attachment.code_cache && attachment.channel) {
         const Mode *mode = choose_mode(attachment.channel->event);
         set_watched(true);
+        journaling_start(&attachment);
         mode->attach(&attachment);
         confirm(client, !mode->tick);
         while (keep_time(client, attachment.channel, mode) && listener_listen(client, -1)) {
         }
+        journaling_stop();
         mode->detach();
+        journaling_forget();
         set_watched(false);
     }
     if (attachment.code_cache)

@@ -6,6 +6,7 @@
 #include "arch/cpu_env.h"
 #include "host/biased_lock.h"
 #include "host/self.h"
+#include "shadow/resets.h"
 #include "shadow/shadow.h"
 #include "shadow_blocks.h"
 
@@ -22,11 +23,11 @@ typedef struct {
     _Atomic bool live; // it follows the current attachment
     unsigned index;
     unsigned proofs, disproofs;
-    uint32_t resets;
     int times_fd;
     unsigned env_memo;
     bool shift_known;
     uint64_t own_progress;
+    ResetWatch resets;
     RegisterReader registers;
     TaskMemo task_memo;
     GuestRam ram;
@@ -44,6 +45,7 @@ static ShadowBlock nowhere = {.next = NO_OFFSET, .inner = NO_OFFSET};
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const Attachment *attached;
 static const ShadowUse *use;
+static JournalSetup *journal;
 static ShadowMachine machine;
 static ShadowBlocks *blocks;
 static GSList *retired_blocks;
@@ -59,28 +61,26 @@ static void fail(CountProblem problem)
 static TrapCause read_cause(ShadowCpu *shadow)
 {
     CpuState state;
-    return register_reader_read(&((Cpu *)shadow)->registers, arch, &state) ? state.cause
-                                                                           : CAUSE_UNKNOWN;
+    if (!register_reader_read(&((Cpu *)shadow)->registers, arch, &state))
+        return CAUSE_UNKNOWN;
+    shadow->trap_requested = state.cause_requested;
+    return state.cause;
 }
 
-static void identify(ShadowCpu *shadow, bool is_new)
+static bool read_identity(ShadowCpu *shadow, bool is_new, CallOwner *seen)
 {
     Cpu *cpu = (Cpu *)shadow;
     Channel *channel = attached->channel;
-    CallOwner *identity = &shadow->thread->identity;
     CpuState state;
     if (qemu.api < COUNT_PRIVILEGE_API || !(is_new || channel->task_query.ready) ||
         !register_reader_read(&cpu->registers, arch, &state))
-        return;
-    TaskAccount task;
+        return false;
     task_query_run(&channel->task_query, arch, cpu->index,
                    guest_ram_update(&cpu->ram, channel, cpu->index), &state, &cpu->task_memo,
-                   &task);
-    task.used_shared_register = false;
-    if (task.kind != ACCOUNT_UNKNOWN)
-        identity->task = task;
-    if (state.user)
-        identity->space = state.space;
+                   &seen->task);
+    seen->task.used_shared_register = false;
+    seen->space = state.user ? state.space : 0;
+    return true;
 }
 
 static int64_t read_waited_ns(ShadowCpu *shadow)
@@ -106,7 +106,7 @@ static void begin(Cpu *cpu)
     *shadow = (ShadowCpu){&nowhere, .env = shadow->env, .env_shift = shadow->env_shift,
                           .machine = &machine,
                           .read_cause = qemu.api >= COUNT_PRIVILEGE_API ? read_cause : NULL};
-    cpu->resets = atomic_load(&attached->channel->resets);
+    shadow->journal = journal ? journal_new(journal, shadow, cpu->index) : NULL;
     cpu->ram.serial = 0;
     cpu->times_fd = use->meter ? thread_times_open(getpid(), self_thread_id()) : -1;
     if (use->meter && !(shadow->meter = meter_new(use->meter, shadow, cpu->index)))
@@ -178,12 +178,9 @@ static void answer_nudge(Cpu *cpu)
         use->nudged(cpu->index, shadow, false);
     if (shadow->meter)
         meter_tick(shadow->meter);
-    uint32_t resets = atomic_load(&attached->channel->resets);
-    if (resets != cpu->resets) {
-        cpu->resets = resets;
-        machine.from_reset = false;
-        shadow_restart(shadow);
-    }
+    // The guest's own account may not have been readable when the thread last came to run.
+    if (machine.paths && shadow->thread)
+        shadow_cpu_identify(shadow, THREAD_RUNNING);
 }
 
 static __attribute__((noinline)) void step(Cpu *cpu, ShadowBlock *block, const void *return_address)
@@ -206,6 +203,7 @@ static __attribute__((noinline)) void step(Cpu *cpu, ShadowBlock *block, const v
         bool nudged = atomic_load_explicit(&cpu->nudged, memory_order_relaxed);
         if (nudged)
             answer_nudge(cpu);
+        reset_watch_step(&cpu->resets, shadow, cpu->index == 0, block, attached->channel->resets);
         if (use->runs && (!shadow->thread || shadow->block->flow == FLOW_HALT))
             use->runs(cpu->index);
         shadow_step(shadow, block, sp, progress);
@@ -314,6 +312,7 @@ static void leave(Cpu *cpu)
     if (cpu->live) {
         cpu->live = false;
         g_clear_pointer(&cpu->shadow.meter, meter_free);
+        g_clear_pointer(&cpu->shadow.journal, journal_free);
         g_clear_pointer(&cpu->shadow.thread, shadow_thread_free);
         if (cpu->times_fd >= 0)
             close(cpu->times_fd);
@@ -379,14 +378,21 @@ void shadowing_attach(const Attachment *attachment, const ShadowUse *new_use)
     pthread_mutex_lock(&lock);
     attached = attachment;
     use = new_use;
-    if (use->meter) {
-        use->meter->identify = identify;
+    if (use->meter)
         use->meter->waited_ns = read_waited_ns;
-    }
-    machine = (ShadowMachine){parked_new(), attachment->code_cache, !has_stale_code};
+    bool needs_paths = use->meter || journal;
+    machine = (ShadowMachine){
+        parked_new(), attachment->code_cache, !has_stale_code,
+        needs_paths ? call_paths_new(&attachment->channel->calls, attachment->code_cache) : NULL,
+        read_identity};
     blocks = shadow_blocks_new(arch, attachment);
     keeps_sums = false;
     ready = !has_stale_code;
+    if (needs_paths && !machine.paths) {
+        fail(COUNT_NO_ROOM);
+        ready = false;
+        attached = NULL;
+    }
     pthread_mutex_unlock(&lock);
 }
 
@@ -400,8 +406,16 @@ void shadowing_detach(void)
     }
     attached = NULL;
     has_stale_code = true;
-    parked_free(machine.parked);
+    g_clear_pointer(&machine.parked, parked_free);
+    g_clear_pointer(&machine.paths, call_paths_free);
     retired_blocks = g_slist_prepend(retired_blocks, g_steal_pointer(&blocks));
+    pthread_mutex_unlock(&lock);
+}
+
+void shadowing_set_journal(JournalSetup *setup)
+{
+    pthread_mutex_lock(&lock);
+    journal = setup;
     pthread_mutex_unlock(&lock);
 }
 
@@ -437,8 +451,29 @@ void shadowing_visit_meters(void (*visit)(Meter *meter, unsigned cpu, void *data
     }
 }
 
-bool shadowing_follows(unsigned index)
+void shadowing_tend_journals(void)
+{
+    for (unsigned index = 0; index < cpu_limit; index++) {
+        Cpu *cpu = cpus[index];
+        if (!cpu)
+            continue;
+        biased_lock_take(&cpu->lock);
+        if (cpu->shadow.journal)
+            journal_tend(cpu->shadow.journal);
+        biased_lock_give_back(&cpu->lock);
+    }
+}
+
+void shadowing_send_waiting(int64_t now_ns)
+{
+    pthread_mutex_lock(&lock);
+    if (attached)
+        journal_send_waiting(journal, machine.parked, now_ns);
+    pthread_mutex_unlock(&lock);
+}
+
+const ShadowThread *shadowing_thread(unsigned index)
 {
     const Cpu *cpu = index < cpu_limit ? cpus[index] : NULL;
-    return cpu && cpu->live && cpu->shadow.thread;
+    return cpu && cpu->live ? cpu->shadow.thread : NULL;
 }

@@ -8,11 +8,12 @@
 #pragma once
 
 #include "capturer.h"
+#include "shadow/journal.h"
 #include "shadow/meter.h"
 
 // What the shadow stack is for. The functions are called in the vCPU's thread, and may be NULL.
 typedef struct {
-    MeterSetup *meter; // NULL for stacks alone; `identify` and `waited_ns` are filled in
+    MeterSetup *meter; // NULL for stacks alone; `waited_ns` is filled in
     // A nudge has been noticed. It is called twice: with the stack of the block during which the
     // nudge came, and with that of the block that begins.
     void (*nudged)(unsigned cpu, const ShadowCpu *shadow, bool stepped);
@@ -25,6 +26,9 @@ void shadowing_install(const Arch *arch, unsigned max_cpus);
 // For the plugin's own thread. Both arguments are in use until shadowing_detach() returns.
 void shadowing_attach(const Attachment *attachment, const ShadowUse *use);
 void shadowing_detach(void);
+
+// Likewise, while it is not attached: gives the next attachment journals, or with NULL none.
+void shadowing_set_journal(JournalSetup *setup);
 
 // The rest is for any thread.
 
@@ -40,5 +44,9 @@ void shadowing_nudge_all(void);
 void shadowing_visit_meters(void (*visit)(Meter *meter, unsigned cpu, void *data), void *data,
                             bool keeps);
 
-// Whether the vCPU has a shadow stack. For its own thread.
-bool shadowing_follows(unsigned cpu);
+// journal_tend() on each vCPU, as above; and journal_send_waiting().
+void shadowing_tend_journals(void);
+void shadowing_send_waiting(int64_t now_ns);
+
+// The thread that the vCPU runs; NULL if it has no shadow stack. For its own thread.
+const ShadowThread *shadowing_thread(unsigned index);

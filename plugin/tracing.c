@@ -2,13 +2,12 @@
 
 #include <pthread.h>
 
+#include "backlog.h"
 #include "marks.h"
 #include "sampling.h"
 #include "shadowing.h"
 
-#define EXIT_PATIENCE_NS (10 * NS_PER_SECOND)
 #define TEND_EVERY_NS (50 * NS_PER_MS)
-#define MAX_BACKLOG_BYTES (UINT64_C(512) << 20)
 
 // The lock guards all that follows. Running code never takes it, but at a mark.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -19,36 +18,11 @@ static uint32_t switches;
 static bool gate_open;
 static int64_t tended_ns;
 
-// The batches for which the ring has had no room yet.
-static pthread_mutex_t backlog_lock = PTHREAD_MUTEX_INITIALIZER;
-static GQueue backlog;
-static size_t backlog_bytes;
+static Backlog backlog = {PTHREAD_MUTEX_INITIALIZER};
 
 static void add_batch(GByteArray *batch)
 {
-    pthread_mutex_lock(&backlog_lock);
-    if (backlog_bytes < MAX_BACKLOG_BYTES) {
-        backlog_bytes += batch->len;
-        g_queue_push_tail(&backlog, batch);
-    } else {
-        atomic_store(&attached->channel->counts.problem, COUNT_BEHIND);
-        g_byte_array_unref(batch);
-    }
-    pthread_mutex_unlock(&backlog_lock);
-}
-
-// False if some of it did not fit.
-static bool send_backlog(void)
-{
-    pthread_mutex_lock(&backlog_lock);
-    for (GByteArray *batch; (batch = g_queue_peek_head(&backlog)) &&
-                            ring_write(&attached->channel->ticks, batch->data, batch->len);) {
-        backlog_bytes -= batch->len;
-        g_byte_array_unref(g_queue_pop_head(&backlog));
-    }
-    bool sent = backlog.length == 0;
-    pthread_mutex_unlock(&backlog_lock);
-    return sent;
+    backlog_add(&backlog, attached->channel, batch);
 }
 
 static bool keeps(void)
@@ -87,7 +61,7 @@ void tracing_tick(void)
         shadowing_visit_meters(tend, NULL, keeps());
     }
     shadowing_nudge_all();
-    if (send_backlog())
+    if (backlog_send(&backlog, &attached->channel->ticks))
         atomic_store(&control->switches_done, switches);
     pthread_mutex_unlock(&lock);
 }
@@ -115,10 +89,8 @@ static void on_qemu_exit(void)
     if (attached) {
         gate_open = false;
         shadowing_visit_meters(cut, NULL, false);
-        int64_t until_ns = clock_now_ns() + EXIT_PATIENCE_NS;
-        while (!send_backlog() && clock_now_ns() < until_ns)
-            clock_sleep_until(clock_now_ns() + NS_PER_MS);
-        atomic_store(&attached->channel->counts.sent_at_exit, send_backlog());
+        atomic_store(&attached->channel->counts.sent_at_exit,
+                     backlog_send_patiently(&backlog, &attached->channel->ticks));
     }
     pthread_mutex_unlock(&lock);
 }
@@ -138,7 +110,6 @@ void tracing_attach(const Attachment *attachment)
     gate_open = marks_gate_is_open();
     setup = (MeterSetup){
         .channel = &channel->calls,
-        .paths = call_paths_new(&channel->calls, attachment->code_cache),
         .clock = cycle_clock_calibrate(),
         .instruction_ns = channel->calls.instruction_ns,
         .max_depth = MAX(channel->max_depth, 2),
@@ -146,11 +117,10 @@ void tracing_attach(const Attachment *attachment)
         .measures_idle = channel->ticks_while_halted,
         .send = add_batch,
     };
-    if (setup.paths)
-        shadowing_attach(attachment, &use);
+    shadowing_attach(attachment, &use);
     bool late = !shadowing_is_ready();
-    if (!setup.paths || (late && !sampling_can_retranslate()))
-        atomic_store(&channel->counts.problem, setup.paths ? COUNT_TOO_LATE : COUNT_NO_ROOM);
+    if (late && !sampling_can_retranslate())
+        atomic_store(&channel->counts.problem, COUNT_TOO_LATE);
     pthread_mutex_unlock(&lock);
     if (late)
         sampling_retranslate();
@@ -159,11 +129,8 @@ void tracing_attach(const Attachment *attachment)
 void tracing_detach(void)
 {
     pthread_mutex_lock(&lock);
-    if (setup.paths)
-        shadowing_detach();
-    g_clear_pointer(&setup.paths, call_paths_free);
-    g_queue_clear_full(&backlog, (GDestroyNotify)g_byte_array_unref);
-    backlog_bytes = 0;
+    shadowing_detach();
+    backlog_clear(&backlog);
     attached = NULL;
     pthread_mutex_unlock(&lock);
     // The guest gets its speed back.

@@ -121,18 +121,29 @@ def firefox_threads(run):
     return json.loads(run("thread", "list", "--json", "--limit=0", "--sort=index"))["threads"]
 
 
-def speedscope(browser, path):
-    """The Sandwich view's table, of the first profile."""
+def sandwich(browser, path):
+    """Speedscope's table of the first profile: each row's total, self and name."""
     with browser.open_speedscope(path) as page:
         page.call("setViewportSize", {"width": 900, "height": 2000})
         page.call("click", "text=Sandwich")
         page.call("waitForSelector", "table > tr")
         page.settle()
-        rows = page.evaluate(
+        return page.evaluate(
             "[...document.querySelectorAll('table > tr')]"
             ".map(row => [...row.cells].map(cell => cell.textContent))"
         )
+
+
+def speedscope(browser, path):
+    rows = sandwich(browser, path)
     return summed((name, own.split()[0], total.split()[0]) for total, own, name in rows)
+
+
+def speedscope_times(browser, path):
+    """{function: total seconds}, to the three digits or more that it shows."""
+    units = {"s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
+    totals = {name: re.match(r"([\d.]+)(\w+)", total) for total, _, name in sandwich(browser, path)}
+    return {name: float(total[1]) * units[total[2]] for name, total in totals.items()}
 
 
 def svg_boxes(text):

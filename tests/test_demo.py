@@ -56,7 +56,8 @@ def test_boots_in_each_configuration(folder, version, words):
 
 
 def test_runs_do_the_same_work_and_tell_the_true_time(folder):
-    with Process([DEMO / "run", "idle=300"], 60, env=environment(folder, "10.0")) as demo:
+    command = [DEMO / "run", "idle=300", "journal=wake"]
+    with Process(command, 60, env=environment(folder, "10.0")) as demo:
         third_begins = demo.stdout.wait_for_line("run 3 begins")
         first_begins = demo.stdout.wait_for_line("run 1 begins")
     runs = [[int(field) for field in end] for end in re.findall(RUN_END, demo.stdout.text)]

@@ -15,7 +15,7 @@ from harness.counted import MARKS, guest as counted_guest
 from harness.qprof import Qprof
 
 AWKWARD = '(1) <b>&"x\\é</b>'
-FORMATS = ("folded", "pprof", "firefox", "speedscope", "callgrind", "perf", "svg")
+FORMATS = ("folded", "pprof", "firefox", "speedscope", "callgrind", "perf", "svg", "chrome")
 RECURSIVE = {"calls_even", "calls_odd"}
 
 

@@ -52,6 +52,7 @@ RECORDINGS = {
     "format-1.data": stored.recording(1),
     "format-2.data": stored.recording(2),
     "calls.data": stored.recording("2-calls"),
+    "waits.data": stored.recording("2-waits"),
     "system.data": made_up_system.recording(),
     "slower.data": made_up_system.recording(read=90, pid_step=100),
 }
@@ -77,6 +78,10 @@ VIEWS = {
         "report", "report --tree", "report --metric calls", "report --metric instructions",
         "report --peek work", "latency work", "annotate work",
     )] + ["diff calls.data calls.data", "diff calls.data qprof.data"],
+    "waits": [f"report -i waits.data {flags}" for flags in (
+        "", "--off-cpu", "--off-cpu --idle --tree", "--wall --thread reader --tree",
+        "--off-cpu --by thread --time 0.005,0.012", "--console",
+    )] + ["diff --off-cpu waits.data waits.data", "report --off-cpu", "report --console"],
     "annotate": ["annotate", "annotate walk", "annotate copy"],
 }
 EXPORTS = ["folded", "pprof", "firefox", "speedscope", "callgrind", "perf", "svg"]
@@ -132,6 +137,10 @@ def test_export(qprof, check, form):
     if form == "pprof":
         content = re.sub("(.{96})", "\\1\n", gzip.decompress(content).hex(" ") + "\n").encode()
     check(f"export-{form}.txt", content.decode())
+
+
+def test_export_of_a_trace(qprof, check):
+    check("export-chrome.txt", qprof.run("export", "-f", "chrome", "-i", "waits.data").stdout)
 
 
 @pytest.mark.parametrize("name, command", [

@@ -44,7 +44,8 @@ def test_the_witness_agrees_with_true_stacks(qprof, arch):
     assert found.false_share <= 0.001 and found.whole["agrees"] > 0.9 * found.whole.total(), found
 
 
-def test_the_witness_catches_false_stacks(qprof):
-    guest = small.guest("forged_return.c", "aarch64 gcc fp")
+@pytest.mark.parametrize("cpu", ["x86_64", "aarch64"])
+def test_the_witness_catches_false_stacks(qprof, cpu):
+    guest = small.guest("forged_return.c", f"{cpu} gcc fp")
     found = audit(qprof, guest, "--start-at", "guest_main")
     assert 0.4 < found.false_share < 0.6, found

@@ -1,5 +1,6 @@
 """The guest's own names and numbers for its threads."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -42,6 +43,15 @@ def test_threads_bear_the_guests_names(boot, qprof, build, sampler, flags):
     (name, tid), count = outside.most_common(1)[0]
     assert name.partition("#")[0] in ("guest_main", "_start") and tid is None, outside
     assert count >= 0.97 * outside.total(), outside
+
+
+def test_registers_by_number_on_arm(boot, qprof):
+    guest = named_guest("m3 gcc cfi")
+    machine = boot(guest, "11.1", wait=False)
+    machine.owner.execute("stop")
+    registers = dict(re.findall(r"R(\d\d)=(\w+)", machine.owner.monitor("info registers")))
+    dumped = qprof.run("dump", "-k", guest.elf, "--qmp", machine.qmp, "--task-id", "$r3 & 0xffff")
+    assert f"tid {int(registers['03'], 16) & 0xffff})" in dumped.stdout
 
 
 def test_recognition_can_be_turned_off(boot, qprof):

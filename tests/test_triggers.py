@@ -163,7 +163,7 @@ def test_the_console_stays_interactive(qprof):
     (["--start-on", "("], 2, "--start-on: "),
     (["--stop-on", ""], 2, "needs a regular expression"),
     (["--stop-on", "x"], 2, "--watch FILE"),
-    (["--watch", "log"], 2, "needs --start-on or --stop-on"),
+    (["--watch", "log", "--no-console"], 2, "--start-on"),
     (["--watch", ".", "--start-on", "x"], 1, "needs a plain file"),
 ])
 def test_wrong_flags(qprof, attach, flags, status, message):

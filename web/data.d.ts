@@ -38,14 +38,19 @@ interface RecordingData {
     /** The indices of the vCPUs that have samples here, rising. */
     cpus: number[];
     marks: { timeUs: number; name: string }[];
+    /** The guest's lines, in order. */
+    console: { timeUs: number; text: string }[];
+    /** Whose time the weights are: the vCPUs', the threads' waits, or their waits and runs. */
+    weighing: "on-cpu" | "off-cpu" | "wall";
     /** Whether --inline was given. Without it no frame is inlined. */
     inlines: boolean;
     images: string[];
     files: string[];
     functions: FunctionData[];
     frames: FramesData;
-    /** Those that have selected samples. null if the recording does not tell them apart. */
+    /** Those that have selected samples, or spans. null if the recording does not tell them apart. */
     tasks: { processes: TaskData[]; threads: (TaskData & { process: number })[] } | null;
+    chart: ChartData;
     samples: SamplesData;
     /** Of the hottest functions. None in a diff. */
     annotations: AnnotationData[];
@@ -101,6 +106,25 @@ interface TaskData {
     id?: string;
     /** [kernel], [interrupts], [idle] or [unknown]. */
     bucket?: true;
+}
+
+/** What is known exactly over time, one column a field. By their starts, the longest first. */
+interface ChartData {
+    /** How long a sample of weight 1 lasts; 0 if the samples have no place in time. */
+    nsPerWeight: number;
+    texts: string[];
+    count: number;
+    /** From the start of the one before, or for the first from that of the recording. */
+    gapNs: Packed;
+    ns: Packed;
+    /** 0 a thread's run, 1 and 2 its wait when blocked or preempted, 3 a trap, 4 a traced call. */
+    kind: Packed;
+    cpu: Packed;
+    /** As for a sample. */
+    thread: Packed;
+    /** Indices into `texts`. The detail is a stack, or empty. */
+    name: Packed;
+    detail: Packed;
 }
 
 /** Sorted by time. Holds all within -C and --time, idle ones too, but none of a parked vCPU. */

@@ -207,6 +207,7 @@ class Profile {
     this.cpus = [...new Set(recordings.flatMap(({ cpus }) => cpus))].sort((a, b) => a - b);
     this.cpuCount = Math.max(0, ...this.cpus) + 1;
     this.marks = recordings.flatMap(({ marks }) => marks);
+    this.console = recordings.length === 1 ? recordings[0].console : [];
     this.files = recordings.flatMap(({ files }) => files);
     this.frames = new Frames(recordings.reduce((sum, { frames }) => sum + frames.count - 1, 1));
     this.samples = new Samples(recordings.reduce((sum, { samples }) => sum + samples.count, 0));

@@ -95,10 +95,11 @@ const FLAME_LEGEND = pageData.diff
       ["cut", "cut stack"],
     ];
 
-/** @param {CallNode} node */
+/** @param {{fn: number, name: string, inlined: boolean, user: boolean}} node */
 function frameCategory(node) {
   if (node.fn === cutFunction) return "cut";
-  if (node.name === "[idle]" || isStackMark(node.fn)) return "idle";
+  if (["[idle]", "[blocked]", "[preempted]"].includes(node.name)) return "idle";
+  if (isStackMark(node.fn)) return "idle";
   if (node.inlined) return "inlined";
   return node.user ? "user" : "kernel";
 }

@@ -21,5 +21,8 @@ web_scripts = files(
   'view-samples.js',
   'view-source.js',
   'view-verdicts.js',
+  'chart_rows.js',
+  'view-chart.js',
+  'view-console.js',
   'main.js',
 )

@@ -51,6 +51,34 @@ function roundStep(least) {
   return power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
 }
 
+/** @param {CanvasRenderingContext2D} context @param {{from: number, to: number}} range @param {number} width */
+function drawTimeAxis(context, { from, to }, width) {
+  const step = roundStep(Math.max(1, ((to - from) * 90) / (width || 1)));
+  const digits = Math.max(0, 6 - Math.floor(Math.log10(step)));
+  context.font = "11px system-ui, sans-serif";
+  for (let time = Math.ceil(from / step) * step; time < to; time += step) {
+    const x = Math.round(((time - from) * width) / (to - from));
+    context.fillStyle = colour("border");
+    context.fillRect(x, 4, 1, AXIS_HEIGHT - 4);
+    context.fillStyle = colour("muted");
+    context.fillText(`${(time / 1e6).toFixed(digits)} s`, x + 4, AXIS_HEIGHT / 2 + 1);
+  }
+}
+
+/**
+ * A tick along the top for each line that the guest printed.
+ * @param {CanvasRenderingContext2D} context @param {{from: number, to: number}} range
+ * @param {number} width @param {number} height
+ */
+function paintConsoleTicks(context, { from, to }, width, height) {
+  context.fillStyle = colour("accent");
+  let last = -1;
+  for (const { timeUs } of currentProfile().console) {
+    const x = Math.floor(((timeUs - from) * width) / (to - from));
+    if (x > last && x < width) context.fillRect((last = x), 0, 1, height);
+  }
+}
+
 /** @param {number} from @param {number} to in microseconds */
 function selectRange(from, to) {
   const { fromUs, toUs } = currentProfile();
@@ -145,12 +173,12 @@ class Timeline {
       showTooltip(event, formatRange(range), []);
       return;
     }
-    const near = currentProfile().marks.filter(
-      ({ timeUs }) => Math.abs(this.xOf(timeUs) - this.xOf(time)) < 5,
-    );
+    const { marks: all, console: lines } = currentProfile();
+    const moments = [...all.map(({ timeUs, name }) => ({ timeUs, text: `mark ${name}` })), ...lines];
+    const near = moments.filter(({ timeUs }) => Math.abs(this.xOf(timeUs) - this.xOf(time)) < 5);
     /** @type {[string, string][]} */
-    const marks = near.slice(0, 8).map(({ name, timeUs }) => [formatTime(timeUs), `mark ${name}`]);
-    const title = HAS_TIMES ? formatTime(time) : "Instructions";
+    const marks = near.slice(0, 8).map(({ text, timeUs }) => [formatTime(timeUs), text]);
+    const title = HAS_TIMES ? formatTime(time) : UNIT_TITLES[UNIT];
     showTooltip(event, title, [...this.activityAt(event), ...marks]);
   }
 
@@ -237,7 +265,9 @@ class Timeline {
     lanes.forEach((_, row) => this.drawTrack(context, row));
     context.globalAlpha = 1;
     if (HAS_TIMES) {
-      this.drawAxis(axis);
+      const { fromUs: from, toUs: to } = currentProfile();
+      drawTimeAxis(axis, { from, to }, this.canvas.clientWidth);
+      paintConsoleTicks(axis, { from, to }, this.canvas.clientWidth, 4);
       this.drawMarks(context, axis, height);
     }
   }
@@ -292,20 +322,6 @@ class Timeline {
     }
   }
 
-  /** @param {CanvasRenderingContext2D} context */
-  drawAxis(context) {
-    const { fromUs, toUs } = currentProfile();
-    const step = roundStep(Math.max(1, ((toUs - fromUs) * 80) / (this.canvas.clientWidth || 1)));
-    const digits = Math.max(0, 6 - Math.floor(Math.log10(step)));
-    for (let time = Math.ceil(fromUs / step) * step; time < toUs; time += step) {
-      const x = Math.round(this.xOf(time));
-      context.fillStyle = colour("border");
-      context.fillRect(x, 4, 1, AXIS_HEIGHT - 4);
-      context.fillStyle = colour("muted");
-      context.fillText(`${(time / 1e6).toFixed(digits)} s`, x + 4, AXIS_HEIGHT / 2 + 1);
-    }
-  }
-
   /**
    * @param {CanvasRenderingContext2D} context
    * @param {CanvasRenderingContext2D} axis
@@ -330,5 +346,6 @@ class Timeline {
 
 /** @param {{from: number, to: number}} range */
 function formatRange({ from, to }) {
-  return `${formatTime(from)} to ${formatTime(to)} (${formatTime(to - from)})`;
+  const ends = [from, to].map((time) => String(Math.round(time) / 1e6));
+  return `--time ${ends.join(",")} (${formatDuration((to - from) * 1000)})`;
 }

@@ -64,6 +64,7 @@ typedef struct {
     uint64_t thread_pointer;  // the register that a program's thread finds its own data by, or 0
     uint64_t kernel_pointer;  // likewise for the kernel, if programs cannot change it; or 0
     TrapCause cause;          // of the latest trap, as far as the registers tell
+    bool cause_requested;     // it is an interrupt that only software raises, to switch threads
     uint64_t cause_pc;        // where that trap struck; 0 if the CPU is known to be handling it
     TrapRegisters lower_trap; // those of the mode that the running one has interrupted
     Mmu mmu;

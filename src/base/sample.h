@@ -7,6 +7,7 @@
 
 #include "base/durations.h"
 #include "base/labels.h"
+#include "base/span.h"
 
 #define PAGE_BYTES 4096u
 #define PAGE_OFFSET(address) ((uint32_t)((address) & (PAGE_BYTES - 1)))
@@ -128,4 +129,6 @@ typedef struct {
     const LabelSet *labels; // they outlive the sample; NULL for none
     uint64_t more_values[SAMPLE_MORE_VALUES]; // of the types in RecordingSetup.more_values
     const Durations *durations; // of the calls of its innermost function that returned; or NULL
+    // Unless NULL, this is no sample but a span, with the vCPU, stack and labels given here.
+    const Span *span;
 } Sample;

@@ -88,6 +88,7 @@ typedef struct {
     ValueType more_values[SAMPLE_MORE_VALUES];
     uint32_t more_value_count;
     bool by_instructions; // for EVENT_CALLS: views weigh by those, unless told otherwise
+    bool off_cpu;         // it has spans
 } RecordingSetup;
 
 // Sets the event, and the values that its samples have.

@@ -23,12 +23,13 @@
 #include "channel/count_channel.h"
 #include "channel/loss.h"
 #include "channel/ring.h"
+#include "channel/span_channel.h"
 #include "expr/task_query.h"
 #include "host/thread_times.h"
 #include "unwind/rewind.h"
 #include "unwind/walk.h"
 
-#define CHANNEL_VERSION 10
+#define CHANNEL_VERSION 11
 #define CHANNEL_MAX_CPUS 4096
 #define CHANNEL_SAMPLING_API 4 // the first whose QEMU survives a plugin's reset
 
@@ -96,9 +97,10 @@ typedef struct {
     GuestTicks guest_ticks;
     CpuState state;
     TaskAccount task;
-    Block previous;        // of size 0 if unknown
-    uint64_t shift;        // as for rewind_stack()
-    uint64_t shadow_stack; // if the frames are the shadow stack's, CallOwner.stack; else 0
+    Block previous;                    // of size 0 if unknown
+    uint64_t shift;                    // as for rewind_stack()
+    uint64_t owner_space, owner_stack; // as in CallOwner, if the shadow stack says; else 0
+    uint32_t shadowed;                 // the frames are the shadow stack's too
     uint32_t kind;
     uint32_t depth;
     uint32_t end;
@@ -145,6 +147,8 @@ typedef struct {
     _Atomic uint64_t lost_ticks[LOSS_COUNT];
     CountControl counts;
     CallChannel calls;
+    SpanControl span_control;
+    Ring spans;
     Ring ticks;
     Ring captures[]; // one for each possible vCPU
 } Channel;

@@ -130,7 +130,8 @@ static bool parse_percent(const char *flag, const char *text, double *fraction, 
 
 static bool parse_table(const DiffFlags *flags, DiffOptions *options, GError **error)
 {
-    int kind = TALLY_SELF;
+    // Every wait ends in the scheduler, so only the callers tell waits apart.
+    int kind = flags->view.off_cpu || flags->view.wall ? TALLY_TOTAL : TALLY_SELF;
     guint64 limit = UNCHANGED_ROWS;
     if (!command_parse_choice("--sort", flags->sort, orders, &kind, error))
         return false;

@@ -18,9 +18,11 @@
 #include "session/debug_wait.h"
 #include "session/host_command.h"
 #include "session/snapshot.h"
+#include "tasks/waits.h"
 
 #define STEP_NS (20 * NS_PER_MS)
 #define STARTED_GUEST_DELAY 2.0
+#define WATCHING_DELAY 1.0
 
 typedef struct {
     SessionFlags session;
@@ -28,6 +30,7 @@ typedef struct {
     char *delay;
     char *by;
     char *group;
+    gboolean threads;
 } DumpFlags;
 
 static const char *const samplers[] = {"auto", "kvm", "gdb", "qmp", NULL};
@@ -37,6 +40,8 @@ static const char *const rows[] = {"process", "thread", "trap", NULL};
 static const char *const groupings[] = {"process", "thread", NULL};
 
 static const Option dump_options[] = {
+    {"threads", 0, OPTION_FIELD(DumpFlags, threads), NULL,
+     "Also show the stacks of the threads that are not running"},
     {"cpu", 'C', OPTION_FIELD(DumpFlags, view.cpus), "CPUS", "Only these vCPUs, such as 0,2-3"},
     {"process", 0, OPTION_FIELD(DumpFlags, view.processes), "PROCESS",
      "Only the vCPUs that run this process, by name or pid; repeatable"},
@@ -104,19 +109,28 @@ static char *describe_run_state(const Session *session)
 }
 
 // Tasks are worked out from a profile, so the samples are made into one, in their order.
-static bool make_profile(const Session *session, const GArray *samples, LiveSpan *span,
-                         GError **error)
+static bool make_profile(const Session *session, const GArray *samples, GArray *waiting,
+                         LiveSpan *span, GError **error)
 {
     if (samples->len == 0)
         return error_set(
             error, ERROR_FAILED, "the %s sampler could read no vCPU%s", session->setup.sampler,
             g_str_equal(session->setup.sampler, "gdb") ? "; try --sampler qmp, with --qmp" : "");
-    g_autoptr(Live) live = live_new(&session->setup, session->images,
+    RecordingSetup setup = session->setup;
+    setup.off_cpu = waiting != NULL;
+    g_autoptr(Live) live = live_new(&setup, session->images,
                                     collector_code_cache(session->collector)->data, INT64_MAX);
     for (guint i = 0; i < samples->len; i++) {
         Sample sample = g_array_index(samples, CpuSnapshot, i).sample;
         sample.time_ns = 0;
         sample.weight = 1;
+        live_add_sample(live, &sample);
+    }
+    for (guint i = 0; waiting && i < waiting->len; i++) {
+        CpuSnapshot *thread = &g_array_index(waiting, CpuSnapshot, i);
+        thread->span = (Span){.thread = i + 1, .kind = thread->span.kind};
+        Sample sample = thread->sample;
+        sample.span = &thread->span;
         live_add_sample(live, &sample);
     }
     live_publish(live, 0, &(RecordingTotals){0});
@@ -126,8 +140,46 @@ static bool make_profile(const Session *session, const GArray *samples, LiveSpan
     return true;
 }
 
+static DumpCpu *add_stack(Dump *dump, const Session *session, const CpuSnapshot *snapshot,
+                          const Selection *selection, size_t sample)
+{
+    const Tasks *tasks = selection_tasks(selection);
+    DumpCpu *cpu = dump_add_cpu(dump, snapshot, session->collector, selection->filter->inlines);
+    if (cpu->kind == SAMPLE_PARKED)
+        return cpu;
+    cpu->trap = trap_table_kind_name(trap_table_kind_of(selection->profile, tasks, sample));
+    if (tasks->known) {
+        cpu->process = tasks_process_of(tasks, sample);
+        cpu->thread = tasks_thread_of(tasks, sample);
+    }
+    return cpu;
+}
+
+// Of those that the plugin saw leave, some have ended.
+static void add_waiting(Dump *dump, const Session *session, const GArray *waiting,
+                        const Selection *selection, const bool *passing)
+{
+    const Profile *profile = selection->profile;
+    g_autofree const char **states = g_new0(const char *, profile->sample_count);
+    g_auto(Waits) waits = waits_find(profile);
+    for (guint i = 0; i < waits.waits->len; i++) {
+        const Wait *wait = &g_array_index(waits.waits, Wait, i);
+        if (wait->open)
+            states[wait->sample] = wait->preempted ? "preempted" : "blocked";
+    }
+    for (const ProfileSpan *run = profile->spans; run < profile->spans + profile->span_count;
+         run++) {
+        const char *state = run->span.kind == SPAN_RAN_ON ? "waiting" : states[run->sample];
+        if (state && passing[selection_tasks(selection)->sample_threads[run->sample]])
+            add_stack(dump, session, &g_array_index(waiting, CpuSnapshot, run->span.thread - 1),
+                      selection, run->sample)
+                ->wait = state;
+    }
+}
+
 static bool add_cpus(Dump *dump, const Session *session, const GArray *samples,
-                     const Selection *selection, const ViewFlags *view, GError **error)
+                     const GArray *waiting, const Selection *selection, const ViewFlags *view,
+                     GError **error)
 {
     const Filter *filter = selection->filter;
     if (!task_filter_check(selection, false, error))
@@ -140,15 +192,10 @@ static bool add_cpus(Dump *dump, const Session *session, const GArray *samples,
         has_cpu |= filter_has_cpu(filter, snapshot->sample.cpu);
         if (!filter_has_cpu(filter, snapshot->sample.cpu) || !passing[tasks->sample_threads[i]])
             continue;
-        DumpCpu *cpu = dump_add_cpu(dump, snapshot, session->collector, view->inlines);
-        if (cpu->kind == SAMPLE_PARKED)
-            continue;
-        cpu->trap = trap_table_kind_name(trap_table_kind_of(selection->profile, tasks, i));
-        if (tasks->known) {
-            cpu->process = tasks_process_of(tasks, i);
-            cpu->thread = tasks_thread_of(tasks, i);
-        }
+        add_stack(dump, session, snapshot, selection, i);
     }
+    if (waiting)
+        add_waiting(dump, session, waiting, selection, passing);
     if (!has_cpu)
         return error_set(error, ERROR_USAGE,
                          "-C: the guest has no vCPU %s; its highest is %" PRIu32, view->cpus,
@@ -179,7 +226,9 @@ static void print_dump(const Dump *dump, const ViewFlags *view)
 
 static bool dump_now(Session *session, const Plan *plan, GError **error)
 {
-    g_autoptr(GArray) samples = snapshot_take(session, session->sampler, error);
+    g_autoptr(GArray) waiting = NULL;
+    g_autoptr(GArray) samples = session->waiting ? snapshot_take_threads(session, &waiting, error)
+                                                 : snapshot_take(session, session->sampler, error);
     if (!samples) {
         if (error_is(*error, ERROR_GUEST_ENDED))
             g_prefix_error(error, "nothing is left to dump (QEMU's -no-shutdown keeps it): ");
@@ -190,12 +239,13 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
     g_autofree char *resets =
         crash_watch_reset_loop(session, (int64_t)(plan->delay * NS_PER_SECOND));
     g_autofree char *ram_left_out = ram_survey_warning(&session->guest->ram);
+    const char *shortfall = session->waiting ? waiting_threads_warning(session->waiting) : NULL;
     // Names can be slow to find, and a guest that qprof started has the terminal until now.
     session_leave_guest(session);
     debug_wait(session->images, command_note);
     g_auto(GStrv) warnings = image_set_finish(session->images);
     g_auto(LiveSpan) span = {0};
-    if (!make_profile(session, samples, &span, error))
+    if (!make_profile(session, samples, waiting, &span, error))
         return false;
     g_autoptr(Selection) selection = selection_new(span.profile, &plan->filter);
     const RecordingSetup *setup = &session->setup;
@@ -205,9 +255,10 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
                          run_state,
                          session->totals.paused_ns,
                          session->images,
+                         .has_threads = waiting != NULL,
                          .by = plan->by,
                          .group = plan->group};
-    if (!add_cpus(&dump, session, samples, selection, plan->view, error))
+    if (!add_cpus(&dump, session, samples, waiting, selection, plan->view, error))
         return false;
     // That a file was not seen says nothing against it while every vCPU is in user mode.
     if (dump_has_unplaced_code(&dump) || any_placed(session->images)) {
@@ -218,13 +269,15 @@ static bool dump_now(Session *session, const Plan *plan, GError **error)
         command_warn("%s", ram_left_out);
     if (session->tasks_warning)
         command_warn("%s", session->tasks_warning);
+    if (shortfall)
+        command_warn("%s", shortfall);
     if (resets)
         command_warn("%s", resets);
     print_dump(&dump, plan->view);
     return true;
 }
 
-static bool dump_guest(const Plan *plan, GError **error)
+static bool dump_guest(Plan *plan, bool has_delay, GError **error)
 {
     g_autoptr(Session) session = session_open(&plan->session, error);
     if (!session)
@@ -232,7 +285,11 @@ static bool dump_guest(const Plan *plan, GError **error)
     interrupt_catch();
     for (guint i = 0; i < session->notes->len; i++)
         command_note("%s", (const char *)session->notes->pdata[i]);
-    if (session->guest->started)
+    bool watches = session->waiting && waiting_threads_need_watching(session->waiting) &&
+                   !has_delay && !plan->host_command;
+    if (watches)
+        plan->delay = WATCHING_DELAY;
+    if (session->guest->started || watches)
         command_note("dumping in %g s; --delay sets that", plan->delay);
     HostCommand command = {0};
     if (plan->host_command && !host_command_start(&command, plan->host_command, error))
@@ -244,8 +301,10 @@ static bool dump_guest(const Plan *plan, GError **error)
     return done;
 }
 
-static bool complete_plan(Plan *plan, const char *delay, GError **error)
+static bool complete_plan(Plan *plan, const DumpFlags *flags, GError **error)
 {
+    const char *delay = flags->delay;
+    plan->session.threads = flags->threads;
     plan->session.snapshot = true;
     plan->delay = plan->session.guest.command ? STARTED_GUEST_DELAY : 0;
     if (plan->host_command)
@@ -268,6 +327,9 @@ static bool run_dump(Invocation *call, GError **error)
     const DumpFlags *flags = call->flags;
     g_auto(Plan) plan = {.view = &flags->view};
     int sampler = 0;
+    if (flags->threads && (flags->by || flags->view.cpus))
+        return error_set(error, ERROR_USAGE, "%s is about vCPUs; leave out that or --threads",
+                         flags->by ? "--by" : "-C");
     if (flags->by && flags->group)
         return error_set(error, ERROR_USAGE,
                          "--by shows no stacks to group; leave out --by or --group");
@@ -276,7 +338,7 @@ static bool run_dump(Invocation *call, GError **error)
            parse_key("--group", flags->group, groupings, &plan.group, error) &&
            session_flags_resolve(&flags->session, call->argc, call->argv, &plan.session,
                                  &plan.host_command, error) &&
-           complete_plan(&plan, flags->delay, error) && dump_guest(&plan, error);
+           complete_plan(&plan, flags, error) && dump_guest(&plan, flags->delay != NULL, error);
 }
 
 const Command command_dump = {

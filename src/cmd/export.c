@@ -7,6 +7,7 @@
 #include "cmd/commands.h"
 #include "cmd/common/result_file.h"
 #include "cmd/common/view_options.h"
+#include "view/chart.h"
 #include "view/summary.h"
 
 typedef struct {
@@ -95,7 +96,13 @@ static bool run_export(Invocation *call, GError **error)
     g_auto(View) view = {0};
     if (!view_open(&view, &flags->view, error))
         return false;
-    if (format->unweighted && view.profile->setup.event != EVENT_TIME)
+    if (format->over_time && !chart_has_times(view.profile))
+        return error_set(error, ERROR_USAGE,
+                         "%s shows a run over time, but %s has only sums; record without -e, or "
+                         "with -e calls and --trace or --off-cpu",
+                         format->name, view.profile->path);
+    if (format->unweighted && view.profile->setup.event != EVENT_TIME &&
+        view.profile->weighing == ON_CPU)
         return error_set(error, ERROR_USAGE,
                          "%s has no place for %s counts; choose pprof, speedscope or callgrind",
                          format->name, profile_has_calls(view.profile) ? "call" : "instruction");

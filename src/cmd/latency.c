@@ -18,7 +18,8 @@ static const Option latency_options[] = {
 
 static const OptionGroup groups[] = {
     {"Latency", latency_options},
-    {"Viewing", view_options, offsetof(LatencyFlags, view)},
+    {"Viewing", view_options, offsetof(LatencyFlags, view),
+     OPTION_CHOICES("metric", "off-cpu", "wall", "no-console")},
     {NULL},
 };
 
@@ -43,11 +44,6 @@ static bool run_latency(Invocation *call, GError **error)
     if (flags->limit && !g_ascii_string_to_unsigned(flags->limit, 10, 0, UINT32_MAX, &limit, NULL))
         return error_set(error, ERROR_USAGE, "--limit: '%s' is not a number of calls",
                          flags->limit);
-    int metric = METRIC_TIME;
-    if (!command_parse_choice("--metric", flags->view.metric, metric_names, &metric, error))
-        return false;
-    if (metric != METRIC_TIME)
-        return error_set(error, ERROR_USAGE, "latency is time; leave out --metric");
     g_auto(View) view = {0};
     if (!check_operands(call, first, error) || !view_open(&view, &flags->view, error))
         return false;

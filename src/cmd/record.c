@@ -11,6 +11,8 @@ typedef struct {
     TriggerFlags triggers;
     char *output;
     char **traced;
+    gboolean off_cpu;
+    gboolean no_console;
 } RecordFlags;
 
 static const Option record_options[] = {
@@ -18,6 +20,10 @@ static const Option record_options[] = {
      "The recording (default qprof.data); an old one becomes FILE.old", PATH_OF_FILE},
     {"trace", 0, OPTION_FIELD(RecordFlags, traced), "REGEX",
      "With -e calls: keep each single call of these functions; repeatable"},
+    {"off-cpu", 0, OPTION_FIELD(RecordFlags, off_cpu), NULL,
+     "Also record where each thread waits, and for how long"},
+    {"no-console", 0, OPTION_FIELD(RecordFlags, no_console), NULL,
+     "Keep none of the lines that the guest prints"},
     {NULL},
 };
 
@@ -49,20 +55,37 @@ static bool parse_trace(char **texts, SessionOptions *options, Pattern **pattern
                      cause->message);
 }
 
+static bool check_off_cpu(const SessionOptions *options, GError **error)
+{
+    const SamplerKind *kind = options->sampler;
+    if (kind && kind->event == EVENT_INSTRUCTIONS)
+        return error_set(
+            error, ERROR_USAGE,
+            "-e instructions records no threads; leave out --off-cpu, or use -e calls");
+    if (kind && kind->event == EVENT_TIME && !kind->list_waiting)
+        return error_set(error, ERROR_USAGE,
+                         "only the plugin sees threads switch; leave out --off-cpu or --sampler");
+    return (options->call_graph != CALL_GRAPH_NONE && !options->witness) ||
+           error_set(error, ERROR_USAGE, "--off-cpu does not go with %s; leave out either",
+                     options->witness ? "--witness" : "--call-graph none");
+}
+
 static bool run_record(Invocation *call, GError **error)
 {
     const RecordFlags *flags = call->flags;
     const char *output = flags->output ? flags->output : "qprof.data";
     SessionOptions options;
     g_autoptr(Pattern) traced = NULL;
-    g_auto(TriggerOptions) when = {0};
+    g_auto(TriggerOptions) when = {.keeps_console = !flags->no_console};
     if (!session_flags_resolve(&flags->session, call->argc, call->argv, &options,
                                &when.host_command, error) ||
         !parse_trace(flags->traced, &options, &traced, error) ||
+        (flags->off_cpu && !check_off_cpu(&options, error)) ||
         !recorder_check_path(output, error) ||
         !trigger_flags_resolve(&flags->triggers, options.guest.command || when.host_command, &when,
                                error))
         return false;
+    options.off_cpu = flags->off_cpu;
     g_autoptr(Triggers) triggers = triggers_new(&when, &options, &progress_reporter, error);
     g_autoptr(Session) session = triggers ? session_open(&options, error) : NULL;
     if (!session)

@@ -8,6 +8,7 @@
 #include "view/report.h"
 
 #define TERMINAL_ROWS 30
+#define WAITING_THREADS 8
 #define TREE_MIN_PERCENT 0.5
 
 // As typed.
@@ -21,6 +22,7 @@ typedef struct {
     gboolean tree;
     gboolean inverted;
     gboolean never_ran;
+    gboolean console;
     ViewFlags view;
 } ReportFlags;
 
@@ -54,6 +56,8 @@ static const Option report_options[] = {
      "Show a function's callers and callees"},
     {"never-ran", 0, OPTION_FIELD(ReportFlags, never_ran), NULL,
      "List the functions that never ran, by a recording of -e instructions"},
+    {"console", 0, OPTION_FIELD(ReportFlags, console), NULL,
+     "List the guest's lines, and what it did from each to the next"},
     {"limit", 0, OPTION_FIELD(ReportFlags, limit), "N",
      "At most N rows; 0 for all (default: " G_STRINGIFY(TERMINAL_ROWS) " on a terminal)"},
     {"min-percent", 0, OPTION_FIELD(ReportFlags, min_percent), "PERCENT",
@@ -101,17 +105,19 @@ static ReportOptions default_options(bool json)
 static bool parse_layout(const ReportFlags *flags, ReportOptions *options, GError **error)
 {
     int row = BREAKDOWN_FUNCTION;
-    int order = BREAKDOWN_BY_SELF;
+    // Every wait ends in the scheduler, so only the callers tell waits apart.
+    int order = flags->view.off_cpu ? BREAKDOWN_BY_TOTAL : BREAKDOWN_BY_SELF;
     if (!command_parse_choice("--by", flags->by, rows, &row, error) ||
         !command_parse_choice("--sort", flags->sort, orders, &order, error))
         return false;
 
     bool tree = flags->tree || flags->inverted;
-    if (flags->never_ran &&
-        (tree || flags->peek || flags->by || flags->by_label || flags->sort || flags->view.group))
-        return error_set(
-            error, ERROR_USAGE,
-            "--never-ran is a list of its own; leave out the flags that choose a table");
+    bool chooses = tree || flags->peek || flags->by || flags->by_label || flags->sort;
+    if ((flags->never_ran || flags->console) &&
+        (chooses || flags->view.group || (flags->never_ran && flags->console)))
+        return error_set(error, ERROR_USAGE,
+                         "%s is a list of its own; leave out the flags that choose a table",
+                         flags->console ? "--console" : "--never-ran");
     if (tree && flags->peek)
         return error_set(error, ERROR_USAGE,
                          "--peek does not go with a tree; use --focus for one function's tree");
@@ -128,7 +134,11 @@ static bool parse_layout(const ReportFlags *flags, ReportOptions *options, GErro
     options->order = order;
     options->inverted = flags->inverted;
     options->peek = flags->peek;
-    if (tree)
+    if (flags->console)
+        options->layout = REPORT_CONSOLE;
+    else if (flags->view.off_cpu && !chooses && !flags->view.group)
+        options->layout = REPORT_WAITS;
+    else if (tree)
         options->layout = REPORT_TREE;
     else if (flags->peek)
         options->layout = REPORT_PEEK;
@@ -148,6 +158,8 @@ static bool parse_bounds(const ReportFlags *flags, ReportOptions *options, GErro
     // By default a tree is bounded by weight alone; one that is given a limit, by that alone.
     if (options->layout == REPORT_TREE)
         options->limit = 0;
+    if (options->layout == REPORT_WAITS && !flags->view.json)
+        options->limit = WAITING_THREADS;
     if (flags->limit) {
         guint64 limit = 0;
         if (!g_ascii_string_to_unsigned(flags->limit, 10, 0, UINT64_MAX, &limit, NULL))

@@ -333,11 +333,12 @@ Diff *diff_new(DiffInput before, DiffInput after, TallyRows rows, double noise, 
     g_autoptr(Tally) later = tally_new(after.selections, after.count, rows);
     diff->rows = rows;
     diff->only = task_filter_describe(first->filter);
-    diff->event = first->profile->setup.event;
+    diff->event = first->profile->weighing == ON_CPU ? first->profile->setup.event : EVENT_TIME;
     diff->metric = profile_metric(first->profile);
     diff->exact = profile_is_exact(first->profile);
     diff->bounded = earlier->bounded == before.count && later->bounded == after.count;
-    diff->absolute = diff->bounded && !diff->exact && profile_by_guest_clock(first->profile);
+    diff->absolute = diff->bounded && !diff->exact &&
+                     (profile_by_guest_clock(first->profile) || first->profile->weighing != ON_CPU);
     diff->before = describe_side(diff, earlier);
     diff->after = describe_side(diff, later);
     add_names(diff, earlier, NULL);

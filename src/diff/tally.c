@@ -61,8 +61,9 @@ static Runs find_runs(const Selection *selection)
     Workload workload = workload_of(profile);
     double seconds =
         ((double)workload.length_ns - (double)profile->totals.paused_ns) / NS_PER_SECOND;
-    seconds = profile_by_guest_clock(profile) ? timing_guest_seconds(profile)
-                                              : seconds * (1 - timing_stolen_share(profile));
+    if (profile->weighing == ON_CPU)
+        seconds = profile_by_guest_clock(profile) ? timing_guest_seconds(profile)
+                                                  : seconds * (1 - timing_stolen_share(profile));
     bool partial = selection->filter->from_ns || selection->filter->to_ns;
     return partial || !workload.runs || seconds <= 0 ? (Runs){0} : (Runs){workload.runs, seconds};
 }
@@ -77,7 +78,7 @@ static double amount_per_weight(const Selection *selection, Runs runs)
 {
     if (profile_is_exact(selection->profile))
         return 1.0 / MAX(runs.count, 1);
-    if (profile_has_calls(selection->profile))
+    if (profile_metric(selection->profile) == METRIC_TIME)
         return (double)TALLY_SAMPLE_NS / NS_PER_SECOND / MAX(runs.count, 1);
     // The rate that was reached may be below the one asked for.
     uint64_t ticks = 1;
@@ -140,7 +141,7 @@ static void fill_batches(Batches *batches, const Selection *selection, TallyRows
     time_span(selection, &first, &last);
     for (size_t i = 0; i < profile->sample_count; i++) {
         uint32_t leaf = selection->sample_frames[i];
-        if (leaf == SELECTION_ROOT)
+        if (leaf == SELECTION_ROOT || (profile->samples[i].ends_run && !profile_weight(profile, i)))
             continue;
         double progress = ((double)profile->samples[i].time_ns - first) / (last - first + 1);
         int batch = MIN((int)(progress * BATCHES), BATCHES - 1);

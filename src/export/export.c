@@ -3,8 +3,8 @@
 #include <string.h>
 
 static const ExportFormat *const formats[] = {
-    &export_folded,    &export_pprof, &export_firefox, &export_speedscope,
-    &export_callgrind, &export_perf,  &export_svg,     &export_lcov,
+    &export_folded, &export_pprof, &export_firefox, &export_speedscope, &export_callgrind,
+    &export_perf,   &export_svg,   &export_lcov,    &export_chrome,
 };
 
 const ExportFormat *export_find(const char *name)

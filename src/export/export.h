@@ -15,12 +15,14 @@ typedef struct {
     void (*write)(const Selection *selection, FILE *out);
     void (*write_tracks)(const Tracks *tracks, FILE *out);
     void (*write_coverage)(const Coverage *coverage, FILE *out);
+    bool over_time;       // it needs samples with times, or else spans
     uint32_t most_tracks; // of tasks; 0 if its viewers cope with any number
     bool binary;
     bool unweighted; // every sample counts as one
 } ExportFormat;
 
 extern const ExportFormat export_callgrind;
+extern const ExportFormat export_chrome;
 extern const ExportFormat export_firefox;
 extern const ExportFormat export_folded;
 extern const ExportFormat export_lcov;

@@ -5,17 +5,23 @@
 #include "base/clock.h"
 #include "export/terms.h"
 #include "profile/numbering.h"
+#include "tasks/waits.h"
+#include "view/console_output.h"
 
 // The categories are those of CodeKind, and then this one.
 #define CATEGORY_IDLE (CODE_OTHER + 1)
+// The format has no weights, so a wait becomes as many samples as it lasts intervals.
+#define MIN_WAIT_INTERVAL_NS (100 * NS_PER_US)
+#define MOST_WAIT_SAMPLES 1000000
 
 typedef struct {
     const Selection *selection;
     FILE *out;
     const Track *track;
+    bool has_console;     // only the first has
     Numbering *stacks;    // by frame of the selection, and whether an idle sample ends there
     Numbering *frames;    // by function, line and category
-    Numbering *functions; // their strings follow those of the marks
+    Numbering *functions; // their strings follow those of the marks, and "console"
 } Thread;
 
 static void write_milliseconds(int64_t ns, FILE *out)
@@ -64,18 +70,35 @@ static void number_stacks(const Thread *thread)
         stack_number(thread, g_array_index(used, uint32_t, i));
 }
 
+static int64_t interval_ns(const Selection *selection)
+{
+    if (selection->profile->weighing == ON_CPU)
+        return export_period_ns(selection->profile);
+    return MAX((int64_t)(selection->counts.selected / MOST_WAIT_SAMPLES), MIN_WAIT_INTERVAL_NS);
+}
+
 static void write_samples(const Thread *thread)
 {
     const Profile *profile = thread->selection->profile;
     FILE *out = thread->out;
     fputs("\"samples\":{\"schema\":{\"stack\":0,\"time\":1,\"responsiveness\":2},\"data\":[", out);
+    int64_t interval = interval_ns(thread->selection);
+    int64_t owed_ns = interval / 2;
+    int64_t time_ns = 0;
+    const char *separator = "";
     for (uint32_t i = 0; i < thread->track->sample_count; i++) {
         uint32_t sample = thread->track->samples[i];
         uint32_t stack =
             numbering_get(thread->stacks, stack_of_sample(thread, sample), NULL)->number;
-        fprintf(out, "%s[%" PRIu32 ",", i ? "," : "", stack);
-        write_milliseconds(profile->samples[sample].time_ns, out);
-        fputs(",0]", out);
+        bool weighted = profile->weighing != ON_CPU;
+        time_ns = MAX(profile->samples[sample].time_ns, weighted ? time_ns : 0);
+        owed_ns +=
+            weighted ? (int64_t)MIN(profile_weight(profile, sample), INT64_MAX / 4) : interval;
+        for (; owed_ns >= interval; owed_ns -= interval, time_ns += interval, separator = ",") {
+            fprintf(out, "%s[%" PRIu32 ",", separator, stack);
+            write_milliseconds(time_ns, out);
+            fputs(",0]", out);
+        }
     }
     fputs("]},\n", out);
 }
@@ -108,7 +131,7 @@ static void write_frames(const Thread *thread)
           out);
     for (uint32_t i = 0; i < numbering_count(thread->frames); i++) {
         const uint64_t *parts = numbering_at(thread->frames, i)->key.parts;
-        uint32_t string = thread->selection->profile->mark_count +
+        uint32_t string = thread->selection->profile->mark_count + 1 +
                           numbering_get(thread->functions, (Key){{parts[0]}}, NULL)->number;
         fprintf(out, "%s[%" PRIu32 ",false,0,null,null,", i ? "," : "", string);
         if (parts[1])
@@ -120,8 +143,10 @@ static void write_frames(const Thread *thread)
     fputs("]},\n", out);
 }
 
-static void write_marks(const Selection *selection, FILE *out)
+static void write_marks(const Thread *thread)
 {
+    const Selection *selection = thread->selection;
+    FILE *out = thread->out;
     fputs("\"markers\":{\"schema\":{\"name\":0,\"startTime\":1,\"endTime\":2,\"phase\":3,"
           "\"category\":4,\"data\":5},\"data\":[",
           out);
@@ -133,6 +158,16 @@ static void write_marks(const Selection *selection, FILE *out)
         fprintf(out, "%s[%" PRIu32 ",", separator, i);
         write_milliseconds(time_ns, out);
         fprintf(out, ",null,0,%d,{\"type\":\"Mark\"}]", CODE_OTHER);
+        separator = ",";
+    }
+    for (uint32_t i = 0; i < selection->profile->console_count && thread->has_console; i++) {
+        if (!console_shows(selection, i))
+            continue;
+        fprintf(out, "%s[%" PRIu32 ",", separator, selection->profile->mark_count);
+        write_milliseconds(selection->profile->console[i].time_ns, out);
+        fprintf(out, ",null,0,%d,{\"type\":\"Console\",\"text\":", CODE_OTHER);
+        export_json_string(selection->profile->console[i].name, out);
+        fputs("}]", out);
         separator = ",";
     }
     fputs("]},\n", out);
@@ -147,6 +182,7 @@ static void write_strings(const Thread *thread)
         export_json_string(selection->profile->marks[i].name, out);
         fputc(',', out);
     }
+    fputs("\"console\"", out);
     for (uint32_t i = 0; i < numbering_count(thread->functions); i++) {
         uint32_t function = (uint32_t)numbering_at(thread->functions, i)->key.parts[0];
         // The viewer takes this string apart. With the suffix, no name passes for an address or
@@ -155,7 +191,7 @@ static void write_strings(const Thread *thread)
         g_autofree char *text =
             g_strdup_printf("%s (in %s)", selection_function(selection, function)->name,
                             g_strdelimit(image, "()", '_'));
-        fputs(i ? "," : "", out);
+        fputc(',', out);
         export_json_string(text, out);
     }
     fputc(']', out);
@@ -191,17 +227,17 @@ static void write_owners(const Track *track, Numbering *pids, Numbering *tids, F
     write_id("tid", &track->thread, (uintptr_t)track, tids, out);
 }
 
-static void write_tables(const Selection *selection, const Track *track, FILE *out)
+static void write_tables(const Selection *selection, const Track *track, bool first, FILE *out)
 {
     g_autoptr(Numbering) stacks = numbering_new();
     g_autoptr(Numbering) frames = numbering_new();
     g_autoptr(Numbering) functions = numbering_new();
-    Thread thread = {selection, out, track, stacks, frames, functions};
+    Thread thread = {selection, out, track, first, stacks, frames, functions};
     number_stacks(&thread);
     write_samples(&thread);
     write_stacks(&thread);
     write_frames(&thread);
-    write_marks(selection, out);
+    write_marks(&thread);
     write_strings(&thread);
 }
 
@@ -222,7 +258,10 @@ static void write_span(const Selection *selection, FILE *out)
     }
     if (first_ns > last_ns)
         return;
-    int64_t period_ns = export_period_ns(profile);
+    if (profile->weighing != ON_CPU)
+        last_ns = MAX(last_ns,
+                      selection->filter->to_ns ? selection->filter->to_ns : waits_end_ns(profile));
+    int64_t period_ns = interval_ns(selection);
     fputs(",\"profilingStartTime\":", out);
     write_milliseconds(first_ns, out);
     fputs(",\"profilingEndTime\":", out);
@@ -233,7 +272,7 @@ static void write_meta(const Selection *selection, FILE *out)
 {
     const Profile *profile = selection->profile;
     fputs("\"meta\":{\"version\":24,\"interval\":", out);
-    write_milliseconds(export_period_ns(profile), out);
+    write_milliseconds(interval_ns(selection), out);
     write_span(selection, out);
     fprintf(out,
             ",\"startTime\":%" PRId64 ",\"shutdownTime\":null,\"processType\":0,"
@@ -245,6 +284,10 @@ static void write_meta(const Selection *selection, FILE *out)
             "{\"name\":\"Other\",\"color\":\"grey\",\"subcategories\":[\"Other\"]},"
             "{\"name\":\"Idle\",\"color\":\"transparent\",\"subcategories\":[\"Other\"]}],"
             "\"markerSchema\":[{\"name\":\"Mark\",\"data\":[],"
+            "\"display\":[\"marker-chart\",\"marker-table\",\"timeline-overview\"]},"
+            "{\"name\":\"Console\",\"tableLabel\":\"{marker.data.text}\","
+            "\"data\":[{\"key\":\"text\",\"label\":\"Line\",\"format\":\"string\",\"searchable\":"
+            "true}],"
             "\"display\":[\"marker-chart\",\"marker-table\",\"timeline-overview\"]}]},\n",
             profile->start_unix_us / 1000);
 }
@@ -265,7 +308,7 @@ static void write_firefox(const Tracks *tracks, FILE *out)
         else
             write_owners(track, pids, tids, out);
         fputs(",\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null,\n", out);
-        write_tables(tracks->selection, track, out);
+        write_tables(tracks->selection, track, i == 0, out);
         fputc('}', out);
     }
     fputs("]}\n", out);

@@ -1,5 +1,6 @@
 core_sources += files(
   'callgrind.c',
+  'chrome.c',
   'export.c',
   'firefox.c',
   'folded.c',

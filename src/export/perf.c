@@ -56,6 +56,13 @@ static char *describe_track(const Tracks *tracks, const Track *track)
                            track->thread.id);
 }
 
+static const char *event_of(const Profile *profile)
+{
+    if (profile->weighing != ON_CPU)
+        return profile->weighing == WALL ? "wall-time" : "offcpu-time";
+    return profile_is_exact(profile) ? metric_names[profile_metric(profile)] : "cpu-clock";
+}
+
 static void write_header(const Profile *profile, size_t index, const char *track, int64_t period_ns,
                          FILE *out)
 {
@@ -64,7 +71,7 @@ static void write_header(const Profile *profile, size_t index, const char *track
     uint64_t period = profile_weight(profile, index) * (uint64_t)MAX(period_ns, 1);
     fprintf(out, "%s [%03u] %" PRId64 ".%06" PRId64 ": %" PRIu64 " %s:\n", track, sample->cpu,
             time_ns / NS_PER_SECOND, time_ns % NS_PER_SECOND / NS_PER_US, period,
-            period_ns ? "cpu-clock" : "instructions");
+            event_of(profile));
 }
 
 static void write_perf(const Tracks *tracks, FILE *out)

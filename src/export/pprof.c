@@ -261,17 +261,20 @@ static void add_header(const Writer *writer)
     GString *message = writer->pending;
     bool has_calls = profile_has_calls(profile);
     const char *unit = has_calls ? metric_names[profile->metric] : summary_unit(profile);
+    if (profile->weighing != ON_CPU)
+        unit = profile->weighing == WALL ? "wall" : "delay";
+    const char *measure = profile->weighing != ON_CPU ? "nanoseconds" : "count";
     string_index(writer, "");
     for (Metric metric = 0; has_calls && metric < METRIC_SAMPLES; metric++)
         add_pair(writer, message, PROFILE_SAMPLE_TYPE, metric_names[metric],
                  metric == METRIC_TIME ? "nanoseconds" : "count");
     if (!has_calls)
-        add_pair(writer, message, PROFILE_SAMPLE_TYPE, unit, "count");
+        add_pair(writer, message, PROFILE_SAMPLE_TYPE, unit, measure);
     if (writer->period_ns) {
         add_pair(writer, message, PROFILE_SAMPLE_TYPE, "cpu", "nanoseconds");
         add_pair(writer, message, PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
     } else {
-        add_pair(writer, message, PROFILE_PERIOD_TYPE, has_calls ? "calls" : unit, "count");
+        add_pair(writer, message, PROFILE_PERIOD_TYPE, has_calls ? "calls" : unit, measure);
     }
     proto_number(message, PROFILE_PERIOD, (uint64_t)MAX(writer->period_ns, 1));
     proto_number(message, PROFILE_DEFAULT_TYPE, string_index(writer, unit));

@@ -26,7 +26,7 @@ const char *export_image_name(const Selection *selection, uint32_t function)
 
 int64_t export_period_ns(const Profile *profile)
 {
-    if (profile->setup.event != EVENT_TIME)
+    if (profile_metric(profile) != METRIC_SAMPLES)
         return 0;
     double rate = timing_rate(profile);
     return rate > 0 ? MAX(llround((double)NS_PER_SECOND / rate), 1) : NS_PER_MS;

@@ -64,6 +64,12 @@ static Track own_track(const Builder *builder, uint32_t source)
     return track;
 }
 
+Track track_of_thread(const Tasks *tasks, uint32_t thread)
+{
+    Tracks by_thread = {.unit = TRACKS_BY_THREAD};
+    return own_track(&(Builder){&by_thread, tasks, .first_id = first_made_up_id(tasks)}, thread);
+}
+
 static Track shared_track(const Builder *builder, const Numbered *group)
 {
     bool by_name = group->key.parts[0] == GROUP_BY_NAME;
@@ -173,7 +179,7 @@ static void list_samples(const Builder *builder)
     }
     for (uint32_t i = 0; i < result->count; i++) {
         // A recording has only each vCPU's own samples in order, and a task moves between vCPUs.
-        if (builder->tasks)
+        if (builder->tasks || profile->span_count)
             g_array_sort_with_data(lists[i], compare_times, (void *)profile->samples);
         result->tracks[i].sample_count = lists[i]->len;
         result->tracks[i].samples = (uint32_t *)g_array_free(lists[i], false);

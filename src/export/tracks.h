@@ -51,5 +51,8 @@ static inline bool tracks_have_sample(const Tracks *tracks, size_t sample)
            profile_weight(tracks->selection->profile, sample) > 0;
 }
 
+// With its owners as in a track of tracks_new(), and no samples.
+Track track_of_thread(const Tasks *tasks, uint32_t thread);
+
 // The thread's name, after that of its process if that adds to it. The caller frees it.
 char *track_name(const Track *track, bool numbered);

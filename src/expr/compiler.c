@@ -395,7 +395,7 @@ typedef bool (*Parser)(Compiler *compiler, Value *value);
 static bool parse_integers(Compiler *compiler, Value *value, Parser parse_operand, const char *sign,
                            Operation operation)
 {
-    static const char need[] = "* and & between two values need integers";
+    static const char need[] = "*, & and >> between two values need integers";
     if (!parse_operand(compiler, value))
         return false;
     while (accept(compiler, sign)) {
@@ -441,9 +441,14 @@ static bool parse_sum(Compiler *compiler, Value *value)
     return fine;
 }
 
+static bool parse_shift(Compiler *compiler, Value *value)
+{
+    return parse_integers(compiler, value, parse_sum, ">>", OP_SHIFT_RIGHT);
+}
+
 static bool parse_expression(Compiler *compiler, Value *value)
 {
-    return parse_integers(compiler, value, parse_sum, "&", OP_AND);
+    return parse_integers(compiler, value, parse_shift, "&", OP_AND);
 }
 
 // A result that is a struct, or points to one, lacks only a member.

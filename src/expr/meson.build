@@ -6,4 +6,5 @@ core_sources += files(
   'compiler.c',
   'scope.c',
   'systems.c',
+  'thread_list.c',
 )

@@ -31,6 +31,9 @@ static bool fetch(ProgramStep step, ProgramInput *input, uint64_t *value)
     case OP_CPU:
         *value = input->cpu;
         return true;
+    case OP_ARGUMENT:
+        *value = input->argument;
+        return true;
     default:
         *value = step.operand + (step.operation == OP_ADDRESS ? input->offset : 0);
         return true;
@@ -58,7 +61,8 @@ static unsigned combine(uint64_t operation, uint64_t pair[2])
     pair[0] = operation == OP_SWAP       ? right
               : operation == OP_ADD      ? left + right
               : operation == OP_MULTIPLY ? left * right
-                                         : left & right;
+              : operation == OP_AND      ? left & right
+                                         : left >> right % 64;
     pair[1] = left;
     return operation == OP_SWAP ? 2 : 1;
 }

@@ -12,6 +12,7 @@ typedef enum {
     OP_CONSTANT,
     OP_ADDRESS,  // in the file, so the file's offset is added
     OP_CPU,      // QEMU's index of the vCPU
+    OP_ARGUMENT, // the input's
     OP_GENERAL,  // the general register of that number
     OP_REGISTER, // at that TaskRegister.place
     // These change the top one.
@@ -24,6 +25,7 @@ typedef enum {
     OP_ADD,
     OP_MULTIPLY,
     OP_AND,
+    OP_SHIFT_RIGHT,
 } Operation;
 
 typedef struct {
@@ -43,6 +45,7 @@ typedef struct {
     Memory *memory;
     uint32_t cpu;
     uint64_t offset;
+    uint64_t argument;
     // Set by a run that read a register which holds the program's value as a trap begins and ends.
     bool used_shared_register;
 } ProgramInput;

@@ -67,6 +67,7 @@ static GArray *list_registers(const Scope *scope)
         arch = arch->narrower;
     GArray *all = g_array_new(false, false, sizeof(KnownRegister));
     add_register(all, "cpu", OP_CPU, 0);
+    add_register(all, scope->has_argument ? "it" : NULL, OP_ARGUMENT, 0);
     for (const TaskRegister *each = arch->task_registers; each->name; each++)
         add_register(all, each->name, OP_REGISTER, each->place);
     add_register(all, "sp", OP_REGISTER, REG_SP);

@@ -14,6 +14,7 @@ typedef struct {
     TypeSource *types;     // may be NULL
     // Symbols below this are offsets into each CPU's own area, and do not move with the file.
     uint64_t fixed_below;
+    bool has_argument; // as $it
 } Scope;
 
 bool scope_has_symbol(const Scope *scope, const char *name);

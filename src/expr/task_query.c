@@ -54,8 +54,8 @@ static ProgramResult read_part(const TaskPrograms *programs, TaskPart part, Prog
                                                                       : PROGRAM_FAILED;
 }
 
-static ProgramResult read_account(const TaskPrograms *programs, ProgramInput *input,
-                                  TaskAccount *account)
+ProgramResult task_account_read(const TaskPrograms *programs, ProgramInput *input,
+                                TaskAccount *account)
 {
     *account = (TaskAccount){ACCOUNT_READ};
     ProgramResult result = PROGRAM_DONE;
@@ -84,12 +84,12 @@ void task_query_run(const TaskQuery *query, const Arch *arch, uint32_t cpu, Memo
     PagedMemory paged;
     ProgramInput input = {state, paged_memory_init(&paged, arch, &state->mmu, physical), cpu,
                           query->offset};
-    ProgramResult result = read_account(programs, &input, account);
+    ProgramResult result = task_account_read(programs, &input, account);
     if (result != PROGRAM_FAILED && !state->user && state->mmu.enabled) {
         memo->kernel_mmu = state->mmu;
     } else if (result == PROGRAM_FAILED && state->mmu.enabled && memo->kernel_mmu.enabled) {
         paged_memory_init(&paged, arch, &memo->kernel_mmu, physical);
-        result = read_account(programs, &input, account);
+        result = task_account_read(programs, &input, account);
     }
     // A program is always some task's, so there a null pointer was read in the wrong place.
     if (result != PROGRAM_DONE)

@@ -60,6 +60,9 @@ typedef struct {
     Mmu kernel_mmu;
 } TaskMemo;
 
+ProgramResult task_account_read(const TaskPrograms *programs, ProgramInput *input,
+                                TaskAccount *account);
+
 // Brings a sampler's shared copy up to date.
 void task_query_publish(const TaskQuery *query, TaskQuery *shared);
 

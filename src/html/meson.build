@@ -1,5 +1,6 @@
 core_sources += files(
   'annotations.c',
+  'chart.c',
   'packed.c',
   'page.c',
   'recording.c',

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "html/packed.h"
 #include "selection/timing.h"
+#include "tasks/waits.h"
+#include "view/console_output.h"
 #include "view/display_names.h"
 #include "view/summary.h"
 
@@ -60,6 +62,9 @@ static void add_header(json_object *root, const Selection *selection)
                   selection->counts.selected ? NULL : summary_why_empty(selection));
     json_add_count(root, "selected", selection->counts.selected);
     json_add_real(root, "rate", timing_rate(profile));
+    static const char *const weighings[] = {
+        [ON_CPU] = "on-cpu", [OFF_CPU] = "off-cpu", [WALL] = "wall"};
+    json_add_text(root, "weighing", weighings[profile->weighing]);
     json_add_flag(root, "inlines", selection->filter->inlines);
 }
 
@@ -77,13 +82,21 @@ static void add_lists(json_object *root, const Selection *selection)
         json_add_count(mark, "timeUs", microseconds(profile->marks[i].time_ns));
         json_add_text(mark, "name", profile->marks[i].name);
     }
+    json_object *console = json_add_array(root, "console");
+    for (uint32_t i = 0; i < profile->console_count; i++) {
+        if (!console_shows(selection, i))
+            continue;
+        json_object *line = json_add_object(console, NULL);
+        json_add_count(line, "timeUs", microseconds(profile->console[i].time_ns));
+        json_add_text(line, "text", profile->console[i].name);
+    }
     json_object *images = json_add_array(root, "images");
     for (uint32_t i = 0; i < profile->image_count; i++)
         json_add_text(images, NULL, profile->images[i].path);
     json_add_array(root, "files");
 }
 
-static void add_functions(const PageRecording *page)
+static void add_functions(const PageRecording *page, const DisplayNames *labels)
 {
     const Selection *selection = page->selection;
     g_autofree struct {
@@ -97,7 +110,6 @@ static void add_functions(const PageRecording *page)
         sums[frame->function].self += frame->self;
         sums[frame->function].suspect += frame->suspect;
     }
-    g_autoptr(DisplayNames) labels = display_names_new(selection, page->full_names);
     json_object *functions = json_add_array(page->root, "functions");
     for (uint32_t id = 0; id < selection->function_count; id++) {
         page->functions[id] = sums[id].used ? json_object_array_length(functions) : PAGE_NONE;
@@ -183,7 +195,8 @@ static void add_span(const PageRecording *page, const GPtrArray *samples)
 {
     const Filter *filter = page->selection->filter;
     uint64_t from = microseconds(filter->from_ns);
-    uint64_t to = microseconds(page->selection->profile->totals.elapsed_ns);
+    uint64_t to = microseconds(
+        MAX(page->selection->profile->totals.elapsed_ns, waits_end_ns(page->selection->profile)));
     if (filter->to_ns)
         to = MIN(to, microseconds(filter->to_ns));
     if (samples->len > 0) {
@@ -246,9 +259,12 @@ void page_add_recording(json_object *recordings, const Selection *selection,
                           .files = files};
     add_header(page.root, selection);
     add_lists(page.root, selection);
-    add_functions(&page);
+    g_autoptr(DisplayNames) labels = display_names_new(selection, options->full_names);
+    add_functions(&page, labels);
     add_frames(&page);
-    g_autofree uint32_t *thread_numbers = page_add_tasks(&page);
+    g_auto(Chart) chart = chart_make(selection, labels);
+    g_autofree uint32_t *thread_numbers = page_add_tasks(&page, &chart);
+    page_add_chart(&page, &chart, thread_numbers);
     add_samples(&page, thread_numbers);
 
     g_autoptr(GError) error = NULL;

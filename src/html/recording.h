@@ -2,6 +2,7 @@
 #pragma once
 
 #include "html/page_options.h"
+#include "view/chart.h"
 #include "view/json_writer.h"
 
 #define PAGE_NONE UINT32_MAX
@@ -27,9 +28,11 @@ uint32_t page_file_index(const PageRecording *page, const char *file);
 // PAGE_NONE gives null.
 void page_add_index(json_object *parent, const char *key, uint32_t index);
 
-// Lists the processes and threads that have selected samples. Returns each thread's index in that
-// list plus one, which the caller frees; or NULL if the recording does not tell its tasks.
-uint32_t *page_add_tasks(const PageRecording *page);
+// Lists the processes and threads that have selected samples, or spans. Returns each thread's index
+// in that list plus one, which the caller frees; or NULL if the recording does not tell its tasks.
+uint32_t *page_add_tasks(const PageRecording *page, const Chart *chart);
+
+void page_add_chart(const PageRecording *page, const Chart *chart, const uint32_t *thread_numbers);
 
 // Appends those of the hottest functions to the array `annotations`.
 bool page_add_annotations(const PageRecording *page, json_object *annotations, Annotator *annotator,

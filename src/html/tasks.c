@@ -15,7 +15,7 @@ static json_object *add_task(json_object *list, const Task *task)
     return object;
 }
 
-uint32_t *page_add_tasks(const PageRecording *page)
+uint32_t *page_add_tasks(const PageRecording *page, const Chart *chart)
 {
     const Selection *selection = page->selection;
     const Tasks *tasks = selection_tasks(selection);
@@ -28,11 +28,17 @@ uint32_t *page_add_tasks(const PageRecording *page)
     json_object *threads = json_add_array(object, "threads");
     g_autofree uint32_t *process_numbers = g_new0(uint32_t, tasks->process_count);
     uint32_t *thread_numbers = g_new0(uint32_t, tasks->thread_count);
-    for (size_t i = 0; i < selection->profile->sample_count; i++) {
-        uint32_t *number = &thread_numbers[tasks->sample_threads[i]];
-        if (*number || selection->sample_frames[i] == SELECTION_ROOT)
+    const Profile *profile = selection->profile;
+    for (size_t i = 0; i < profile->sample_count + chart->spans->len; i++) {
+        bool is_sample = i < profile->sample_count;
+        uint32_t index =
+            is_sample ? tasks->sample_threads[i]
+                      : g_array_index(chart->spans, ChartSpan, i - profile->sample_count).thread;
+        uint32_t *number = &thread_numbers[index];
+        if (*number || (is_sample && (selection->sample_frames[i] == SELECTION_ROOT ||
+                                      !profile_weight(profile, i))))
             continue;
-        const Task *thread = tasks_thread_of(tasks, i);
+        const Task *thread = &tasks->threads[index];
         if (!process_numbers[thread->process]) {
             add_task(processes, &tasks->processes[thread->process]);
             process_numbers[thread->process] = json_object_array_length(processes);

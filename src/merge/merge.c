@@ -43,6 +43,11 @@ static bool check_compatible(const Profile *first, const Profile *other, GError 
                          "the samples of %s and %s have different values; merge recordings that "
                          "were made with the same flags",
                          first->path, other->path);
+    if (first->setup.off_cpu != other->setup.off_cpu)
+        return error_set(error, ERROR_FAILED,
+                         "only one of %s and %s has the threads' waits; merge recordings that were "
+                         "all made with --off-cpu, or all without",
+                         first->path, other->path);
     return first->setup.event == other->setup.event ||
            error_set(error, ERROR_FAILED,
                      "%s counts %s, but %s counts %s; merge recordings that were made with the "

@@ -6,6 +6,7 @@
 #include "profile/numbering.h"
 #include "profile/workload.h"
 #include "recording/format.h"
+#include "tasks/waits.h"
 
 // Where a location's name came from.
 typedef struct {
@@ -18,6 +19,7 @@ struct Splice {
     GArray *images;  // of ImageInfo
     GArray *origins; // by the encoder's location
     uint32_t page_count;
+    uint32_t thread_count; // of the spans
     int64_t end_ns;
     uint64_t weight;
     RecordingTotals totals;
@@ -86,6 +88,41 @@ static void add_pages(Splice *splice, const Part *part)
     }
 }
 
+static void copy_stack(const Part *part, uint32_t stack, Frame *frames, Sample *sample)
+{
+    const Profile *profile = part->profile;
+    sample->end = profile->stacks[stack].end;
+    sample->frames = frames;
+    for (uint32_t at = stack; at != PROFILE_EMPTY_STACK; at = profile->stacks[at].caller)
+        frames[sample->depth++] = part->frames[profile->stacks[at].location];
+}
+
+// No span may reach into another part, and no wait outlasts its own.
+static void add_spans(Splice *splice, const Part *part)
+{
+    const Profile *profile = part->profile;
+    g_autofree Frame *frames = g_new(Frame, FORMAT_MAX_DEPTH);
+    int64_t end_ns = waits_end_ns(profile);
+    uint32_t earlier_threads = splice->thread_count;
+    for (const ProfileSpan *from = profile->spans; from < profile->spans + profile->span_count;
+         from++) {
+        Span span = from->span;
+        span.start_ns = CLAMP(span.start_ns, 0, end_ns);
+        span.ns = CLAMP(span_end_ns(&from->span), 0, end_ns) - span.start_ns;
+        span.halted_ns = MIN(span.halted_ns, span.ns);
+        span.start_ns += splice->end_ns;
+        span.thread += span.thread ? earlier_threads : 0;
+        splice->thread_count = MAX(splice->thread_count, span.thread);
+        Sample sample = {.cpu = from->cpu, .span = &span};
+        sample.labels = span_is_run(span.kind) ? profile_labels(profile, from->sample) : NULL;
+        copy_stack(part, from->stack, frames, &sample);
+        encoder_add_sample(splice->encoder, &sample);
+    }
+    if (profile->setup.off_cpu)
+        encoder_add_sample(splice->encoder,
+                           &(Sample){.span = &(Span){splice->end_ns + end_ns, .kind = SPAN_BREAK}});
+}
+
 static void add_samples(Splice *splice, const Part *part, double share)
 {
     const Profile *profile = part->profile;
@@ -93,21 +130,18 @@ static void add_samples(Splice *splice, const Part *part, double share)
     uint32_t timed = 0;
     for (size_t i = 0; i < profile->sample_count; i++) {
         const ProfileSample *from = &profile->samples[i];
-        if (share < 1 && g_rand_double(splice->dice) >= share)
+        if (from->ends_run || (share < 1 && g_rand_double(splice->dice) >= share))
             continue;
         Sample sample = {
             .time_ns = splice->end_ns + from->time_ns,
             .weight = profile_own_weight(profile, i),
             .cpu = from->cpu,
             .kind = from->kind,
-            .end = profile->stacks[from->stack].end,
-            .frames = frames,
             .labels = profile_labels(profile, i),
         };
         for (uint32_t value = 0; value < profile->setup.more_value_count; value++)
             sample.more_values[value] = profile->more_values[value][i];
-        for (uint32_t at = from->stack; at != PROFILE_EMPTY_STACK; at = profile->stacks[at].caller)
-            frames[sample.depth++] = part->frames[profile->stacks[at].location];
+        copy_stack(part, from->stack, frames, &sample);
         Durations durations;
         if (timed < profile->durations_count && profile->durations[timed].sample == i) {
             const ProfileDurations *own = &profile->durations[timed++];
@@ -173,11 +207,13 @@ static void add_names(Splice *splice, const Part *part)
 
 static int64_t length_of(const Profile *profile)
 {
-    int64_t length_ns = profile->totals.elapsed_ns;
+    int64_t length_ns = MAX(profile->totals.elapsed_ns, waits_end_ns(profile));
     for (size_t i = 0; i < profile->sample_count; i++)
         length_ns = MAX(length_ns, profile->samples[i].time_ns);
     for (uint32_t i = 0; i < profile->mark_count; i++)
         length_ns = MAX(length_ns, profile->marks[i].time_ns);
+    for (uint32_t i = 0; i < profile->console_count; i++)
+        length_ns = MAX(length_ns, profile->console[i].time_ns);
     return length_ns + NS_PER_US;
 }
 
@@ -202,6 +238,7 @@ bool splice_add(Splice *splice, const Profile *profile, double share, bool workl
         images[i] = add_image(splice, &profile->images[i]);
     add_pages(splice, &part);
     add_samples(splice, &part, share);
+    add_spans(splice, &part);
     add_names(splice, &part);
 
     for (uint32_t i = 0; i < profile->mark_count; i++) {
@@ -209,6 +246,9 @@ bool splice_add(Splice *splice, const Profile *profile, double share, bool workl
         if (workload || !workload_owns_mark(mark))
             encoder_add_mark(splice->encoder, splice->end_ns + mark->time_ns, mark->name);
     }
+    for (uint32_t i = 0; i < profile->console_count; i++)
+        encoder_add_console_line(splice->encoder, splice->end_ns + profile->console[i].time_ns,
+                                 profile->console[i].name);
     splice->end_ns = end_ns;
     splice->totals.elapsed_ns += profile->totals.elapsed_ns;
     splice->totals.paused_ns += profile->totals.paused_ns;

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "profile/load_records.h"
+#include "profile/load_spans.h"
 
 // Stacks and strings are shared in the file, but a view may go through them for each use.
 #define MAX_SAMPLED_FRAMES (UINT64_C(1) << 36)
@@ -94,7 +94,9 @@ Profile *profile_load(const char *path, GError **error)
     g_array_set_size(strings, 1); // id 0 stands for no string
     g_autoptr(GPtrArray) cpu_labels = g_ptr_array_new();
     g_autoptr(GPtrArray) label_sets = g_ptr_array_new();
-    Loader loader = {profile, profile->store, strings, cpu_times_ns, cpu_labels, label_sets};
+    g_autoptr(GPtrArray) run_labels = g_ptr_array_new();
+    Loader loader = {profile,    profile->store, strings,   cpu_times_ns,
+                     cpu_labels, label_sets,     run_labels};
 
     g_autofree char *fault = load_pieces(&loader, reader);
     if (!loader.has_setup) {
@@ -104,6 +106,7 @@ Profile *profile_load(const char *path, GError **error)
     }
     if (fault)
         note_incomplete(&loader, fault);
+    load_spans_finish(&loader);
     profile->complete = !fault;
     profile->cpu_count = cpu_times_ns->len;
     store_publish(profile);

@@ -111,6 +111,7 @@ static bool load_clock(Loader *loader, Cursor *in)
         return false;
     loader->profile->setup.stops_machine = flags & FORMAT_CLOCK_STOPS_MACHINE;
     loader->profile->setup.by_instructions = flags & FORMAT_CLOCK_BY_INSTRUCTIONS;
+    loader->profile->setup.off_cpu = flags & FORMAT_CLOCK_OFF_CPU;
     loader->profile->setup.clock = (RecordingClock){
         .instruction_ns = instruction_ns,
         .sees_stolen = flags & FORMAT_CLOCK_SEES_STOLEN,
@@ -383,7 +384,7 @@ static bool load_durations(Loader *loader, Cursor *in)
     TimedCall *slowest = &loaded.slowest;
     slowest->ns = read_duration(loader, in);
     slowest->wall_ns = slowest->ns + (uint64_t)cursor_sleb(in);
-    uint64_t earlier_us = (uint64_t)cursor_sleb(in);
+    uint64_t earlier_ns = (uint64_t)cursor_sleb(in);
     loaded.first_bucket = store->buckets->len;
     loaded.bucket_count = (uint32_t)cursor_uleb_below(in, DURATION_BUCKETS + 1);
     loaded.total_ns = slowest->ns + (loaded.bucket_count ? read_duration(loader, in) : 0);
@@ -396,25 +397,70 @@ static bool load_durations(Loader *loader, Cursor *in)
     }
     if (in->failed || loader->profile->setup.event != EVENT_CALLS)
         return false;
-    uint64_t start_us =
-        g_array_index(store->samples, ProfileSample, loaded.sample).time_ns / NS_PER_US -
-        earlier_us;
-    if (start_us >= FORMAT_MAX_TIME_NS / NS_PER_US || slowest->wall_ns >= FORMAT_MAX_TIME_NS)
+    uint64_t start_ns =
+        g_array_index(store->samples, ProfileSample, loaded.sample).time_ns - earlier_ns;
+    if (start_ns >= FORMAT_MAX_TIME_NS || slowest->wall_ns >= FORMAT_MAX_TIME_NS)
         return false;
-    slowest->start_ns = (int64_t)start_us * NS_PER_US;
+    slowest->start_ns = (int64_t)start_ns;
     g_array_append_val(all, loaded);
     return true;
 }
 
-static bool load_mark(Loader *loader, Cursor *in)
+static bool load_span(Loader *loader, Cursor *in)
+{
+    uint64_t head =
+        read_limited(loader, in, FORMAT_MAX_CPUS << FORMAT_SPAN_CPU_SHIFT, "over 65,536 vCPUs");
+    ProfileSpan loaded = {{.kind = head % (1U << FORMAT_SPAN_CPU_SHIFT)},
+                          .cpu = head >> FORMAT_SPAN_CPU_SHIFT};
+    Span *span = &loaded.span;
+    loader->span_ns += (uint64_t)cursor_sleb(in);
+    span->start_ns = (int64_t)loader->span_ns;
+    require(loader, in, loader->span_ns + FORMAT_MAX_TIME_NS < 2 * FORMAT_MAX_TIME_NS, TOO_LATE);
+    span->ns = read_duration(loader, in);
+    if (span->kind == SPAN_TRAP)
+        span->cause = (uint8_t)cursor_uleb_below(in, CAUSE_COUNT);
+    else
+        span->thread = (uint32_t)cursor_uleb_below(in, UINT32_LIMIT);
+    loaded.stack = (uint32_t)cursor_uleb_below(in, loader->store->stacks->len);
+    uint64_t set = 0;
+    if (span_is_run(span->kind)) {
+        span->halted_ns = cursor_uleb_below(in, span->ns + 1);
+        set = cursor_uleb_below(in, (uint64_t)loader->label_sets->len + 1);
+    }
+    if (in->failed || span->kind >= SPAN_KIND_COUNT || !loader->profile->setup.off_cpu)
+        return false;
+    require(loader, in, span_end_ns(span) < FORMAT_MAX_TIME_NS, TOO_LATE);
+    if (in->failed)
+        return false;
+    if (span_is_run(span->kind)) {
+        loaded.sample = loader->run_labels->len;
+        g_ptr_array_add(loader->run_labels, set ? loader->label_sets->pdata[set - 1] : NULL);
+    }
+    if (loaded.cpu >= loader->cpu_times_ns->len)
+        g_array_set_size(loader->cpu_times_ns, loaded.cpu + 1);
+    g_array_append_val(loader->store->spans, loaded);
+    return true;
+}
+
+static bool load_moment(Loader *loader, Cursor *in, GArray *moments)
 {
     ProfileMark mark;
     mark.time_ns = read_duration(loader, in);
     mark.name = read_text(loader, in);
     if (in->failed)
         return false;
-    g_array_append_val(loader->store->marks, mark);
+    g_array_append_val(moments, mark);
     return true;
+}
+
+static bool load_mark(Loader *loader, Cursor *in)
+{
+    return load_moment(loader, in, loader->store->marks);
+}
+
+static bool load_console_line(Loader *loader, Cursor *in)
+{
+    return load_moment(loader, in, loader->store->console);
 }
 
 static bool load_totals(Loader *loader, Cursor *in)
@@ -447,15 +493,17 @@ static bool (*const record_loaders[PIECE_TYPE_COUNT])(Loader *loader, Cursor *in
     [PIECE_CLOCK] = load_clock,
     [PIECE_VALUE_TYPES] = load_value_type,
     [PIECE_DURATIONS] = load_durations,
+    [PIECE_SPANS] = load_span,
+    [PIECE_CONSOLE] = load_console_line,
 };
 
 bool load_records(Loader *loader, PieceType type, Cursor *records)
 {
-    bool samples = type == PIECE_SAMPLES || type == PIECE_DURATIONS;
+    bool samples = type == PIECE_SAMPLES || type == PIECE_DURATIONS || type == PIECE_SPANS;
     while (cursor_left(records)) {
         require(loader, records,
                 ++loader->record_counts[type] <= (samples ? MAX_SAMPLES : MAX_OTHER_RECORDS),
-                samples ? "over 2^30 samples" : "over 2^25 records of one type");
+                samples ? "over 2^30 samples or spans" : "over 2^25 records of one type");
         if (records->failed || !record_loaders[type](loader, records))
             return false;
     }

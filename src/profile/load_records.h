@@ -17,9 +17,11 @@ typedef struct {
     GArray *cpu_times_ns;  // of int64_t: each vCPU's latest sample
     GPtrArray *cpu_labels; // the LabelSet of each vCPU's next samples
     GPtrArray *label_sets; // each that was given in full
+    GPtrArray *run_labels; // the LabelSet of each span that is a run; its `sample` is the index
     uint32_t record_counts[PIECE_TYPE_COUNT];
     uint64_t address; // of the previous location
     uint64_t time_us; // of the previous sample
+    uint64_t span_ns; // the start of the previous span
     uint64_t total_weight;
     uint64_t more_totals[SAMPLE_MORE_VALUES];
     int64_t latest_ns;           // among all samples

@@ -5,6 +5,7 @@ core_sources += files(
   'load_functions.c',
   'load_names.c',
   'load_records.c',
+  'load_spans.c',
   'metric.c',
   'numbering.c',
   'parked.c',

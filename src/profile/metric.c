@@ -1,4 +1,4 @@
-// The three weights of a recording of calls.
+// The weights that a recording may have besides its own.
 #include "profile/store.h"
 
 const char *const metric_names[] = {
@@ -23,7 +23,6 @@ void store_derive_calls(Profile *profile)
                 ? profile->more_values[VALUE_CALLS][i]
                 : 0;
     profile->calls = (const void *)calls->data;
-    profile->times = profile->weights;
     profile_weigh_by(profile, profile->setup.by_instructions ? METRIC_INSTRUCTIONS : METRIC_TIME);
 }
 
@@ -32,8 +31,20 @@ bool profile_weigh_by(Profile *profile, Metric metric)
     if (!profile_has_calls(profile))
         return metric == (profile_counts_instructions(profile) ? METRIC_INSTRUCTIONS : METRIC_TIME);
     profile->metric = metric;
-    profile->weights = metric == METRIC_TIME    ? profile->times
+    profile->weights = metric == METRIC_TIME    ? profile->own_weights
                        : metric == METRIC_CALLS ? profile->calls
                                                 : profile->more_values[VALUE_INSTRUCTIONS];
     return true;
+}
+
+uint64_t *profile_weigh_anew(Profile *profile, Weighing weighing, ProfileSample **samples)
+{
+    ProfileStore *store = profile->store;
+    g_free(store->new_weights);
+    profile->weights = store->new_weights = g_new0(uint64_t, profile->sample_count + 1);
+    profile->weighing = weighing;
+    profile->metric = METRIC_TIME;
+    profile->calls = NULL;
+    *samples = (ProfileSample *)store->samples->data;
+    return store->new_weights;
 }

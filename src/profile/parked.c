@@ -1,7 +1,6 @@
 #include "profile/parked.h"
 
-// Unpaged code that no file names. Give the firmware's file, and its time counts on every vCPU.
-static bool is_in_firmware(const Profile *profile, const ProfileStack *stack)
+bool stack_is_in_firmware(const Profile *profile, const ProfileStack *stack)
 {
     const ProfileLocation *location = &profile->locations[stack->location];
     const CodePage *page = profile_page(profile, location->frame.page);
@@ -15,11 +14,14 @@ bool *parked_cpus_find(const Profile *profile)
     bool guest_ran = false;
     for (size_t i = 0; i < profile->sample_count; i++) {
         const ProfileSample *sample = &profile->samples[i];
+        if (sample->ends_run)
+            continue;
         if (sample->kind == SAMPLE_PARKED) {
             parked[sample->cpu] = true;
         } else if (!left_firmware[sample->cpu] && sample->stack != PROFILE_EMPTY_STACK) {
             parked[sample->cpu] = false;
-            left_firmware[sample->cpu] = !is_in_firmware(profile, &profile->stacks[sample->stack]);
+            left_firmware[sample->cpu] =
+                !stack_is_in_firmware(profile, &profile->stacks[sample->stack]);
             guest_ran |= left_firmware[sample->cpu];
         }
     }

@@ -7,3 +7,6 @@
 
 // Whether each of the profile's vCPUs is such a one. The caller frees the array.
 bool *parked_cpus_find(const Profile *profile);
+
+// Unpaged code that no file names. Give the firmware's file, and its time counts on every vCPU.
+bool stack_is_in_firmware(const Profile *profile, const ProfileStack *stack);

@@ -52,7 +52,24 @@ typedef struct {
     uint32_t stack;
     uint16_t cpu;
     uint8_t kind; // a SampleKind
+    // Unless 0, this is where a thread's run ended, and this less one is the run's SpanKind. Such a
+    // sample was recorded with no weight. It is there to be given a thread, and its wait's weight.
+    uint8_t ends_run;
 } ProfileSample;
+
+typedef struct {
+    Span span;
+    uint32_t stack;
+    uint32_t sample; // for a run, the one that ends it
+    uint16_t cpu;
+} ProfileSpan;
+
+// Whose time the weights are.
+typedef enum {
+    ON_CPU,  // the vCPUs'
+    OFF_CPU, // that for which threads waited, in nanoseconds
+    WALL,    // that, and the time for which they ran
+} Weighing;
 
 typedef struct {
     int64_t time_ns;
@@ -64,7 +81,7 @@ typedef struct {
     uint32_t sample;
     uint32_t first_bucket; // in Profile.buckets
     uint32_t bucket_count;
-    TimedCall slowest; // its start is in whole microseconds
+    TimedCall slowest;
     uint64_t total_ns;
 } ProfileDurations;
 
@@ -92,6 +109,10 @@ typedef struct {
     uint32_t warning_count;
     const ProfileMark *marks;
     uint32_t mark_count;
+    const ProfileMark *console; // the guest's lines, in order
+    uint32_t console_count;
+    const ProfileSpan *spans; // by their starts
+    uint32_t span_count;
     const CodePage *const *pages;
     uint32_t page_count;
 
@@ -103,16 +124,19 @@ typedef struct {
     const ProfileStack *stacks;
     uint32_t stack_count; // at least 1
 
-    const ProfileSample *samples; // in the order recorded, which on each vCPU is by time
+    const ProfileSample *samples; // on each vCPU by time, but for those that end runs
     const uint64_t *weights;      // see profile_weight(); their sum fits in 63 bits
     const uint64_t *more_values[SAMPLE_MORE_VALUES]; // likewise, for each type in the setup
     size_t sample_count;
     const LabelSet *const *labels; // see profile_labels()
     size_t labelled_count;
 
+    const uint64_t *own_weights; // as recorded, whatever `weights` are; NULL if all are 1
+    Weighing weighing;
+    uint32_t sleepers; // threads whose waits have no weight, as they never ran
+
     // For EVENT_CALLS; else zero.
     Metric metric;
-    const uint64_t *times; // each sample's nanoseconds, whatever the metric; NULL if all are 1
     const uint64_t *calls; // VALUE_CALLS, without the jumps that the names show to be none
     const ProfileDurations *durations; // in the order of their samples
     uint32_t durations_count;
@@ -137,20 +161,30 @@ bool profile_add_names(Profile *profile, const char *const *specs, const char *c
 // making a selection.
 bool profile_weigh_by(Profile *profile, Metric metric);
 
+// For a recording with spans: replaces the weights. Returns the samples and their weights, all 0,
+// for the caller to change before it makes a selection.
+uint64_t *profile_weigh_anew(Profile *profile, Weighing weighing, ProfileSample **samples);
+
 // Whether coming to the stack's innermost location was a call of its function.
 bool profile_enters_function(const Profile *profile, uint32_t stack);
 
 // The page with this id, or NULL.
 const CodePage *profile_page(const Profile *profile, uint32_t id);
 
-static inline bool profile_has_calls(const Profile *profile)
+// Whether it was recorded as sums of calls, and whether it is shown so.
+static inline bool profile_is_summed(const Profile *profile)
 {
     return profile->setup.event == EVENT_CALLS;
 }
 
+static inline bool profile_has_calls(const Profile *profile)
+{
+    return profile_is_summed(profile) && profile->weighing == ON_CPU;
+}
+
 static inline Metric profile_metric(const Profile *profile)
 {
-    if (profile_has_calls(profile))
+    if (profile_has_calls(profile) || profile->weighing != ON_CPU)
         return profile->metric;
     return profile->setup.event == EVENT_INSTRUCTIONS ? METRIC_INSTRUCTIONS : METRIC_SAMPLES;
 }
@@ -190,8 +224,7 @@ static inline uint64_t profile_weight(const Profile *profile, size_t sample)
 // The weight as it was recorded.
 static inline uint64_t profile_own_weight(const Profile *profile, size_t sample)
 {
-    const uint64_t *weights = profile_has_calls(profile) ? profile->times : profile->weights;
-    return weights ? weights[sample] : 1;
+    return profile->own_weights ? profile->own_weights[sample] : 1;
 }
 
 static inline const LabelSet *profile_labels(const Profile *profile, size_t sample)

@@ -14,6 +14,8 @@ Profile *store_new_profile(const char *path)
         .warnings = g_ptr_array_new(),
         .warning_set = g_hash_table_new(NULL, NULL),
         .marks = ARRAY_OF(ProfileMark),
+        .console = ARRAY_OF(ProfileMark),
+        .spans = ARRAY_OF(ProfileSpan),
         .pages = g_ptr_array_new_with_free_func(g_free),
         .pages_by_id = g_hash_table_new(g_int_hash, g_int_equal),
         .contents =
@@ -50,14 +52,15 @@ void profile_free(Profile *profile)
     if (!profile)
         return;
     ProfileStore *store = profile->store;
-    GArray *arrays[] = {store->images,        store->marks,  store->locations, store->names,
-                        store->source_frames, store->stacks, store->samples,   store->weights,
-                        store->functions,     store->lines,  store->durations, store->buckets,
-                        store->calls};
+    GArray *arrays[] = {store->images,        store->marks,   store->locations, store->names,
+                        store->source_frames, store->stacks,  store->samples,   store->weights,
+                        store->functions,     store->lines,   store->durations, store->buckets,
+                        store->calls,         store->console, store->spans};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
     for (size_t i = 0; i < SAMPLE_MORE_VALUES; i++)
         g_array_unref(store->more_values[i]);
+    g_free(store->new_weights);
     g_ptr_array_unref(store->labels);
     label_pool_free(store->label_pool);
     numbering_free(store->aliased);
@@ -132,6 +135,8 @@ void store_publish(Profile *profile)
     store_derive_functions(profile);
     profile->images = elements(store->images, &profile->image_count);
     profile->marks = elements(store->marks, &profile->mark_count);
+    profile->console = elements(store->console, &profile->console_count);
+    profile->spans = elements(store->spans, &profile->span_count);
     profile->functions = elements(store->functions, &profile->function_count);
     profile->locations = elements(store->locations, &profile->location_count);
     profile->stacks = elements(store->stacks, &profile->stack_count);
@@ -141,7 +146,8 @@ void store_publish(Profile *profile)
     profile->page_count = store->pages->len;
     profile->samples = (const void *)store->samples->data;
     profile->sample_count = store->samples->len;
-    profile->weights = store->weights->len ? (const void *)store->weights->data : NULL;
+    profile->weights = profile->own_weights =
+        store->weights->len ? (const void *)store->weights->data : NULL;
     for (uint32_t i = 0; i < profile->setup.more_value_count; i++)
         profile->more_values[i] = (const void *)store->more_values[i]->data;
     profile->labels = (const LabelSet *const *)store->labels->pdata;

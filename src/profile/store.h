@@ -17,6 +17,8 @@ struct ProfileStore {
     GPtrArray *warnings;     // of strings
     GHashTable *warning_set; // the same, to keep out repeats
     GArray *marks;           // of ProfileMark
+    GArray *console;         // of ProfileMark
+    GArray *spans;           // of ProfileSpan
     GPtrArray *pages;        // owns them
     GHashTable *pages_by_id; // keyed by a pointer to the id
     GHashTable *contents;    // the distinct bytes of the pages, as a set of GBytes
@@ -38,6 +40,8 @@ struct ProfileStore {
     GArray *functions; // of ProfileFunction
     GArray *lines;     // of ProfileLine
     GArray *calls;     // of uint64_t
+
+    uint64_t *new_weights; // see profile_weigh_anew()
 };
 
 // A profile of nothing.

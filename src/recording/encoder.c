@@ -24,6 +24,7 @@ struct Encoder {
     uint32_t stacks_written;
     uint64_t last_address;
     int64_t last_time_us;
+    int64_t last_span_ns;
     uint64_t untimed_samples; // since the last that had durations
 };
 
@@ -113,7 +114,8 @@ static void add_clock(Encoder *encoder, const RecordingSetup *setup)
                       (clock->nominal ? FORMAT_CLOCK_NOMINAL : 0) |
                       (clock->without_idle ? FORMAT_CLOCK_WITHOUT_IDLE : 0) |
                       (setup->stops_machine ? FORMAT_CLOCK_STOPS_MACHINE : 0) |
-                      (setup->by_instructions ? FORMAT_CLOCK_BY_INSTRUCTIONS : 0));
+                      (setup->by_instructions ? FORMAT_CLOCK_BY_INSTRUCTIONS : 0) |
+                      (setup->off_cpu ? FORMAT_CLOCK_OFF_CPU : 0));
 }
 
 static void add_setup(Encoder *encoder, const RecordingSetup *setup, int64_t start_unix_us)
@@ -257,7 +259,7 @@ static void add_durations(Encoder *encoder, const Durations *durations)
     put_uleb(out, encoder->untimed_samples);
     put_uleb(out, slowest->ns);
     put_sleb(out, (int64_t)(slowest->wall_ns - slowest->ns));
-    put_sleb(out, encoder->last_time_us - slowest->start_ns / NS_PER_US);
+    put_sleb(out, encoder->last_time_us * NS_PER_US - slowest->start_ns);
     put_uleb(out, durations->bucket_count);
     if (durations->bucket_count)
         put_uleb(out, durations->total_ns - slowest->ns);
@@ -268,6 +270,24 @@ static void add_durations(Encoder *encoder, const Durations *durations)
     }
 }
 
+static void add_span(Encoder *encoder, const Sample *sample, uint32_t stack)
+{
+    const Span *span = sample->span;
+    if (sample->labels && !g_hash_table_contains(encoder->set_numbers, sample->labels))
+        add_labels(encoder, sample->cpu, sample->labels);
+    GByteArray *out = begin_record(encoder, PIECE_SPANS);
+    put_uleb(out, sample->cpu << FORMAT_SPAN_CPU_SHIFT | span->kind);
+    put_sleb(out, span->start_ns - encoder->last_span_ns);
+    put_uleb(out, span->ns);
+    put_uleb(out, span->kind == SPAN_TRAP ? span->cause : span->thread);
+    put_uleb(out, stack);
+    if (span_is_run(span->kind)) {
+        put_uleb(out, span->halted_ns);
+        put_uleb(out, GPOINTER_TO_UINT(g_hash_table_lookup(encoder->set_numbers, sample->labels)));
+    }
+    encoder->last_span_ns = span->start_ns;
+}
+
 void encoder_add_sample(Encoder *encoder, const Sample *sample)
 {
     g_return_if_fail(sample->cpu < FORMAT_MAX_CPUS);
@@ -276,7 +296,10 @@ void encoder_add_sample(Encoder *encoder, const Sample *sample)
         add_new_locations(encoder);
         add_new_stacks(encoder);
     }
-
+    if (sample->span) {
+        add_span(encoder, sample, stack);
+        return;
+    }
     add_labels(encoder, sample->cpu, sample->labels);
     GByteArray *out = begin_record(encoder, PIECE_SAMPLES);
     bool weighted = sample->weight != 1;
@@ -314,6 +337,13 @@ void encoder_add_mark(Encoder *encoder, int64_t time_ns, const char *name)
     GByteArray *out = begin_record(encoder, PIECE_MARKS);
     put_duration(out, time_ns);
     put_string(encoder, out, name);
+}
+
+void encoder_add_console_line(Encoder *encoder, int64_t time_ns, const char *text)
+{
+    GByteArray *out = begin_record(encoder, PIECE_CONSOLE);
+    put_duration(out, time_ns);
+    put_string(encoder, out, text);
 }
 
 void encoder_set_image(Encoder *encoder, uint32_t index, const ImageInfo *info)

@@ -18,6 +18,7 @@ void encoder_add_sample(Encoder *encoder, const Sample *sample);
 void encoder_set_totals(Encoder *encoder, const RecordingTotals *totals);
 void encoder_add_warning(Encoder *encoder, const char *text);
 void encoder_add_mark(Encoder *encoder, int64_t time_ns, const char *name);
+void encoder_add_console_line(Encoder *encoder, int64_t time_ns, const char *text);
 
 // Describes an image again, or adds the next one. Saying the same twice costs no space.
 void encoder_set_image(Encoder *encoder, uint32_t index, const ImageInfo *info);

@@ -27,6 +27,8 @@ typedef enum {
     PIECE_CLOCK,       // likewise
     PIECE_VALUE_TYPES, // likewise
     PIECE_DURATIONS,
+    PIECE_SPANS,
+    PIECE_CONSOLE,
     PIECE_TYPE_COUNT,
 } PieceType;
 
@@ -37,6 +39,7 @@ enum {
     FORMAT_CLOCK_WITHOUT_IDLE = 8,
     FORMAT_CLOCK_STOPS_MACHINE = 16,
     FORMAT_CLOCK_BY_INSTRUCTIONS = 32,
+    FORMAT_CLOCK_OFF_CPU = 64,
 };
 
 enum {
@@ -54,6 +57,9 @@ enum {
     FORMAT_SAMPLE_WEIGHTED = 8,
     FORMAT_SAMPLE_CPU_SHIFT = 4,
 };
+
+// The first number of a span holds its kind, and above that its vCPU.
+#define FORMAT_SPAN_CPU_SHIFT 3
 
 // In place of a count of labels: this, plus the number of a set that was given before.
 #define FORMAT_EARLIER_LABELS 17u

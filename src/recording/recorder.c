@@ -149,6 +149,13 @@ void recorder_add_mark(Recorder *recorder, int64_t time_ns, const char *name)
     g_mutex_unlock(&recorder->lock);
 }
 
+void recorder_add_console_line(Recorder *recorder, int64_t time_ns, const char *text)
+{
+    g_mutex_lock(&recorder->lock);
+    encoder_add_console_line(recorder->encoder, time_ns, text);
+    g_mutex_unlock(&recorder->lock);
+}
+
 bool recorder_healthy(Recorder *recorder)
 {
     return !recorder->failed;

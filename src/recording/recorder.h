@@ -25,6 +25,9 @@ void recorder_add_warning(Recorder *recorder, const char *text);
 // A named moment, such as a reset of the guest.
 void recorder_add_mark(Recorder *recorder, int64_t time_ns, const char *name);
 
+// A line that the guest printed, without its end.
+void recorder_add_console_line(Recorder *recorder, int64_t time_ns, const char *text);
+
 // False once a write has failed; recorder_close() then says why.
 bool recorder_healthy(Recorder *recorder);
 

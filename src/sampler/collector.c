@@ -49,6 +49,7 @@ struct Collector {
     bool saw_task;
     uint64_t taskless_count; // of kernel samples in a row
     Frame taskless_frame;
+    bool refuses_traps;
     bool paging_seen; // on any vCPU, since the last reset
     PageCache pages;
     HaltCache halts;
@@ -437,11 +438,8 @@ static void note_task(Collector *collector, SampleKind kind, const Stack *stack)
     }
 }
 
-// `sample` lacks what the stack gives.
-static void deliver(Collector *collector, Sample sample, const Stack *stack)
+static void deliver_pages(Collector *collector, const Stack *stack)
 {
-    uint32_t cpu = sample.cpu;
-    SampleKind kind = sample.kind;
     // A search of --symbol-dir may have placed a file since the last sample.
     refresh(collector);
     for (uint32_t i = 0; i < stack->depth; i++) {
@@ -456,6 +454,14 @@ static void deliver(Collector *collector, Sample sample, const Stack *stack)
         collector->page_marks[id] |= PAGE_DELIVERED;
         collector->sink.add_page(collector->sink.context, page);
     }
+}
+
+// `sample` lacks what the stack gives.
+static void deliver(Collector *collector, Sample sample, const Stack *stack)
+{
+    uint32_t cpu = sample.cpu;
+    SampleKind kind = sample.kind;
+    deliver_pages(collector, stack);
     CpuHistory *history = history_of(collector, cpu);
     // Firmware may hold a vCPU in a busy loop, as OpenSBI does when an interrupt is pending.
     bool waits = kind == SAMPLE_IDLE || kind == SAMPLE_STUCK ||
@@ -507,6 +513,30 @@ void collector_deliver_sum(Collector *collector, Sample sample, const Stack *sta
 {
     sample.time_ns = MAX(sample.time_ns, collector->start_ns);
     deliver(collector, sample, stack);
+}
+
+void collector_deliver_span(Collector *collector, uint32_t cpu, Span span, const Stack *stack)
+{
+    deliver_pages(collector, stack);
+    span.start_ns -= collector->start_ns;
+    Sample sample = {.cpu = cpu,
+                     .end = stack->end,
+                     .depth = stack->depth,
+                     .frames = stack->frames,
+                     .span = &span};
+    if (span_is_run(span.kind))
+        sample.labels = labeller_label(collector->labeller, cpu, stack);
+    collector->sink.add_sample(collector->sink.context, &sample);
+}
+
+void collector_refuse_traps(Collector *collector)
+{
+    collector->refuses_traps = true;
+}
+
+bool collector_refuses_traps(const Collector *collector)
+{
+    return collector->refuses_traps;
 }
 
 bool collector_is_root(Collector *collector, const Frame *frame)

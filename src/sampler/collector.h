@@ -60,6 +60,10 @@ void collector_settle(Collector *collector);
 // Its questions are for the session to answer.
 GateMap *collector_gates(const Collector *collector);
 
+// Has the plugin send no more spans of traps.
+void collector_refuse_traps(Collector *collector);
+bool collector_refuses_traps(const Collector *collector);
+
 // After a reset, vCPUs wait in firmware again.
 void collector_note_reset(Collector *collector);
 
@@ -95,6 +99,8 @@ void collector_deliver(Collector *collector, int64_t time_ns, uint32_t cpu, Samp
 // A sample with a weight of its own, which adds to collector_sample_count(). The stack gives its
 // frames and labels.
 void collector_deliver_sum(Collector *collector, Sample sample, const Stack *stack);
+// Its start is from clock_now_ns(). The stack gives its frames, and those of a run its labels.
+void collector_deliver_span(Collector *collector, uint32_t cpu, Span span, const Stack *stack);
 // Whether the frame's rule says that nothing has called it.
 bool collector_is_root(Collector *collector, const Frame *frame);
 // image_set_locate(), once the images have had their chance to place the frame's page.

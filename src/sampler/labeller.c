@@ -77,7 +77,7 @@ static TrapCause find_cause(Labeller *labeller, uint32_t cpu, const Stack *stack
 static StackOwner find_owner(Labeller *labeller, const Stack *stack, bool may_add)
 {
     const WalkTrail *trail = &stack->trail;
-    if (stack->shadowed)
+    if (stack->shadowed || stack->owner.stack)
         return stack->owner;
     StackEvidence seen = {
         trail,

@@ -21,6 +21,7 @@ typedef struct {
     bool named;   // the user asked for this very sampler
     bool witness; // the shadow stack is to judge each stack
     TraceChoice trace;
+    bool off_cpu; // it is to deliver spans too
 } SamplerOptions;
 
 // Whether a sampler pauses the whole guest, be it only to set itself up.
@@ -84,6 +85,9 @@ struct SamplerKind {
     TakeResult (*take)(Sampler *sampler, GError **error);
     // Only for a sampler that keeps its own pace: starts or suspends it.
     void (*set_active)(Sampler *sampler, bool active);
+    // With `off_cpu`, while it is not active: delivers a span for each thread that is waiting. NULL
+    // if the sampler has no spans.
+    void (*list_waiting)(Sampler *sampler);
     // A warning about the samples so far, to be freed, or NULL. The member may be NULL too.
     char *(*describe_shortfall)(const Sampler *sampler);
     void (*close)(Sampler *sampler);

@@ -21,7 +21,7 @@ typedef struct {
     Memory *trap_stack;     // the copy to read once the walk crosses `trap`; NULL for the same
     WalkTrail trail;
     TaskAccount task;
-    bool shadowed; // the shadow stack gave its frames, and the rest in place of the trail
-    StackOwner owner;
+    bool shadowed;       // the shadow stack gave its frames, and the rest in place of the trail
+    StackOwner owner;    // if the shadow stack tells
     const char *verdict; // of the shadow stack, as a witness to these frames; or NULL
 } Stack;

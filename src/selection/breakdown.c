@@ -134,7 +134,7 @@ GArray *breakdown_by_label(const Selection *selection, const char *key)
     GArray *rows = g_array_new(false, false, sizeof(LabelRow));
     g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL); // a text's row, plus one
     for (size_t i = 0; i < profile->sample_count; i++) {
-        if (selection->sample_frames[i] == SELECTION_ROOT)
+        if (selection->sample_frames[i] == SELECTION_ROOT || !profile_weight(profile, i))
             continue;
         LabelRow row = {label_set_find(profile_labels(profile, i), key)};
         guint number = GPOINTER_TO_UINT(g_hash_table_lookup(numbers, row.text));

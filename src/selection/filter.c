@@ -50,7 +50,7 @@ bool filter_has_kind(const Filter *filter, SampleKind kind)
     case SAMPLE_USER:
         return filter->mode != FILTER_MODE_KERNEL;
     case SAMPLE_IDLE:
-        return filter->idle && filter->mode != FILTER_MODE_USER;
+        return (filter->idle || filter->halts) && filter->mode != FILTER_MODE_USER;
     default:
         return false;
     }

@@ -35,6 +35,8 @@ typedef struct {
     bool plain_groups; // without the numbers, which differ from one recording to the next
     FilterMode mode;
     bool idle;
+    bool halts;              // as `idle`, but without the threads that never ran
+    bool without_console;    // the guest's lines are not shown
     bool without_interrupts; // in a recording of calls
     bool inlines;            // inlined functions become frames
     Pattern *focus;  // keeps only the samples with such a function, even inlined, on their stack

@@ -53,8 +53,7 @@ static int compare_slowest_first(gconstpointer left, gconstpointer right)
     return compare_leading_u64(right, left);
 }
 
-// A call of --trace has a sample of its own, with nothing else in it.
-static bool is_traced(const Profile *profile, const ProfileDurations *durations)
+bool latency_is_traced(const Profile *profile, const ProfileDurations *durations)
 {
     return durations->bucket_count == 0 && profile_own_weight(profile, durations->sample) == 0 &&
            profile->more_values[VALUE_INSTRUCTIONS][durations->sample] == 0;
@@ -63,7 +62,8 @@ static bool is_traced(const Profile *profile, const ProfileDurations *durations)
 static void add_durations(Latency *latency, const Profile *profile,
                           const ProfileDurations *durations, uint64_t *buckets)
 {
-    LatencyCall slowest = {durations->slowest, durations->sample, is_traced(profile, durations)};
+    LatencyCall slowest = {durations->slowest, durations->sample,
+                           latency_is_traced(profile, durations)};
     g_array_append_val(latency->slowest, slowest);
     g_array_append_val(latency->steps, ((LatencyStep){slowest.call.ns, 1}));
     latency->returns++;

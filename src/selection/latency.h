@@ -36,3 +36,6 @@ uint64_t latency_percentile(const Latency *latency, double share);
 
 // An array of LatencyStep: a step for each power of two, from the shortest call's to the longest's.
 GArray *latency_histogram(const Latency *latency);
+
+// A call of --trace has a sample of its own, with nothing else in it.
+bool latency_is_traced(const Profile *profile, const ProfileDurations *durations);

@@ -4,6 +4,7 @@ core_sources += files(
   'filter.c',
   'groups.c',
   'latency.c',
+  'off_cpu.c',
   'pattern.c',
   'peek.c',
   'select.c',
@@ -11,4 +12,5 @@ core_sources += files(
   'task_filter.c',
   'timing.c',
   'trap_table.c',
+  'wait_table.c',
 )

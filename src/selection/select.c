@@ -48,7 +48,7 @@ static void add_location(Selection *selection, const ProfileLocation *location,
 {
     // A frame that was entered stands for all of its function, whatever was inlined at its start.
     bool is_entry =
-        profile_has_calls(selection->profile) && !(location->frame.flags & FRAME_RETURN);
+        profile_is_summed(selection->profile) && !(location->frame.flags & FRAME_RETURN);
     for (uint32_t i = location->line_count; i-- > 0;) {
         const ProfileLine *line = &location->lines[i];
         bool inlined = line != profile_real_line(location);
@@ -180,6 +180,29 @@ static void weigh_frames(Selection *selection, const FilteredStack *filtered)
     }
 }
 
+// Among running time, each wait gets a frame of its own under the one at which it began.
+static void mark_waits(Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    uint32_t count = selection->frame_count;
+    selection->frames = g_renew(SelectionFrame, selection->frames, 3 * (size_t)count);
+    g_autofree uint32_t *marks = g_new0(uint32_t, 2 * (size_t)count);
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        uint32_t frame = selection->sample_frames[i];
+        uint64_t weight = profile_weight(profile, i);
+        if (frame == SELECTION_ROOT || !weight || !profile->samples[i].ends_run)
+            continue;
+        bool preempted = profile->samples[i].ends_run == SPAN_PREEMPTED + 1;
+        uint32_t *mark = &marks[2 * (size_t)frame + preempted];
+        if (!*mark)
+            *mark = add_frame(selection,
+                              (SelectionFrame){.function = selection->blocked_function + preempted,
+                                               .caller = frame});
+        selection->frames[frame].self -= weight;
+        selection->frames[selection->sample_frames[i] = *mark].self += weight;
+    }
+}
+
 static void link_frames(Selection *selection)
 {
     for (uint32_t i = selection->frame_count - 1; i > SELECTION_ROOT; i--) {
@@ -199,9 +222,10 @@ Selection *selection_new(const Profile *profile, const Filter *filter)
         .profile = profile,
         .filter = filter,
         .sample_frames = g_new0(uint32_t, profile->sample_count),
-        .function_count = profile->function_count + 2,
+        .function_count = profile->function_count + 4,
         .cut_function = profile->function_count,
-        .idle_function = profile->function_count + 1,
+        .blocked_function = profile->function_count + 1,
+        .idle_function = profile->function_count + 3,
         .cpus = g_new0(SampleCounts, profile->cpu_count),
         .parked_cpus = parked_cpus_find(profile),
         .tasks = g_new0(Tasks *, 1),
@@ -209,6 +233,8 @@ Selection *selection_new(const Profile *profile, const Filter *filter)
     g_autofree FilteredStack *filtered = filter_stacks(selection);
     select_samples(selection, filtered);
     weigh_frames(selection, filtered);
+    if (profile->weighing == WALL)
+        mark_waits(selection);
     if (filter->group)
         groups_split_frames(selection);
     link_frames(selection);

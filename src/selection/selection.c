@@ -2,14 +2,17 @@
 
 const ProfileFunction *selection_function(const Selection *selection, uint32_t function)
 {
-    static const ProfileFunction cut = {.name = "[cut]", .image = PROFILE_NO_IMAGE, .bucket = true};
-    static const ProfileFunction idle = {
-        .name = "[idle]", .image = PROFILE_NO_IMAGE, .bucket = true};
+    static const ProfileFunction marks[] = {
+        {"[cut]", .image = PROFILE_NO_IMAGE, .bucket = true},
+        {"[blocked]", .image = PROFILE_NO_IMAGE, .bucket = true},
+        {"[preempted]", .image = PROFILE_NO_IMAGE, .bucket = true},
+        {"[idle]", .image = PROFILE_NO_IMAGE, .bucket = true},
+    };
     if (function < selection->profile->function_count)
         return &selection->profile->functions[function];
     if (selection_is_group(selection, function))
         return &selection->groups[function - selection->idle_function - 1];
-    return function == selection->cut_function ? &cut : &idle;
+    return &marks[MIN(function - selection->cut_function, G_N_ELEMENTS(marks) - 1)];
 }
 
 const Tasks *selection_tasks(const Selection *selection)

@@ -12,7 +12,7 @@
 #define SELECTION_ROOT 0u
 
 typedef struct {
-    const ProfileLocation *location; // NULL for the root, [cut], [idle] and a group
+    const ProfileLocation *location; // NULL for the root, a group, [cut] and its like
     const char *file;                // NULL if unknown
     uint32_t line;                   // 0 if unknown
     uint32_t function;               // see selection_function()
@@ -42,9 +42,11 @@ typedef struct {
     // For each of the profile's samples, its innermost frame; SELECTION_ROOT if it is left out.
     uint32_t *sample_frames;
 
-    // The profile's functions, then two more, and then the groups.
+    // The profile's functions, then four more, and then the groups.
     uint32_t function_count;
-    uint32_t cut_function;  // "[cut]", the outermost frame of a stack that could not be finished
+    uint32_t cut_function; // "[cut]", the outermost frame of a stack that could not be finished
+    // With WALL, "[blocked]" and after it "[preempted]" are the innermost frames of waits.
+    uint32_t blocked_function;
     uint32_t idle_function; // "[idle]", the one frame of an idle vCPU whose place is unknown
 
     ProfileFunction *groups; // see selection_is_group()

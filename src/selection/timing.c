@@ -37,7 +37,7 @@ static double taken_share(const SampleCounts *counts)
 
 double timing_rate(const Profile *profile)
 {
-    if (profile_by_guest_clock(profile) || profile_has_calls(profile))
+    if (profile_by_guest_clock(profile) || profile_is_summed(profile))
         return profile->setup.frequency;
     Sums sums = sum_up(profile);
     double seconds = (double)profile->totals.elapsed_ns / NS_PER_SECOND;
@@ -59,5 +59,5 @@ double timing_stolen_share(const Profile *profile)
 double timing_guest_seconds(const Profile *profile)
 {
     return (double)sum_up(profile).most_ticks /
-           (profile_has_calls(profile) ? NS_PER_SECOND : profile->setup.frequency);
+           (profile_is_summed(profile) ? NS_PER_SECOND : profile->setup.frequency);
 }

@@ -40,6 +40,17 @@ const SamplerKind *sampler_with_guest_clock(void)
     return *kind;
 }
 
+const SamplerKind *sampler_with_spans(const Guest *guest)
+{
+    const SamplerKind *best = NULL;
+    for (const SamplerKind *const *kind = samplers; *kind; kind++) {
+        if ((*kind)->list_waiting &&
+            (!best || ((*kind)->is_worth_trying && (*kind)->is_worth_trying(guest))))
+            best = *kind;
+    }
+    return best;
+}
+
 static bool is_ideal(const SamplerKind *kind, const Guest *guest, const SamplerOptions *options)
 {
     return kind->is_ideal && kind->is_ideal(guest, options);

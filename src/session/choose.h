@@ -12,6 +12,9 @@ const SamplerKind *sampler_find(const char *name, Event event);
 // The best that can sample by the guest's clock.
 const SamplerKind *sampler_with_guest_clock(void);
 
+// The sampler of time that also gives spans on this guest's QEMU.
+const SamplerKind *sampler_with_spans(const Guest *guest);
+
 // Opens `wanted`, or with NULL the best that works. A frequency of 0 in `options` becomes that
 // sampler's default. `passed_over` gains a line for each better one, saying why it was not used.
 // `refusals` maps each of those SamplerKinds to its reason, and owns the reasons.

@@ -4,7 +4,7 @@
 
 static void try_patterns(LineMatcher *matcher, GRegexMatchFlags flags)
 {
-    if (matcher->length == 0)
+    if (matcher->length == 0 || !(matcher->patterns[0] || matcher->patterns[1]))
         return;
     g_autofree char *text = g_utf8_make_valid(matcher->text, (gssize)matcher->length);
     for (uint32_t i = 0; i < LINE_PATTERNS; i++) {
@@ -12,18 +12,29 @@ static void try_patterns(LineMatcher *matcher, GRegexMatchFlags flags)
             !g_regex_match(matcher->patterns[i], text, flags, NULL))
             continue;
         matcher->reported[i] = true;
-        matcher->report(matcher->context,
-                        &(LineMatch){matcher->grown_ns, matcher->lines + 1, matcher->stream, i});
+        matcher->report(matcher->context, &(LineMatch){matcher->grown_ns, matcher->began_ns,
+                                                       matcher->lines + 1, matcher->stream, i});
     }
+}
+
+void line_matcher_keep(LineMatcher *matcher)
+{
+    if (!matcher->keep || matcher->kept || matcher->length == 0)
+        return;
+    matcher->kept = true;
+    matcher->keep(matcher->context, matcher->began_ns, matcher->text, matcher->length);
 }
 
 void line_matcher_end_line(LineMatcher *matcher)
 {
+    line_matcher_keep(matcher);
+    matcher->kept = false;
     try_patterns(matcher, 0);
     matcher->lines++;
     if (memchr(matcher->reported, true, sizeof matcher->reported))
-        matcher->report(matcher->context, &(LineMatch){matcher->grown_ns, matcher->lines,
-                                                       matcher->stream, LINE_ENDED});
+        matcher->report(matcher->context,
+                        &(LineMatch){matcher->grown_ns, matcher->began_ns, matcher->lines,
+                                     matcher->stream, LINE_ENDED});
     matcher->length = 0;
     matcher->escape = ESCAPE_NONE;
     matcher->unsettled = false;
@@ -32,7 +43,10 @@ void line_matcher_end_line(LineMatcher *matcher)
 
 static void append(LineMatcher *matcher, char byte, int64_t time_ns)
 {
+    if (matcher->length == 0)
+        matcher->began_ns = time_ns;
     if (matcher->length == LINE_MAX_BYTES) {
+        line_matcher_keep(matcher);
         try_patterns(matcher, G_REGEX_MATCH_PARTIAL_HARD);
         matcher->length = LINE_MAX_BYTES / 2;
         memcpy(matcher->text, matcher->text + matcher->length, matcher->length);

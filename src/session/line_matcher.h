@@ -14,19 +14,22 @@
 
 typedef struct {
     int64_t time_ns;
-    uint64_t line; // from 1
+    int64_t began_ns; // when its line did
+    uint64_t line;    // from 1
     uint32_t stream;
     uint32_t pattern;
 } LineMatch;
 
 #define LINE_MAX_BYTES 8192
 
-// Set the first four members, and zero the rest.
+// Set the first five members, and zero the rest.
 typedef struct {
     GRegex *const *patterns; // LINE_PATTERNS of them, of which some may be NULL
     uint32_t stream;
     void (*report)(void *context, const LineMatch *match); // once for a line and a pattern
     void *context;
+    // Once for each line that is not empty, with the time of its first byte. May be NULL.
+    void (*keep)(void *context, int64_t time_ns, const char *text, size_t length);
 
     char text[LINE_MAX_BYTES];
     size_t length;
@@ -34,7 +37,8 @@ typedef struct {
     EscapeState escape;
     bool reported[LINE_PATTERNS];
     bool unsettled;
-    int64_t grown_ns;
+    bool kept;
+    int64_t began_ns, grown_ns;
 } LineMatcher;
 
 // A line that has not ended, such as a prompt, matches too, unless more text could undo that.
@@ -44,3 +48,6 @@ void line_matcher_feed(LineMatcher *matcher, const char *bytes, size_t count, in
 void line_matcher_settle(LineMatcher *matcher, int64_t quiet_since_ns);
 
 void line_matcher_end_line(LineMatcher *matcher);
+
+// Has the unfinished line kept as far as it goes.
+void line_matcher_keep(LineMatcher *matcher);

@@ -32,6 +32,7 @@ typedef struct {
     int sources[STREAMS]; // passed on to standard output and standard error
     LineMatcher matchers[STREAMS];
     LogTail log;
+    ConsoleLog *console;
     int matches;
     int requests;
 } Watcher;
@@ -46,6 +47,11 @@ static void close_descriptor(int *fd)
 static void send_match(void *watcher, const LineMatch *match)
 {
     send(((Watcher *)watcher)->matches, match, sizeof *match, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void keep_line(void *watcher, int64_t time_ns, const char *text, size_t length)
+{
+    console_log_add(((Watcher *)watcher)->console, time_ns, text, length);
 }
 
 // QEMU makes its input non-blocking, which on a terminal does the same to this output.
@@ -106,6 +112,7 @@ static void answer(Watcher *watcher)
         return;
     }
     read_sources(watcher, true);
+    line_matcher_keep(&watcher->matchers[0]);
     send(watcher->requests, &request, 1, MSG_NOSIGNAL);
 }
 
@@ -188,11 +195,13 @@ static bool fork_watcher(LineWatch *watch, Watcher *watcher)
     return status == 0;
 }
 
-LineWatch *line_watch_start(GRegex *const patterns[LINE_PATTERNS], const char *log, GError **error)
+LineWatch *line_watch_start(GRegex *const patterns[LINE_PATTERNS], const char *log,
+                            ConsoleLog *console, GError **error)
 {
-    Watcher watcher = {.sources = {-1, -1}, .matches = -1, .requests = -1};
+    Watcher watcher = {.sources = {-1, -1}, .console = console, .matches = -1, .requests = -1};
     for (uint32_t stream = 0; stream < STREAMS; stream++)
         watcher.matchers[stream] = (LineMatcher){patterns, stream, send_match, .context = &watcher};
+    watcher.matchers[0].keep = console ? keep_line : NULL;
     if (log && !log_tail_begin(&watcher.log, log, error))
         return NULL;
 

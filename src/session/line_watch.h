@@ -7,13 +7,16 @@
 
 #include "base/error.h"
 #include "host/terminal.h"
+#include "session/console_log.h"
 #include "session/line_matcher.h"
 
 typedef struct LineWatch LineWatch;
 
 // Watches `log`, or if that is NULL, what is written to line_watch_outputs(). It forks, so call it
-// before any thread is started.
-LineWatch *line_watch_start(GRegex *const patterns[LINE_PATTERNS], const char *log, GError **error);
+// before any thread is started. Unless `console` is NULL, it gets the log's lines, or those of
+// standard output.
+LineWatch *line_watch_start(GRegex *const patterns[LINE_PATTERNS], const char *log,
+                            ConsoleLog *console, GError **error);
 void line_watch_free(LineWatch *watch);
 
 // What the command is to write to.

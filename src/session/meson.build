@@ -2,6 +2,7 @@ core_sources += files(
   'breakpoints.c',
   'choose.c',
   'clock_choice.c',
+  'console_log.c',
   'crash_watch.c',
   'debug_wait.c',
   'fault_finder.c',
@@ -17,4 +18,5 @@ core_sources += files(
   'snapshot.c',
   'task_source.c',
   'triggers.c',
+  'waiting_threads.c',
 )

@@ -12,6 +12,8 @@ typedef struct {
     uint64_t dropped; // samples that came too early, without the parked ones
     GPtrArray *pages;
     GArray *samples;
+    // By Span.thread, the latest Sample with a span from before the mark. Its wait may go on.
+    GHashTable *last_runs;
 } Preroll;
 
 Preroll *preroll_new(const FunctionMarks *marks, int64_t delay_ns);

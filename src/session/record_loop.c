@@ -7,6 +7,7 @@
 #include "unwind/limit_warnings.h"
 
 #define PROGRESS_NS (250 * NS_PER_MS)
+#define MAX_TRAP_SPANS 1000000
 
 typedef struct {
     Session *session;
@@ -14,6 +15,7 @@ typedef struct {
     const Reporter *reporter;
     Recorder *recorder;
     CrashWatch *crashes;
+    unsigned trap_spans;
     unsigned limits;              // how many have been reached
     bool kept[SAMPLE_KIND_COUNT]; // whether the recording has any of that kind
 } RecordLoop;
@@ -23,13 +25,43 @@ static void add_page(void *loop, const CodePage *page)
     recorder_add_page(((RecordLoop *)loop)->recorder, page);
 }
 
+static void note_limit(const RecordLoop *loop, Limit limit)
+{
+    code_cache_note_limit(collector_code_cache(loop->session->collector)->data, limit);
+}
+
+static void add_span(RecordLoop *loop, const Sample *sample)
+{
+    const Span *span = sample->span;
+    if (!triggers_admit(loop->triggers, MAX(span->start_ns, 0)) ||
+        (span->kind == SPAN_TRAP && span_end_ns(span) < 0))
+        return;
+    if (span->kind == SPAN_TRAP && loop->trap_spans == MAX_TRAP_SPANS) {
+        collector_refuse_traps(loop->session->collector);
+        note_limit(loop, LIMIT_TRAP_SPANS);
+        return;
+    }
+    loop->trap_spans += span->kind == SPAN_TRAP;
+    recorder_add_sample(loop->recorder, sample);
+}
+
+static void record_console(const RecordLoop *loop)
+{
+    if (!triggers_record_console(loop->triggers, loop->recorder))
+        note_limit(loop, LIMIT_CONSOLE);
+}
+
 static void add_sample(void *context, const Sample *sample)
 {
     RecordLoop *loop = context;
+    if (sample->span) {
+        add_span(loop, sample);
+        return;
+    }
     if (!session_counts(loop->session))
         crash_watch_add(loop->crashes, sample);
     // A count is dated when it is collected, which is after its instructions ran.
-    if (session_counts(loop->session) || triggers_admit(loop->triggers, sample)) {
+    if (session_counts(loop->session) || triggers_admit(loop->triggers, sample->time_ns)) {
         recorder_add_sample(loop->recorder, sample);
         loop->kept[sample->kind] = true;
     } else if (sample_kind_counts(sample->kind)) {
@@ -69,6 +101,7 @@ static bool sample_to_the_end(RecordLoop *loop, GError **error)
            triggers_poll(loop->triggers, &until_ns)) {
         status = session_run(session, until_ns, error);
         recorder_set_totals(recorder, &session->totals);
+        record_console(loop);
         record_new_limits(loop);
         if (session->resets != resets)
             recorder_add_mark(recorder, clock_now_ns() - session->start_ns, "reset");
@@ -132,6 +165,7 @@ bool record_loop_run(Session *session, Triggers *triggers, const char *path,
         sampled = false;
     }
     g_autofree char *no_stop = triggers_finish(triggers, recorder);
+    record_console(&loop);
     recorder_set_totals(recorder, &session->totals);
     reporter->summarize(session);
 

@@ -59,7 +59,8 @@ static bool open_guest(Session *session, const SessionOptions *options, GError *
     GuestChoice choice = options->guest;
     g_autoptr(GError) missing = NULL;
     const SamplerKind *kind = options->sampler;
-    bool wants_plugin = has_marks(options) || (kind ? kind->needs_plugin : !options->snapshot);
+    bool wants_plugin =
+        has_marks(options) || options->threads || (kind ? kind->needs_plugin : !options->snapshot);
     g_autofree char *plugin_path = wants_plugin ? plugin_link_path(&missing) : NULL;
     choice.plugin_path = plugin_path;
     session->guest = guest_open(&choice, error);
@@ -103,19 +104,24 @@ static bool open_sampler(Session *session, const SessionOptions *options, GError
                                options->call_graph != CALL_GRAPH_NONE,
                                .snapshot = options->snapshot,
                                .witness = options->witness,
-                               .trace = options->trace};
+                               .trace = options->trace,
+                               .off_cpu = options->off_cpu};
     if (!options->sampler || options->sampler->event != EVENT_INSTRUCTIONS)
         sampling.clock = clock_choose(options->clock, session->guest);
     bool by_guest = options->clock == CLOCK_WISH_GUEST;
     const SamplerKind *wanted = options->sampler;
     if (by_guest && !wanted)
         wanted = sampler_with_guest_clock();
+    if (options->off_cpu && !wanted)
+        wanted = sampler_with_spans(session->guest);
     g_autoptr(GHashTable) refusals = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     session->sampler = sampler_choose(wanted, session->guest, &sampling, session->collector,
                                       session->notes, refusals, error);
     if (!session->sampler) {
         if (by_guest)
             g_prefix_error(error, "--clock guest needs the %s, but qprof ", wanted->name);
+        else if (options->off_cpu && wanted->event == EVENT_TIME)
+            g_prefix_error(error, "--off-cpu needs the plugin, but qprof ");
         return false;
     }
     if (session->sampler->caveat)
@@ -130,6 +136,7 @@ static bool open_sampler(Session *session, const SessionOptions *options, GError
         .qemu_version = session->guest->version,
         .accelerator = session->guest->accelerator,
         .by_instructions = options->by_instructions,
+        .off_cpu = options->off_cpu,
         .stops_machine = kind->stops_machine,
         .call_graph = call_graph_names[options->call_graph],
         .frequency = sampling.frequency,
@@ -167,6 +174,10 @@ Session *session_open(const SessionOptions *options, GError **error)
     if (!session->collector || !collector_check_method(session->collector, session->notes, error))
         return NULL;
     if (!open_tasks(session, options, error) || !open_sampler(session, options, error))
+        return NULL;
+    if (options->threads &&
+        !(session->waiting = waiting_threads_open(session->guest, session->collector,
+                                                  session->tasks, session->notes, error)))
         return NULL;
     note_libvirt(session, options);
     session->resets_before = session->guest->resets;
@@ -243,6 +254,20 @@ bool session_start(Session *session, const SampleSink *sink, GError **error)
     return true;
 }
 
+// No thread waits while the whole guest stands still.
+static void note_pause(Session *session, bool guest_paused)
+{
+    int64_t now_ns = clock_now_ns();
+    int64_t since_ns = session->guest_paused_ns;
+    session->guest_paused_ns = guest_paused ? now_ns : 0;
+    if (!guest_paused && session->start_ns && session->setup.off_cpu) {
+        since_ns = MAX(since_ns, session->start_ns);
+        collector_deliver_span(session->collector, 0,
+                               (Span){since_ns, MAX(now_ns - since_ns, 0), .kind = SPAN_PAUSE},
+                               &(Stack){0});
+    }
+}
+
 static void count_time(Session *session, bool guest_paused)
 {
     if (session->start_ns) {
@@ -255,8 +280,10 @@ static void count_time(Session *session, bool guest_paused)
         session->totals.paused_ns = session->sampler->paused_ns - session->paused_before_ns;
         count_losses(session);
     }
-    if (guest_paused != session->guest_paused)
+    if (guest_paused != session->guest_paused) {
+        note_pause(session, guest_paused);
         set_active(session, !guest_paused);
+    }
     session->guest_paused = session->sampler->guest_paused = guest_paused;
 }
 
@@ -367,6 +394,7 @@ void session_stop_sampling(Session *session)
         count_losses(session);
     }
     g_clear_pointer(&session->threads, thread_watch_free);
+    g_clear_pointer(&session->waiting, waiting_threads_free);
     if (session->guest && session->guest->qmp)
         guard_keep_gdb(session->guest->guard);
     if (session->marks)

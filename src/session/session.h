@@ -8,7 +8,7 @@
 #include "session/clock_choice.h"
 #include "session/pacer.h"
 #include "session/preroll.h"
-#include "session/task_source.h"
+#include "session/waiting_threads.h"
 
 typedef struct {
     GuestChoice guest;
@@ -24,6 +24,8 @@ typedef struct {
     TraceChoice trace;
     bool by_instructions; // as in RecordingSetup
     bool witness;
+    bool off_cpu;
+    bool threads;                     // a snapshot is to show those that do not run too
     bool snapshot;                    // for snapshot_take() instead of session_start()
     char *mark_functions[MARK_COUNT]; // NULL for none
 } SessionOptions;
@@ -35,6 +37,7 @@ typedef struct {
     Collector *collector;
     TaskSource *tasks;         // or NULL
     const char *tasks_warning; // once sampling has stopped; or NULL
+    WaitingThreads *waiting;   // for a snapshot with `threads`; or NULL
     FunctionMarks *marks;      // or NULL
     const char *marks_warning; // or NULL
     const char *shortfall;     // the sampler's warning once it has stopped, or NULL
@@ -54,6 +57,7 @@ typedef struct {
     GStringChunk *strings;
     bool stopped;
     int64_t counted_until_ns;
+    int64_t guest_paused_ns; // since when; 0 if it runs
     int64_t paused_before_ns;
     uint32_t resets_before;
     uint64_t lost_before[LOSS_COUNT];

@@ -11,6 +11,8 @@ typedef struct {
     Collector *collector;
     bool shut_down;
     GArray *cpus;
+    WaitingThreads *source; // NULL unless they are still wanted
+    GArray *waiting;
 } Look;
 
 // The collector keeps the pages.
@@ -22,7 +24,15 @@ static void keep_sample(void *look, const Sample *sample)
 {
     CpuSnapshot copy = {*sample, {.frame = -1}};
     copy.sample.frames = g_memdup2(sample->frames, sample->depth * sizeof(Frame));
-    g_array_append_val(((Look *)look)->cpus, copy);
+    copy.span = sample->span ? *sample->span : (Span){0};
+    copy.sample.span = NULL;
+    if (!sample->span)
+        g_array_append_val(((Look *)look)->cpus, copy);
+    else if (span_is_run(copy.span.kind) &&
+             (!copy.span.thread || (!copy.span.ns && span_begins_wait(copy.span.kind))))
+        g_array_append_val(((Look *)look)->waiting, copy);
+    else
+        g_free((Frame *)copy.sample.frames);
 }
 
 static void inspect(void *context, CpuProbe *probe)
@@ -38,6 +48,8 @@ static void inspect(void *context, CpuProbe *probe)
     g_free((Frame *)sample->frames);
     sample->depth = frames->len;
     sample->frames = (Frame *)g_array_free(frames, false);
+    if (look->source && waiting_threads_deliver(look->source, probe))
+        look->source = NULL;
 }
 
 static void clear_cpu(void *cpu)
@@ -60,11 +72,19 @@ static bool is_shut_down(Guest *guest)
     return g_strcmp0(qmp_member_text(reply, "status"), "shutdown") == 0;
 }
 
-static GArray *look_once(Session *session, Sampler *sampler, GError **error)
+static GArray *new_snapshots(void)
 {
-    g_autoptr(GArray) cpus = g_array_new(false, false, sizeof(CpuSnapshot));
-    g_array_set_clear_func(cpus, clear_cpu);
-    Look look = {session->collector, is_shut_down(session->guest), cpus};
+    GArray *snapshots = g_array_new(false, false, sizeof(CpuSnapshot));
+    g_array_set_clear_func(snapshots, clear_cpu);
+    return snapshots;
+}
+
+// Unless `waiting` is NULL, it gets the waiting threads.
+static GArray *look_at_all(Session *session, Sampler *sampler, GArray *waiting, GError **error)
+{
+    g_autoptr(GArray) cpus = new_snapshots();
+    Look look = {session->collector, is_shut_down(session->guest), cpus,
+                 waiting ? session->waiting : NULL, waiting};
     collector_start(session->collector, &(SampleSink){&look, skip_page, keep_sample},
                     clock_now_ns());
     sampler->inspect = inspect;
@@ -77,6 +97,11 @@ static GArray *look_once(Session *session, Sampler *sampler, GError **error)
     session->guest_paused = result == TAKE_GUEST_PAUSED;
     g_array_sort(cpus, compare_cpus);
     return g_steal_pointer(&cpus);
+}
+
+static GArray *look_once(Session *session, Sampler *sampler, GError **error)
+{
+    return look_at_all(session, sampler, NULL, error);
 }
 
 static bool shows_again(const Fault *first, const CpuSnapshot *later)
@@ -148,5 +173,43 @@ GArray *snapshot_take(Session *session, Sampler *sampler, GError **error)
             cpu->sample.kind == SAMPLE_KERNEL)
             confirm_loop(session, sampler, i, &cpu->fault);
     }
+    return cpus;
+}
+
+// The guest's list shows the running threads too, with registers that are out of date.
+static void drop_running(GArray *waiting, const GArray *cpus)
+{
+    for (guint i = waiting->len; i-- > 0;) {
+        const CpuSnapshot *thread = &g_array_index(waiting, CpuSnapshot, i);
+        const char *key =
+            label_set_find(thread->sample.labels, LABEL_THREAD_ID) ? LABEL_THREAD_ID : LABEL_TASK;
+        bool runs = false;
+        for (guint cpu = 0; cpu < cpus->len && !thread->span.thread; cpu++)
+            runs |= label_set_find(g_array_index(cpus, CpuSnapshot, cpu).sample.labels, key) ==
+                    label_set_find(thread->sample.labels, key);
+        if (runs)
+            g_array_remove_index(waiting, i);
+    }
+}
+
+GArray *snapshot_take_threads(Session *session, GArray **waiting, GError **error)
+{
+    *waiting = new_snapshots();
+    GArray *cpus = NULL;
+    // A list is out of sight until a look has shown where the kernel lies, and from a program whose
+    // page tables lack the kernel.
+    for (unsigned look = 0; look < ENTRY_LOOKS && (*waiting)->len == 0; look++) {
+        g_clear_pointer(&cpus, g_array_unref);
+        if (!(cpus = look_at_all(session, session->sampler, *waiting, error)))
+            return NULL;
+        bool learnt = task_source_update(session->tasks, true);
+        if (learnt)
+            g_array_set_size(*waiting, 0);
+        else if (!waiting_threads_may_appear(session->waiting) || session->guest_paused)
+            break;
+        clock_sleep_until(clock_now_ns() + LOOK_GAP_NS);
+    }
+    if (cpus)
+        drop_running(*waiting, cpus);
     return cpus;
 }

@@ -28,6 +28,7 @@ static void try_new_files(TaskSource *source)
         if (systems_compile(image_set_image(source->images, source->tried), source->arch,
                             source->given, &source->query->programs, &system, &failure)) {
             source->file = source->tried;
+            source->system = system;
         } else if (source->given.recognise
                        ? system && !source->failure
                        : !source->failure || (error_is(source->failure, ERROR_UNAVAILABLE) &&
@@ -168,4 +169,23 @@ const char *task_source_explain_silence(TaskSource *source)
     source->warning = g_strdup_printf("%s gave no result for any sample: %s",
                                       source->given.name ? "--task-name" : "--task-id", reason);
     return source->warning;
+}
+
+ThreadList *task_source_compile_list(TaskSource *source, GPtrArray *notes)
+{
+    join_thread(source);
+    if (source->file == NO_FILE || !source->system)
+        return NULL;
+    g_autoptr(GError) failure = NULL;
+    ThreadList *list = thread_list_compile(image_set_image(source->images, source->file),
+                                           source->arch, source->system, &failure);
+    if (!list)
+        g_ptr_array_add(notes, g_strdup_printf("not following %s's own list of threads: %s",
+                                               source->system, failure->message));
+    return list;
+}
+
+bool task_source_offset(TaskSource *source, uint64_t *offset)
+{
+    return image_set_offset(source->images, source->file, offset);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "expr/systems.h"
+#include "expr/thread_list.h"
 #include "sampler/collector.h"
 
 typedef struct TaskSource TaskSource;
@@ -21,3 +22,9 @@ bool task_source_update(TaskSource *source, bool wait);
 // A warning that no sample had a task, and why. It lives as long as the source. NULL if a
 // sample had one, or the user gave no expression.
 const char *task_source_explain_silence(TaskSource *source);
+
+// NULL unless the guest is a known system. If its list cannot be read, a note says why.
+ThreadList *task_source_compile_list(TaskSource *source, GPtrArray *notes);
+// How far the file of that list runs from where it was linked. False until it has been seen
+// running.
+bool task_source_offset(TaskSource *source, uint64_t *offset);

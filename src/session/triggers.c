@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "host/interrupt.h"
+#include "session/console_log.h"
 #include "session/host_command.h"
 #include "session/line_watch.h"
 
@@ -29,7 +30,8 @@ struct Triggers {
     const Reporter *reporter;
     Session *session;
     Trigger of[TRIGGER_COUNT];
-    LineWatch *lines;       // NULL without a pattern
+    ConsoleLog *console;    // or NULL
+    LineWatch *lines;       // NULL without that or a pattern
     LineMatch start_line;   // the stop pattern must match a later one
     int64_t drain_until_ns; // for the rest of the stop trigger's line
     int64_t checked_ns;     // when check_triggers() last ran
@@ -61,8 +63,12 @@ Triggers *triggers_new(const TriggerOptions *options, SessionOptions *session_op
         triggers->of[role].awaited = describe_awaited(options, role);
         session_options->mark_functions[role] = options->functions[role];
     }
-    if (options->patterns[TRIGGER_START] || options->patterns[TRIGGER_STOP]) {
-        triggers->lines = line_watch_start(options->patterns, options->log, error);
+    if (options->keeps_console && (options->log || session_options->guest.command) &&
+        !(triggers->console = console_log_new(error)))
+        return NULL;
+    if (options->patterns[TRIGGER_START] || options->patterns[TRIGGER_STOP] || triggers->console) {
+        triggers->lines =
+            line_watch_start(options->patterns, options->log, triggers->console, error);
         if (!triggers->lines)
             return NULL;
         triggers->host_command.outputs = line_watch_outputs(triggers->lines);
@@ -75,6 +81,7 @@ void triggers_free(Triggers *triggers)
 {
     g_autofree char *failure = host_command_finish(&triggers->host_command);
     line_watch_free(triggers->lines);
+    g_clear_pointer(&triggers->console, console_log_free);
     if (failure)
         triggers->reporter->warn("%s", failure);
     for (TriggerRole role = 0; role < TRIGGER_COUNT; role++)
@@ -233,6 +240,8 @@ static SessionStatus wait_for_start(Triggers *triggers, GError **error)
                 return SESSION_GOING;
             until_ns = MIN(due_ns, now_ns + STEP_NS);
         }
+        if (triggers->console && is_pending(triggers, TRIGGER_START))
+            console_log_forget_old(triggers->console);
         remind(triggers, TRIGGER_START);
         SessionStatus status = session_run(triggers->session, until_ns, error);
         if (status != SESSION_GOING)
@@ -346,13 +355,29 @@ bool triggers_poll(Triggers *triggers, int64_t *next_poll_ns)
     return true;
 }
 
-bool triggers_admit(Triggers *triggers, const Sample *sample)
+bool triggers_admit(Triggers *triggers, int64_t since_start_ns)
 {
-    int64_t time_ns = triggers->session->start_ns + sample->time_ns;
+    int64_t time_ns = triggers->session->start_ns + since_start_ns;
     if (is_pending(triggers, TRIGGER_STOP) && time_ns > triggers->checked_ns)
         check_triggers(triggers);
     int64_t stop_ns = triggers->of[TRIGGER_STOP].time_ns;
-    return sample->time_ns >= 0 && (!stop_ns || time_ns <= stop_ns);
+    return since_start_ns >= 0 && (!stop_ns || time_ns <= stop_ns);
+}
+
+bool triggers_record_console(Triggers *triggers, Recorder *recorder)
+{
+    if (!triggers->console)
+        return true;
+    const Session *session = triggers->session;
+    int64_t end_ns = triggers->of[TRIGGER_STOP].time_ns;
+    if (!end_ns)
+        end_ns = session->stopped ? session->counted_until_ns : INT64_MAX;
+    // The line that was the start trigger came a moment before sampling could begin.
+    int64_t start_ns = triggers->options->patterns[TRIGGER_START] && !triggers->options->delay_ns
+                           ? triggers->start_line.began_ns
+                           : session->start_ns;
+    return console_log_record(triggers->console, recorder,
+                              &(ConsoleWindow){start_ns, end_ns, session->start_ns});
 }
 
 char *triggers_finish(Triggers *triggers, Recorder *recorder)

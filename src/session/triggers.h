@@ -37,7 +37,8 @@ typedef enum {
 typedef struct {
     GRegex *patterns[TRIGGER_COUNT];
     char *functions[TRIGGER_COUNT];
-    const char *log; // where to look for the patterns; NULL for the command's output
+    const char *log;    // where to look for the patterns; NULL for the command's output
+    bool keeps_console; // the lines of that log, or else of a guest that qprof starts
     int64_t delay_ns;
     int64_t duration_ns; // 0 for no limit
     char **host_command; // runs on the host meanwhile; or NULL
@@ -63,8 +64,11 @@ SessionStatus triggers_await_start(Triggers *triggers, Session *session, GError 
 // Whether sampling goes on. If so, call it again by *next_poll_ns.
 bool triggers_poll(Triggers *triggers, int64_t *next_poll_ns);
 
-// False for a sample that was taken before the start or after the stop trigger.
-bool triggers_admit(Triggers *triggers, const Sample *sample);
+// False for a time of the recording that is before the start or after the stop trigger.
+bool triggers_admit(Triggers *triggers, int64_t since_start_ns);
+
+// Records the console's new lines. False if some have had to be left out.
+bool triggers_record_console(Triggers *triggers, Recorder *recorder);
 
 // After session_leave_guest(): records a mark for each trigger that fired, and takes the time since
 // the stop trigger out of the session's totals. Returns a warning for the caller to free, or NULL.

@@ -83,7 +83,7 @@ static Sum *add_sum(Meter *meter, const ShadowFrame *frame, CallKey key, uint32_
     bool extends = frame->entered != ENTERED_AS_ROOT && frame->entered != ENTERED_BY_JUMP &&
                    frame->entered != INTERRUPT;
     uint32_t path =
-        extends ? call_paths_extend(meter->setup->paths, key.outer, key.link) : key.outer;
+        extends ? call_paths_extend(meter->cpu->machine->paths, key.outer, key.link) : key.outer;
     return sum_table_add(meter->table, key, path, slot);
 }
 
@@ -321,23 +321,10 @@ void meter_switch_out(Meter *meter)
     meter->sum = NULL;
 }
 
-static void identify(Meter *meter, bool is_new)
-{
-    ShadowThread *thread = meter->cpu->thread;
-    CallOwner before = thread->identity;
-    meter->setup->identify(meter->cpu, is_new);
-    if (!is_new && memcmp(&before, &thread->identity, sizeof before) == 0)
-        return;
-    thread->owner = call_paths_owner(meter->setup->paths, &thread->identity);
-    for (uint32_t i = 0; i < thread->depth; i++)
-        thread->frames[i].notes.epoch = 0;
-    meter->sum = NULL;
-}
-
 void meter_switch_in(Meter *meter, bool is_new)
 {
     ShadowThread *thread = meter->cpu->thread;
-    identify(meter, is_new);
+    meter->sum = NULL;
     meter_skip(meter);
     if (is_new)
         begin_frame(meter, thread->frames, thread->whole ? PATH_WHOLE : PATH_UNSEEN, 1);
@@ -371,12 +358,12 @@ bool meter_knows_inner_jump(const Meter *meter, const ShadowBlock *block)
 
 void meter_tick(Meter *meter)
 {
+    if (!meter->halted)
+        charge_top(meter);
+    // The thread's identity is looked at again next.
+    meter->sum = NULL;
     if (meter->halted || !meter->cpu->thread)
         return;
-    charge_top(meter);
-    // The guest's own account may not have been readable when the thread last came to run.
-    if (meter->cpu->thread->identity.task.kind == ACCOUNT_UNKNOWN)
-        identify(meter, false);
     if (meter->now_ns - meter->sent_ns >= METER_PERIOD_NS)
         send_all(meter);
 }

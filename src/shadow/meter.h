@@ -4,7 +4,6 @@
 
 #include "host/cycles.h"
 #include "shadow/cpu.h"
-#include "shadow/paths.h"
 #include "shadow/sums.h"
 
 #define METER_PERIOD_NS (200 * NS_PER_MS)
@@ -14,7 +13,6 @@ typedef struct Meter Meter;
 // What all vCPUs' meters share. The functions are called in a vCPU's own thread, but for `send`.
 typedef struct {
     CallChannel *channel;
-    CallPaths *paths;
     CycleClock clock;
     uint32_t instruction_ns; // for the guest's clock; else 0
     uint32_t max_depth;
@@ -22,8 +20,6 @@ typedef struct {
     bool measures_idle;
     _Atomic uint32_t spans; // that have been kept
     BatchSink send;
-    // Adds what the registers and the guest's own variables say of the running thread.
-    void (*identify)(ShadowCpu *cpu, bool is_new);
     // For how long the host has kept that vCPU waiting for a core, in all.
     int64_t (*waited_ns)(ShadowCpu *cpu);
 } MeterSetup;

@@ -43,17 +43,29 @@ static ShadowThread *take_out(Parked *parked, ShadowThread *thread)
     return thread;
 }
 
-void parked_free(Parked *parked)
+void parked_clear(Parked *parked)
 {
+    pthread_mutex_lock(&parked->lock);
     while (parked->by_age.head)
         shadow_thread_free(take_out(parked, parked->by_age.head->data));
+    pthread_mutex_unlock(&parked->lock);
+}
+
+void parked_free(Parked *parked)
+{
+    parked_clear(parked);
     pthread_mutex_destroy(&parked->lock);
     g_free(parked);
 }
 
-bool parked_add(Parked *parked, ShadowThread *thread)
+bool parked_can_resume(const ShadowThread *thread)
 {
-    if (!waiting_site(thread)) {
+    return waiting_site(thread) != NULL;
+}
+
+bool parked_add(Parked *parked, ShadowThread *thread, uint32_t *ended)
+{
+    if (!parked_can_resume(thread)) {
         shadow_thread_free(thread);
         return true;
     }
@@ -64,6 +76,7 @@ bool parked_add(Parked *parked, ShadowThread *thread)
         ShadowThread *other = link->data;
         if (waiting_sp(other) == waiting_sp(thread) &&
             waiting_site(other) == waiting_site(thread)) {
+            *ended = other->left.span.thread;
             shadow_thread_free(take_out(parked, other));
             break;
         }
@@ -90,4 +103,12 @@ ShadowThread *parked_take(Parked *parked, ParkedTest test, const ShadowBlock *to
         take_out(parked, found);
     pthread_mutex_unlock(&parked->lock);
     return found;
+}
+
+void parked_visit(Parked *parked, void (*visit)(const ShadowThread *thread, void *data), void *data)
+{
+    pthread_mutex_lock(&parked->lock);
+    for (const GList *link = parked->by_age.tail; link; link = link->prev)
+        visit(link->data, data);
+    pthread_mutex_unlock(&parked->lock);
 }

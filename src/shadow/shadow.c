@@ -1,5 +1,6 @@
 #include "shadow/shadow.h"
 
+#include "shadow/journal.h"
 #include "shadow/landing.h"
 #include "shadow/meter.h"
 
@@ -31,6 +32,8 @@ static void pop_to(ShadowCpu *cpu, uint32_t depth)
     for (ShadowThread *thread = cpu->thread; thread->depth > depth; thread->depth--) {
         if (cpu->meter)
             meter_leave(cpu->meter, thread_top(thread));
+        if (frame_is_trap(thread_top(thread)) && cpu->journal)
+            journal_leave_trap(cpu->journal, thread_top(thread));
     }
 }
 
@@ -40,12 +43,19 @@ static void switch_to(ShadowCpu *cpu, ShadowThread *next, bool is_new)
     if (cpu->meter && last)
         meter_switch_out(cpu->meter);
     cpu->thread = next;
+    if (next && cpu->machine->paths)
+        shadow_cpu_identify(cpu, is_new ? THREAD_NEW : THREAD_RESUMED);
     if (cpu->meter && next)
         meter_switch_in(cpu->meter, is_new);
-    if (last && !parked_add(cpu->machine->parked, last)) {
+    if (cpu->journal)
+        journal_switch(cpu->journal, last);
+    uint32_t ended = 0;
+    if (last && !parked_add(cpu->machine->parked, last, &ended)) {
         cpu->machine->from_reset = false;
         code_cache_note_limit(cpu->machine->code_cache, LIMIT_SHADOW_THREADS);
     }
+    if (ended && cpu->journal)
+        journal_note_end(cpu->journal, ended);
 }
 
 static void begin_thread(ShadowCpu *cpu, ShadowBlock *entry, uint64_t sp)
@@ -139,7 +149,10 @@ static void enter_trap(ShadowCpu *cpu, const Edge *edge, ShadowBlock *entry, uin
         *struck = *edge;
     if (!entry->enters_trap)
         entry->enters_trap = entry->special = true;
+    cpu->trap_requested = false;
     TrapCause cause = find_cause(cpu, struck, entry, chained);
+    if (!chained)
+        struck->requested = cpu->trap_requested;
     // Code that has just run can be fetched again, so a fault on the way back from a trap is in
     // some other thread. Its callers are not known.
     if (edge->from->flow == FLOW_TRAP_RETURN && edge->progress == PROGRESS_ENDED &&
@@ -153,6 +166,8 @@ static void enter_trap(ShadowCpu *cpu, const Edge *edge, ShadowBlock *entry, uin
         !entry->enters_fault)
         entry->enters_fault = true;
     push(cpu, entry, struck->from, sp, ENTERED_BY_TRAP + cause);
+    if (cpu->journal)
+        journal_enter_trap(cpu->journal, thread_top(cpu->thread));
 }
 
 // Ends the frames whose return addresses were dropped, and notes whether the stack is still the
@@ -200,6 +215,8 @@ static void return_to(ShadowCpu *cpu, uint32_t depth, ShadowBlock *to)
 static bool land(ShadowCpu *cpu, Edge *edge, ShadowBlock *to, uint64_t sp)
 {
     Landing landing = landing_find(cpu, edge, to, sp);
+    if (cpu->journal && (landing.thread || landing.kind == LANDED_NEW))
+        journal_note_place(cpu->journal, edge->from);
     pop_to(cpu, landing.own_depth);
     if (landing.thread) {
         switch_to(cpu, landing.thread, false);
@@ -301,11 +318,19 @@ static bool follow(ShadowCpu *cpu, Edge *edge, ShadowBlock *to, uint64_t sp, boo
     return false;
 }
 
+static void set_halted(ShadowCpu *cpu, bool halted)
+{
+    if (cpu->meter)
+        meter_set_halted(cpu->meter, halted);
+    if (cpu->journal)
+        journal_set_halted(cpu->journal, halted);
+}
+
 void shadow_step(ShadowCpu *cpu, ShadowBlock *block, uint64_t sp, Progress progress)
 {
     Edge edge = {cpu->block, cpu->sp, progress};
-    if (cpu->meter && edge.from->flow == FLOW_HALT)
-        meter_set_halted(cpu->meter, false);
+    if (edge.from->flow == FLOW_HALT)
+        set_halted(cpu, false);
     if (!cpu->thread)
         begin_thread(cpu, block, sp);
     else
@@ -316,8 +341,8 @@ void shadow_step(ShadowCpu *cpu, ShadowBlock *block, uint64_t sp, Progress progr
     cpu->block = block;
     cpu->sp = sp;
     cpu->instructions += block->count;
-    if (cpu->meter && block->flow == FLOW_HALT)
-        meter_set_halted(cpu->meter, true);
+    if (block->flow == FLOW_HALT)
+        set_halted(cpu, true);
 }
 
 void shadow_restart(ShadowCpu *cpu)

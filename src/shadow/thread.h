@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "channel/call_channel.h"
+#include "channel/span_channel.h"
 #include "shadow/block.h"
 
 // How far a block came.
@@ -18,6 +18,7 @@ typedef struct {
     ShadowBlock *from;
     uint64_t sp; // at its start
     Progress progress;
+    bool requested; // the first trap that struck it was an interrupt which the code had asked for
 } Edge;
 
 // What meter.c keeps with a frame.
@@ -41,6 +42,7 @@ typedef struct {
     uint8_t entered;         // an Entered, with a trap's cause
     uint8_t tails;           // how far above its base it is
     bool strayed;            // it has moved to another stack
+    int64_t trap_since_ns;   // for journal.c
     uint64_t home;           // its stack pointer before that
     Edge struck;             // by the trap that interrupted it; without a `from` if none has
     FrameNotes notes;
@@ -52,8 +54,11 @@ typedef struct ShadowThread {
     uint32_t room;
     bool whole; // its root is where it began
     CallOwner identity;
+    uint32_t owner;    // the number of that
+    bool serves_tasks; // it runs between the guest's tasks, as a scheduler's own loop does
+    // For journal.c.
+    JournalEntry left;
     // For meter.c.
-    uint32_t owner;
     uint32_t traced; // frames
     int64_t clock_ns;
     // For parked.c.

@@ -4,4 +4,5 @@ core_sources += files(
   'origins.c',
   'tasks.c',
   'traps.c',
+  'waits.c',
 )

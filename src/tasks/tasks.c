@@ -181,7 +181,9 @@ static uint32_t *first_accounts(const Builder *builder)
 
 static uint32_t find_thread(Builder *builder, size_t sample, uint32_t account, uint32_t life)
 {
-    if (builder->tasks->sample_traps[sample] == TRAP_INTERRUPT)
+    // A thread's own time, from one of its runs to the next, includes what interrupted it.
+    if (builder->tasks->sample_traps[sample] == TRAP_INTERRUPT &&
+        !builder->profile->samples[sample].ends_run && builder->profile->weighing != WALL)
         return bucket_thread(builder, interrupts_name);
     if (account)
         return thread_of_guest(builder, &g_array_index(builder->evidence.sets, Evidence, account));

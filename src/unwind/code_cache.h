@@ -32,6 +32,8 @@ typedef enum {
     LIMIT_SHADOW_DEPTH,
     LIMIT_SHADOW_THREADS,
     LIMIT_SPANS,
+    LIMIT_TRAP_SPANS,
+    LIMIT_CONSOLE,
     LIMIT_COUNT,
 } Limit;
 

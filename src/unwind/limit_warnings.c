@@ -26,6 +26,10 @@ static const char *const sentences[LIMIT_COUNT] = {
         "forgotten; if one of them ran again, its stacks are cut",
     [LIMIT_SPANS] = "--trace has kept 4 million single calls, which is its limit; later ones are "
                     "only summed, as without it. Trace fewer functions, or record a shorter run",
+    [LIMIT_TRAP_SPANS] = "--off-cpu has kept a million traps, which is its limit; later ones are "
+                         "missing from the flame chart, while waits and samples go on",
+    [LIMIT_CONSOLE] = "the guest printed more than the 100,000 lines that qprof keeps, or faster "
+                      "than it could read them; some are missing. --no-console keeps none",
 };
 
 unsigned limit_warnings(const CodeCache *code_cache, const char *warnings[LIMIT_COUNT])

@@ -242,11 +242,8 @@ static void add_frame_json(json_object *frames, const DumpFrame *frame)
     json_add_flag(entry, "interrupted", frame->interrupted);
 }
 
-static void add_cpu_json(json_object *cpus, const DumpCpu *cpu)
+static void add_stack_json(json_object *entry, const DumpCpu *cpu)
 {
-    json_object *entry = json_add_object(cpus, NULL);
-    json_add_count(entry, "cpu", cpu->cpu);
-    json_add_text(entry, "state", dump_state_name(cpu->kind));
     json_add_text(entry, "end", summary_end_key(cpu->end));
     json_add_text(entry, "process", cpu->process ? cpu->process->name : NULL);
     json_add_id(entry, "pid", cpu->process ? cpu->process->id : TASK_NO_ID);
@@ -257,6 +254,14 @@ static void add_cpu_json(json_object *cpus, const DumpCpu *cpu)
     json_object *frames = json_add_array(entry, "frames");
     for (guint i = 0; i < cpu->frames->len; i++)
         add_frame_json(frames, &g_array_index(cpu->frames, DumpFrame, i));
+}
+
+static void add_cpu_json(json_object *array, const DumpCpu *cpu)
+{
+    json_object *entry = json_add_object(array, NULL);
+    json_add_id(entry, "cpu", cpu->wait ? -1 : (int64_t)cpu->cpu);
+    json_add_text(entry, "state", cpu->wait ? cpu->wait : dump_state_name(cpu->kind));
+    add_stack_json(entry, cpu);
 }
 
 static void add_row_json(json_object *rows, const Dump *dump, const GArray *indices)
@@ -306,8 +311,14 @@ void dump_json(const Dump *dump, GString *out)
         json_add_address_or_null(entry, "offset", info.placed, info.offset);
     }
     json_object *cpus = json_add_array(root, "cpus");
-    for (guint i = 0; i < dump->cpus->len; i++)
-        add_cpu_json(cpus, &g_array_index(dump->cpus, DumpCpu, i));
+    json_object *threads = dump->has_threads ? json_add_array(root, "threads") : NULL;
+    for (guint i = 0; i < dump->cpus->len; i++) {
+        const DumpCpu *cpu = &g_array_index(dump->cpus, DumpCpu, i);
+        if (!cpu->wait)
+            add_cpu_json(cpus, cpu);
+        if (threads && cpu->kind != SAMPLE_PARKED)
+            add_cpu_json(threads, cpu);
+    }
     if (dump->by)
         add_rows_json(root, dump);
     json_finish(root, out);

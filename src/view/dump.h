@@ -32,6 +32,7 @@ typedef struct {
     Fault fault;                  // its frame counts inlined functions too
     const Task *process, *thread; // NULL if they are not known
     const char *trap;             // the name of its kind; NULL for a parked vCPU
+    const char *wait;             // for a thread that no vCPU runs, what it does instead; else NULL
 } DumpCpu;
 
 // What vCPUs are gathered by.
@@ -49,9 +50,10 @@ typedef struct {
     const char *run_state;    // as QMP spells it
     int64_t paused_ns;        // by qprof
     ImageSet *images;
-    GArray *cpus;  // of DumpCpu; NULL until the first is added
-    DumpKey by;    // a row for each of these, in place of the stacks
-    DumpKey group; // each of these has its stacks together, and shares none with another
+    GArray *cpus;     // of DumpCpu; NULL until the first is added
+    bool has_threads; // the waiting ones were asked for; they come last among `cpus`
+    DumpKey by;       // a row for each of these, in place of the stacks
+    DumpKey group;    // each of these has its stacks together, and shares none with another
 } Dump;
 
 void dump_clear(Dump *dump);

@@ -178,7 +178,8 @@ static bool same_stack(const DumpCpu *a, const DumpCpu *b)
     // Equal stacks may have faulted on different addresses.
     if (a != b && (a->fault.kind != FAULT_NONE || b->fault.kind != FAULT_NONE))
         return false;
-    bool same = a->kind == b->kind && a->end == b->end && a->frames->len == b->frames->len;
+    bool same = a->kind == b->kind && a->wait == b->wait && a->end == b->end &&
+                a->frames->len == b->frames->len;
     for (guint i = 0; same && i < a->frames->len; i++)
         same = same_frame(frame_at(a, i), frame_at(b, i));
     return same;
@@ -266,26 +267,43 @@ static void put_tasks(const Sheet *sheet, const GArray *indices)
         g_autofree char *plain = describe_task(cpu, false);
         g_autofree char *numbered = describe_task(cpu, true);
         alike &= g_strcmp0(plain, common) == 0;
-        if (numbered)
+        if (numbered && cpu->wait)
+            g_string_append_printf(each, "  %s\n", numbered);
+        else if (numbered)
             g_string_append_printf(each, "  on vCPU %" PRIu32 ": %s\n", cpu->cpu, numbered);
     }
     g_autofree char *line = describe_task(first, indices->len == 1);
-    if (!alike)
+    if (!alike || first->wait)
         g_string_append(sheet->out, each->str);
     else if (line)
         g_string_append_printf(sheet->out, "  %s\n", line);
 }
 
-static void put_stack(const Sheet *sheet, const GArray *indices)
+static void put_title(const Sheet *sheet, const GArray *indices)
 {
     const DumpCpu *cpu = member(sheet, indices, 0);
-    g_string_append_c(sheet->out, '\n');
+    if (cpu->wait) {
+        g_autofree char *title =
+            indices->len == 1 ? g_strdup("Thread") : g_strdup_printf("%u threads", indices->len);
+        paint(sheet, BOLD, title);
+        g_string_append(sheet->out, ": ");
+        paint(sheet, states[SAMPLE_IDLE].colour, cpu->wait);
+        g_string_append_c(sheet->out, '\n');
+        return;
+    }
     put_numbers(sheet, indices);
     bool loops = cpu->fault.kind == FAULT_LOOP;
     paint(sheet, states[loops ? SAMPLE_STUCK : cpu->kind].colour,
           loops ? "fault loop" : dump_state_name(cpu->kind));
     g_string_append_printf(sheet->out, " (%s)\n",
                            loops ? "takes a fault again and again" : states[cpu->kind].meaning);
+}
+
+static void put_stack(const Sheet *sheet, const GArray *indices)
+{
+    const DumpCpu *cpu = member(sheet, indices, 0);
+    g_string_append_c(sheet->out, '\n');
+    put_title(sheet, indices);
     put_tasks(sheet, indices);
     if (cpu->fault.kind != FAULT_NONE)
         put_fault(sheet, cpu);
@@ -340,7 +358,8 @@ static char *describe_row(const DumpCpu *cpu, DumpKey key)
 static void put_row(const Sheet *sheet, const GArray *indices, DumpKey key)
 {
     g_autofree char *text = describe_row(member(sheet, indices, 0), key);
-    put_numbers(sheet, indices);
+    if (!sheet->dump->has_threads)
+        put_numbers(sheet, indices);
     paint(sheet, "0", text);
     g_string_append_c(sheet->out, '\n');
 }

@@ -37,11 +37,12 @@ static const Task *thread_of(const Selection *selection, const LatencyCall *call
     return tasks->known ? tasks_thread_of(tasks, call->sample) : NULL;
 }
 
-// As --time takes it. Samples and starts are dated in whole microseconds.
+// As --time takes it. Samples are dated in whole microseconds.
 static char *span_of(const LatencyCall *call)
 {
     int64_t end_ns = call->call.start_ns + (int64_t)call->call.wall_ns + 2 * NS_PER_US;
-    return g_strdup_printf("%.6f,%.6f", summary_seconds(call->call.start_ns),
+    return g_strdup_printf("%.6f,%.6f",
+                           summary_seconds(call->call.start_ns - call->call.start_ns % NS_PER_US),
                            summary_seconds(end_ns - end_ns % NS_PER_US));
 }
 
@@ -144,14 +145,7 @@ static void add_call(json_object *object, const Selection *selection, const Late
     json_add_text(object, "time", span);
     json_add_count(object, "cpu", selection->profile->samples[call->sample].cpu);
     json_add_text(object, "thread", thread ? thread->name : NULL);
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
-    for (uint32_t at = selection->sample_frames[call->sample]; at != SELECTION_ROOT;
-         at = selection->frames[at].caller)
-        g_ptr_array_add(
-            names, (void *)selection_function(selection, selection->frames[at].function)->name);
-    json_object *stack = json_add_array(object, "stack");
-    for (guint i = names->len; i-- > 0;)
-        json_add_text(stack, NULL, names->pdata[i]);
+    summary_add_stack(object, selection, selection->sample_frames[call->sample]);
 }
 
 void latency_json(const Latency *latency, const Selection *selection, LatencyOptions options,

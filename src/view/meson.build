@@ -1,6 +1,8 @@
 core_sources += files(
   'advice.c',
   'backtrace.c',
+  'chart.c',
+  'console_output.c',
   'display_names.c',
   'dump.c',
   'dump_text.c',
@@ -15,4 +17,5 @@ core_sources += files(
   'rule_coverage.c',
   'summary.c',
   'task_lines.c',
+  'wait_output.c',
 )

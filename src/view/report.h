@@ -13,6 +13,8 @@ typedef enum {
     REPORT_TRAPS,
     REPORT_TREE,
     REPORT_PEEK,
+    REPORT_WAITS,
+    REPORT_CONSOLE,
 } ReportLayout;
 
 // All zero gives the whole table of functions, in plain ASCII.

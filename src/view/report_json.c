@@ -3,9 +3,11 @@
 #include "selection/timing.h"
 #include "selection/trap_table.h"
 #include "view/advice.h"
+#include "view/console_output.h"
 #include "view/json_writer.h"
 #include "view/report.h"
 #include "view/summary.h"
+#include "view/wait_output.h"
 
 static void add_recording(json_object *root, const Profile *profile)
 {
@@ -16,6 +18,10 @@ static void add_recording(json_object *root, const Profile *profile)
     json_add_text(root, "event", event_name(profile->setup.event));
     if (profile_has_calls(profile))
         json_add_text(root, "metric", metric_names[profile->metric]);
+    if (profile->weighing != ON_CPU) {
+        json_add_text(root, "metric", profile->weighing == WALL ? "wall" : "off-cpu");
+        json_add_count(root, "threads_left_out", profile->sleepers);
+    }
     json_add_real(root, "frequency", profile->setup.frequency);
     json_add_real(root, "rate", timing_rate(profile));
     json_add_text(root, "call_graph", profile->setup.call_graph);
@@ -298,6 +304,10 @@ bool report_json(const Selection *selection, const ReportOptions *options, GStri
         add_table(root, selection, options);
     else if (options->layout == REPORT_TREE)
         add_tree(root, selection, options);
+    else if (options->layout == REPORT_WAITS)
+        wait_json(selection, options->limit, json_add_array(root, "waits"));
+    else if (options->layout == REPORT_CONSOLE)
+        console_json(selection, options->limit, json_add_array(root, "console"));
     else if (options->layout == REPORT_LABELS)
         add_labels(root, selection, options);
     else if (options->layout == REPORT_TRAPS)

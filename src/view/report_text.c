@@ -4,10 +4,12 @@
 
 #include "selection/peek.h"
 #include "view/advice.h"
+#include "view/console_output.h"
 #include "view/display_names.h"
 #include "view/report.h"
 #include "view/summary.h"
 #include "view/task_lines.h"
+#include "view/wait_output.h"
 
 #define BOLD "1"
 #define DIM "2"
@@ -419,8 +421,12 @@ bool report_text(const Selection *selection, const ReportOptions *options, GStri
         put_peeks(&page, peeks);
     else if (options->layout == REPORT_CPUS && counts_total(&selection->counts) > 0)
         put_cpus(&page);
+    else if (options->layout == REPORT_CONSOLE)
+        console_text(selection, labels, options->limit, out);
     else if (selection->counts.selected == 0)
         put_why_empty(&page);
+    else if (options->layout == REPORT_WAITS)
+        wait_text(selection, labels, options->limit, out);
     else if (options->layout == REPORT_LABELS)
         put_labels(&page);
     else if (report_shows_tasks(options))

@@ -98,7 +98,7 @@ static void describe_sampler(GArray *lines, const Profile *profile)
     const RecordingTotals *totals = &profile->totals;
     GString *text = add_line(lines, "Sampler", false, "%s, %.2f s", profile->setup.sampler,
                              summary_seconds(totals->elapsed_ns));
-    if (profile_has_calls(profile)) {
+    if (profile_is_summed(profile)) {
         g_string_append(text, ", every call");
     } else if (profile_by_guest_clock(profile)) {
         g_string_append_printf(text, " at %g Hz of the guest's time", profile->setup.frequency);
@@ -224,7 +224,7 @@ static void describe_calls(GArray *lines, const Selection *selection)
 static void describe_privilege(GArray *lines, const Profile *profile)
 {
     const Arch *arch = arch_by_name(profile->setup.arch);
-    bool shadowed = profile_has_calls(profile) || g_str_equal(profile->setup.sampler, "shadow");
+    bool shadowed = profile_is_summed(profile) || g_str_equal(profile->setup.sampler, "shadow");
     if (shadowed && arch && !arch->old_env_tells_user &&
         !qemu_version_at_least(profile->setup.qemu_version, 9, 0))
         add_line(lines, "", false, "this QEMU does not tell kernel from user");
@@ -257,6 +257,25 @@ static void describe_samples(GArray *lines, const Selection *selection)
         add_line(lines, "", true,
                  "%" PRIu64 " of the kernel's are stuck: halted with interrupts off",
                  counts->kinds[SAMPLE_STUCK]);
+}
+
+static void describe_waits(GArray *lines, const Selection *selection)
+{
+    const Profile *profile = selection->profile;
+    double sums[SPAN_PREEMPTED + 2] = {0};
+    for (size_t i = 0; i < profile->sample_count; i++) {
+        if (selection->sample_frames[i] != SELECTION_ROOT)
+            sums[profile->samples[i].ends_run] += (double)profile_weight(profile, i);
+    }
+    GString *text = add_line(lines, "Threads", false, "%s blocked, %s preempted",
+                             summary_duration(sums[SPAN_BLOCKED + 1]).text,
+                             summary_duration(sums[SPAN_PREEMPTED + 1]).text);
+    if (profile->weighing == WALL)
+        g_string_append_printf(text, ", %s on a vCPU", summary_duration(sums[0]).text);
+    g_string_append(text, "; by the host's clock, with stolen time");
+    if (profile->sleepers)
+        add_line(lines, "", false, "%" PRIu32 " more waited throughout; --idle shows them",
+                 profile->sleepers);
 }
 
 static void describe_cpus(GArray *lines, const Selection *selection)
@@ -353,6 +372,8 @@ GArray *summary_lines(const Selection *selection)
     describe_sampler(lines, selection->profile);
     if (profile_counts_instructions(selection->profile)) {
         describe_counts(lines, selection);
+    } else if (selection->profile->weighing != ON_CPU) {
+        describe_waits(lines, selection);
     } else {
         if (!profile_is_exact(selection->profile))
             describe_clock(lines, selection);
@@ -361,7 +382,8 @@ GArray *summary_lines(const Selection *selection)
         describe_privilege(lines, selection->profile);
     }
     describe_workload(lines, selection->profile);
-    describe_cpus(lines, selection);
+    if (selection->profile->weighing == ON_CPU)
+        describe_cpus(lines, selection);
     describe_images(lines, selection->profile);
     describe_stacks(lines, selection);
     describe_drift(lines, selection);
@@ -374,6 +396,10 @@ const char *summary_why_empty(const Selection *selection)
     const SampleCounts *counts = &selection->counts;
     if (selection->profile->sample_count == 0)
         return "The recording holds no samples.";
+    if (selection->profile->weighing == OFF_CPU && counts_total(counts) == 0)
+        return selection->profile->sleepers
+                   ? "No thread that ran had to wait; --idle shows those that never ran."
+                   : "No thread was seen to leave its vCPU and wait.";
     if (counts_stayed_parked(counts))
         return "No vCPU ran: they stayed parked in firmware.";
     if (counts_total(counts) > 0 && counts_total(counts) == counts->kinds[SAMPLE_IDLE] &&
@@ -399,4 +425,15 @@ void summary_add_advice(json_object *root, const Selection *selection)
 
     g_auto(GStrv) hints = advice_on_names(selection);
     json_add_texts(root, "hints", (const char *const *)hints);
+}
+
+void summary_add_stack(json_object *object, const Selection *selection, uint32_t frame)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (; frame != SELECTION_ROOT; frame = selection->frames[frame].caller)
+        g_ptr_array_add(
+            names, (void *)selection_function(selection, selection->frames[frame].function)->name);
+    json_object *stack = json_add_array(object, "stack");
+    for (guint i = names->len; i-- > 0;)
+        json_add_text(stack, NULL, names->pdata[i]);
 }

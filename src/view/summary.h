@@ -16,6 +16,9 @@ GArray *summary_lines(const Selection *selection);
 // Adds the recording's "warnings", and as "hints" the advice on names, to a JSON object.
 void summary_add_advice(json_object *root, const Selection *selection);
 
+// Adds "stack": the names of that frame and its callers, the outermost first.
+void summary_add_stack(json_object *object, const Selection *selection, uint32_t frame);
+
 // Why no sample is selected, as a sentence.
 const char *summary_why_empty(const Selection *selection);
 

@@ -8,6 +8,7 @@
 #include "merge/splice.h"
 #include "object/disassembler.h"
 #include "recording_input.h"
+#include "selection/off_cpu.h"
 #include "view/report.h"
 
 // These three stand-ins keep the paths in an input away from the host's files, and start no
@@ -53,6 +54,7 @@ static void show_reports(const Selection *selection, GString *out)
         {.layout = REPORT_TREE, .unicode = true, .min_percent = 10},
         {.layout = REPORT_TREE, .inverted = true, .limit = 3},
         {.layout = REPORT_PEEK, .peek = ""},
+        {.layout = REPORT_CONSOLE},
     };
     // Each kind comes once as text and once as JSON, with the two filters.
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
@@ -139,10 +141,24 @@ static void check_views(const Profile *profile)
     check_merge(profile);
 }
 
+static void check_waits(Profile *profile, Weighing weighing)
+{
+    const Filter filter = {0};
+    off_cpu_weigh(profile, &filter, weighing);
+    g_autoptr(Selection) selection = selection_new(profile, &filter);
+    g_autoptr(GString) out = g_string_new(NULL);
+    report_text(selection, &(ReportOptions){REPORT_WAITS}, out, NULL);
+    report_json(selection, &(ReportOptions){REPORT_WAITS}, out, NULL);
+    show_exports(selection);
+    show_code(selection, out);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     g_autoptr(Profile) profile = load_mended(data, size);
     if (profile)
         check_views(profile);
+    if (profile && profile->setup.off_cpu)
+        check_waits(profile, size % 2 ? WALL : OFF_CPU);
     return 0;
 }

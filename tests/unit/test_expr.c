@@ -81,6 +81,7 @@ static void check_values(Image *image)
         {"tasks[$rbx].name", "third"},
         {"((struct task *)$gs_base)->name", "first"},
         {"((task_t *)(($gs_base + 7) & ~7))->next[-1].name", "first"},
+        {"tasks[7 + 1 >> 2 & 3].name", "third"},
         {"(char *)&tasks[2] + 2 * 8", "third"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)

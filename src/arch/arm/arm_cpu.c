@@ -80,6 +80,7 @@ static const RegisterName registers[RAW_COUNT] = {
 #define XPSR_EXCEPTION 0x1ffU
 #define EXCEPTION_HARD_FAULT 3
 #define EXCEPTION_SVCALL 11
+#define EXCEPTION_PENDSV 14
 #define CONTROL_UNPRIVILEGED 1U
 #define SCR_NON_SECURE 1U
 #define SCTLR_MMU 1U
@@ -163,6 +164,7 @@ static void interpret_m_profile(const RawRegisters *raw, CpuState *state)
     cpu_state_set(state, REG_GENERAL + ARM_MODE,
                   unprivileged ? ARM_MODE_M_UNPRIVILEGED : ARM_MODE_M_PRIVILEGED);
     state->cause = m_profile_cause(raw->values[RAW_XPSR] & XPSR_EXCEPTION);
+    state->cause_requested = (raw->values[RAW_XPSR] & XPSR_EXCEPTION) == EXCEPTION_PENDSV;
     cpu_state_take(state, REG_TRAP_SP, raw, RAW_PSP);
 }
 
@@ -188,6 +190,7 @@ const Arch arch_arm = {
     .isa = ISA_ARM,
     .registers = registers,
     .register_count = RAW_COUNT,
+    .first_general = RAW_GENERAL,
     .halt_codes = {ARM_HALT_CODES},
     .interpret = interpret,
     .translate = arm_translate,

@@ -12,7 +12,7 @@ const Option trigger_options[] = {
     {"stop-on", 0, OPTION_FIELD(TriggerFlags, patterns[TRIGGER_STOP]), "REGEX",
      "Stop at a later line that matches"},
     {"watch", 0, OPTION_FIELD(TriggerFlags, log), "FILE",
-     "Look for those among the new lines of this serial log instead", PATH_OF_FILE},
+     "The guest's lines are the new ones of this serial log instead", PATH_OF_FILE},
     {"start-at", 0, OPTION_FIELD(TriggerFlags, functions[TRIGGER_START]), "FUNCTION",
      "Start when the guest enters this function"},
     {"stop-at", 0, OPTION_FIELD(TriggerFlags, functions[TRIGGER_STOP]), "FUNCTION",
@@ -71,7 +71,7 @@ bool trigger_flags_resolve(const TriggerFlags *flags, bool has_command, TriggerO
         return false;
     options->log = flags->log;
     if (!flags->patterns[TRIGGER_START] && !flags->patterns[TRIGGER_STOP])
-        return !flags->log ||
+        return !flags->log || options->keeps_console ||
                error_set(error, ERROR_USAGE, "--watch needs --start-on or --stop-on");
     return flags->log || has_command ||
            error_set(error, ERROR_USAGE,

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cmd/common/command.h"
+#include "selection/off_cpu.h"
 #include "selection/task_filter.h"
 
 static const char *const modes[] = {
@@ -42,7 +43,13 @@ const Option view_options[] = {
      "Only samples with this label; repeatable"},
     {"metric", 0, OPTION_FIELD(ViewFlags, metric), "METRIC",
      "Weigh a recording of -e calls by time, calls or instructions", .choices = metric_names},
-    {"idle", 0, OPTION_FIELD(ViewFlags, idle), NULL, "Include idle samples"},
+    {"off-cpu", 0, OPTION_FIELD(ViewFlags, off_cpu), NULL,
+     "Show where threads waited, in place of where they ran"},
+    {"wall", 0, OPTION_FIELD(ViewFlags, wall), NULL, "Show where they ran and waited, together"},
+    {"idle", 0, OPTION_FIELD(ViewFlags, idle), NULL,
+     "Include idle samples, and threads that waited throughout"},
+    {"no-console", 0, OPTION_FIELD(ViewFlags, no_console), NULL,
+     "Leave out the lines that the guest printed"},
     {"inline", 0, OPTION_FIELD(ViewFlags, inlines), NULL,
      "Give inlined functions frames of their own"},
     {"full-names", 0, OPTION_FIELD(ViewFlags, full_names), NULL,
@@ -143,6 +150,11 @@ bool view_options_filter(const ViewFlags *options, Filter *filter, GError **erro
         !command_parse_choice("--group", options->group, groups, &group, error) ||
         !command_parse_choice("--metric", options->metric, metric_names, &(int){0}, error))
         return false;
+    if (options->off_cpu && options->wall)
+        return error_set(error, ERROR_USAGE, "give either --off-cpu or --wall");
+    if ((options->off_cpu || options->wall) && options->metric &&
+        !g_str_equal(options->metric, metric_names[METRIC_TIME]))
+        return error_set(error, ERROR_USAGE, "a wait has only time; leave out --metric");
     for (char **label = options->labels; label && *label; label++) {
         if (!strchr(*label, '='))
             return error_set(error, ERROR_USAGE,
@@ -156,6 +168,8 @@ bool view_options_filter(const ViewFlags *options, Filter *filter, GError **erro
                        .group = options->group ? GROUP_PROCESS + group : GROUP_NONE,
                        .mode = mode,
                        .idle = options->idle,
+                       .halts = options->wall,
+                       .without_console = options->no_console,
                        .inlines = options->inlines};
     return parse_patterns("--focus", options->focus, &filter->focus, error) &&
            parse_patterns("--ignore", options->ignore, &filter->ignore, error) &&
@@ -216,6 +230,14 @@ void view_warn_of_missing_stacks(const Filter *filter, const Profile *profile)
 
 static bool weigh(View *view, const ViewFlags *options, GError **error)
 {
+    if (options->off_cpu || options->wall) {
+        if (!view->profile->setup.off_cpu)
+            return error_set(error, ERROR_FAILED,
+                             "%s does not tell where threads waited; record with --off-cpu",
+                             view->profile->path);
+        off_cpu_weigh(view->profile, &view->filter, options->wall ? WALL : OFF_CPU);
+        return true;
+    }
     int metric = METRIC_TIME;
     if (!command_parse_choice("--metric", options->metric, metric_names, &metric, error))
         return false;

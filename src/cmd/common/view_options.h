@@ -22,6 +22,9 @@ typedef struct {
     char *mode;
     char *group;
     char *metric;
+    gboolean off_cpu;
+    gboolean wall;
+    gboolean no_console;
     gboolean idle;
     gboolean inlines;
     gboolean full_names;

@@ -72,7 +72,8 @@ static const Option top_options[] = {
     {NULL},
 };
 
-static const char *const need_a_recording[] = {"input", "kernel", "symbol-dir", "time", NULL};
+static const char *const need_a_recording[] = {"input",   "kernel", "symbol-dir", "time",
+                                               "off-cpu", "wall",   "no-console", NULL};
 
 static const OptionGroup groups[] = {
     {SESSION_GUEST_HEADING, session_guest_options, offsetof(TopFlags, session)},

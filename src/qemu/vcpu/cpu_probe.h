@@ -9,7 +9,8 @@ typedef struct {
     Gdb *gdb; // NULL to ask through QMP
     uint32_t cpu;
     const CpuState *state;
-    Memory *memory; // may be NULL
+    Memory *memory;   // may be NULL
+    Memory *physical; // likewise
 } CpuProbe;
 
 // Those that QEMU does not show stay unknown.

@@ -17,7 +17,7 @@
 typedef struct {
     unsigned start;
     unsigned end;
-} Span;
+} Stretch;
 
 typedef struct {
     Field field;
@@ -34,7 +34,7 @@ struct CpuLayout {
     bool misfit; // the latest stop contradicted it
     Entry entries[MAX_FIELDS];
     unsigned count;
-    Span ranges[CPU_FINDER_MAX_RANGES];
+    Stretch ranges[CPU_FINDER_MAX_RANGES];
     unsigned range_count;
     CpuEnv env;
     int env_start; // the entry that the env begins with, or -1
@@ -78,18 +78,18 @@ void cpu_layout_copy_for_reading(const CpuLayout *layout, CpuLayout *copy)
 }
 
 // Where a field may start. Empty while the field that it is near to has no place.
-static Span neighbourhood(const CpuLayout *layout, const FieldSpec *spec)
+static Stretch neighbourhood(const CpuLayout *layout, const FieldSpec *spec)
 {
     if (spec->near == FIELD_ANCHOR)
-        return (Span){0, (unsigned)spec->reach};
+        return (Stretch){0, (unsigned)spec->reach};
     const Entry *near = &layout->entries[spec->near];
     if (near->chosen->len != 1)
-        return (Span){0};
+        return (Stretch){0};
     Candidate place = g_array_index(near->chosen, Candidate, 0);
     if (spec->reach < 0)
-        return (Span){(unsigned)MAX(place.offset + spec->reach, 0), place.offset};
+        return (Stretch){(unsigned)MAX(place.offset + spec->reach, 0), place.offset};
     unsigned end = field_end(&near->field, place);
-    return (Span){end, end + (unsigned)spec->reach};
+    return (Stretch){end, end + (unsigned)spec->reach};
 }
 
 static void choose(const CpuLayout *layout, Entry *entry)
@@ -101,7 +101,7 @@ static void choose(const CpuLayout *layout, Entry *entry)
     if (field->stops < STOPS_TO_PROVE || entry->dormant ||
         (pick == PICK_NEAREST && !field->bits_seen))
         return;
-    Span span = neighbourhood(layout, field->spec);
+    Stretch span = neighbourhood(layout, field->spec);
     for (unsigned i = 0; i < field->candidates->len; i++) {
         Candidate candidate = g_array_index(field->candidates, Candidate, i);
         if (candidate.offset >= span.start && candidate.offset < span.end)
@@ -157,9 +157,9 @@ static const uint8_t *env_in_sample(const CpuLayout *layout, const uint8_t *byte
     return bytes + layout->entries[layout->env_start].read[0].offset;
 }
 
-static void add_ranges(CpuLayout *layout, const uint8_t *wanted, Span within)
+static void add_ranges(CpuLayout *layout, const uint8_t *wanted, Stretch within)
 {
-    Span *last = NULL;
+    Stretch *last = NULL;
     for (unsigned offset = within.start; offset < within.end; offset++) {
         if (!wanted[offset])
             continue;
@@ -179,7 +179,7 @@ static void address_in_sample(const CpuLayout *layout, Entry *entry)
     entry->read_count = 0;
     unsigned position = 0;
     for (unsigned range = 0; range < layout->range_count; range++) {
-        Span span = layout->ranges[range];
+        Stretch span = layout->ranges[range];
         for (unsigned i = 0; i < entry->chosen->len; i++) {
             Candidate candidate = g_array_index(entry->chosen, Candidate, i);
             if (candidate.offset < span.start || field_end(&entry->field, candidate) > span.end)
@@ -211,11 +211,11 @@ static void plan_ranges(CpuLayout *layout)
     }
     // The registers come first, and the halt state, which lies before them, last.
     layout->range_count = 0;
-    add_ranges(layout, wanted, (Span){first, CPU_WINDOW_BYTES});
-    add_ranges(layout, wanted, (Span){0, first});
+    add_ranges(layout, wanted, (Stretch){first, CPU_WINDOW_BYTES});
+    add_ranges(layout, wanted, (Stretch){0, first});
     unsigned room = CPU_FINDER_MAX_BYTES;
     for (unsigned i = 0; i < layout->range_count; i++) {
-        Span *span = &layout->ranges[i];
+        Stretch *span = &layout->ranges[i];
         span->end = MIN(span->end, span->start + room);
         room -= span->end - span->start;
     }
@@ -262,7 +262,7 @@ void cpu_layout_place(const CpuLayout *layout, uint64_t anchor, CpuPlace *place)
     place->range_count = 0;
     place->bytes = 0;
     for (unsigned i = 0; i < layout->range_count; i++) {
-        Span span = layout->ranges[i];
+        Stretch span = layout->ranges[i];
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
         struct iovec range = {GSIZE_TO_POINTER(anchor + span.start), span.end - span.start};
         place->ranges[place->range_count++] = range;

@@ -90,7 +90,7 @@ static void deliver(HeldSampler *self, unsigned cpu, bool stood_still, const GAr
         collector_deliver(self->collector, g_array_index(times, int64_t, i), index, kind, &stack);
     if (self->sampler.inspect)
         self->sampler.inspect(self->sampler.inspector,
-                              &(CpuProbe){self->guest, NULL, index, &copy->state, live});
+                              &(CpuProbe){self->guest, NULL, index, &copy->state, live, physical});
     self->delivered += times->len;
     self->unheld += wanted && !stood_still ? times->len : 0;
 }

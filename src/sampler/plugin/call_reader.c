@@ -1,6 +1,7 @@
 #include "sampler/plugin/call_reader.h"
 
 #include "base/clock.h"
+#include "sampler/plugin/call_path.h"
 
 struct CallReader {
     Collector *collector;
@@ -27,55 +28,6 @@ void call_reader_free(CallReader *reader)
     g_free(reader);
 }
 
-static CallBlock block_of(const CallReader *reader, uint32_t link)
-{
-    CallBlock block = reader->channel->blocks[LINK_BLOCK(link)];
-    block.start.flags &= FRAME_USER;
-    block.start.isa %= ISA_COUNT;
-    return block;
-}
-
-static void add_link(const CallReader *reader, Stack *stack, uint32_t link, bool *in_trap)
-{
-    unsigned entered = LINK_ENTERED(link);
-    if (entered >= ENTERED_BY_TRAP && !*in_trap) {
-        stack->state.cause = (entered - ENTERED_BY_TRAP) % CAUSE_COUNT;
-        *in_trap = true;
-    }
-    if (entered == ENTERED_AS_ROOT || entered == ENTERED_BY_JUMP ||
-        entered == ENTERED_BY_TRAP + CAUSE_INTERRUPT)
-        return;
-    CallBlock site = block_of(reader, link);
-    stack->frames[stack->depth++] = link_frame(site.start, site.size, site.last, entered);
-}
-
-// An interrupt is nobody's, as it stands apart from the code that it struck.
-static void read_stack(CallReader *reader, const CallKey *key, Stack *stack)
-{
-    bool in_trap = false;
-    add_link(reader, stack, key->link, &in_trap);
-    uint32_t path = key->outer % CALL_MAX_PATHS;
-    while (path >= PATH_FIRST && stack->depth < WALK_MAX_DEPTH) {
-        CallPath step = reader->channel->paths[path];
-        add_link(reader, stack, step.link, &in_trap);
-        path = step.outer < path ? step.outer : PATH_TOO_DEEP;
-    }
-    stack->end = path == PATH_WHOLE || path == PATH_INTERRUPT ? STACK_WHOLE : STACK_CUT_DEPTH;
-    if (path == PATH_UNSEEN) {
-        Frame outermost = stack->frames[stack->depth - 1];
-        outermost.flags &= ~FRAME_JUMPED;
-        stack->end =
-            collector_is_root(reader->collector, &outermost) ? STACK_WHOLE : STACK_CUT_UNSEEN;
-    }
-    if (path == PATH_INTERRUPT) {
-        stack->state.cause = CAUSE_INTERRUPT;
-        return;
-    }
-    const CallOwner *owner = &reader->channel->owners[key->owner % CALL_MAX_OWNERS];
-    stack->owner = (StackOwner){owner->space, owner->stack};
-    stack->task = owner->task;
-}
-
 static bool are_ascending(const DurationBucket *buckets, uint64_t count)
 {
     for (uint64_t i = 0; i < count; i++) {
@@ -88,16 +40,14 @@ static bool are_ascending(const DurationBucket *buckets, uint64_t count)
 
 static void deliver_sum(CallReader *reader, const CallBatch *batch, const CallSum *sum)
 {
-    CallBlock entry = block_of(reader, sum->key.entry);
-    CallBlock site = block_of(reader, sum->key.link);
+    CallBlock entry = call_path_block(reader->channel, sum->key.entry);
+    CallBlock site = call_path_block(reader->channel, sum->key.link);
     Entered entered = LINK_ENTERED(sum->key.link);
     Arrival arrival = call_advisor_judge(reader->advisor, &site, entered, &entry);
     if (arrival == ARRIVAL_UNKNOWN && (entered == ENTERED_BY_JUMP || entered == ENTERED_AS_ROOT))
         entry.start.flags |= FRAME_JUMPED;
-    reader->frames[0] = entry.start;
-    Stack stack = {
-        .state.mmu.enabled = true, .depth = 1, .frames = reader->frames, .shadowed = true};
-    read_stack(reader, &sum->key, &stack);
+    Stack stack = call_path_begin(reader->frames, entry.start);
+    call_path_read(reader->collector, reader->channel, &sum->key, &stack);
 
     Durations durations = {sum->slowest, sum->total_ns, sum->bucket_count, (const void *)(sum + 1)};
     bool timed = arrival != ARRIVAL_NO_CALL && sum->returns &&

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "sampler/plugin/call_path.h"
 #include "unwind/stack_copy.h"
 
 // Virtual memory with the plugin's mappings, and elsewhere the page tables as they are by now.
@@ -107,12 +108,13 @@ bool capture_to_stack(const Capture *capture, size_t size, PagedMemory *now, Col
     stack->end = capture->end;
     stack->trail = capture->trail;
     memcpy(stack->frames, frames, frame_bytes);
-    if (capture->shadow_stack) {
+    stack->owner = (StackOwner){capture->owner_space, capture->owner_stack};
+    if (capture->shadowed) {
         stack->code = NULL;
         stack->shadowed = true;
-        stack->owner.stack = capture->shadow_stack;
         for (uint32_t i = 0; i < stack->depth && capture->kind != CAPTURE_WITNESS; i++)
             stack->frames[i].flags &= FRAME_USER | FRAME_RETURN;
+        call_path_drop_loader(collector, stack);
         return stack->depth > 0;
     }
     bool sound = collector_check_calls(collector, stack) || capture->finished ||

@@ -5,6 +5,7 @@
 #include "host/local_link.h"
 #include "sampler/plugin/call_reader.h"
 #include "sampler/plugin/plugin_link.h"
+#include "sampler/plugin/span_reader.h"
 #include "sampler/sampler.h"
 
 #define TICK_NS (5 * NS_PER_MS)
@@ -18,6 +19,7 @@ typedef struct {
     Guest *guest;
     CallAdvisor *advisor; // these two are NULL for instructions
     CallReader *calls;
+    SpanReader *spans;   // or NULL
     uint32_t ram_serial; // of what is published
     SharedMemory shared;
     Channel *channel;
@@ -31,6 +33,7 @@ static void close_counts(Sampler *sampler)
     close(counts->link);
     g_clear_pointer(&counts->calls, call_reader_free);
     g_clear_pointer(&counts->advisor, call_advisor_free);
+    span_reader_free(counts->spans);
     shared_memory_clear(&counts->shared);
     g_free(counts);
 }
@@ -51,6 +54,9 @@ static void prepare_for_calls(CountSampler *counts, const SamplerOptions *option
     counts->advisor = call_advisor_new(counts->collector, &channel->calls, options->trace);
     counts->calls =
         call_reader_new(counts->collector, &channel->calls, counts->advisor, counts->cpu_count);
+    if (options->off_cpu)
+        counts->spans =
+            span_reader_new(counts->collector, channel, counts->link, counts->cpu_count);
     if (options->trace.matches && !call_advisor_traces_any(counts->advisor))
         counts->sampler.caveat = "--trace matches no function in the files that are known so far";
     int times_fd = thread_times_open(counts->guest->pid, counts->guest->pid);
@@ -129,6 +135,7 @@ static void read_counts(CountSampler *counts)
 {
     if (counts->calls) {
         call_reader_read(counts->calls, &counts->channel->ticks);
+        span_reader_read(counts->spans);
         publish(counts);
         return;
     }
@@ -163,6 +170,7 @@ static void switch_counts(Sampler *sampler, bool on)
     if (switches % 2 == on)
         return;
     atomic_store(&control->switches, ++switches);
+    span_reader_switch(counts->spans, on);
     int64_t end_ns = clock_now_ns() + SWITCH_PATIENCE_NS;
     while (atomic_load(&control->switches_done) != switches && !counts->unanswered &&
            !local_link_await_hangup(counts->link, 1)) {

@@ -9,6 +9,7 @@
 #include "sampler/plugin/blockless.h"
 #include "sampler/plugin/capture.h"
 #include "sampler/plugin/plugin_link.h"
+#include "sampler/plugin/span_reader.h"
 #include "sampler/plugin/witness.h"
 #include "sampler/sampler.h"
 
@@ -41,6 +42,7 @@ typedef struct {
     uint32_t cpu_count;
     PluginCpu *cpus;
     Capture *capture;
+    SpanReader *spans; // or NULL
     Frame frames[WALK_MAX_DEPTH + 1];
 } PluginSampler;
 
@@ -57,6 +59,7 @@ static void close_plugin(Sampler *sampler)
     g_clear_pointer(&plugin->ram, host_ram_free);
     shared_memory_clear(&plugin->shared);
     g_free(plugin->cpus);
+    span_reader_free(plugin->spans);
     g_free(plugin->capture);
     g_free(plugin);
 }
@@ -75,6 +78,9 @@ static bool share_channel(PluginSampler *plugin, const SamplerOptions *options, 
     plugin->channel->ticks_while_halted = !options->clock.without_idle;
     plugin->channel->max_depth = collector_max_depth(plugin->collector);
     plugin->channel->witnessed = options->witness;
+    if (options->off_cpu)
+        plugin->spans =
+            span_reader_new(plugin->collector, plugin->channel, plugin->link, plugin->cpu_count);
     plugin_link_publish(plugin->guest, collector_task_query(plugin->collector), plugin->channel,
                         &plugin->ram_serial);
     int memory_fd = -1;
@@ -329,6 +335,7 @@ static TakeResult take_gathered(Sampler *sampler, GError **error)
     read_ticks(plugin);
     for (uint32_t cpu = 0; cpu < plugin->cpu_count; cpu++)
         read_captures(plugin, cpu, now_ns);
+    span_reader_read(plugin->spans);
     for (Loss loss = 0; loss < LOSS_COUNT; loss++) {
         uint64_t lost_ticks = atomic_load(&plugin->channel->lost_ticks[loss]);
         sampler->lost[loss] += lost_ticks - plugin->lost_ticks[loss];
@@ -346,6 +353,15 @@ static void set_active(Sampler *sampler, bool active)
         plugin->cpus[cpu].settled = plugin->cpus[cpu].ticks->len;
     atomic_store(&plugin->channel->active, active);
     local_link_send(plugin->link, 0, NULL, 0, false);
+    span_reader_switch(plugin->spans, active);
+}
+
+static void list_waiting(Sampler *sampler)
+{
+    PluginSampler *plugin = (PluginSampler *)sampler;
+    span_reader_switch(plugin->spans, true);
+    span_reader_switch(plugin->spans, false);
+    span_reader_read(plugin->spans);
 }
 
 const SamplerKind sampler_plugin = {
@@ -358,6 +374,7 @@ const SamplerKind sampler_plugin = {
     .open = open_plugin,
     .take = take_gathered,
     .set_active = set_active,
+    .list_waiting = list_waiting,
     .close = close_plugin,
     .has_guest_clock = true,
 };
@@ -373,5 +390,6 @@ const SamplerKind sampler_shadow = {
     .open = open_shadow,
     .take = take_gathered,
     .set_active = set_active,
+    .list_waiting = list_waiting,
     .close = close_plugin,
 };

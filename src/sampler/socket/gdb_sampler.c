@@ -127,8 +127,8 @@ static TakeResult sample_while_paused(GdbSampler *self, GError **error)
         CpuState state = *reported;
         TaskAccount task =
             collector_read_task(self->collector, self->guest->arch, cpu, physical, &state);
-        CpuProbe probe = {self->guest, gdb, cpu, &state,
-                          socket_memory_of(self->memory, cpu, &state)};
+        CpuProbe probe = {
+            self->guest, gdb, cpu, &state, socket_memory_of(self->memory, cpu, &state), physical};
         collector_add(self->collector, time_ns, cpu, &state, &task, probe.memory);
         if (self->sampler.inspect)
             self->sampler.inspect(self->sampler.inspector, &probe);

@@ -102,8 +102,12 @@ static bool deliver(QmpSampler *self, int64_t time_ns, GError **error)
             state.known = 0;
         TaskAccount task =
             collector_read_task(self->collector, arch, cpu, still ? physical : NULL, &state);
-        CpuProbe probe = {self->guest, NULL, cpu, &state,
-                          socket_memory_of(self->memory, cpu, &state)};
+        CpuProbe probe = {self->guest,
+                          NULL,
+                          cpu,
+                          &state,
+                          socket_memory_of(self->memory, cpu, &state),
+                          still ? physical : NULL};
         collector_add(self->collector, time_ns, cpu, &state, &task, probe.memory);
         if (self->sampler.inspect)
             self->sampler.inspect(self->sampler.inspector, &probe);
