@@ -44,3 +44,16 @@ def test_each_slow_spot_is_found_and_its_fix_proved(session):
 
     assert "keeping hpet=halves" in printed
     assert changes(qprof, "old-halves", "old-whole")["hpet_read_halves"]["verdict"] == "same"
+
+
+def test_the_wait_is_found_counted_and_removed(session):
+    qprof, printed = session
+
+    def commits(name):
+        [thread] = qprof.report("-i", name, "--off-cpu", "--focus", "journal_commit")["waits"]
+        [place] = thread["places"]
+        assert (place["state"], place["count"]) == ("blocked", 18)
+        return place["ns"]
+
+    assert commits("waits.data") > 18 * 5e6 > 2 * commits("woken.data")
+    assert re.search(r"Function +journal_commit\nCalls +18\n", printed)

@@ -109,6 +109,15 @@ function entry_leave_user
     ret
 end_function entry_leave_user
 
+function entry_switch_stacks
+    save_registers
+    mov (%rdi), %rax
+    mov %rsp, (%rdi)
+    mov %rax, %rsp
+    restore_registers
+    ret
+end_function entry_switch_stacks
+
     .bss
     .balign 16
 user_rsp:

@@ -28,3 +28,6 @@ _Noreturn void entry_leave_user(uint64_t status);
 _Noreturn void kernel_main(struct boot_info *boot);
 void trap_handle(struct trap_frame *frame);
 void trap_handle_syscall(struct trap_frame *frame);
+
+/* Saves the registers, and exchanges the stack pointer with `*other`. */
+void entry_switch_stacks(uint64_t **other);

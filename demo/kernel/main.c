@@ -1,8 +1,9 @@
-/* Brings the machine up, then runs the workload and idles, in turn. */
+/* Brings the machine up, then runs the workload, saves its results and idles, in turn. */
 #include "kernel/clock.h"
 #include "kernel/console.h"
 #include "kernel/cpu.h"
 #include "kernel/entry.h"
+#include "kernel/journal.h"
 #include "kernel/options.h"
 #include "kernel/physical.h"
 #include "kernel/power.h"
@@ -22,6 +23,7 @@ void kernel_main(struct boot_info *boot)
     vm_init(options.regions_tree);
     bool hpet_whole = clock_init(options.hpet_whole);
     timer_init();
+    journal_init(options.journal_wake);
     console_print("demo: kernel at 0x%lx, %lu zones, regions=%s zones=%s hpet=%s\n",
                   (uint64_t)KERNEL_BASE, zone_count, options.regions_tree ? "tree" : "list",
                   options.zones_arithmetic ? "arithmetic" : "scan",
@@ -31,6 +33,7 @@ void kernel_main(struct boot_info *boot)
         run_workload(run);
         if (run == options.runs)
             power_off();
+        journal_save_run(run);
         timer_idle(options.idle_ms);
     }
 }

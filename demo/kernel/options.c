@@ -47,6 +47,7 @@ static bool parse_word(struct options *options, const char *word)
     return parse_choice(word, "regions=list", "regions=tree", &options->regions_tree) ||
            parse_choice(word, "zones=scan", "zones=arithmetic", &options->zones_arithmetic) ||
            parse_choice(word, "hpet=halves", "hpet=whole", &options->hpet_whole) ||
+           parse_choice(word, "journal=poll", "journal=wake", &options->journal_wake) ||
            parse_number(word, "runs=", 1, &options->runs) ||
            parse_number(word, "idle=", 0, &options->idle_ms);
 }
