@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from bench import (
     accuracy, attached, audit, calls, clocks, diff, instructions, kvm, linux, page, peers, plugin,
-    scale, stacks, stripped, symbols, tasks,
+    scale, stacks, stripped, symbols, tasks, waits,
 )
 from bench.goals import conclude, take_missed
 from bench.measure import Effort
@@ -31,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "stripped": stripped.run,
     "symbols": symbols.run,
     "tasks": tasks.run,
+    "waits": waits.run,
 }
 
 

@@ -19,11 +19,13 @@ SCRIPT = f"echo ready; while read line; do {COPY}; echo copied; done"
 
 
 @contextlib.contextmanager
-def recorded_from_reset(qprof: Qprof, guest: qemu.Guest, version: str) -> Iterator[qemu.Machine]:
+def recorded_from_reset(
+    qprof: Qprof, guest: qemu.Guest, version: str, flag: str = "--event=calls"
+) -> Iterator[qemu.Machine]:
     """Its workload has begun."""
     flags = [*sampling.qemu_flags(qprof, "plugin"), "-S"]
     with qemu.Machine(guest, version, extra=flags, wait=False, limit=900) as machine, qprof.start(
-        "record", "-e", "calls", "-k", guest.elf, "--qmp", machine.qmp, limit=900
+        "record", flag, "-k", guest.elf, "--qmp", machine.qmp, limit=900
     ) as record:
         record.stderr.wait_for("the guest is paused")
         machine.owner.execute("cont")
