@@ -104,6 +104,7 @@ static inline Fixture *fixture_new(const FixtureSample *samples, size_t count)
         .stack_count = 1,
         .samples = fixture->samples,
         .weights = fixture->weights,
+        .own_weights = fixture->weights,
         .sample_count = count,
     };
     for (size_t i = 0; i < count; i++) {

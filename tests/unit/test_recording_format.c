@@ -200,7 +200,10 @@ static void random_recordings_come_back_the_same(void **state)
 static void a_large_batch_is_split_into_pieces(void **state)
 {
     g_auto(Script) script = make_script(1, 1, 80000);
-    assert_true(script.pieces->len > PIECE_TYPE_COUNT);
+    unsigned sample_pieces = 0;
+    for (guint i = 0; i < script.pieces->len; i++)
+        sample_pieces += ((const Piece *)script.pieces->pdata[i])->type == PIECE_SAMPLES;
+    assert_true(sample_pieces > 1);
     assert_loads_whole(&script);
 }
 
