@@ -67,7 +67,7 @@ static Run *run_new(const Workload *workload)
     Profile *profile = &run->fixture->profile;
     profile->samples = (void *)run->samples->data;
     profile->sample_count = count;
-    profile->weights = workload->counted ? profile->weights : NULL;
+    profile->own_weights = profile->weights = workload->counted ? profile->weights : NULL;
     profile->setup.event = workload->counted ? EVENT_INSTRUCTIONS : EVENT_TIME;
     profile->setup.sampler = "plugin";
     profile->setup.stops_machine = false;
