@@ -11,7 +11,7 @@ from harness import bare, qemu, sampling, truth
 from harness.qprof import Qprof, Stack
 
 VERSION = "10.0"
-ARCHES = ("x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32")
+ARCHES = ("x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32", "loongarch64")
 BUILDS = {"fp": "Frame pointers", "cfi": "CFI"}
 COLUMNS = tuple(itertools.product(BUILDS, ("plugin", "gdb")))
 # The part of --seconds that a cell takes. A share is no speed, so one run of each will do.

@@ -19,6 +19,8 @@ class Architecture:
     machine: tuple[str, ...]
     offset: int  # Where the guest runs, less where it is linked.
     folder: str = ""  # Instead of NAME, where architectures share their code.
+    clang: str = "clang"
+    options_address: int = 0  # Where the command line is loaded, if QEMU may not pass it on.
 
 
 ARCHITECTURES = {
@@ -63,6 +65,14 @@ ARCHITECTURES = {
         offset=0x40000000,
         folder="riscv",
     ),
+    "loongarch64": Architecture(
+        target="loongarch64-linux-gnusf",
+        flags=("-mfpu=none", "-Wl,-Ttext=0x200000"),
+        machine=("-M", "virt", "-m", "1G"),
+        offset=0x9000000000000000,
+        clang="clang-19",
+        options_address=0x1000000,
+    ),
 }
 
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
@@ -88,6 +98,12 @@ FLAGS = (
 )
 
 
+def objdump(elf: Path) -> str:
+    """The first of Debian's that knows the file's CPU, as qprof would choose."""
+    is_loongarch = int.from_bytes(elf.read_bytes()[18:20], "little") == 258
+    return "llvm-objdump-19" if is_loongarch else "llvm-objdump"
+
+
 def build(
     variant: str = "debug",
     arch: str = "x86_64",
@@ -96,12 +112,13 @@ def build(
 ) -> Path:
     """The guest's ELF file. The compiler "gcc" builds for x86 only."""
     architecture = ARCHITECTURES[arch]
-    target = [f"--target={architecture.target}"] if compiler == "clang" else []
+    clang = [architecture.clang, f"--target={architecture.target}"]
     folder = SOURCES / (architecture.folder or arch)
     files = sorted([*SOURCES.glob("*.*"), *folder.glob("*.*")])
     variants = ARM_VARIANTS if arch == "arm" else VARIANTS
     command = [
-        compiler, *target, *FLAGS, *architecture.flags, *variants[variant], *flags,
+        *(clang if compiler == "clang" else [compiler]),
+        *FLAGS, *architecture.flags, *variants[variant], *flags,
         f"-I{SOURCES}", f"-Wl,-T,{SOURCES / 'guest.ld'}",
         *(str(file) for file in files if file.suffix in (".c", ".S")),
     ]
@@ -127,4 +144,7 @@ def guest(
     elf = build(variant, arch, compiler, flags)
     options = f"workload={workload}" + (" cpus=solo" if solo else "")
     arguments = (*ARCHITECTURES[arch].machine, "-kernel", str(elf), "-append", options)
+    if address := ARCHITECTURES[arch].options_address:
+        text = built("options", [options], lambda output: output.write_text(options))
+        arguments += ("-device", f"loader,file={text},addr={address:#x},force-raw=on")
     return Guest(arch, elf, arguments, ready="^panic:" if workload == "panic" else "^ready$")

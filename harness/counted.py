@@ -25,15 +25,17 @@ def guest(arch: str = "x86_64", *flags: str) -> Guest:
 def per_call(elf: Path, function: str) -> int:
     """The instructions up to its return. The one loop that it may have goes round SPINS times."""
     listing = subprocess.check_output(
-        ["llvm-objdump", "--no-show-raw-insn", f"--disassemble-symbols={function}", elf], text=True
+        [bare.objdump(elf), "--no-show-raw-insn", f"--disassemble-symbols={function}", elf],
+        text=True,
     )
     addresses, total = [], 0
     for address, text in re.findall(r"^ *([0-9a-f]+):\s+(.*)", listing, re.MULTILINE):
         addresses.append(int(address, 16))
         total += 1
-        target = re.search(rf"0x([0-9a-f]+) <{function}", text.partition("@")[0])
-        if target and int(target[1], 16) in addresses:
-            total += (SPINS - 1) * (len(addresses) - addresses.index(int(target[1], 16)))
+        branch = re.search(rf"<{function}(?:\+(0x[0-9a-f]+))?>", text.partition("@")[0])
+        target = addresses[0] + int(branch[1] or "0", 16) if branch else None
+        if target in addresses:
+            total += (SPINS - 1) * (len(addresses) - addresses.index(target))
         if RETURN.match(text):
             return total
     raise AssertionError(f"{function} does not return:\n{listing}")
@@ -47,5 +49,6 @@ def expected(built: Guest, alone: bool = True) -> dict[str, int]:
         calls |= {"counted_repeat": ROUNDS, "counted_aliased": 2 * ROUNDS, "counted_long": 2}
     counts = {name: times * per_call(built.elf, name) for name, times in calls.items()}
     if alone:
-        counts["counted_fault"] += ROUNDS  # The store begins twice.
+        # The store begins twice, and on LoongArch twice more for a miss in the TLB.
+        counts["counted_fault"] += ROUNDS * (3 if built.arch == "loongarch64" else 1)
     return counts

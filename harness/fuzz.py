@@ -40,6 +40,9 @@ SOURCES = {
         "arch/*/tools.c", "arch/x86/retpoline.c", "unwind/rules/[cmps]*.c",
         "arch/arm/code_layout.c", "object/code_sweep.c", "object/function_bounds.c",
     ],
+    "pe": ["object/pe/pe_file.c", "object/pe/pdata.c", "arch/x86/unwind_info.c",
+           "arch/arm/xdata.c"],
+    "pdb_text": ["object/pe/pdb.c"],
     "mtree": ["qemu/qmp/mtree.c", "qemu/ram/ram_[bs]*.c", "base/ram_map.c"],
     "line_table": ["object/dwarf/line_table.c", "object/dwarf/line_files.c"],
     "symbol_map": [

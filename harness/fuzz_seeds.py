@@ -94,10 +94,32 @@ CODE = [
     "fd7bbea9 fd030091 02000094 400000b4 1f2003d5 fd7bc2a8 c0035fd6 e0039fd6",
     "10482de9 04b08de2 08d04de2 000000eb 0000000a 08d08de2 1088bde8 04f05ee2",
     "90b5 01af 82b0 00f002f8 00d0 08bf 00bf 02b0 90bd def3048f",
-    RISCV, RISCV,
+    RISCV, RISCV, "00",
+    "63c0ff02 6120c029 76000015 00080054 80080040 6120c028 6340c002 2000004c 00384806",
 ]
 
 MAP = "c0001000 T _stext\nc0001040 t a::b(int)\nc0001080 T _etext\nc0002000 D data\n"
+
+
+def pe_file(machine: int, pdata: str, unwind_codes: str) -> bytes:
+    """With one section, at 0x100 in memory, that holds a function and one of each table."""
+    entries = bytes.fromhex(pdata)
+    section = b"".join(part.ljust(size, b"\0") for part, size in [
+        (b"", 0x30), (bytes.fromhex(unwind_codes), 0x10), (entries, 0x10),
+        (struct.pack("<IIHH", 0, 12, 0xA102, 0), 0x10),
+        (struct.pack("<12xIIII", 2, 30, 0, 0x280), 0x20), (b"RSDS" + bytes(20) + b"a.pdb", 0x20),
+        (struct.pack("<24xIIIIIIH2s", 1, 0x1C8, 0x1CC, 0x1D0, 0x100, 0x1D2, 0, b"f"), 0x40),
+    ])
+    directories = struct.pack("<II16xII8xIIII",
+                              0x1A0, 40, 0x140, len(entries), 0x150, 12, 0x160, 28)
+    optional = struct.pack("<H14xI4xQ24xI48xI", 0x20B, 0x100, 0x10000, 0x200, 7) + directories
+    headers = (
+        b"MZ" + struct.pack("<58xI4sHH4xIIH2x", 0x40, b"PE", machine, 1, 0x2E0, 1, len(optional))
+        + optional + struct.pack("<8sIIII12xI", b".text", 0xE0, 0x100, 0xE0, 0x200, 0x20)
+    )
+    symbol = struct.pack("<IIIHHBB", 0, 4, 0, 1, 0x20, 2, 0) + b"\x09\0\0\0name\0"
+    return headers.ljust(0x200, b"\0") + section + symbol
+
 
 RECORDINGS = [
     stored.recording(1),
@@ -144,6 +166,13 @@ SEEDS = {
         expression("(unsigned char)((task_t *)($sp & ~0xfff) - 2 * -1)->name[3]"),
     ],
     "code": [bytes([isa]) + bytes.fromhex(code) for isa, code in enumerate(CODE)],
+    "pe": [pe_file(0x8664, "00010000 20010000 30010000", "01080315 0803 0432 0150 0000"),
+           pe_file(0xAA64, "00010000 30010000", "08002010 e20141d4 03e4e3e3")],
+    "pdb_text": [
+        b"  72 | S_GPROC32 [size = 44] `leaf`\n  end = 256, addr = 0001:0016, code size = 14\n"
+        b"   0 | S_PUB32 [size = 24] `f`\n  flags = function, addr = 0001:0384\n",
+        b'{"Symbol":[{"FileName":"a.c","FunctionName":"f","Line":2},{"FileName":"","Line":3}]}',
+    ],
     "mtree": [
         mtree(2, "Host virtual address for 0x0 (pc.ram) is 0x7f0000"),
         mtree(2, "Memory at address 0x0 is not RAM"),

@@ -1,7 +1,7 @@
 // Counting instructions inside QEMU: the code added to each block, and when its counts are kept.
 #pragma once
 
-#include "capturer.h"
+#include "capture/capturer.h"
 
 // Call it after the marks' hooks have been added.
 void counting_install(const Arch *arch, unsigned max_cpus);

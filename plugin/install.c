@@ -6,6 +6,7 @@
 
 #include "api/qemu_api.h"
 #include "counting.h"
+#include "flat_sampling.h"
 #include "journaling.h"
 #include "marks.h"
 #include "sampling.h"
@@ -21,9 +22,9 @@ __attribute__((visibility("default"))) int qemu_plugin_install(uint64_t id, cons
 
 static const char *install(uint64_t id, const QemuInfo *info)
 {
-    const Arch *arch = arch_by_name(info->target);
-    if (!arch || !info->whole_system)
-        return "this kind of guest is not supported";
+    if (!info->whole_system)
+        return "it serves qemu-system-*, and not QEMU's user mode";
+    const Arch *arch = arch_for_target(info->target);
     if (info->api > NEWEST_API || !qemu_api_load(id, info))
         return "this QEMU's plugin API is not supported; try a newer qprof";
     if (info->max_cpus > CHANNEL_MAX_CPUS)
@@ -35,6 +36,7 @@ static const char *install(uint64_t id, const QemuInfo *info)
     vcpus_install(max_cpus);
     if (qemu.api >= CHANNEL_SAMPLING_API)
         sampling_install(arch);
+    flat_sampling_install(arch);
     counting_install(arch, max_cpus);
     shadowing_install(arch, max_cpus);
     tracing_install();

@@ -2,7 +2,7 @@
 // thread of its own does that, since the sampling timer may be slow or stopped.
 #pragma once
 
-#include "capturer.h"
+#include "capture/capturer.h"
 
 void journaling_install(void);
 

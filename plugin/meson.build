@@ -1,9 +1,9 @@
 plugin_sources = files(
   'backlog.c',
-  'capturer.c',
   'core_watch.c',
   'counters.c',
   'counting.c',
+  'flat_sampling.c',
   'guest_clock.c',
   'inactive_mode.c',
   'install.c',
@@ -19,7 +19,6 @@ plugin_sources = files(
   'shadowing.c',
   'ticker.c',
   'tracing.c',
-  'trap_log.c',
   'vcpu.c',
   'api/api_version.c',
   'api/block_setting.c',
@@ -27,4 +26,6 @@ plugin_sources = files(
   'api/hidden_registers.c',
   'api/qemu_api.c',
   'api/registers.c',
+  'capture/capturer.c',
+  'capture/trap_log.c',
 )

@@ -14,7 +14,7 @@
 // A halt instruction always calls the plugin, since a halted vCPU starts no block.
 #pragma once
 
-#include "capturer.h"
+#include "capture/capturer.h"
 
 void sampling_install(const Arch *arch);
 

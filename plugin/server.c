@@ -11,6 +11,7 @@
 #include "channel/mark_channel.h"
 #include "channel/schedule.h"
 #include "counting.h"
+#include "flat_sampling.h"
 #include "host/local_link.h"
 #include "host/memory_file.h"
 #include "host/self.h"
@@ -44,10 +45,13 @@ static const Mode *choose_mode(Event event)
 {
     static const Mode sampling = {sampling_attach, sampling_detach};
     static const Mode shadow_sampling = {shadow_sampling_attach, shadow_sampling_detach};
+    static const Mode flat_sampling = {flat_sampling_attach, flat_sampling_detach};
     static const Mode counting = {counting_attach, counting_detach, counting_tick};
     static const Mode tracing = {tracing_attach, tracing_detach, tracing_tick};
     if (event != EVENT_TIME)
         return event == EVENT_CALLS ? &tracing : &counting;
+    if (flat_sampling_serves())
+        return &flat_sampling;
     return qemu.api >= CHANNEL_SAMPLING_API ? &sampling : &shadow_sampling;
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "api/block_setting.h"
-#include "capturer.h"
+#include "capture/capturer.h"
 #include "shadow/block.h"
 
 typedef struct ShadowBlocks ShadowBlocks;

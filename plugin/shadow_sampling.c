@@ -1,7 +1,5 @@
 #include "shadow_sampling.h"
 
-#include <unistd.h>
-
 #include "shadowing.h"
 #include "ticker.h"
 #include "vcpu.h"
@@ -46,10 +44,7 @@ void shadow_sampling_attach(const Attachment *attachment)
     if (!shadowing_is_ready())
         atomic_store(&attachment->channel->counts.problem, COUNT_TOO_LATE);
     ticker_start(attachment->channel, false, shadowing_nudge);
-    int times_fd = thread_times_open(getpid(), getpid());
-    atomic_store(&attachment->channel->sees_stolen, times_fd >= 0);
-    if (times_fd >= 0)
-        close(times_fd);
+    ticker_expect_cores();
 }
 
 void shadow_sampling_detach(void)

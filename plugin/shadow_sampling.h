@@ -2,7 +2,7 @@
 // shadow stack's.
 #pragma once
 
-#include "capturer.h"
+#include "capture/capturer.h"
 
 // For the plugin's own thread. It must come before the guest has run.
 void shadow_sampling_attach(const Attachment *attachment);

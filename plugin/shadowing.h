@@ -7,7 +7,7 @@
 // That costs one load, and works where the plugin interface shows no registers.
 #pragma once
 
-#include "capturer.h"
+#include "capture/capturer.h"
 #include "shadow/journal.h"
 #include "shadow/meter.h"
 

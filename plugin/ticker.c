@@ -1,5 +1,7 @@
 #include "ticker.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "inactive_mode.h"
 
@@ -34,6 +36,14 @@ void ticker_watch_core(Vcpu *cpu)
     if (core_watch_open(&cpu->core))
         atomic_store(&channel->sees_stolen, true);
     vcpu_release(cpu);
+}
+
+void ticker_expect_cores(void)
+{
+    int times_fd = thread_times_open(getpid(), getpid());
+    atomic_store(&channel->sees_stolen, times_fd >= 0);
+    if (times_fd >= 0)
+        close(times_fd);
 }
 
 static void send_tick(Vcpu *cpu, Tick *tick)

@@ -11,6 +11,8 @@ void ticker_start(Channel *channel, bool guest_clock, void (*raise)(unsigned cpu
 
 // Starts to follow how long the vCPU waits for a core of the host, unless that has begun.
 void ticker_watch_core(Vcpu *cpu);
+// Where vCPUs are known only once they run: tells qprof now whether stolen time will be seen.
+void ticker_expect_cores(void);
 
 // Takes one sample of every vCPU. The timer has missed so many since the last.
 void ticker_tick(uint64_t missed);

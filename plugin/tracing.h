@@ -1,7 +1,7 @@
 // Recording calls inside QEMU: when the shadow stack's sums are kept, and their way to qprof.
 #pragma once
 
-#include "capturer.h"
+#include "capture/capturer.h"
 
 // Call it after the marks' hooks have been added.
 void tracing_install(void);

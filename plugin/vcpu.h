@@ -13,7 +13,7 @@
 
 #include "api/qemu_api.h"
 #include "api/registers.h"
-#include "capturer.h"
+#include "capture/capturer.h"
 #include "core_watch.h"
 #include "guest_clock.h"
 

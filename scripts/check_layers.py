@@ -16,7 +16,7 @@ MAX_C_FILES = 22
 
 ORDER = """
     base host host/hold arch
-    object object/dwarf object/elf object/map
+    object object/dwarf object/elf object/map object/pe
     expr
     placement
     unwind/rules unwind/tables unwind
@@ -28,8 +28,8 @@ ORDER = """
     profile tasks selection merge
     view annotate coverage diff export html
     cmd/common cmd/top cmd
-    plugin/api plugin
-    arch/x86 arch/arm arch/riscv
+    plugin/api plugin/capture plugin
+    arch/x86 arch/arm arch/riscv arch/loongarch arch/opaque
 """.split()
 
 
@@ -39,7 +39,7 @@ def folder_of(path: Path) -> str:
 
 def includes_of(path: Path) -> Iterator[Path]:
     for name in re.findall(r'^#include "(.+)"', path.read_text(), re.MULTILINE):
-        beside = path.parent / name
+        beside = (path.parent / name).resolve()
         yield beside if beside.exists() else ROOT / "src" / name
 
 

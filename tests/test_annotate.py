@@ -27,7 +27,7 @@ def outline(annotation):
 
 
 def outline_by_llvm(elf, function):
-    command = ["llvm-objdump", "--no-show-raw-insn", f"--disassemble-symbols={function}", elf]
+    command = [bare.objdump(elf), "--no-show-raw-insn", f"--disassemble-symbols={function}", elf]
     found = re.findall(r"^ *(\w+):\s+(\S+)", subprocess.check_output(command, text=True), re.M)
     return [(int(address, 16), mnemonic) for address, mnemonic in found]
 

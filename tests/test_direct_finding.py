@@ -16,7 +16,7 @@ SUPPORTED = [
     (arch, version)
     for arch in bare.ARCHITECTURES
     for version in VERSIONS
-    if not (arch.startswith("riscv") and version == "7.2")
+    if arch != "loongarch64" and not (arch.startswith("riscv") and version == "7.2")
 ]
 FAMILIES = [("x86_64", "7.2"), ("aarch64", "7.2"), ("arm", "10.0"), ("riscv64", "11.1")]
 
@@ -93,7 +93,7 @@ def test_an_added_vcpu_is_followed(boot):
     assert added["user"] == 0 and added["kernel"] < 0.1 * added["halted"]
 
 
-@pytest.mark.parametrize("arch", ["riscv32", "riscv64"])
+@pytest.mark.parametrize("arch", ["riscv32", "riscv64", "loongarch64"])
 def test_a_stale_pc_is_refused(boot, arch):
     machine = boot(bare.guest("idle", "fp", arch), "7.2")
     assert "does not keep the pc" in refusal(machine)

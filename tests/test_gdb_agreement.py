@@ -72,7 +72,8 @@ def is_sound(frames):
 
 # gdb has the unwind rules either way. With "fp", qprof may not use them.
 @pytest.mark.parametrize("variant, method", [("cfi", "auto"), ("debug", "fp")])
-@pytest.mark.parametrize("arch", bare.ARCHITECTURES)
+# Debian 12's gdb does not know what QEMU calls LoongArch.
+@pytest.mark.parametrize("arch", [arch for arch in bare.ARCHITECTURES if arch != "loongarch64"])
 def test_the_unwinder_agrees_with_gdb(boot, qprof, arch, variant, method):
     machine = boot(bare.guest("calls", variant, arch), smp=CPUS, gdb=True)
     sound = [stop for stop in compare_stops(machine, qprof, method) if is_sound(stop[0])]

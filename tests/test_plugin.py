@@ -162,6 +162,7 @@ def test_a_guest_that_halted_before_qprof_came_shows_where(boot, qprof, plugin_f
 
 @pytest.mark.parametrize("arch, version", [
     ("x86_64", "10.0"), ("x86_64", "11.1"), ("aarch64", "11.1"), ("riscv64", "10.0"),
+    ("loongarch64", "11.1"),
 ])
 def test_time_goes_to_the_right_phase(boot, qprof, plugin_flags, arch, version):
     machine = boot(bare.guest("phases", "fp", arch), version, extra=plugin_flags)

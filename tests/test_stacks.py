@@ -10,7 +10,7 @@ import pytest
 
 from harness import bare, qemu, sampling, truth
 
-ARCHES = ("x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32")
+ARCHES = ("x86_64", "i386", "aarch64", "arm", "riscv64", "riscv32", "loongarch64")
 SAMPLERS = ("plugin", "gdb", "qmp")
 ICOUNT = ("-icount", "shift=2")
 # Enough that a rare false stack cannot fail a test by chance.
@@ -122,7 +122,8 @@ def test_a_panic_is_stuck_with_its_stack(start, qprof, sampler):
     assert stacks[truth.PANIC_STACK] == report["samples"]["stuck"]
 
 
-@cells(ARCHES[::2], ("plugin", "gdb"), turn=2)
+# QEMU 7.2 has at most four for LoongArch.
+@cells(ARCHES[:6:2], ("plugin", "gdb"), turn=2)
 def test_eight_vcpus_are_each_accounted_for(start, qprof, sampler):
     machine = start("mixed", smp=8)
     with sampling.recording(qprof, machine, sampler, "-F", 500):

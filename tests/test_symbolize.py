@@ -141,7 +141,8 @@ def test_a_cplusplus_function_is_found_as_debuggers_spell_it(qprof):
 @pytest.mark.parametrize("arch", bare.ARCHITECTURES)
 def test_a_backtrace_of_another_build_is_noticed(qprof, arch):
     elf = bare.build(arch=arch)
-    listing = subprocess.check_output(["llvm-objdump", "-d", "--no-show-raw-insn", elf], text=True)
+    listing = subprocess.check_output([bare.objdump(elf), "-d", "--no-show-raw-insn", elf],
+                                      text=True)
     # On i386, a call to a pop only fetches the pc.
     calls = r"\t(?:call[lq]?|bl|jal|jalr)\t.*\n *([0-9a-f]+):(?!\s+popl)"
     backtrace = "".join(f"0x{address}\n" for address in re.findall(calls, listing))

@@ -14,7 +14,8 @@ BUILDS = (("fp", "bare"), ("cfi", "bare"), ("cfi", "false-cfi"))
 X86_BUILDS = (*BUILDS, ("fp", "opaque"), ("cfi", "opaque-false-cfi"), ("debug", "opaque-false-cfi"))
 CASES = [
     *((arch, *build, "plugin") for arch in ("x86_64", "i386") for build in X86_BUILDS),
-    *((arch, *build, "plugin") for arch in ("aarch64", "riscv64") for build in BUILDS),
+    *((arch, *build, "plugin")
+      for arch in ("aarch64", "riscv64", "loongarch64") for build in BUILDS),
     *((arch, "cfi", "false-cfi", "gdb") for arch in ("x86_64", "i386", "aarch64", "riscv64")),
     ("x86_64", "fp", "opaque", "qmp"),
 ]

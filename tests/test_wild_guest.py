@@ -4,7 +4,7 @@ import pytest
 
 from harness import bare, faults, sampling
 
-NARROW = {"i386": "direct", "arm": "qmp", "riscv32": "gdb"}
+NARROW = {"i386": "direct", "arm": "qmp", "riscv32": "gdb", "loongarch64": "gdb"}
 CELLS = [
     (arch, sampler) for arch in bare.ARCHITECTURES for sampler in faults.SAMPLERS
     if sampler == "plugin" or NARROW.get(arch, sampler) == sampler

@@ -53,11 +53,6 @@ def header(offset, magic):
     return bytes(offset) + magic + bytes(4096)
 
 
-def make_efi(elf):
-    subprocess.check_call(["objcopy", "-O", "pei-x86-64", elf, elf.with_name("efi")])
-    return elf.with_name("efi").read_bytes()
-
-
 def linker_map(elf, linker):
     subprocess.run(["clang", "-nostdlib", f"-fuse-ld={linker}", "-Wl,-Map=map", "-xassembler", "-"],
                    cwd=elf.parent, input=LOADER, text=True, check=True)
@@ -76,7 +71,6 @@ KINDS = {
     "a zImage": lambda elf: header(0x24, (0x016F2818).to_bytes(4, "little")),
     "a uImage": lambda elf: header(0, (0x27051956).to_bytes(4, "big")),
     "an ISO": lambda elf: header(16 * 2048, b"\1CD001"),
-    "a PE/EFI program": make_efi,
     "a disk image": lambda elf: header(510, b"\x55\xaa"),
     "compressed with gzip": lambda elf: gzip.compress(elf.read_bytes()),
     "compressed with xz": lambda elf: lzma.compress(elf.read_bytes()),

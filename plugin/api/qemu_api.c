@@ -19,7 +19,8 @@ typedef void (*Registration)(uint64_t plugin_id, AnyFunction callback, void *dat
 
 static struct {
     Registration translate, flush, add_cpu, sleep, wake, exit, visit_cpus, reset;
-    const void *(*instruction_data)(const QemuInstruction *instruction); // before API 3
+    const void *(*instruction_data)(const QemuInstruction *instruction); // these two before API 3
+    size_t (*instruction_size)(const QemuInstruction *instruction);
 } calls;
 
 static const struct {
@@ -41,7 +42,8 @@ static const struct {
     {"qemu_plugin_tb_n_insns", &qemu.block_length, 1},
     {"qemu_plugin_tb_get_insn", &qemu.block_instruction, 1},
     {"qemu_plugin_insn_vaddr", &qemu.instruction_address, 1},
-    {"qemu_plugin_insn_size", &qemu.instruction_size, 1},
+    {"qemu_plugin_insn_size", &calls.instruction_size, 1, 3},
+    {"qemu_plugin_insn_size", &qemu.instruction_size, 3},
     {"qemu_plugin_register_vcpu_insn_exec_cb", &qemu.on_instruction, 1},
     {"qemu_plugin_register_vcpu_tb_exec_cb", &qemu.on_block, 1},
     {"qemu_plugin_register_vcpu_mem_cb", &qemu.on_access, 1},
@@ -56,10 +58,23 @@ static const struct {
     {"qemu_plugin_register_vcpu_tb_exec_cond_cb", &qemu.on_block_if, 3},
 };
 
+// Some of QEMU 7.2's CPUs, such as LoongArch, fetch their code behind the plugin API's back. Those
+// that have a port have aligned instructions of four bytes.
+static size_t find_size(const QemuInstruction *instruction)
+{
+    size_t size = calls.instruction_size(instruction);
+    const uint8_t *host = size ? NULL : qemu.instruction_in_host(instruction);
+    return host ? 4 - (uintptr_t)host % 4 : size;
+}
+
 static size_t copy_instruction(const QemuInstruction *instruction, void *bytes, size_t size)
 {
-    size = MIN(size, qemu.instruction_size(instruction));
-    memcpy(bytes, calls.instruction_data(instruction), size);
+    size = MIN(size, find_size(instruction));
+    if (size)
+        memcpy(bytes,
+               calls.instruction_size(instruction) ? calls.instruction_data(instruction)
+                                                   : qemu.instruction_in_host(instruction),
+               size);
     return size;
 }
 
@@ -68,6 +83,7 @@ bool qemu_api_load(uint64_t plugin_id, const QemuInfo *info)
     id = plugin_id;
     qemu.api = info->api;
     qemu.instruction_bytes = copy_instruction;
+    qemu.instruction_size = find_size;
     for (size_t i = 0; i < G_N_ELEMENTS(symbols); i++) {
         if (qemu.api < symbols[i].since || (symbols[i].gone && qemu.api >= symbols[i].gone))
             continue;

@@ -1,6 +1,7 @@
 #include "arch/arch.h"
 
 #include <elf.h>
+#include <glib.h>
 #include <string.h>
 
 #define DECLARE(arch) extern const Arch arch;
@@ -17,6 +18,19 @@ const Arch *arch_by_name(const char *name)
     return *arch;
 }
 
+const Arch *arch_for_target(const char *name)
+{
+    extern const Arch arch_opaque;
+    static GSList *unported;
+    const Arch *port = arch_by_name(name);
+    if (port)
+        return port;
+    Arch *arch = g_memdup2(&arch_opaque, sizeof arch_opaque);
+    arch->name = g_intern_string(name);
+    unported = g_slist_prepend(unported, arch);
+    return arch;
+}
+
 const Arch *arch_by_gdb_name(const char *gdb_name)
 {
     const Arch *const *arch = arch_all;
@@ -31,8 +45,18 @@ void arch_undo_isolation(const Arch *arch, Memory *physical, CpuState *state)
         arch->undo_isolation(physical, state);
 }
 
+static bool is_ported(unsigned machine)
+{
+    const Arch *const *arch = arch_all;
+    while (*arch && (*arch)->elf_machines[0] != machine)
+        arch++;
+    return *arch != NULL;
+}
+
 bool arch_runs(const Arch *arch, unsigned machine)
 {
+    if (arch->opaque)
+        return !is_ported(machine);
     for (size_t i = 0; i < sizeof arch->elf_machines / sizeof *arch->elf_machines; i++) {
         if (arch->elf_machines[i] == machine)
             return true;

@@ -166,7 +166,7 @@ typedef struct {
 // Port in stages. Each gives something that works, and leaves the later stages' members zero.
 // riscv/ is the smallest complete example.
 //
-// 1. A flat profile.
+// 1. A flat profile from any sampler, with user, kernel and idle time apart.
 //    - Arch: the members down to `translate`. Only a little-endian CPU can be ported as yet.
 //    - IsaInfo: word_bytes, alignment, general_count, machine, and a `decode` that finds each
 //      instruction's length and Flow.
@@ -226,11 +226,16 @@ typedef struct Arch {
     void (*read_old_env)(const uint8_t *env, unsigned *memo, CpuState *state);
     bool old_env_tells_user;
     const char *microcontrollers; // how QEMU's names of such CPU models begin; or NULL
+    bool opaque;                  // it has no port: see arch_for_target()
 } Arch;
 
 // NULL if there is none.
 const Arch *arch_by_name(const char *name);
 const Arch *arch_by_gdb_name(const char *gdb_name);
+
+// For qemu-system-NAME. If that has no port, the result is opaque, and serves only for the plugin's
+// flat profile and its instruction counts. It lives for good.
+const Arch *arch_for_target(const char *name);
 
 // Whether the CPU can run the code of this ELF machine; 0 stands for any.
 bool arch_runs(const Arch *arch, unsigned machine);

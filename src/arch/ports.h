@@ -9,7 +9,8 @@
     X(arch_aarch64)      \
     X(arch_arm)          \
     X(arch_riscv64)      \
-    X(arch_riscv32)
+    X(arch_riscv32)      \
+    X(arch_loongarch64)
 
 // Each encoding's Isa, IsaInfo and IsaTools. Recordings store the Isa, so add to the end only.
 #define FOR_EACH_ISA(X)                     \
@@ -20,7 +21,9 @@
     X(ISA_ARM, isa_arm, tools_arm)          \
     X(ISA_THUMB, isa_thumb, tools_thumb)    \
     X(ISA_RV32, isa_rv32, tools_rv32)       \
-    X(ISA_RV64, isa_rv64, tools_rv64)
+    X(ISA_RV64, isa_rv64, tools_rv64)       \
+    X(ISA_OPAQUE, isa_opaque, tools_opaque) \
+    X(ISA_LA64, isa_la64, tools_la64)
 
 // Stands in for a value that is none of these, so that a lookup always gives a table.
 #define ISA_FALLBACK ISA_X86_64

@@ -1,4 +1,4 @@
-// Reads foreign bytes with bounds checks. Integers are little-endian.
+// Reads foreign bytes with bounds checks. Integers are little-endian unless it is told otherwise.
 //
 // Failure is sticky: a read past the end, or of a malformed value, sets `failed`, moves to the end
 // and yields 0, NULL or "". So read a whole record, and check once. Needs no library.
@@ -13,6 +13,7 @@ typedef struct {
     const uint8_t *at;
     const uint8_t *end;
     bool failed;
+    bool big_endian;
 } Cursor;
 
 static inline Cursor cursor_over(const void *bytes, size_t size)
@@ -48,7 +49,8 @@ static inline const uint8_t *cursor_bytes(Cursor *cursor, uint64_t size)
 static inline Cursor cursor_take(Cursor *cursor, uint64_t size)
 {
     const uint8_t *bytes = cursor_bytes(cursor, size);
-    return bytes ? cursor_over(bytes, (size_t)size) : (Cursor){.failed = true};
+    return bytes ? (Cursor){bytes, bytes + size, .big_endian = cursor->big_endian}
+                 : (Cursor){.failed = true};
 }
 
 // An integer of 1 to 8 bytes.
@@ -59,7 +61,7 @@ static inline uint64_t cursor_unsigned(Cursor *cursor, unsigned size)
     const uint8_t *bytes = cursor_bytes(cursor, size);
     uint64_t value = 0;
     for (unsigned i = 0; bytes && i < size; i++)
-        value |= (uint64_t)bytes[i] << (8 * i);
+        value |= (uint64_t)bytes[i] << (8 * (cursor->big_endian ? size - 1 - i : i));
     return value;
 }
 

@@ -6,12 +6,11 @@
 
 #include "arch/isa_tools.h"
 #include "base/text.h"
+#include "object/llvm_tool.h"
 
 #define SECTION_PREFIX ".span"
 #define SECTION_HEADING "Disassembly of section " SECTION_PREFIX
 #define MAX_SECTIONS 30000 // ELF numbers them in 16 bits
-#define NEWEST_LLVM 30
-#define OLDEST_LLVM 11
 
 // Jobs of one encoding, a section each.
 typedef struct {
@@ -165,7 +164,7 @@ static bool try_tools(const Batch *batch, const char *path, GError **error)
     g_autoptr(GString) complaints = g_string_new(NULL);
     if (try_tool("llvm-objdump", encoding->llvm_flags, batch, path, complaints))
         return true;
-    for (int version = NEWEST_LLVM; version >= OLDEST_LLVM; version--) {
+    for (int version = LLVM_NEWEST; version >= LLVM_OLDEST; version--) {
         g_autofree char *tool = g_strdup_printf("llvm-objdump-%d", version);
         if (try_tool(tool, encoding->llvm_flags, batch, path, complaints))
             return true;

@@ -7,6 +7,8 @@
 
 #include "arch/isa_tools.h"
 
+static const char pe_kind[] = "a PE file of over 1 GiB";
+
 // An ISO may begin as a disk does, so it comes before that.
 static const FileMagic magics[] = {
     {MAGIC(0, "MZ\0\0zimg"), "a compressed kernel in an EFI wrapper"},
@@ -14,7 +16,8 @@ static const FileMagic magics[] = {
     {MAGIC(0, "\xd0\x0d\xfe\xed"), "a FIT image or a device tree"},
     {MAGIC(0, "ANDROID!"), "an Android boot image"},
     {MAGIC(0x8001, "CD001"), "an ISO disc image"},
-    {MAGIC(0, "MZ"), "a PE/EFI program"},
+    {MAGIC(0, "MZ"), pe_kind},
+    {MAGIC(0, "Microsof"), "a PDB, which has the names of a PE file but not its code"},
     {MAGIC(0, "\x1f\x8b"), "compressed with gzip"},
     {MAGIC(0, "\xfd\x37zXZ\0"), "compressed with xz"},
     {MAGIC(0, "\x28\xb5\x2f\xfd"), "compressed with zstd"},
@@ -68,6 +71,11 @@ const char *file_kind_describe(int fd)
             return magics[i].kind;
     }
     return NULL;
+}
+
+bool file_kind_is_pe(int fd)
+{
+    return has_magic(fd, &(FileMagic){MAGIC(0, "MZ")}) && file_kind_describe(fd) == pe_kind;
 }
 
 #define MULTIBOOT_MAGIC 0x1badb002U

@@ -11,3 +11,6 @@ bool file_kind_is_linker_map(int fd);
 
 // Whether the file asks to be started by a Multiboot loader, as QEMU's -kernel is.
 bool file_kind_is_multiboot(const char *path);
+
+// Not if it is one of Linux's images, which double as such.
+bool file_kind_is_pe(int fd);

@@ -9,10 +9,11 @@
 #include "object/synthetic_name.h"
 
 extern const ObjectFormat map_format;
+extern const ObjectFormat pe_format;
 extern const ObjectFormat elf_format;
 
 // Tried in order. The last passes no file on: it explains why it refuses those that are left.
-static const ObjectFormat *const formats[] = {&map_format, &elf_format};
+static const ObjectFormat *const formats[] = {&pe_format, &map_format, &elf_format};
 
 #define MAX_UNMARKED_FUNCTION_BYTES (64U << 10)
 
@@ -230,6 +231,11 @@ void image_core_range(const Image *image, uint64_t *start, uint64_t *end)
 GArray *image_all_symbols(const Image *image)
 {
     return image->file->format->symbols(image->file);
+}
+
+ObjectFile *image_file(const Image *image)
+{
+    return image->file;
 }
 
 const CodeMap *image_code_map(const Image *image)

@@ -137,3 +137,6 @@ GArray *image_encoding_marks(Image *image);
 void image_add_warnings(Image *image, GPtrArray *warnings);
 // Likewise for image_fetch_debug_file(). A sentence that is there already is not repeated.
 void image_add_fetch_warnings(const Image *image, GPtrArray *warnings);
+
+// For the readers of tables that belong to one format.
+ObjectFile *image_file(const Image *image);

@@ -12,6 +12,7 @@ core_sources += files(
   'function_bounds.c',
   'image.c',
   'image_spec.c',
+  'llvm_tool.c',
   'page_shape.c',
   'source_path.c',
   'symbol_table.c',
@@ -34,4 +35,9 @@ core_sources += files(
   'elf/relocation.c',
   'map/map_text.c',
   'map/symbol_map.c',
+  'pe/pdata.c',
+  'pe/pdb.c',
+  'pe/pe_dwarf.c',
+  'pe/pe_file.c',
+  'pe/pe_format.c',
 )

@@ -15,14 +15,10 @@ static bool read_arch(Guest *guest, GError **error)
     if (!target)
         return false;
     const char *name = qmp_member_text(target, "arch");
-    guest->arch = name ? arch_by_name(name) : NULL;
-    if (guest->arch)
-        return true;
-    g_autoptr(GString) known = g_string_new(NULL);
-    for (const Arch *const *arch = arch_all; *arch; arch++)
-        g_string_append_printf(known, "%s%s", known->len ? ", " : "", (*arch)->name);
-    return error_set(error, ERROR_FAILED, "this guest's CPU is %s, but qprof knows only %s",
-                     name ? name : "not named", known->str);
+    if (!name)
+        return error_set(error, ERROR_FAILED, "QEMU does not name this guest's CPU");
+    guest->arch = arch_for_target(name);
+    return true;
 }
 
 // Before 10.2, QEMU tells only whether it is KVM. The other that it may be on Linux is TCG.

@@ -62,6 +62,7 @@ struct SamplerKind {
     double default_frequency;
     Accelerator only_under; // `auto` passes it over in silence under the other; or 0
     bool needs_plugin;      // so a QEMU that qprof starts is given it
+    bool serves_any_cpu;    // even one without a port, if it is asked for nothing but the pc
     bool has_guest_clock;   // it can sample by the guest's own time
     // It has QEMU stop all vCPUs at once. So it can take a snapshot, and under TCG its samples
     // drift.

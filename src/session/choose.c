@@ -67,6 +67,8 @@ static bool is_candidate(const SamplerKind *kind, const Guest *guest, const Samp
     if (kind->event != EVENT_TIME || !suits_accelerator(kind, guest) ||
         (kind->is_worth_trying && !kind->is_worth_trying(guest)))
         return false;
+    if (guest->arch->opaque)
+        return kind->serves_any_cpu;
     if (kind->pausing == PAUSES_ALWAYS && !guest_may_pause(guest, NULL))
         return false;
     if (options->snapshot)
@@ -106,10 +108,25 @@ static GPtrArray *list_candidates(const SamplerKind *wanted, const Guest *guest,
     return kinds;
 }
 
+static bool check_unported(const SamplerKind *wanted, const Guest *guest, SamplerOptions *options,
+                           GError **error)
+{
+    options->clock = (RecordingClock){.icount = options->clock.icount};
+    return (guest->accelerator != ACCELERATOR_KVM && (!wanted || wanted->serves_any_cpu) &&
+            !options->snapshot && !options->witness && !options->off_cpu) ||
+           error_set(
+               error, ERROR_FAILED,
+               "cannot read the registers of %s. On this CPU, `record` and `top` give a flat "
+               "profile by the host's clock, or -e instructions, through the plugin under TCG",
+               guest->arch->name);
+}
+
 Sampler *sampler_choose(const SamplerKind *wanted, Guest *guest, SamplerOptions *options,
                         Collector *collector, GPtrArray *passed_over, GHashTable *refusals,
                         GError **error)
 {
+    if (guest->arch->opaque && !check_unported(wanted, guest, options, error))
+        return NULL;
     options->named = wanted != NULL;
     const SamplerOptions asked = *options;
     g_autoptr(GString) reasons = g_string_new(NULL);

@@ -110,6 +110,9 @@ static bool open_sampler(Session *session, const SessionOptions *options, GError
         sampling.clock = clock_choose(options->clock, session->guest);
     bool by_guest = options->clock == CLOCK_WISH_GUEST;
     const SamplerKind *wanted = options->sampler;
+    if (by_guest && session->guest->arch->opaque)
+        return error_set(error, ERROR_FAILED, "--clock guest is not offered on %s; leave it out",
+                         session->guest->arch->name);
     if (by_guest && !wanted)
         wanted = sampler_with_guest_clock();
     if (options->off_cpu && !wanted)
@@ -138,7 +141,7 @@ static bool open_sampler(Session *session, const SessionOptions *options, GError
         .by_instructions = options->by_instructions,
         .off_cpu = options->off_cpu,
         .stops_machine = kind->stops_machine,
-        .call_graph = call_graph_names[options->call_graph],
+        .call_graph = call_graph_names[session->call_graph],
         .frequency = sampling.frequency,
         .clock = sampling.clock,
     };
@@ -151,7 +154,8 @@ static bool open_sampler(Session *session, const SessionOptions *options, GError
 
 static bool open_tasks(Session *session, const SessionOptions *options, GError **error)
 {
-    if (options->sampler && options->sampler->event == EVENT_INSTRUCTIONS)
+    if (session->guest->arch->opaque ||
+        (options->sampler && options->sampler->event == EVENT_INSTRUCTIONS))
         return true;
     session->tasks = task_source_open(session->collector, session->guest->arch, options->tasks,
                                       options->symbol_dirs != NULL, session->notes, error);
@@ -169,8 +173,9 @@ Session *session_open(const SessionOptions *options, GError **error)
     if (!open_guest(session, options, error) || !add_images(session, options, error) ||
         !open_marks(session, options, error))
         return NULL;
+    session->call_graph = session->guest->arch->opaque ? CALL_GRAPH_NONE : options->call_graph;
     session->collector =
-        collector_new(session->images, options->call_graph, options->max_depth, error);
+        collector_new(session->images, session->call_graph, options->max_depth, error);
     if (!session->collector || !collector_check_method(session->collector, session->notes, error))
         return NULL;
     if (!open_tasks(session, options, error) || !open_sampler(session, options, error))

@@ -52,6 +52,7 @@ typedef struct {
     GError *last_failure; // why session_stop_sampling() could not deliver the last samples, or NULL
     Pacer pacer;
     double max_pause;
+    CallGraph call_graph;
 
     // The rest is for session.c alone.
     GStringChunk *strings;

@@ -276,9 +276,10 @@ char *advice_on_stacks(const Selection *selection)
             commonest = end;
     }
     if (commonest == STACK_CUT_UNSEEN)
-        return g_strdup(
-            "the shadow stack knows only the calls that it saw being made; start the guest by "
-            "`qprof record -- COMMAND`, and choose the part to record with marks");
+        return g_strdup("the shadow stack knows only the calls that it saw a thread make, so none "
+                        "from before a "
+                        "fork or from before qprof came; `qprof record -- COMMAND` sees a guest "
+                        "from its start");
     if (commonest == STACK_CUT_DEPTH)
         return advise_on_depth(selection->profile);
     if (commonest == STACK_CUT_TORN && selection->profile->setup.accelerator == ACCELERATOR_KVM)

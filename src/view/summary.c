@@ -317,8 +317,14 @@ static double honest_percent(uint64_t part, uint64_t whole)
 static void describe_stacks(GArray *lines, const Selection *selection)
 {
     uint64_t walked = selection_walked(selection);
+    const char *arch = selection->profile->setup.arch;
     if (walked == 0) {
-        if (selection->counts.selected > 0)
+        if (!arch_by_name(arch)) {
+            add_line(lines, "Stacks", false, "none, since qprof cannot read %s's registers", arch);
+            add_line(
+                lines, "", false,
+                "so user code counts as the kernel's, and a halt that QEMU does not report too");
+        } else if (selection->counts.selected > 0)
             add_line(lines, "Stacks", false, "not recorded");
         return;
     }

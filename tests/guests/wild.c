@@ -54,6 +54,18 @@
     "b wild_spin; 1: mov sp, %2; mov r11, %3"
 #define SPIN "subs r0, r0, #1; bne wild_spin; bx r1"
 #define CLOBBERED "cc", "lr"
+#elif defined(__loongarch__)
+#define DEVICE 0x100d0168
+#define MAPPED_DEVICE (0x8000000000000000 + DEVICE)
+#define READ_ROOT "csrrd %0, 0x19; lu52i.d %0, %0, -1792"
+#define TABLE_BITS 0
+#define COUNT "a0"
+#define RESUME "a1"
+#define ENTER                                                                                \
+    "la.pcrel %1, 1f; move %2, $sp; move %3, $fp; move $sp, %4; move $fp, %5; move $ra, %6;" \
+    "b wild_spin; 1: move $sp, %2; move $fp, %3"
+#define SPIN "addi.d $a0, $a0, -1; bnez $a0, wild_spin; jr $a1"
+#define CLOBBERED "$ra"
 #else
 #define DEVICE 0x101000
 #define MAPPED_DEVICE 0x40003000

@@ -11,6 +11,7 @@ foreach name : [
   'diff',
   'cfi',
   'orc',
+  'pdata',
   'profile_model',
   'profile_names',
   'recorder',

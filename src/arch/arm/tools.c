@@ -5,6 +5,7 @@
 #include "arch/arm/code_layout.h"
 #include "arch/arm/exidx.h"
 #include "arch/arm/vector_table.h"
+#include "arch/arm/xdata.h"
 #include "arch/isa_tools.h"
 #include "unwind/tables/rule_hooks.h"
 
@@ -26,6 +27,7 @@ static const RelocationKind relocations_32[] = {
 
 static const ElfMachine elf_64 = {
     .number = EM_AARCH64,
+    .add_listed_starts = pdata_add_starts,
     .name = "aarch64",
     .isa_32 = ISA_A64,
     .isa_64 = ISA_A64,
@@ -136,7 +138,20 @@ static bool rule_from_exidx(Image *image, uint64_t address, Isa isa, Rule *rule)
     return exidx_open(image, &exidx) && exidx_rule(&exidx, address, isa, rule);
 }
 
-static const RuleHooks rule_hooks_64 = {.is_vector_table = vector_table_holds};
+static bool has_pdata(Image *image)
+{
+    return pdata_open(image_file(image), &(Pdata){0});
+}
+
+static bool rule_from_pdata(Image *image, uint64_t address, Isa isa, Rule *rule)
+{
+    Pdata pdata;
+    return pdata_open(image_file(image), &pdata) && xdata_rule(&pdata, address, rule);
+}
+
+static const RuleHooks rule_hooks_64 = {.has_body_table = has_pdata,
+                                        .body_rule = rule_from_pdata,
+                                        .is_vector_table = vector_table_holds};
 static const RuleHooks rule_hooks_32 = {.has_body_table = has_exidx, .body_rule = rule_from_exidx};
 
 const IsaTools tools_a64 = {

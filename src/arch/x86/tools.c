@@ -5,6 +5,7 @@
 #include "arch/x86/encoding.h"
 #include "arch/x86/orc.h"
 #include "arch/x86/retpoline.h"
+#include "arch/x86/unwind_info.h"
 #include "arch/x86/x86.h"
 
 static const RelocationKind relocations_64[] = {
@@ -49,6 +50,7 @@ static const ElfMachine elf_32 = {
 
 static const ElfMachine elf_64 = {
     .number = EM_X86_64,
+    .add_listed_starts = pdata_add_starts,
     .name = "x86-64",
     .isa_32 = ISA_X86_64,
     .isa_64 = ISA_X86_64,
@@ -115,7 +117,20 @@ static bool is_reset_vector(uint64_t pc)
     return pc == 0xfffffff0 || pc == 0xffff0;
 }
 
+static bool has_pdata(Image *image)
+{
+    return pdata_open(image_file(image), &(Pdata){0});
+}
+
+static bool rule_from_pdata(Image *image, uint64_t address, Isa isa, Rule *rule)
+{
+    Pdata pdata;
+    return pdata_open(image_file(image), &pdata) && unwind_info_rule(&pdata, address, rule);
+}
+
 static const RuleHooks rule_hooks_64 = {
+    .has_body_table = has_pdata,
+    .body_rule = rule_from_pdata,
     .orc = &(const OrcReader){orc_table_new, orc_table_free, orc_table_rule},
     .thunk_rule = retpoline_rule,
     .may_be_thunk_jump = retpoline_may_jump,

@@ -115,7 +115,9 @@ static Cursor debug_section(const DwarfReader *reader, const char *name)
     size_t number = source->find_section(source->file, plain);
     number = number ? number : source->find_section(source->file, packed);
     Elf_Data *data = number ? elf_getdata(elf_getscn(reader->elf, number), NULL) : NULL;
-    return data ? cursor_over(data->d_buf, data->d_size) : (Cursor){0};
+    Cursor section = data ? cursor_over(data->d_buf, data->d_size) : (Cursor){0};
+    section.big_endian = data && elf_getident(reader->elf, NULL)[EI_DATA] == ELFDATA2MSB;
+    return section;
 }
 
 // The whole pages of a section that is still the file's mapping, and not a copy.

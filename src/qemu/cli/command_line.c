@@ -19,6 +19,14 @@ bool command_line_names_qemu(const char *program)
            g_str_equal(name, "kvm");
 }
 
+bool command_line_names_user_mode(const char *program)
+{
+    return g_regex_match_simple(
+        "^qemu-(aarch64|alpha|arm|cris|hexagon|hppa|i386|loongarch|m68k|microblaze|mips|nios2|or1k|"
+        "ppc|riscv|s390x|sh4|sparc|x86_64|xtensa)[0-9a-z_]*(-static)?$",
+        base_name(program), 0, 0);
+}
+
 char **command_line_find_qemu(char **arguments)
 {
     if (!arguments || !arguments[0])

@@ -6,6 +6,8 @@
 
 // Whether a program of that name or path is a system emulator.
 bool command_line_names_qemu(const char *program);
+// Such as qemu-aarch64, which runs one program.
+bool command_line_names_user_mode(const char *program);
 
 // Where QEMU's own arguments start, behind a dynamic loader if there is one; NULL if not QEMU.
 char **command_line_find_qemu(char **arguments);

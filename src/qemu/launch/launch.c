@@ -25,6 +25,10 @@
     "Have it run qemu-system-* from PATH; or add the flags that `qprof qemu-args` prints to " \
     "its QEMU, start it yourself, and run qprof without `-- COMMAND`"
 
+#define USER_MODE_ADVICE                                                              \
+    "is QEMU's user mode, which qprof does not serve. Run the program in a guest of " \
+    "qemu-system-*; or add QEMU's -perfmap, and use perf"
+
 struct Launch {
     Guard *guard;
     bool keep_running;
@@ -196,6 +200,10 @@ static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
 Qmp *launch_run(Launch *launch, char **command, const char *plugin_path, char **plugin_absent,
                 GError **error)
 {
+    if (command_line_names_user_mode(command[0])) {
+        error_set(error, ERROR_USAGE, "%s " USER_MODE_ADVICE, command[0]);
+        return NULL;
+    }
     launch->name = command[0];
     launch->is_qemu = command_line_names_qemu(command[0]);
     launch->folder = guard_private_folder(launch->guard, error);

@@ -146,7 +146,8 @@ static bool check_guest(const Guest *guest, GError **error)
             "that QEMU is not in, and give it QEMU's own unix QMP socket");
     const FieldTable *table = guest->arch->fields;
     if (!table)
-        return error_set(error, ERROR_UNAVAILABLE, "it does not know %s", guest->arch->name);
+        return error_set(error, ERROR_UNAVAILABLE,
+                         "QEMU does not keep the pc of a running %s vCPU fresh", guest->arch->name);
     return check_fresh_pc(guest, table, error);
 }
 

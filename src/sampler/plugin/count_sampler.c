@@ -211,6 +211,7 @@ const SamplerKind sampler_counts = {
     .pausing = PAUSES_AT_TIMES,
     .event = EVENT_INSTRUCTIONS,
     .needs_plugin = true,
+    .serves_any_cpu = true,
     .open = open_counts,
     .take = take_counts,
     .set_active = switch_counts,

@@ -81,7 +81,8 @@ static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *h
     if (!guest->qmp)
         return error_set(error, ERROR_UNAVAILABLE, "it needs a QMP socket; give --qmp");
     if (!reaches_qemu(link, guest->pid, purpose)) {
-        if (purpose == TO_SAMPLE && !qemu_version_at_least(guest->version, 9, 2))
+        if (purpose == TO_SAMPLE && !guest->arch->opaque &&
+            !qemu_version_at_least(guest->version, 9, 2))
             return error_set(error, ERROR_UNAVAILABLE,
                              "it needs QEMU 9.2 or later, built with plugins, and this is %s",
                              guest->version.text);
@@ -99,7 +100,7 @@ static bool greet(int link, const Guest *guest, Purpose purpose, ChannelHello *h
         return error_set(error, ERROR_UNAVAILABLE,
                          "this QEMU has loaded that of another qprof; restart it with the flags "
                          "that `qprof qemu-args` prints");
-    if (purpose == TO_SAMPLE && hello->api < CHANNEL_SAMPLING_API)
+    if (purpose == TO_SAMPLE && !guest->arch->opaque && hello->api < CHANNEL_SAMPLING_API)
         return error_set(error, ERROR_UNAVAILABLE,
                          "QEMU %s has plugin API %u, under which sampling cannot be switched on "
                          "and off; use QEMU 9.2 or later",

@@ -370,6 +370,7 @@ const SamplerKind sampler_plugin = {
     .default_frequency = 4000,
     .only_under = ACCELERATOR_TCG,
     .needs_plugin = true,
+    .serves_any_cpu = true,
     .may_serve = plugin_link_may_sample,
     .open = open_plugin,
     .take = take_gathered,

@@ -262,27 +262,46 @@ bool capturer_send(Capturer *capturer, const Attachment *attachment, const Arch 
     return send_capture(capturer, channel, cpu, end);
 }
 
-bool capturer_send_shadow(Capturer *capturer, const Attachment *attachment, unsigned cpu,
-                          const ShadowCpu *shadow)
+// For frames that were not found from the registers.
+static bool send_frames(Capturer *capturer, const Attachment *attachment, unsigned cpu,
+                        TrapCause cause)
 {
     Capture *capture = &capturer->capture;
-    Frame *frames = (Frame *)(capture + 1);
-    const ShadowThread *thread = shadow->thread;
-    uint32_t max_depth = MIN(attachment->channel->max_depth, WALK_MAX_DEPTH);
-    StackEnd end;
-    capture->depth = shadow_thread_frames(thread, shadow->block, frames, max_depth, &end);
-    capture->end = max_depth ? end : STACK_NOT_WALKED;
+    const Frame *frames = (const Frame *)(capture + 1);
     capture->shadowed = true;
-    capture->owner_space = thread->identity.space;
-    capture->owner_stack = thread->identity.stack;
     capture->state = (CpuState){
         .pc = frames->address,
         .isa = frames->isa,
         .user = frames->flags & FRAME_USER,
         .mmu.enabled = true,
-        .cause = shadow_thread_cause(thread),
+        .cause = cause,
         .halted = capture->kind == CAPTURE_HALT,
         .halted_known = true,
     };
-    return send_capture(capturer, attachment->channel, cpu, (uint8_t *)(frames + capture->depth));
+    return send_capture(capturer, attachment->channel, cpu,
+                        (const uint8_t *)(frames + capture->depth));
+}
+
+bool capturer_send_shadow(Capturer *capturer, const Attachment *attachment, unsigned cpu,
+                          const ShadowCpu *shadow)
+{
+    Capture *capture = &capturer->capture;
+    const ShadowThread *thread = shadow->thread;
+    uint32_t max_depth = MIN(attachment->channel->max_depth, WALK_MAX_DEPTH);
+    StackEnd end;
+    capture->depth =
+        shadow_thread_frames(thread, shadow->block, (Frame *)(capture + 1), max_depth, &end);
+    capture->end = max_depth ? end : STACK_NOT_WALKED;
+    capture->owner_space = thread->identity.space;
+    capture->owner_stack = thread->identity.stack;
+    return send_frames(capturer, attachment, cpu, shadow_thread_cause(thread));
+}
+
+bool capturer_send_pc(Capturer *capturer, const Attachment *attachment, unsigned cpu, Frame pc)
+{
+    Capture *capture = &capturer->capture;
+    *(Frame *)(capture + 1) = pc;
+    capture->depth = 1;
+    capture->end = STACK_NOT_WALKED;
+    return send_frames(capturer, attachment, cpu, CAUSE_UNKNOWN);
 }

@@ -1,7 +1,7 @@
 // Walks one vCPU's stack, and writes the Capture to its ring.
 #pragma once
 
-#include "api/guest_ram.h"
+#include "../api/guest_ram.h"
 #include "shadow/cpu.h"
 #include "trap_log.h"
 
@@ -43,3 +43,5 @@ bool capturer_send_shadow(Capturer *capturer, const Attachment *attachment, unsi
 // As trap_log_note().
 void capturer_note_trap(Capturer *capturer, const Attachment *attachment, const Arch *arch,
                         unsigned cpu, const CpuState *state, uint64_t translated);
+// Or with no stack at all.
+bool capturer_send_pc(Capturer *capturer, const Attachment *attachment, unsigned cpu, Frame pc);
