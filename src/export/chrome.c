@@ -133,7 +133,7 @@ static void write_samples(Writer *writer, const Track *track, double ns_per_weig
     for (uint32_t i = 0; i < track->sample_count; i++) {
         const ProfileSample *sample = &profile->samples[track->samples[i]];
         int64_t ns = (int64_t)MIN(
-            (double)profile_weight(profile, track->samples[i]) * ns_per_weight, MAX_NS);
+            (double)profile_weight(profile, track->samples[i]) * ns_per_weight, (double)MAX_NS);
         int64_t start_ns = sample->time_ns - (sample->ends_run ? 0 : ns / 2);
         if (start_ns < end_ns + (sample->ends_run ? 0 : (int64_t)MIN(ns_per_weight, ns)))
             start_ns = end_ns;

@@ -12,12 +12,15 @@
 #define CATEGORY_IDLE (CODE_OTHER + 1)
 // The format has no weights, so a wait becomes as many samples as it lasts intervals.
 #define MIN_WAIT_INTERVAL_NS (100 * NS_PER_US)
+#define FEWEST_WAIT_SAMPLES 10000
 #define MOST_WAIT_SAMPLES 1000000
+#define WAIT_SAMPLES_A_RECORD 20
 
 typedef struct {
     const Selection *selection;
     FILE *out;
     const Track *track;
+    int64_t interval_ns;
     bool has_console;     // only the first has
     Numbering *stacks;    // by frame of the selection, and whether an idle sample ends there
     Numbering *frames;    // by function, line and category
@@ -74,7 +77,9 @@ static int64_t interval_ns(const Selection *selection)
 {
     if (selection->profile->weighing == ON_CPU)
         return export_period_ns(selection->profile);
-    return MAX((int64_t)(selection->counts.selected / MOST_WAIT_SAMPLES), MIN_WAIT_INTERVAL_NS);
+    uint64_t count = CLAMP(selection->profile->sample_count * WAIT_SAMPLES_A_RECORD,
+                           FEWEST_WAIT_SAMPLES, MOST_WAIT_SAMPLES);
+    return MAX((int64_t)(selection->counts.selected / count), MIN_WAIT_INTERVAL_NS);
 }
 
 static void write_samples(const Thread *thread)
@@ -82,7 +87,7 @@ static void write_samples(const Thread *thread)
     const Profile *profile = thread->selection->profile;
     FILE *out = thread->out;
     fputs("\"samples\":{\"schema\":{\"stack\":0,\"time\":1,\"responsiveness\":2},\"data\":[", out);
-    int64_t interval = interval_ns(thread->selection);
+    int64_t interval = thread->interval_ns;
     int64_t owed_ns = interval / 2;
     int64_t time_ns = 0;
     const char *separator = "";
@@ -227,12 +232,12 @@ static void write_owners(const Track *track, Numbering *pids, Numbering *tids, F
     write_id("tid", &track->thread, (uintptr_t)track, tids, out);
 }
 
-static void write_tables(const Selection *selection, const Track *track, bool first, FILE *out)
+static void write_tables(const Selection *selection, const Track *track, int64_t interval, bool first, FILE *out)
 {
     g_autoptr(Numbering) stacks = numbering_new();
     g_autoptr(Numbering) frames = numbering_new();
     g_autoptr(Numbering) functions = numbering_new();
-    Thread thread = {selection, out, track, first, stacks, frames, functions};
+    Thread thread = {selection, out, track, interval, first, stacks, frames, functions};
     number_stacks(&thread);
     write_samples(&thread);
     write_stacks(&thread);
@@ -296,6 +301,7 @@ static void write_firefox(const Tracks *tracks, FILE *out)
 {
     g_autoptr(Numbering) pids = numbering_new();
     g_autoptr(Numbering) tids = numbering_new();
+    int64_t interval = interval_ns(tracks->selection);
     fputc('{', out);
     write_meta(tracks->selection, out);
     fputs("\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[", out);
@@ -308,7 +314,7 @@ static void write_firefox(const Tracks *tracks, FILE *out)
         else
             write_owners(track, pids, tids, out);
         fputs(",\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null,\n", out);
-        write_tables(tracks->selection, track, i == 0, out);
+        write_tables(tracks->selection, track, interval, i == 0, out);
         fputc('}', out);
     }
     fputs("]}\n", out);
