@@ -5,6 +5,8 @@ import signal
 
 from harness import bare, qemu, sampling
 
+AWAIT_GO = "until [ -e go ]; do sleep 0.02; done"
+
 
 def lines(qprof):
     return qprof.report("--console")["console"]
@@ -13,10 +15,11 @@ def lines(qprof):
 def record(qprof, before, *flags):
     """The script prints as the guest would, while a guest idles."""
     guest = shlex.join(["qemu-system-x86_64", *qemu.command(bare.guest("idle"))[1:]])
-    script = f"{guest} >/dev/null & until [ -e go ]; do sleep 0.02; done; {before}; wait"
+    script = f"{guest} >/dev/null & echo early; {AWAIT_GO}; {before}; wait"
     with qprof.start("record", "--start-on", "^begin", "--stop-on", "^end", *flags,
                      "--", "sh", "-c", script) as run:
         run.stderr.wait_for("waiting for")
+        run.stdout.wait_for("early")
         (qprof.folder / "go").touch()
         assert run.wait() == 0, run.stderr.text
     return run
@@ -24,8 +27,10 @@ def record(qprof, before, *flags):
 
 def test_lines_are_kept_as_text_with_their_times(qprof):
     odd = r"printf 'caf\303\251 \377\r\n\033[1;31mred\033[0m\n%02000d\n' 7"
-    record(qprof, f"echo early; echo begin; {odd}; sleep 0.3; echo end; sleep 0.01; echo late")
-    begin, accent, red, long, end = lines(qprof)
+    record(qprof, f"echo begin; {odd}; sleep 0.3; echo end; sleep 0.01; echo late")
+    begin, accent, red, long, end, *later = lines(qprof)
+    # Lines that are read together have one time.
+    assert all(line["seconds"] == end["seconds"] for line in later)
     assert (begin["text"], red["text"], end["text"]) == ("begin", "red", "end")
     assert accent["text"].startswith("café ") and "\r" not in accent["text"]
     assert long["text"] == "0" * 1000 + "..."

@@ -65,8 +65,9 @@ def test_sleeps_are_as_long_as_the_guest_says(boot, qprof, build, version, flags
     assert report["threads_left_out"] == 2 and not places_of(report, "lock")
     stuck = places_of(qprof.report("--off-cpu", "--idle"), "lock")
     assert {place["stack"][2] for _, place in stuck} == TAKERS
-    assert all(place["open"] and place["ns"] == pytest.approx(length_ns, abs=1000)
-               for _, place in stuck)
+    # They count from when the vCPU lists them, which the host can delay after the mark.
+    least_ns = 0.999 * length_ns - report["workload"]["stolen_seconds"] * 1e9
+    assert all(place["open"] and least_ns <= place["ns"] <= length_ns + 1000 for _, place in stuck)
 
     both = qprof.folded("--wall", "--thread", thread["thread"])
     assert sum(both.values()) == pytest.approx(length_ns, rel=0.001)
@@ -98,7 +99,7 @@ def test_a_pause_is_no_wait_and_a_reset_ends_all(boot, qprof):
                                          *sampling.qemu_flags(qprof, "plugin")], wait=False)
 
     def locked():
-        report = qprof.report("--off-cpu") if qprof.data.exists() else {"waits": []}
+        report = qprof.report("--off-cpu", "--idle") if qprof.data.exists() else {"waits": []}
         return [place for _, place in places_of(report, "lock")]
 
     with qprof.start("record", "--off-cpu", "-k", guest.elf, "--qmp", machine.qmp) as record:

@@ -295,7 +295,7 @@ def visit_every_view(page):
     {"range": "900,901", "cpus": "7,99999999999", "theme": "dark", "node": "zz", "sample": 10**9},
 ])
 def test_a_stale_fragment_breaks_no_view(show, mixed, state):
-    assert len(list(visit_every_view(show(mixed, **state)))) == 5
+    assert len(list(visit_every_view(show(mixed, **state)))) == 6
 
 
 def test_names_stay_text(show, tmp_path):
