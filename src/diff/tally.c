@@ -13,7 +13,7 @@
 typedef struct {
     double weights[TALLY_KIND_COUNT][BATCHES];
     double calls;
-    size_t last_sample; // one more than its index; recursion counts once in a total
+    uint32_t on_stack; // how often, during a walk of the frames; recursion counts once in a total
 } Series;
 
 typedef struct {
@@ -130,44 +130,105 @@ static Series *series_of_sample(Batches *batches, const Selection *selection, Ta
     return known[index] = series_named(batches, name);
 }
 
-static void fill_batches(Batches *batches, const Selection *selection, TallyRows rows)
+// A frame, in the few bytes that each batch has to read.
+typedef struct {
+    Series *series; // NULL if it counts for no function
+    uint32_t caller;
+    bool recursive;
+    uint64_t self; // in the batch at hand
+    uint64_t callees;
+} BatchFrame;
+
+static BatchFrame *batch_frames_new(Batches *batches, const Selection *selection)
+{
+    const SelectionFrame *tree = selection->frames;
+    BatchFrame *frames = g_new0(BatchFrame, selection->frame_count);
+    g_autofree Series **by_function = g_new0(Series *, selection->function_count);
+    uint32_t at = SELECTION_ROOT;
+    for (uint32_t next = tree[at].first_callee; next || at != SELECTION_ROOT;) {
+        if (!next) {
+            if (frames[at].series)
+                frames[at].series->on_stack--;
+            next = tree[at].next_sibling;
+            at = tree[at].caller;
+            continue;
+        }
+        at = next;
+        next = tree[at].first_callee;
+        frames[at].caller = tree[at].caller;
+        uint32_t id = tree[at].function;
+        if (id == selection->cut_function || !(tree[at].total || tree[at].calls))
+            continue;
+        if (!by_function[id])
+            by_function[id] = series_named(batches, selection_function(selection, id)->name);
+        frames[at].series = by_function[id];
+        frames[at].recursive = by_function[id]->on_stack++ > 0;
+        by_function[id]->calls += (double)tree[at].calls;
+    }
+    return frames;
+}
+
+// Hands the frames' weights to their functions, in one pass from the callees up.
+static void close_batch(const Selection *selection, BatchFrame *frames, int batch)
+{
+    for (BatchFrame *frame = frames + selection->frame_count - 1; frame > frames; frame--) {
+        uint64_t total = frame->self + frame->callees;
+        if (!total)
+            continue;
+        frames[frame->caller].callees += total;
+        if (frame->series) {
+            frame->series->weights[TALLY_SELF][batch] += weight_of(selection->profile, frame->self);
+            if (!frame->recursive)
+                frame->series->weights[TALLY_TOTAL][batch] += weight_of(selection->profile, total);
+        }
+        frame->self = frame->callees = 0;
+    }
+}
+
+// Chains the samples of each batch. A link is an index plus one, and 0 ends a chain.
+static size_t *chain_samples(const Selection *selection, size_t heads[BATCHES])
 {
     const Profile *profile = selection->profile;
-    g_autofree Series **by_function = g_new0(Series *, selection->function_count);
-    g_autofree Series **by_task =
-        g_new0(Series *, TRAP_TABLE_KINDS + (rows ? selection_tasks(selection)->thread_count : 0));
+    size_t *links = g_new(size_t, profile->sample_count);
     double first = 0;
     double last = 0;
     time_span(selection, &first, &last);
-    for (size_t i = 0; i < profile->sample_count; i++) {
-        uint32_t leaf = selection->sample_frames[i];
-        if (leaf == SELECTION_ROOT || (profile->samples[i].ends_run && !profile_weight(profile, i)))
+    for (size_t i = profile->sample_count; i-- > 0;) {
+        if (selection->sample_frames[i] == SELECTION_ROOT ||
+            (profile->samples[i].ends_run && !profile_weight(profile, i)))
             continue;
         double progress = ((double)profile->samples[i].time_ns - first) / (last - first + 1);
         int batch = MIN((int)(progress * BATCHES), BATCHES - 1);
-        double weight = weight_of(profile, profile_weight(profile, i));
-        batches->weights[batch] += weight;
-        if (rows != TALLY_FUNCTIONS) {
-            Series *series = series_of_sample(batches, selection, rows, i, by_task);
+        links[i] = heads[batch];
+        heads[batch] = i + 1;
+    }
+    return links;
+}
+
+static void fill_batches(Batches *batches, const Selection *selection, TallyRows rows)
+{
+    const Profile *profile = selection->profile;
+    g_autofree BatchFrame *frames =
+        rows == TALLY_FUNCTIONS ? batch_frames_new(batches, selection) : NULL;
+    g_autofree Series **by_task =
+        g_new0(Series *, TRAP_TABLE_KINDS + (rows ? selection_tasks(selection)->thread_count : 0));
+    size_t heads[BATCHES] = {0};
+    g_autofree size_t *links = chain_samples(selection, heads);
+    for (int batch = 0; batch < BATCHES; batch++) {
+        for (size_t link = heads[batch]; link; link = links[link - 1]) {
+            uint64_t recorded = profile_weight(profile, link - 1);
+            double weight = weight_of(profile, recorded);
+            batches->weights[batch] += weight;
+            if (frames) {
+                frames[selection->sample_frames[link - 1]].self += recorded;
+                continue;
+            }
+            Series *series = series_of_sample(batches, selection, rows, link - 1, by_task);
             series->weights[TALLY_SELF][batch] += weight;
             series->weights[TALLY_TOTAL][batch] += weight;
-            continue;
         }
-        for (uint32_t at = leaf; at != SELECTION_ROOT; at = selection->frames[at].caller) {
-            uint32_t id = selection->frames[at].function;
-            if (id == selection->cut_function)
-                continue;
-            if (!by_function[id])
-                by_function[id] = series_named(batches, selection_function(selection, id)->name);
-            Series *series = by_function[id];
-            if (at == leaf) {
-                series->weights[TALLY_SELF][batch] += weight;
-                series->calls += (double)selection_calls(selection, i);
-            }
-            if (series->last_sample != i + 1)
-                series->weights[TALLY_TOTAL][batch] += weight;
-            series->last_sample = i + 1;
-        }
+        if (frames && heads[batch])
+            close_batch(selection, frames, batch);
     }
 }
 

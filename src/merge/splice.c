@@ -30,7 +30,9 @@ struct Splice {
 typedef struct {
     const Profile *profile;
     uint32_t *images;
-    Frame *frames; // by location
+    Frame *frames;    // by location
+    uint32_t *stacks; // 0 until a sample has had the stack
+    Frame *room;      // for one stack
 } Part;
 
 Splice *splice_new(Encoder *encoder)
@@ -88,20 +90,22 @@ static void add_pages(Splice *splice, const Part *part)
     }
 }
 
-static void copy_stack(const Part *part, uint32_t stack, Frame *frames, Sample *sample)
+static void add_sample(Splice *splice, const Part *part, uint32_t stack, const Sample *sample)
 {
     const Profile *profile = part->profile;
-    sample->end = profile->stacks[stack].end;
-    sample->frames = frames;
-    for (uint32_t at = stack; at != PROFILE_EMPTY_STACK; at = profile->stacks[at].caller)
-        frames[sample->depth++] = part->frames[profile->stacks[at].location];
+    if (!part->stacks[stack]) {
+        Sample whole = {.end = profile->stacks[stack].end, .frames = part->room};
+        for (uint32_t at = stack; at != PROFILE_EMPTY_STACK; at = profile->stacks[at].caller)
+            part->room[whole.depth++] = part->frames[profile->stacks[at].location];
+        part->stacks[stack] = encoder_add_stack(splice->encoder, &whole);
+    }
+    encoder_add_sample_at(splice->encoder, sample, part->stacks[stack]);
 }
 
 // No span may reach into another part, and no wait outlasts its own.
 static void add_spans(Splice *splice, const Part *part)
 {
     const Profile *profile = part->profile;
-    g_autofree Frame *frames = g_new(Frame, FORMAT_MAX_DEPTH);
     int64_t end_ns = waits_end_ns(profile);
     uint32_t earlier_threads = splice->thread_count;
     for (const ProfileSpan *from = profile->spans; from < profile->spans + profile->span_count;
@@ -115,8 +119,7 @@ static void add_spans(Splice *splice, const Part *part)
         splice->thread_count = MAX(splice->thread_count, span.thread);
         Sample sample = {.cpu = from->cpu, .span = &span};
         sample.labels = span_is_run(span.kind) ? profile_labels(profile, from->sample) : NULL;
-        copy_stack(part, from->stack, frames, &sample);
-        encoder_add_sample(splice->encoder, &sample);
+        add_sample(splice, part, from->stack, &sample);
     }
     if (profile->setup.off_cpu)
         encoder_add_sample(splice->encoder,
@@ -126,7 +129,6 @@ static void add_spans(Splice *splice, const Part *part)
 static void add_samples(Splice *splice, const Part *part, double share)
 {
     const Profile *profile = part->profile;
-    g_autofree Frame *frames = g_new(Frame, FORMAT_MAX_DEPTH);
     uint32_t timed = 0;
     for (size_t i = 0; i < profile->sample_count; i++) {
         const ProfileSample *from = &profile->samples[i];
@@ -141,7 +143,6 @@ static void add_samples(Splice *splice, const Part *part, double share)
         };
         for (uint32_t value = 0; value < profile->setup.more_value_count; value++)
             sample.more_values[value] = profile->more_values[value][i];
-        copy_stack(part, from->stack, frames, &sample);
         Durations durations;
         if (timed < profile->durations_count && profile->durations[timed].sample == i) {
             const ProfileDurations *own = &profile->durations[timed++];
@@ -151,7 +152,7 @@ static void add_samples(Splice *splice, const Part *part, double share)
             durations.slowest.start_ns += splice->end_ns;
             sample.durations = &durations;
         }
-        encoder_add_sample(splice->encoder, &sample);
+        add_sample(splice, part, from->stack, &sample);
     }
 }
 
@@ -233,7 +234,9 @@ bool splice_add(Splice *splice, const Profile *profile, double share, bool workl
 
     g_autofree uint32_t *images = g_new(uint32_t, profile->image_count);
     g_autofree Frame *frames = g_new(Frame, profile->location_count);
-    const Part part = {profile, images, frames};
+    g_autofree uint32_t *stacks = g_new0(uint32_t, profile->stack_count);
+    g_autofree Frame *room = g_new(Frame, FORMAT_MAX_DEPTH);
+    const Part part = {profile, images, frames, stacks, room};
     for (uint32_t i = 0; i < profile->image_count; i++)
         images[i] = add_image(splice, &profile->images[i]);
     add_pages(splice, &part);

@@ -288,14 +288,25 @@ static void add_span(Encoder *encoder, const Sample *sample, uint32_t stack)
     encoder->last_span_ns = span->start_ns;
 }
 
-void encoder_add_sample(Encoder *encoder, const Sample *sample)
+uint32_t encoder_add_stack(Encoder *encoder, const Sample *sample)
 {
-    g_return_if_fail(sample->cpu < FORMAT_MAX_CPUS);
+    g_return_val_if_fail(sample->cpu < FORMAT_MAX_CPUS, 0);
     uint32_t stack = stack_tree_intern(encoder->tree, sample);
     if (stack > encoder->stacks_written) {
         add_new_locations(encoder);
         add_new_stacks(encoder);
     }
+    return stack;
+}
+
+void encoder_add_sample(Encoder *encoder, const Sample *sample)
+{
+    encoder_add_sample_at(encoder, sample, encoder_add_stack(encoder, sample));
+}
+
+void encoder_add_sample_at(Encoder *encoder, const Sample *sample, uint32_t stack)
+{
+    g_return_if_fail(sample->cpu < FORMAT_MAX_CPUS);
     if (sample->span) {
         add_span(encoder, sample, stack);
         return;

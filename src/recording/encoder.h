@@ -20,6 +20,11 @@ void encoder_add_warning(Encoder *encoder, const char *text);
 void encoder_add_mark(Encoder *encoder, int64_t time_ns, const char *name);
 void encoder_add_console_line(Encoder *encoder, int64_t time_ns, const char *text);
 
+// The two halves of encoder_add_sample(), for a caller that knows when a stack comes again. The
+// first returns the stack's number, and the second ignores the sample's frames.
+uint32_t encoder_add_stack(Encoder *encoder, const Sample *sample);
+void encoder_add_sample_at(Encoder *encoder, const Sample *sample, uint32_t stack);
+
 // Describes an image again, or adds the next one. Saying the same twice costs no space.
 void encoder_set_image(Encoder *encoder, uint32_t index, const ImageInfo *info);
 
