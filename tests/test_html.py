@@ -2,6 +2,7 @@
 
 import array
 import base64
+import itertools
 import json
 import os
 import signal
@@ -56,7 +57,11 @@ def unpack(table):
 def stacks_of(recording):
     """Each stack as its frames, innermost first, with its weight."""
     callers = unpack(recording["frames"])["caller"]
-    for frame, weight in Counter(filter(None, unpack(recording["samples"])["frame"])).items():
+    samples, weights = unpack(recording["samples"]), Counter()
+    for frame, weight in zip(samples["frame"], samples.get("weight", itertools.repeat(1))):
+        weights[frame] += weight
+    del weights[0]
+    for frame, weight in weights.items():
         stack = []
         while frame:
             stack.append(frame)
@@ -140,6 +145,23 @@ def test_idle_samples_stay_for_the_timeline_within_time_and_cpus(made_up):
     assert 0 < recording["selected"] == samples["kind"].count(0) < 500
     assert recording["marks"] == [{"timeUs": 500000, "name": "halfway"}]
     assert recording["warnings"] == ["this recording is synthetic"]
+
+
+def test_millions_of_samples_are_bundled_with_exact_totals_and_a_warning(qprof):
+    synthetic.write_recording(qprof.data, 3_000_000, 200)
+    recording = page_of(qprof).recording
+    assert weights_of(recording) == reported_weights(qprof)
+    samples = unpack(recording["samples"])
+    assert len(samples["weight"]) < 1_010_000 and max(samples["weight"]) == 3
+    assert "3000000 samples in bundles of up to 3" in recording["warnings"][-1]
+    # A stack's count is off by less than a bundle at either end of a span.
+    within = sum(weight for weight, time in zip(samples["weight"], samples["timeUs"])
+                 if 100e6 <= time < 200e6)
+    assert within == pytest.approx(400_000, abs=300)
+
+    narrow = page_of(qprof, "--time", "100,200").recording
+    assert narrow["samples"]["count"] == 400_000 and narrow["samples"]["weight"] is None
+    assert narrow["warnings"] == ["this recording is synthetic"]
 
 
 def test_annotations_can_be_counted_again_from_the_samples(recorded):

@@ -127,7 +127,10 @@ interface ChartData {
     detail: Packed;
 }
 
-/** Sorted by time. Holds all within -C and --time, idle ones too, but none of a parked vCPU. */
+/**
+ * Sorted by time. Holds all within -C and --time, idle ones too, but none of a parked vCPU. Beyond a
+ * million, an entry is a bundle of like samples with the sum of their weights, and a warning says so.
+ */
 interface SamplesData {
     count: number;
     /** Microseconds since the start of sampling. */

@@ -4,6 +4,7 @@ core_sources += files(
   'packed.c',
   'page.c',
   'recording.c',
+  'samples.c',
   'tasks.c',
 )
 core_sources += custom_target('page-template',

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "html/packed.h"
 #include "selection/timing.h"
-#include "tasks/waits.h"
 #include "view/console_output.h"
 #include "view/display_names.h"
 #include "view/summary.h"
@@ -37,8 +36,7 @@ uint32_t page_file_index(const PageRecording *page, const char *file)
     return number - 1;
 }
 
-// Rounds up, so that a bound keeps the same samples, whose times are whole microseconds.
-static uint64_t microseconds(int64_t ns)
+uint64_t page_microseconds(int64_t ns)
 {
     return ((uint64_t)MAX(ns, 0) + NS_PER_US - 1) / NS_PER_US;
 }
@@ -79,7 +77,7 @@ static void add_lists(json_object *root, const Selection *selection)
     json_object *marks = json_add_array(root, "marks");
     for (uint32_t i = 0; i < profile->mark_count; i++) {
         json_object *mark = json_add_object(marks, NULL);
-        json_add_count(mark, "timeUs", microseconds(profile->marks[i].time_ns));
+        json_add_count(mark, "timeUs", page_microseconds(profile->marks[i].time_ns));
         json_add_text(mark, "name", profile->marks[i].name);
     }
     json_object *console = json_add_array(root, "console");
@@ -87,7 +85,7 @@ static void add_lists(json_object *root, const Selection *selection)
         if (!console_shows(selection, i))
             continue;
         json_object *line = json_add_object(console, NULL);
-        json_add_count(line, "timeUs", microseconds(profile->console[i].time_ns));
+        json_add_count(line, "timeUs", page_microseconds(profile->console[i].time_ns));
         json_add_text(line, "text", profile->console[i].name);
     }
     json_object *images = json_add_array(root, "images");
@@ -169,82 +167,6 @@ static void add_frames(const PageRecording *page)
         packed_add(frames, keys[column], &columns[column * room], count);
 }
 
-static int compare_times(const void *left, const void *right)
-{
-    const ProfileSample *a = *(const ProfileSample *const *)left;
-    const ProfileSample *b = *(const ProfileSample *const *)right;
-    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
-}
-
-static GPtrArray *samples_by_time(const Selection *selection)
-{
-    const Profile *profile = selection->profile;
-    GPtrArray *samples = g_ptr_array_new();
-    for (size_t i = 0; i < profile->sample_count; i++) {
-        const ProfileSample *sample = &profile->samples[i];
-        if (sample_kind_counts(selection_kind(selection, sample)) &&
-            profile_weight(profile, i) > 0 && filter_has_time(selection->filter, sample->time_ns) &&
-            filter_has_cpu(selection->filter, sample->cpu))
-            g_ptr_array_add(samples, (void *)sample);
-    }
-    g_ptr_array_sort(samples, compare_times);
-    return samples;
-}
-
-static void add_span(const PageRecording *page, const GPtrArray *samples)
-{
-    const Filter *filter = page->selection->filter;
-    uint64_t from = microseconds(filter->from_ns);
-    uint64_t to = microseconds(
-        MAX(page->selection->profile->totals.elapsed_ns, waits_end_ns(page->selection->profile)));
-    if (filter->to_ns)
-        to = MIN(to, microseconds(filter->to_ns));
-    if (samples->len > 0) {
-        const ProfileSample *last = samples->pdata[samples->len - 1];
-        to = MAX(to, microseconds(last->time_ns) + 1);
-    }
-    json_add_count(page->root, "fromUs", from);
-    json_add_count(page->root, "toUs", MAX(to, from + 1));
-}
-
-static void add_samples(const PageRecording *page, const uint32_t *thread_numbers)
-{
-    static const char *const keys[] = {"timeUs", "cpu",    "kind", "frame",
-                                       "weight", "thread", "calls"};
-    const Profile *profile = page->selection->profile;
-    const Tasks *tasks = selection_tasks(page->selection);
-    g_autoptr(GPtrArray) samples = samples_by_time(page->selection);
-    size_t count = samples->len;
-    g_autofree uint64_t *columns = g_new0(uint64_t, G_N_ELEMENTS(keys) * count + 1);
-    for (size_t i = 0; i < count; i++) {
-        const ProfileSample *sample = samples->pdata[i];
-        size_t index = sample - profile->samples;
-        uint32_t frame = page->frames[page->selection->sample_frames[index]];
-        const uint64_t values[] = {
-            microseconds(sample->time_ns),
-            sample->cpu,
-            sample->kind,
-            frame,
-            profile_weight(profile, index),
-            frame && thread_numbers ? thread_numbers[tasks->sample_threads[index]] : 0,
-            frame ? selection_calls(page->selection, index) : 0,
-        };
-        for (size_t column = 0; column < G_N_ELEMENTS(keys); column++)
-            columns[column * count + i] = values[column];
-    }
-    add_span(page, samples);
-    json_object *object = json_add_object(page->root, "samples");
-    json_add_count(object, "count", count);
-    for (size_t column = 0; column < G_N_ELEMENTS(keys); column++) {
-        if ((!profile->weights && g_str_equal(keys[column], "weight")) ||
-            (!profile->calls && g_str_equal(keys[column], "calls")) ||
-            (!thread_numbers && g_str_equal(keys[column], "thread")))
-            json_add_text(object, keys[column], NULL);
-        else
-            packed_add(object, keys[column], &columns[column * count], count);
-    }
-}
-
 void page_add_recording(json_object *recordings, const Selection *selection,
                         const PageOptions *options)
 {
@@ -265,7 +187,7 @@ void page_add_recording(json_object *recordings, const Selection *selection,
     g_auto(Chart) chart = chart_make(selection, labels);
     g_autofree uint32_t *thread_numbers = page_add_tasks(&page, &chart);
     page_add_chart(&page, &chart, thread_numbers);
-    add_samples(&page, thread_numbers);
+    page_add_samples(&page, thread_numbers);
 
     g_autoptr(GError) error = NULL;
     json_object *annotations = json_add_array(page.root, "annotations");

@@ -37,3 +37,9 @@ void page_add_chart(const PageRecording *page, const Chart *chart, const uint32_
 // Appends those of the hottest functions to the array `annotations`.
 bool page_add_annotations(const PageRecording *page, json_object *annotations, Annotator *annotator,
                           GError **error);
+
+// Rounds up, so that a bound keeps the same samples, whose times are whole microseconds.
+uint64_t page_microseconds(int64_t ns);
+
+// Adds "samples", "fromUs" and "toUs", and a warning if the samples had to be bundled.
+void page_add_samples(const PageRecording *page, const uint32_t *thread_numbers);
