@@ -7,8 +7,8 @@ import traceback
 from collections.abc import Callable
 
 from bench import (
-    accuracy, attached, audit, calls, clocks, diff, instructions, kvm, linux, page, peers, plugin,
-    scale, stacks, stripped, symbols, tasks, waits,
+    accuracy, attached, audit, calls, clocks, cost, diff, growth, instructions, kvm, linux, page,
+    peers, plugin, scale, stacks, stripped, symbols, tasks, waits,
 )
 from bench.goals import conclude, take_missed
 from bench.measure import Effort
@@ -20,7 +20,9 @@ BENCHMARKS: dict[str, Callable[[Effort], None]] = {
     "audit": audit.run,
     "calls": calls.run,
     "clocks": clocks.run,
+    "cost": cost.run,
     "diff": diff.run,
+    "growth": growth.run,
     "instructions": instructions.run,
     "kvm": kvm.run,
     "linux": linux.run,

@@ -138,15 +138,15 @@ def run(effort: Effort) -> None:
             rates, kept = speed_kept(qprof, (first, second), DIRECT_RATE, bare_speed, effort)
             direct = (rate_cell("direct", rates, DIRECT_RATE),
                       goals.at_least("direct, speed", kept, 0.97, ".2f"))
-            on_bare = time_paused(qprof, "gdb on phases", first, bare_clock, 0.15, effort)
+            on_bare = time_paused(qprof, "gdb on phases", first, bare_clock, 0.10, effort)
         with stopped(linux.guest(LINUX_SCRIPT), effort) as machine:
-            on_linux = time_paused(qprof, "gdb on Linux", machine, linux_clock, 0.20, effort)
+            on_linux = time_paused(qprof, "gdb on Linux", machine, linux_clock, 0.10, effort)
     print(f"QEMU {VERSION}, x86_64, one vCPU; median (range). Pauses are by the guest's clock.\n")
     print_table(
         ("Sampler", "Guest", "Measure", "Goal", "Rate asked", "Rate reached", "Result"),
         (
             ("direct", "phases", "Speed", "at least 0.97", f"{DIRECT_RATE:,}", *direct),
-            ("gdb", "phases", "Paused", "at most 15%", f"{GDB_RATE:,}", *on_bare),
-            ("gdb", "Debian's kernel", "Paused", "at most 20%", f"{GDB_RATE:,}", *on_linux),
+            ("gdb", "phases", "Paused", "at most 10%", f"{GDB_RATE:,}", *on_bare),
+            ("gdb", "Debian's kernel", "Paused", "at most 10%", f"{GDB_RATE:,}", *on_linux),
         ),
     )

@@ -54,7 +54,7 @@ def measure_linux(qprof: Qprof, arch: str, version: str, effort: Effort) -> list
     case = f"{arch}, QEMU {version}"
     return [
         arch, version, spread(seconds[plain], ".2f"),
-        goals.at_most(f"{case}, time", ratios(seconds[traced], seconds[plain]), 1.5, ".2f"),
+        goals.at_most(f"{case}, time", ratios(seconds[traced], seconds[plain]), 1.25, ".2f"),
         goals.require(f"{case}, calls", count == BLOCKS, f"{count:,.0f}", f"{BLOCKS:,}"),
         goals.at_most(f"{case}, MB of a boot", megabytes, 50, ".1f"),
     ]

@@ -1,5 +1,6 @@
 """Measuring on a noisy machine: contestants take turns, and a figure is a median with its range."""
 
+import math
 import resource
 import statistics
 import subprocess
@@ -13,6 +14,9 @@ from typing import TypeVar
 
 Contestant = TypeVar("Contestant")
 Result = TypeVar("Result")
+
+# Student's t for 95%, by degrees of freedom from 1. The last stands for more, and errs wide.
+STUDENT_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,18 @@ def spread(values: Iterable[float], style: str) -> str:
     """As "median (lowest to highest)", each in that format."""
     ordered = sorted(values)
     return f"{statistics.median(ordered):{style}} ({ordered[0]:{style}} to {ordered[-1]:{style}})"
+
+
+def interval(values: Sequence[float], style: str) -> str:
+    """The geometric mean of independent ratios, with its 95% interval."""
+    logs = [math.log(value) for value in values]
+    mean = statistics.fmean(logs)
+    if len(logs) < 2:
+        return f"{math.exp(mean):{style}} (one run)"
+    factor = STUDENT_T[min(len(logs) - 1, len(STUDENT_T)) - 1]
+    reach = factor * statistics.stdev(logs) / math.sqrt(len(logs))
+    middle, low, high = (math.exp(mean + step) for step in (0, -reach, reach))
+    return f"{middle:{style}} ({low:{style}} to {high:{style}})"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

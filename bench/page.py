@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from bench import goals
-from bench.measure import Effort, alternate, print_table
+from bench.measure import Effort, alternate, print_table, usage_of
 from harness import synthetic
 from harness.browser import Browser, Page
 from harness.qprof import Qprof
@@ -49,6 +49,17 @@ def measure(browser: Browser, file: Path, view: str) -> dict[str, float]:
     return times
 
 
+def print_huge(qprof: Qprof, browser: Browser, effort: Effort) -> None:
+    synthetic.write_recording(qprof.data, 10 * SAMPLES, STACKS)
+    file = qprof.folder / "huge.html"
+    usage = usage_of([qprof.program, "html", "-i", qprof.data, "-o", file])
+    size = goals.at_most("huge page, MB", file.stat().st_size / 1e6, 30, ".1f")
+    times = [measure(browser, file, "flame")["Open"] for _ in range(effort.rounds)]
+    print(f"{10 * SAMPLES:,} samples: a page of {size} MB, written in {usage.seconds:.1f} s and "
+          f"{usage.megabytes:.0f} MiB. It opens in "
+          f"{goals.at_most('huge page, open, ms', times, 3000, ',.0f')} ms.")
+
+
 def run(effort: Effort) -> None:
     effort = effort.halved()
     with tempfile.TemporaryDirectory() as folder, Browser() as browser:
@@ -60,6 +71,7 @@ def run(effort: Effort) -> None:
         print(f"{SAMPLES:,} samples with {STACKS:,} distinct stacks: a page of "
               f"{file.stat().st_size / 1e6:.1f} MB, written in {time.monotonic() - started:.1f} s.")
         results = alternate(VIEWS, lambda view: measure(browser, file, view), effort.rounds)
+        print_huge(qprof, browser, effort)
 
     def cell(view: str, title: str) -> str:
         times = [each[title] for each in results[view] if title in each]

@@ -4,6 +4,7 @@ import re
 import struct
 import tempfile
 import time
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -47,16 +48,21 @@ class Recorded:
     bytes_a_sample: float
 
 
-def bytes_beyond_code(recording: Path) -> int:
+def bytes_by_piece(recording: Path) -> Counter[int]:
     data = recording.read_bytes()
-    offset, total = FILE_HEADER_BYTES, len(data)
+    sizes: Counter[int] = Counter()
+    offset = FILE_HEADER_BYTES
     while offset < len(data):
         kind, _, body = PIECE_HEADER.unpack_from(data, offset)
         size = PIECE_HEADER.size + body + CHECKSUM_BYTES
         offset += size
-        if kind in CODE_PIECES:
-            total -= size
-    return total
+        sizes[kind] += size
+    return sizes
+
+
+def bytes_beyond_code(recording: Path) -> int:
+    sizes = bytes_by_piece(recording)
+    return recording.stat().st_size - sum(sizes[kind] for kind in CODE_PIECES)
 
 
 def growth(case: str, runs: list[Usage], smaller: list[Usage]) -> tuple[str, ...]:
