@@ -125,3 +125,5 @@ def test_the_profile_script_records_and_reports(folder, tmp_path):
     assert "regions_find_in_list" in (tmp_path / "demo.html").read_text()
     for expected in ["run 2 ends", *SLOW_SPOTS]:
         assert expected in profile.stdout.text
+    ending = profile.stdout.text[profile.stdout.text.index("Recording  "):]
+    assert len(ending.splitlines()) <= 22 and "stuck" not in ending

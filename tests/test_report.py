@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import re
+import shlex
 import subprocess
 from collections import Counter
 
@@ -139,12 +140,21 @@ def report_on_a_terminal(qprof, **variables):
 
 
 def test_colour_only_on_a_terminal_that_wants_it(calls):
-    plain = calls.run("report").stdout
+    plain = report_on_a_terminal(calls, NO_COLOR="1")
     coloured = report_on_a_terminal(calls)
     assert coloured != plain
     assert re.sub("\x1b\\[\\d+m", "", coloured) == plain
-    assert report_on_a_terminal(calls, NO_COLOR="1") == plain
+    assert plain.startswith(calls.run("report").stdout)
     assert "█" in report_on_a_terminal(calls, LANG="C.UTF-8")
+
+
+def test_on_a_terminal_it_ends_with_a_command_that_works(calls):
+    last = report_on_a_terminal(calls, NO_COLOR="1").splitlines()[-1]
+    program, *arguments = shlex.split(last.partition(": ")[2])
+    leader = calls.report()["functions"][0]["name"]
+    assert (program, arguments[0], arguments[-1]) == ("qprof", "annotate", leader)
+    assert leader in calls.run(*arguments).stdout
+    assert last not in calls.run("report").stdout
 
 
 def test_warnings_stay_out_of_the_results(calls, qprof):

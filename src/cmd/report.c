@@ -99,6 +99,7 @@ static ReportOptions default_options(bool json)
         .min_percent = json ? 0 : TREE_MIN_PERCENT,
         .colour = terminal && command_wants_colour(),
         .unicode = capable && user_locale_is_utf8(),
+        .suggests = terminal,
     };
 }
 

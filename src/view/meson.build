@@ -9,6 +9,7 @@ core_sources += files(
   'json_writer.c',
   'latency_output.c',
   'line_counts.c',
+  'next_step.c',
   'pasted_text.c',
   'report.c',
   'report_json.c',

@@ -31,7 +31,8 @@ typedef struct {
     // For text only.
     bool full_names;
     bool colour;
-    bool unicode; // bars and tree lines
+    bool unicode;  // bars and tree lines
+    bool suggests; // a table of functions ends with a command to try next
 } ReportOptions;
 
 static inline bool report_shows_tasks(const ReportOptions *options)

@@ -6,6 +6,7 @@
 #include "view/advice.h"
 #include "view/console_output.h"
 #include "view/display_names.h"
+#include "view/next_step.h"
 #include "view/report.h"
 #include "view/summary.h"
 #include "view/task_lines.h"
@@ -256,6 +257,12 @@ static void put_table(const Page *page)
         end_line(page);
     }
     put_omitted(page, rows->len, "row");
+    if (!options->suggests || options->by != BREAKDOWN_FUNCTION ||
+        options->order != BREAKDOWN_BY_SELF || rows->len == 0)
+        return;
+    g_autofree char *step = next_step(page->selection, &g_array_index(rows, BreakdownRow, 0));
+    if (step)
+        put(page, NULL, "\n%s\n", step);
 }
 
 static void put_labels(const Page *page)

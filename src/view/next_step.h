@@ -1,0 +1,11 @@
+// The command that a reader of a report would most likely want next.
+#pragma once
+
+#include "selection/breakdown.h"
+
+// A sentence that ends in the command, or NULL if the report suggests none. `leader` is the table's
+// first row. The caller frees both functions' results.
+char *next_step(const Selection *selection, const BreakdownRow *leader);
+
+// As one word for a shell, quoted only if need be, and fit to print.
+char *next_step_word(const char *text);
