@@ -9,7 +9,8 @@ from urllib.parse import parse_qsl, urlencode
 
 import pytest
 
-from harness import bare, sampling
+from harness import bare, sampling, synthetic
+from harness.firefox import firefox
 from harness.qemu import Machine
 from harness.qprof import Qprof
 
@@ -248,6 +249,8 @@ def test_the_header_is_the_reports(show, calls):
     report = calls.report("-k", "/bin/true")
     cautions = report["warnings"] + report["hints"]
     assert cautions
+    assert page.on("#warnings", "boundingBox")["height"] < 32
+    page.call("click", "#warnings summary")
     for text in cautions:
         assert " ".join(text.split()) in page.call("innerText", "#warnings")
     page.call("click", "#about-toggle")
@@ -296,6 +299,136 @@ def visit_every_view(page):
 ])
 def test_a_stale_fragment_breaks_no_view(show, mixed, state):
     assert len(list(visit_every_view(show(mixed, **state)))) == 6
+
+
+def test_a_diff_leads_with_the_result_and_finds_what_vanished(show, calls, mixed):
+    command = ("diff", calls.data, mixed.data)
+    [result] = re.findall(r"^Result +(.*)", calls.run(*command).stdout, re.M)
+    page = show(calls, *command, "--html", view="functions")
+    assert result in page.call("innerText", "#result")
+    page.call("fill", "#search", "calls_branch ")
+    assert "calls_branch" in [row["name"] for row in rows(page, "functions")]
+    assert page.call("innerText", "#matched").endswith("before")
+
+
+CLIPPED = """[...document.querySelectorAll('.panel:not([hidden]) [data-column=name]')]
+    .filter(cell => cell.closest('.panes-aside, [data-list=samples]') === null)
+    .flatMap(cell => [cell, ...cell.querySelectorAll('.verdict-name > *')])
+    .filter(cell => cell.scrollWidth > cell.clientWidth).map(cell => cell.textContent)"""
+
+
+@pytest.mark.parametrize("diff", [False, True])
+def test_names_and_code_have_room_at_900_pixels(show, calls, mixed, diff):
+    command = ("diff", calls.data, mixed.data, "--html") if diff else ()
+    page = show(calls, *command, range="0.01,0.2")
+    page.call("setViewportSize", {"width": 900, "height": 700})
+    for tab in visit_every_view(page):
+        assert page.evaluate("document.documentElement.scrollWidth") == 900, tab
+        assert page.evaluate(CLIPPED) == [], tab
+        box = page.on("#search", "boundingBox")
+        page.call("fill", "#search", "c")
+        assert page.on("#search", "boundingBox") == box, tab
+        page.call("fill", "#search", "")
+        if tab == "tab-source":
+            assert page.on(".list-head [data-column=code]", "boundingBox")["x"] < 450
+
+
+def test_a_name_loses_its_scopes_first(show, calls):
+    fitted = show(calls).evaluate("""[40, 25, 14, 8].map(room => fitText(
+        {measureText: text => ({width: text.length})},
+        'Kernel::Memory::Region::map_page', room))""")
+    assert fitted == [
+        "Kernel::Memory::Region::map_page", "…Memory::Region::map_page", "…map_page", "…map_pa…"]
+
+
+def test_frames_under_a_pixel_are_drawn_together(show, qprof):
+    synthetic.write_recording(qprof.data, 20_000, 5_000)
+    page = show(qprof, inverted=1)
+    whole, boxes = page.evaluate("""flameGraph.rows.slice(0, 2).map(
+        row => row.map(({width, narrow}) => [width, narrow?.length ?? 0]))""")
+    assert sum(width for width, _ in boxes) == pytest.approx(whole[0][0])
+    assert any(count > 1 for _, count in boxes)
+    assert all(width >= 1 for width, _ in boxes[:-1])
+
+
+def test_source_follows_a_later_search_and_keeps_the_focus(show, calls):
+    page = show(calls, view="functions")
+    first, second = (row["name"] for row in rows(page, "functions")[:2])
+    page.call("focus", "[data-list=functions]")
+    press(page, "i", "Enter")
+    assert "inverted" not in fragment(page)
+    assert page.evaluate("Boolean(document.activeElement.closest('#view-source'))")
+    assert page.call("innerText", "#view-source .pane-title .list-name") == first
+    page.call("fill", "#search", f"^{second}$")
+    assert page.call("innerText", "#view-source .pane-title .list-name") == second
+
+
+def test_new_rows_start_from_the_top(show, qprof):
+    synthetic.write_recording(qprof.data, 4_000, 500)
+    page = show(qprof, view="functions")
+    table = "document.querySelector('[data-list=functions]')"
+    for change in "{sort: 'total'}", "{range: '0.1,0.9'}", "NO_FILTER":
+        assert page.evaluate(f"({table}.scrollTop = 600, {table}.scrollTop)") == 600
+        page.evaluate(f"setState({change})")
+        assert rows(page, "functions")[0]["index"] == "0"
+
+
+def test_a_search_opens_a_closed_row(show, calls):
+    page = show(calls, view="tree")
+    page.evaluate("document.querySelector('[data-list=tree]').focus()")
+    press(page, "ArrowLeft")
+    assert rows(page, "tree")[1:2] == [] or rows(page, "tree")[1]["depth"] == 0
+    page.call("fill", "#search", "^calls_branch$")
+    assert "calls_branch" in [row["name"] for row in rows(page, "tree")]
+
+
+def test_back_undoes_a_search_in_one_step_and_leaves_the_theme(show, calls):
+    page = show(calls, view="functions")
+    page.call("type", "#search", "calls")
+    page.call("click", "#theme")
+    page.call("evaluate", "history.back()")
+    page.call("waitForSelector", "#matched", {"state": "hidden"})
+    assert fragment(page) == {"view": "functions", "theme": "dark"}
+
+
+def test_the_header_names_the_filters_and_warnings_follow_the_selection(show, calls):
+    page = show(calls, "html", "-C", 0, "--focus", "a|b")
+    assert page.call("innerText", "#made-with") == "-C 0 --focus 'a|b'"
+    assert "only" not in page.call("textContent", "#warnings")
+    page.evaluate("selectRange(...[0, 20].map(i => mainProfile.samples.time["
+                  "currentSelection().samples[i]]))")
+    assert "has only 20 samples" in page.call("innerText", "#warnings")
+
+
+def test_an_edge_of_the_range_can_be_dragged(show, qprof):
+    synthetic.write_recording(qprof.data, 4_000, 100)
+    page = show(qprof, range="0.2,0.4")
+    box = page.on("#range-box", "boundingBox")
+    edge, middle = box["x"] + box["width"], box["y"] + box["height"] / 2
+    page.call("mouse.move", edge - 1, middle)
+    page.call("mouse.down")
+    page.call("mouse.move", edge + box["width"], middle, {"steps": 3})
+    page.call("mouse.up")
+    chosen = fragment(page)["range"]
+    assert numbers(chosen.replace(",", " ")) == [0.2, pytest.approx(0.6, abs=0.005)]
+    assert f"--time {chosen}" in page.call("innerText", "#selection")
+    report = qprof.report("--time", chosen)
+    assert int(data(page, "#selection")["total"]) == report["samples"]["selected"]
+
+
+def test_every_view_works_in_firefox(mixed, tmp_path):
+    file = tmp_path / "page.html"
+    mixed.run("html", "-o", file)
+    with firefox(tmp_path / "profile") as page:
+        page.command("Navigate", url=f"{file.as_uri()}#view=functions")
+        assert weights(page.evaluate(ROWS % "functions")) == weights(mixed.report()["functions"])
+        page.evaluate("(window.failures = [], onerror = message => failures.push(message), 0)")
+        for view in page.evaluate("views.map(({id}) => id)"):
+            for change in {"search": "", "range": ""}, {"search": "e", "range": "0,0.3"}:
+                page.evaluate(f"setState({json.dumps({'view': view, **change})})")
+                drawn = f"byId('view-{view}').querySelector('.list-row, canvas').offsetWidth"
+                assert page.evaluate(drawn) > 100, view
+        assert page.evaluate("failures") == []
 
 
 def test_names_stay_text(show, tmp_path):

@@ -69,3 +69,18 @@ function showTooltip({ clientX, clientY }, title, facts) {
 function hideTooltip() {
   byId("tooltip").hidden = true;
 }
+
+/**
+ * A name loses its scopes first, from the outermost, and then its end.
+ * @param {CanvasRenderingContext2D} context @param {string} text @param {number} room
+ * @returns {string}
+ */
+function fitText(context, text, room) {
+  const { width } = context.measureText(text);
+  if (width <= room) return text;
+  const scope = /^…?(?:\w+|\(anonymous namespace\))(?:<[^<>]*>)?::/.exec(text);
+  if (scope) return fitText(context, `…${text.slice(scope[0].length)}`, room);
+  let length = Math.floor((text.length * room) / width);
+  while (length > 1 && context.measureText(`${text.slice(0, length)}…`).width > room) length--;
+  return length > 1 ? `${text.slice(0, length)}…` : "";
+}

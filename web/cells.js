@@ -10,12 +10,17 @@ function textColumn(key, title, width = "minmax(12em, 1fr)") {
   return { key, title, width };
 }
 
+/** @param {number} worth @param {ListColumn} column @returns {ListColumn} */
+function optional(worth, column) {
+  return { ...column, worth };
+}
+
 /** The columns that weightCells() fills. @param {string} key @param {string} title */
 function weightColumns(key, title) {
   const wide = UNIT === "instructions" || UNIT === "calls";
   return [
     numberColumn(`${key}-share`, title, "5.6em"),
-    numberColumn(key, UNIT_TITLES[UNIT], wide ? "9em" : "6em"),
+    optional(2, numberColumn(key, UNIT_TITLES[UNIT], wide ? "9em" : "6em")),
   ];
 }
 
@@ -91,6 +96,21 @@ function framesUnderMatch(matches) {
   }
   return found;
 }
+
+/** 1 for each frame from which the tree, as it is turned, goes on to a match; null without a search. */
+const framesOnMatch = remembered(
+  () => `${rowsKey()} ${state.inverted}`,
+  () => {
+    const matches = searchMatches();
+    if (!matches) return null;
+    const wanted = framesUnderMatch(matches);
+    const { frameTotal, profile } = currentSelection();
+    for (let frame = wanted.length - 1; frame > 0 && !state.inverted; frame--) {
+      if (wanted[frame] && frameTotal[frame]) wanted[profile.frames.caller[frame]] = 1;
+    }
+    return wanted;
+  },
+);
 
 /** For remembered(): changes whenever the tables' rows may. */
 function rowsKey() {

@@ -11,6 +11,8 @@ interface PageData {
     version: string;
     /** The recording's file name, or "BEFORE vs AFTER". */
     title: string;
+    /** The flags that chose the samples, as they could be typed again. */
+    filters: string;
     /** One, or for a diff all of both sides. */
     recordings: RecordingData[];
     diff: DiffData | null;
@@ -196,6 +198,8 @@ interface DiffData {
     /** Indices into `recordings`. A side's shares are of the sum of its `selected`. */
     before: number[];
     after: number[];
+    /** The lines with which `qprof diff` gives the result. Each begins with its topic. */
+    headline: string;
     /** The same as `qprof diff --json` prints; see docs/reference/json.md. */
     result: DiffResult;
 }

@@ -3,10 +3,32 @@
 const FLAME_ROW = 19;
 const FLAME_MIN_WIDTH = 1;
 
-/** @typedef {{node: FlameNode, x: number, width: number}} FlameBox */
+/**
+ * Neighbours too narrow to see share a box. `narrow` then lists them, and `node` is the first.
+ * @typedef {{node: FlameNode, x: number, width: number, narrow?: FlameNode[]}} FlameBox
+ */
+
+/** @param {FlameBox} parent @param {number} scale pixels for a weight of 1 */
+function childBoxes(parent, scale) {
+  /** @type {FlameBox[]} */
+  const boxes = [];
+  let { x } = parent;
+  for (const node of parent.narrow ? [] : parent.node.children) {
+    const width = node.total * scale;
+    const last = boxes.at(-1);
+    if (last?.narrow && last.width < FLAME_MIN_WIDTH) {
+      last.narrow.push(node);
+      last.width += width;
+    } else {
+      boxes.push({ node, x, width, narrow: width < FLAME_MIN_WIDTH ? [node] : undefined });
+    }
+    x += width;
+  }
+  return boxes;
+}
 
 /**
- * The boxes that are wide enough to see, by depth and from the left.
+ * The boxes by depth and from the left.
  * @param {FlameNode} zoomed
  * @param {number} width
  */
@@ -14,30 +36,20 @@ function layOutFlame(zoomed, width) {
   /** @type {FlameBox[][]} */
   const rows = [];
   for (let node = zoomed.parent; node; node = node.parent) rows.unshift([{ node, x: 0, width }]);
-  const scale = width / zoomed.total;
   for (let row = [{ node: zoomed, x: 0, width }]; row.length; ) {
     rows.push(row);
-    row = row.flatMap((box) => {
-      const boxes = [];
-      let { x } = box;
-      for (const node of box.node.children) {
-        if (node.total * scale < FLAME_MIN_WIDTH) break;
-        boxes.push({ node, x, width: node.total * scale });
-        x += node.total * scale;
-      }
-      return boxes;
-    });
+    row = row.flatMap((box) => childBoxes(box, width / zoomed.total));
   }
   return rows;
 }
 
-/** @param {CanvasRenderingContext2D} context @param {string} text @param {number} room */
-function fitText(context, text, room) {
-  const { width } = context.measureText(text);
-  if (width <= room) return text;
-  let length = Math.floor((text.length * room) / width);
-  while (length > 1 && context.measureText(`${text.slice(0, length)}…`).width > room) length--;
-  return length > 1 ? `${text.slice(0, length)}…` : "";
+/** A narrow box stands for all beyond it too. @param {FlameBox} box @param {Uint8Array} matches */
+function boxMatches({ node, narrow }, matches) {
+  if (!narrow) return matches[node.fn];
+  return narrow.some((each) => {
+    const shown = each instanceof DiffNode ? each.sides[Number(!state.baseline)] : each;
+    return matches[each.fn] || (shown instanceof CallNode && !followsMatch(shown) && liesOnMatch(shown));
+  });
 }
 
 class FlameGraph {
@@ -66,7 +78,7 @@ class FlameGraph {
     this.scroller.addEventListener("scroll", () => this.paint());
     canvas.addEventListener("mousemove", (event) => this.hover(event));
     canvas.addEventListener("mouseleave", () => this.hover(null));
-    canvas.addEventListener("click", (event) => this.zoomTo(this.nodeUnder(event)));
+    canvas.addEventListener("click", (event) => this.zoomTo(this.boxUnder(event)?.node));
     canvas.addEventListener("keydown", (event) => this.press(event));
     canvas.addEventListener("focus", () => this.paint());
     canvas.addEventListener("blur", () => this.hover(null));
@@ -151,10 +163,11 @@ class FlameGraph {
    * @param {number} top
    * @param {Uint8Array | null} matches
    */
-  paintBox(context, { node, x, width }, top, matches) {
+  paintBox(context, box, top, matches) {
+    const { node, x, width } = box;
     const left = Math.round(x);
-    const inner = Math.max(Math.round(x + width) - left - 1, 0.6);
-    const matched = matches?.[node.fn];
+    const inner = Math.max(Math.round(x + width) - left - (box.narrow ? 0 : 1), 0.6);
+    const matched = matches && boxMatches(box, matches);
     const faded = !matched && (matches || node.depth < this.zoomed.depth);
     /** @param {string} name @param {number} alpha */
     const fill = (name, alpha) => {
@@ -174,16 +187,17 @@ class FlameGraph {
   }
 
   /** @param {MouseEvent} event */
-  nodeUnder({ offsetX, offsetY }) {
+  boxUnder({ offsetX, offsetY }) {
     const rowsDown = Math.floor((offsetY - this.rowTop(0)) / FLAME_ROW);
     const row = this.rows[state.inverted ? rowsDown : -rowsDown];
-    return row?.find(({ x, width }) => offsetX >= x && offsetX < x + width)?.node;
+    return row?.find(({ x, width }) => offsetX >= x && offsetX < x + width);
   }
 
   /** @param {MouseEvent | null} event */
   hover(event) {
-    const node = event ? this.nodeUnder(event) : undefined;
-    if (event && node) showTooltip(event, node.name, flameFacts(node));
+    const { node, narrow = [] } = (event && this.boxUnder(event)) ?? {};
+    const others = narrow.length > 1 ? `, with ${narrow.length - 1} more too narrow to see` : "";
+    if (event && node) showTooltip(event, node.name + others, flameFacts(node));
     else hideTooltip();
     if (event && node === this.hovered) return;
     this.hovered = node;

@@ -52,11 +52,8 @@ class DiffNode {
 /** @returns {FlameNode} */
 function newFlameTree() {
   if (!baselineProfile) return currentSelection().tree(state.inverted);
-  const roots = [baselineProfile, mainProfile].map((profile) => {
-    const shown = profile === currentProfile();
-    const selected = shown ? currentSelection() : new Selected(profile);
-    return selected.tree(state.inverted);
-  });
+  const sides = [otherSelection(), currentSelection()];
+  const roots = (state.baseline ? sides.reverse() : sides).map((side) => side.tree(state.inverted));
   const root = new DiffNode(null, roots[0]);
   root.sides = roots;
   return root;
@@ -143,12 +140,24 @@ function formatShares(node, measure) {
   return [0, 1].map((side) => formatPercent(node.share(side, measure), 1)).join(" → ");
 }
 
+/** Empty unless the workload was marked. @param {DiffAmounts} amounts */
+function formatSeconds({ before_seconds: before, after_seconds: after }) {
+  return before === undefined || after === undefined ? "" : `${before.toFixed(3)} → ${after.toFixed(3)}`;
+}
+
+/** @param {CallNode | null} side */
+function sideAmount(side) {
+  return describeWeight(side?.total ?? 0);
+}
+
 /** @param {DiffNode} node @returns {[string, string][]} */
 function changeFacts(node) {
+  if (!node.parent) return [["Total", node.sides.map(sideAmount).join(" → ")]];
   const row = verdictOf(node);
   return [
     ["Total", formatShares(node, "total")],
     ["Self", formatShares(node, "self")],
+    ["Function's seconds", row ? formatSeconds(row.total) : ""],
     ["Function's verdict", row ? `self ${row.verdict}, total ${row.total.verdict}` : ""],
   ];
 }

@@ -1,4 +1,4 @@
-// How the profile was recorded, and how far to trust it. No warning is behind a click.
+// How the profile was recorded, and what a diff found.
 
 /** @param {RecordingData} recording @param {number} index */
 function recordingName({ path }, index) {
@@ -6,22 +6,11 @@ function recordingName({ path }, index) {
   return `${pageData.diff.before.includes(index) ? "Before" : "After"}: ${path}`;
 }
 
-/** @param {RecordingData} recording */
-function cautionsOf({ header, warnings, hints }) {
-  let lastTopic = "";
-  const cautions = header.flatMap(({ topic, text, caution }) => {
-    lastTopic = topic || lastTopic;
-    return caution ? [`${lastTopic}: ${text}`] : [];
-  });
-  return [...warnings, ...cautions, ...hints];
-}
-
-function allWarnings() {
-  const own = pageData.recordings.flatMap((recording, index) => {
-    const prefix = pageData.diff ? `${recordingName(recording, index)}: ` : "";
-    return cautionsOf(recording).map((text) => prefix + text);
-  });
-  return [...new Set([...(pageData.diff?.result.warnings ?? []), ...own])];
+/** @param {string} headline */
+function showResult(headline) {
+  const lines = [...headline.matchAll(/^(\S+) +(.*)$/gm)];
+  byId("result").append(factList(lines.map(([, topic, text]) => [topic, text.replace("->", "→")])));
+  byId("result").hidden = false;
 }
 
 function buildHeader() {
@@ -30,7 +19,8 @@ function buildHeader() {
   const [first] = mainProfile.recordings;
   const gist = first.header.filter(({ topic }) => topic).slice(0, 2);
   byId("gist").textContent = gist.map(({ text }) => text.replace(`${first.path}: `, "")).join(" · ");
-  byId("warnings").append(...allWarnings().map((text) => el("li", {}, text)));
+  byId("made-with").textContent = pageData.filters;
+  if (pageData.diff) showResult(pageData.diff.headline);
 
   const about = byId("about");
   pageData.recordings.forEach((recording, index) => {

@@ -70,7 +70,7 @@ function actionFor(key) {
       searchBox.select();
     },
     "?": () => helpDialog.showModal(),
-    i: toggleInverted,
+    i: currentView().invertible ? toggleInverted : undefined,
     l: () => timeline.names.visit(),
     r: toggleAbout,
     t: toggleTheme,

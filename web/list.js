@@ -3,6 +3,8 @@
 const LIST_ROW_PIXELS = 24;
 // Browsers cut taller elements short. A longer list scrolls by more than a pixel a pixel.
 const LIST_MAX_PIXELS = 8e6;
+// What names and code are given before any optional column is shown.
+const LIST_NAME_EMS = 19;
 
 /**
  * @typedef {object} ListColumn
@@ -11,6 +13,7 @@ const LIST_MAX_PIXELS = 8e6;
  * @property {string} width A track of a CSS grid.
  * @property {boolean} [numeric]
  * @property {boolean} [sortable]
+ * @property {number} [worth] Makes it optional. Where room is short, the least worthy go first.
  */
 
 /**
@@ -52,6 +55,8 @@ class VirtualList {
     this.cursorPending = false;
     this.emptyText = "";
     this.drawnAt = "";
+    this.contents = "";
+    this.shownColumns = options.columns;
     this.head = styled("div", "list-head", ...options.columns.map((c) => this.heading(c)));
     this.head.setAttribute("role", "row");
     this.rows = styled("div", "list-rows");
@@ -61,7 +66,6 @@ class VirtualList {
     this.element.dataset.list = options.name;
     this.element.setAttribute("role", options.role ?? "grid");
     this.element.setAttribute("aria-label", options.label);
-    this.element.style.setProperty("--columns", options.columns.map((c) => c.width).join(" "));
     this.element.style.setProperty("--row-height", `${LIST_ROW_PIXELS}px`);
     this.element.addEventListener("scroll", () => this.drawIfMoved());
     this.element.addEventListener("keydown", (event) => this.press(event));
@@ -95,9 +99,12 @@ class VirtualList {
    * @param {number} count
    * @param {number} cursor -1 for none. Scrolls into sight if it moved.
    * @param {string} emptyText
+   * @param {string} contents When this changes, the rows are others, and it starts from the top.
    */
-  show(count, cursor, emptyText) {
-    this.cursorPending ||= cursor !== this.cursor;
+  show(count, cursor, emptyText, contents = "") {
+    if (contents !== this.contents) this.element.scrollTop = 0;
+    this.cursorPending ||= cursor !== this.cursor || contents !== this.contents;
+    this.contents = contents;
     this.count = count;
     this.cursor = cursor;
     this.emptyText = emptyText;
@@ -129,7 +136,7 @@ class VirtualList {
   }
 
   viewport() {
-    return `${this.element.scrollTop} ${this.element.clientHeight}`;
+    return `${this.element.scrollTop} ${this.element.clientHeight} ${this.element.clientWidth}`;
   }
 
   // Drawing may itself scroll or resize the list, which is no reason to draw again.
@@ -139,7 +146,26 @@ class VirtualList {
     }
   }
 
+  fitColumns() {
+    const { columns } = this.options;
+    const em = parseFloat(getComputedStyle(this.element).fontSize);
+    /** @param {ListColumn} column */
+    const ems = ({ width }) => (/^[\d.]+em$/.test(width) ? parseFloat(width) : 0);
+    let spare = columns.reduce((left, c) => left - ems(c), this.element.clientWidth / em - LIST_NAME_EMS);
+    const dropped = new Set();
+    for (const column of columns.filter((c) => c.worth).sort((a, b) => (a.worth ?? 0) - (b.worth ?? 0))) {
+      // Columns of equal worth belong together.
+      if (spare >= 0 && column.worth !== [...dropped].at(-1)?.worth) break;
+      dropped.add(column);
+      spare += ems(column);
+    }
+    this.shownColumns = columns.filter((column) => !dropped.has(column));
+    columns.forEach((column, i) => this.head.children[i].toggleAttribute("hidden", dropped.has(column)));
+    this.element.style.setProperty("--columns", this.shownColumns.map((c) => c.width).join(" "));
+  }
+
   draw() {
+    this.fitColumns();
     if (this.cursorPending && this.element.clientHeight > 0) {
       this.cursorPending = false;
       if (this.cursor >= 0) {
@@ -184,6 +210,7 @@ class VirtualList {
       const cell = styled("div", column.numeric ? "list-number" : "", cells[place]);
       cell.setAttribute("role", "gridcell");
       cell.dataset.column = column.key;
+      cell.hidden = !this.shownColumns.includes(column);
       row.append(cell);
     });
     return row;

@@ -56,6 +56,7 @@ function drawPage() {
   drawToolbar(view);
   drawMatchedShare();
   drawFilters();
+  drawWarnings();
   timeline.draw();
   const draw = viewDrawers.get(view) ?? view.create(byId(`view-${view.id}`));
   viewDrawers.set(view, draw);
@@ -65,7 +66,7 @@ function drawPage() {
 buildHeader();
 buildTabs();
 setUpKeys();
-searchBox.addEventListener("input", () => setState({ search: searchBox.value }));
+searchBox.addEventListener("input", () => searchFor(searchBox.value));
 invertBox.addEventListener("change", toggleInverted);
 byId("theme").addEventListener("click", toggleTheme);
 systemDark.addEventListener("change", drawPage);

@@ -13,6 +13,7 @@ web_scripts = files(
   'lane_names.js',
   'timeline.js',
   'header.js',
+  'warnings.js',
   'keys.js',
   'cells.js',
   'list.js',

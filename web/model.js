@@ -136,26 +136,43 @@ const currentSelection = remembered(
   () => new Selected(currentProfile()),
 );
 
+/** The other side of a diff, under the same filter. */
+const otherSelection = remembered(
+  () => `${filterKey()} ${state.baseline}`,
+  () => new Selected(state.baseline || !baselineProfile ? mainProfile : baselineProfile),
+);
+
 /**
  * 1 for each function whose name or alias the search matches; null without a search. Case matters
  * only if the search has a capital, and one that is no regular expression is taken literally.
+ * @param {string} typed
  */
+function findMatches(typed) {
+  const search = typed.trim();
+  if (!search) return null;
+  /** @type {RegExp | null} */
+  let pattern;
+  try {
+    pattern = new RegExp(search, /[A-Z]/.test(search) ? "" : "i");
+  } catch {
+    pattern = null;
+  }
+  // So that "[user]" or "gzip+?" finds the bucket, not every name with one of those letters.
+  if (/^(\[\w+\]|[\w.+-]+\+\?)$/.test(search)) pattern = null;
+  return Uint8Array.from(functions, ({ name, aliases = [] }) =>
+    Number([name, ...aliases].some((each) => each.includes(search) || pattern?.test(each))),
+  );
+}
+
 const searchMatches = remembered(
   () => state.search,
-  () => {
-    if (!state.search) return null;
-    const flags = /[A-Z]/.test(state.search) ? "" : "i";
-    /** @type {RegExp | null} */
-    let pattern;
-    try {
-      pattern = new RegExp(state.search, flags);
-    } catch {
-      pattern = null;
-    }
-    // So that "[user]" or "gzip+?" finds the bucket, not every name with one of those letters.
-    if (/^(\[\w+\]|[\w.+-]+\+\?)$/.test(state.search)) pattern = null;
-    return Uint8Array.from(functions, ({ name, aliases = [] }) =>
-      Number([name, ...aliases].some((each) => each.includes(state.search) || pattern?.test(each))),
-    );
-  },
+  () => findMatches(state.search),
 );
+
+/** In a diff, it turns to the other side if only that has a match. @param {string} search */
+function searchFor(search) {
+  const matches = pageData.diff && findMatches(search);
+  const turns =
+    matches && !currentSelection().matchedWeight(matches) && otherSelection().matchedWeight(matches);
+  setState({ search, baseline: state.baseline !== Boolean(turns) });
+}

@@ -23,7 +23,8 @@ const DEFAULT_STATE = {
 /** What chooses the samples for every view, when it chooses all. */
 const NO_FILTER = { range: "", cpus: "", process: "", thread: "" };
 
-const MINOR_STATE = ["search", "fn", "node", "sample", "theme"];
+/** The keys of changes that come in runs, as in typing or moving a cursor. A run is one step Back. */
+const RUNNING_CHANGES = ["search", "baseline,search", "fn", "fn,node", "sample"];
 
 /** @typedef {typeof DEFAULT_STATE} State */
 
@@ -46,6 +47,8 @@ const state = readFragment();
 /** @type {(() => void)[]} */
 const stateListeners = [];
 
+let lastChange = "";
+
 function stateFragment() {
   const fields = new URLSearchParams();
   for (const [key, value] of Object.entries(state)) {
@@ -64,15 +67,19 @@ function setState(changes) {
   Object.assign(state, changes);
   const fragment = stateFragment();
   if (fragment === previous) return;
-  // Typing and moving a selection would bury the steps worth going back to.
-  const minor = Object.keys(changes).every((key) => MINOR_STATE.includes(key));
+  const change = Object.keys(changes).sort().join();
+  const goesOn = change === lastChange && RUNNING_CHANGES.includes(change);
   stateListeners.forEach((listener) => listener());
-  if (minor) history.replaceState(null, "", fragment);
+  if (goesOn || change === "theme") history.replaceState(null, "", fragment);
   else history.pushState(null, "", fragment);
+  if (change !== "theme") lastChange = change;
 }
 
+// The theme is a preference and no step, so Back leaves it alone.
 addEventListener("hashchange", () => {
-  Object.assign(state, readFragment());
+  Object.assign(state, readFragment(), { theme: state.theme });
+  lastChange = "";
+  history.replaceState(null, "", stateFragment());
   stateListeners.forEach((listener) => listener());
 });
 

@@ -1,6 +1,7 @@
 // Draws the lanes. Dragging selects a time, and a click a lane, for every view.
 
 const AXIS_HEIGHT = 20;
+const EDGE_REACH = 4;
 // Counts and sums have no meaningful times, so their tracks only show the shares.
 const HAS_TIMES = UNIT === "samples";
 const TRACK_COLOURS = ["kernel", "user", "idle"];
@@ -119,8 +120,9 @@ class Timeline {
       () => this.paint(),
     );
     const key = legend(TRACK_COLOURS.map((name) => [name, name]));
+    const matched = el("output", { id: "matched", for: "search" });
     section.append(
-      el("div", { class: "bar" }, this.side, this.status, this.clear, key),
+      el("div", { class: "bar" }, this.side, this.status, this.clear, matched, key),
       el("div", { id: "tracks" }, this.names.element, this.area),
     );
     this.listen();
@@ -130,7 +132,7 @@ class Timeline {
     const { area } = this;
     area.addEventListener("pointerdown", (event) => {
       if (event.button) return;
-      this.anchor = this.timeAt(event);
+      this.anchor = this.fixedEnd(event) ?? this.timeAt(event);
       area.setPointerCapture(event.pointerId);
     });
     area.addEventListener("pointermove", (event) => this.track(event));
@@ -164,8 +166,19 @@ class Timeline {
     return clamp((time - fromUs) / (toUs - fromUs), 0, 1) * this.canvas.clientWidth;
   }
 
+  /** If the pointer is on an edge of the selected time, the other edge. @param {MouseEvent} event */
+  fixedEnd(event) {
+    const range = selectedRange();
+    if (!range) return null;
+    const x = this.xOf(this.timeAt(event));
+    const [left, right] = [range.from, range.to].map((end) => Math.abs(this.xOf(end) - x));
+    if (Math.min(left, right) > EDGE_REACH) return null;
+    return left < right ? range.to : range.from;
+  }
+
   /** @param {PointerEvent} event */
   track(event) {
+    this.area.style.cursor = this.fixedEnd(event) === null ? "" : "ew-resize";
     const time = this.timeAt(event);
     if (this.anchor !== null && HAS_TIMES) {
       const range = { from: Math.min(time, this.anchor), to: Math.max(time, this.anchor) };
@@ -282,7 +295,7 @@ class Timeline {
     const time = range ? formatRange(range) : hint;
     this.status.replaceChildren(
       el("strong", {}, `${describeWeight(total)} shown`),
-      el("span", { class: "muted" }, ` · of all: ${shares.join(", ")} · ${time}`),
+      el("span", { class: "muted" }, ` · ${time} · of all: ${shares.join(", ")}`),
     );
     this.status.dataset.total = String(total);
     TRACK_COLOURS.forEach((name, i) => (this.status.dataset[name] = String(weights[i])));

@@ -128,8 +128,8 @@ function createFunctionsView(panel) {
     ...weightColumns("total", "Total"),
     ...callColumns(),
     textColumn("name", "Function", "minmax(12em, 3fr)"),
-    textColumn("file", "File", "minmax(5em, 1.2fr)"),
-    textColumn("image", "Image", "minmax(5em, 0.8fr)"),
+    optional(1.5, textColumn("file", "File", "11em")),
+    optional(1, textColumn("image", "Image", "9em")),
   ];
   /** @param {string} key */
   const sortKey = (key) => key.replace("-share", "");
@@ -154,7 +154,7 @@ function createFunctionsView(panel) {
     const numeric = share || key === "calls" || key === "each";
     list.markSorted(share ? `${key}-share` : key, numeric === functionSort().startsWith("-"));
     const cursor = Math.max(0, rows().indexOf(state.fn));
-    list.show(rows().length, cursor, whyNoRows("function"));
+    list.show(rows().length, cursor, whyNoRows("function"), rowsKey() + functionSort());
     sides.forEach((side) => side.draw(rows()[cursor]));
   };
 }

@@ -74,8 +74,8 @@ function createSamplesView(panel) {
     columns: [
       numberColumn("time", UNIT === "samples" ? "Seconds" : UNIT_TITLES[UNIT], "8em"),
       numberColumn("cpu", "vCPU", "4.5em"),
-      ...(HAS_TASKS ? [textColumn("thread", "Thread", "12em")] : []),
-      textColumn("kind", "Mode", "6.5em"),
+      ...(HAS_TASKS ? [optional(2, textColumn("thread", "Thread", "12em"))] : []),
+      optional(1, textColumn("kind", "Mode", "6.5em")),
       textColumn("name", "Function and callers"),
     ],
     row: (index) => sampleRow(rows()[index]),
@@ -102,7 +102,7 @@ function createSamplesView(panel) {
     caption.textContent = count
       ? `Stack ${formatCount(cursor + 1)} of ${formatCount(count)}, innermost first`
       : "Stack";
-    list.show(count, cursor, whyNoRows("stack"));
+    list.show(count, cursor, whyNoRows("stack"), rowsKey());
     stackList.show(stack.length, -1, "");
   };
 }

@@ -59,13 +59,19 @@ function hasLine(rows, index) {
 /** @param {AnnotationData} annotation @returns {ListingRow[]} */
 function listingOf(annotation) {
   const { byRow, byLine } = countAnnotation(annotation);
-  if (state.code !== "source") {
-    return annotation.rows
-      .map((row, i) => ({ ...row, self: byRow.self[i], calls: byRow.calls[i] }))
-      .filter(({ kind }) => state.code !== "instructions" || !["source", "inlined"].includes(kind));
-  }
   /** @type {ListingRow} */
   const blank = { ...NO_PLACE, kind: "source", depth: 0, text: null, self: 0, calls: 0 };
+  if (state.code !== "source") {
+    let underLine = false;
+    return annotation.rows
+      .flatMap((row, i) => {
+        const own = { ...row, self: byRow.self[i], calls: byRow.calls[i] };
+        const strays = underLine && row.kind === "instruction" && !hasLine(annotation.rows, i);
+        underLine = hasLine(annotation.rows, i) || (underLine && row.kind === "gap");
+        return strays ? [{ ...blank, text: "(no line)" }, own] : [own];
+      })
+      .filter(({ kind }) => state.code !== "instructions" || !["source", "inlined"].includes(kind));
+  }
   /** @type {ListingRow[]} */
   const listing = annotation.lines.flatMap(({ file, line, text }, i, lines) => {
     const row = { ...blank, file, line, text, self: byLine.self[i], calls: byLine.calls[i] };
@@ -103,7 +109,9 @@ const annotations = new Map(pageData.recordings[0].annotations.map((each) => [ea
 
 /** @param {number} fn */
 function showSource(fn) {
-  if (annotations.size) setState({ view: "source", fn });
+  if (!annotations.size) return;
+  setState({ view: "source", fn });
+  focusPanel();
 }
 
 class SourceView {
@@ -153,8 +161,9 @@ class SourceView {
     this.hot = [...annotations.keys()]
       .filter((fn) => total[fn] && (searchMatches()?.[fn] ?? 1))
       .sort((a, b) => self[b] - self[a] || total[b] - total[a]);
-    this.fn = functions[state.fn] ? state.fn : (this.hot[0] ?? -1);
-    this.chooser.show(this.hot.length, this.hot.indexOf(this.fn), whyNoRows("hot function"));
+    const stays = total[state.fn] && (searchMatches()?.[state.fn] ?? 1);
+    this.fn = stays ? state.fn : (this.hot[0] ?? -1);
+    this.chooser.show(this.hot.length, this.hot.indexOf(this.fn), whyNoRows("hot function"), rowsKey());
     for (const mode of this.modes) mode.ariaPressed = String(mode.dataset.code === state.code);
     const key = `${rowsKey()} ${this.fn} ${state.code}`;
     if (key !== this.shownKey) this.drawListing();

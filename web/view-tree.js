@@ -4,22 +4,10 @@ const TREE_OPEN_SHARE = 0.1; // Heavier calls start out open.
 const TREE_OPEN_AT_ONCE = 10000;
 const TREE_INDENT_PIXELS = 14;
 
-/**
- * Tells whether a node lies on a stack that the search matches.
- * @returns {(node: CallNode) => boolean}
- */
-function treeSearchFilter() {
-  const matches = searchMatches();
-  if (!matches) return () => true;
-  const wanted = framesUnderMatch(matches);
-  if (!state.inverted) {
-    const { frameTotal, profile } = currentSelection();
-    for (let frame = wanted.length - 1; frame > 0; frame--) {
-      if (wanted[frame] && frameTotal[frame]) wanted[profile.frames.caller[frame]] = 1;
-    }
-  }
-  return (node) =>
-    node.strands.some((frame, i) => i % 2 === 0 && wanted[frame]) || followsMatch(node);
+/** Whether a node lies on a stack that the search matches. @param {CallNode} node */
+function liesOnMatch(node) {
+  const wanted = framesOnMatch();
+  return !wanted || followsMatch(node) || node.strands.some((frame, i) => i % 2 === 0 && wanted[frame]);
 }
 
 /** Whether the search matches the node or one of its ancestors. @param {CallNode} node */
@@ -53,7 +41,7 @@ class TreeView {
     this.choices = [new Map(), new Map()];
     /** @type {{node: CallNode, path: string, open: boolean}[]} */
     this.rows = [];
-    this.filter = remembered(() => `${rowsKey()} ${state.inverted}`, treeSearchFilter);
+    this.searched = "";
     this.aboveBestMatch = remembered(rowsKey, framesAboveBestMatch);
     this.list = new VirtualList({
       name: "tree",
@@ -77,12 +65,21 @@ class TreeView {
     return this.choices[Number(state.inverted)];
   }
 
+  /** A row that the reader closed would hide what a new search finds. */
+  forgetClosed() {
+    for (const choices of this.choices) {
+      for (const [path, open] of choices) if (!open) choices.delete(path);
+    }
+  }
+
   draw() {
+    if (state.search !== this.searched) this.forgetClosed();
+    this.searched = state.search;
     const root = currentSelection().tree(state.inverted);
     const chosen = nodeAt(root, state.node);
     for (let at = chosen.parent; at?.parent; at = at.parent) this.opened.set(nodePath(at), true);
     this.rows = [];
-    this.addRows(root, "", Boolean(state.search));
+    this.addRows(root, "", Boolean(searchMatches()));
     const depth = this.rows.reduce((most, { node }) => Math.max(most, node.depth), 0);
     this.list.element.style.setProperty("--tree-width", `${depth * TREE_INDENT_PIXELS + 320}px`);
     let cursor = this.rows.findIndex(({ node }) => node === chosen);
@@ -97,11 +94,11 @@ class TreeView {
    * @param {boolean} seeking whether to open the heaviest way to a match
    */
   addRows(parent, prefix, seeking) {
-    parent.children.filter(this.filter()).forEach((node, rank) => {
+    parent.children.filter(liesOnMatch).forEach((node, rank) => {
       const path = prefix + node.key.toString(36);
       const heavy = !state.inverted && node.total >= TREE_OPEN_SHARE * node.selected.total;
       const leads = seeking && this.leadsToMatch(node, rank);
-      const open = this.opened.get(path) ?? (state.search ? leads : heavy);
+      const open = this.opened.get(path) ?? (searchMatches() ? leads : heavy);
       this.rows.push({ node, path, open });
       if (open) this.addRows(node, `${path}.`, leads);
     });

@@ -15,7 +15,9 @@ function verdictCell({ verdict, recordings_needed: needed }) {
 function verdictRow(each) {
   const { name, before, after, change, verdict, total } = each;
   const fn = functionsByName.get(name);
-  const label = fn === undefined ? name : nameCell(fn);
+  const label = styled("span", "verdict-name", fn === undefined ? name : nameCell(fn));
+  if (!total.before) label.append(noteCell("new", "No samples before"));
+  if (!total.after) label.append(noteCell("gone", "No samples after"));
   const measure = state.judged === "total" ? total : each;
   const style = `verdict-${measure.verdict}`;
   const digits = Math.max(measure.before, measure.after) < 0.01 ? 2 : 1;
@@ -27,8 +29,9 @@ function verdictRow(each) {
       verdictCell(measure),
       styled("span", style, `${signedPercent(measure.change, digits)}%`),
       styled("span", "list-quiet", range),
-      total.before ? formatPercent(measure.before, 1) : noteCell("new", "No samples before"),
-      total.after ? formatPercent(measure.after, 1) : noteCell("gone", "No samples after"),
+      formatPercent(measure.before, 1),
+      formatPercent(measure.after, 1),
+      formatSeconds(measure),
     ],
     attributes: {
       "data-name": name,
@@ -87,6 +90,7 @@ function verdictNotes({ event, before, after, functions: rows }) {
  */
 function createVerdicts(container, result) {
   const rows = remembered(() => `${state.judged} ${state.search}`, () => verdictRows(result));
+  const timed = result.functions.some(formatSeconds);
   const list = new VirtualList({
     name: "verdicts",
     label: "Verdicts",
@@ -94,15 +98,16 @@ function createVerdicts(container, result) {
       textColumn("name", "Function", "minmax(10em, 1fr)"),
       textColumn("verdict", "Verdict", "5.4em"),
       numberColumn("change", "Change", "6.6em"),
-      numberColumn("interval", "Interval", "9.6em"),
-      numberColumn("before", "Before", "5.2em"),
-      numberColumn("after", "After", "5.2em"),
+      optional(2, numberColumn("interval", "Interval", "9.6em")),
+      optional(1, numberColumn("before", "Before", "5.2em")),
+      optional(1, numberColumn("after", "After", "5.2em")),
+      ...(timed ? [optional(3, numberColumn("seconds", "Seconds", "8.6em"))] : []),
     ],
     row: (index) => verdictRow(rows()[index]),
     onChoose: (index) => setState({ fn: functionsByName.get(rows()[index].name) ?? -1 }),
     onOpen(index) {
       const search = `^${rows()[index].name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")}$`;
-      setState({ search: state.search === search ? "" : search });
+      searchFor(state.search === search ? "" : search);
     },
   });
   const title = el("b", { class: "pane-title" });
@@ -117,7 +122,7 @@ function createVerdicts(container, result) {
     scope.hidden = !isFiltered();
     for (const mode of modes) mode.ariaPressed = String(mode.dataset.judged === state.judged);
     const cursor = rows().findIndex(({ name }) => name === functions[state.fn]?.name);
-    list.show(rows().length, cursor, "No function matches the search.");
+    list.show(rows().length, cursor, "No function matches the search.", state.judged + state.search);
   };
 }
 

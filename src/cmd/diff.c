@@ -200,14 +200,17 @@ static bool check_page(const DiffFlags *flags, TallyRows rows, GError **error)
 }
 
 static bool write_page(const Diff *diff, const Side *before, const Side *after,
-                       const DiffOptions *options, const PageOutput *output, GError **error)
+                       const DiffOptions *options, const DiffFlags *flags, GError **error)
 {
     g_autofree char *title = g_strjoin(" " SEPARATOR " ", options->before, options->after, NULL);
+    g_autofree char *filters = view_options_describe(&flags->view);
     g_autoptr(GString) page = g_string_new(NULL);
-    page_of_diff(diff, side_input(before), side_input(after),
-                 &(PageOptions){.title = title, .full_names = options->full_names}, page);
+    page_of_diff(
+        diff, side_input(before), side_input(after),
+        &(PageOptions){.title = title, .full_names = options->full_names, .filters = filters},
+        page);
     fflush(stdout);
-    return page_output_write(output, page, error);
+    return page_output_write(&flags->page, page, error);
 }
 
 static int check_regression(const Diff *diff, double allowed)
@@ -253,7 +256,7 @@ static bool run_diff(Invocation *call, GError **error)
     diff_sort(diff, options.kind);
     if (g_strcmp0(flags->page.path, "-") != 0)
         print(diff, &options, flags->view.json);
-    if (flags->html && !write_page(diff, &before, &after, &options, &flags->page, error))
+    if (flags->html && !write_page(diff, &before, &after, &options, flags, error))
         return false;
     call->status = check_regression(diff, allowed);
     return true;

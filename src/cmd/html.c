@@ -41,12 +41,14 @@ static bool run_html(Invocation *call, GError **error)
     g_autoptr(Annotator) annotator = annotator_new(&(AnnotatorOptions){
         flags->view.kernels, flags->view.symbol_dirs, flags->view.source_folders});
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *filters = view_options_describe(&flags->view);
     g_autoptr(GString) page = g_string_new(NULL);
     page_of_recording(view.selection,
                       &(PageOptions){.title = display_base_name(view.profile->path),
                                      .full_names = flags->view.full_names,
                                      .annotator = flags->no_source ? NULL : annotator,
-                                     .warnings = warnings},
+                                     .warnings = warnings,
+                                     .filters = filters},
                       page);
     for (guint i = 0; i < warnings->len; i++)
         command_warn("%s", (const char *)warnings->pdata[i]);

@@ -14,3 +14,6 @@ typedef struct {
 
 void diff_text(const Diff *diff, const DiffOptions *options, GString *out);
 void diff_json(const Diff *diff, GString *out);
+
+// The lines with which the text gives the result. Each begins with its topic.
+void diff_headline(const Diff *diff, const DiffOptions *options, GString *out);

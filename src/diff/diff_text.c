@@ -223,15 +223,20 @@ static void put_rows(GString *out, const Diff *diff, const DiffOptions *options)
                                unchanged - options->limit);
 }
 
+void diff_headline(const Diff *diff, const DiffOptions *options, GString *out)
+{
+    put_workload(out, diff, options);
+    put_result(out, diff);
+    put_unsettled(out, diff, options);
+}
+
 void diff_text(const Diff *diff, const DiffOptions *options, GString *out)
 {
     put_side(out, diff, "Before", options->before, &diff->before);
     put_side(out, diff, "After", options->after, &diff->after);
     if (diff->only)
         g_string_append_printf(out, "Only       %s\n", diff->only);
-    put_workload(out, diff, options);
-    put_result(out, diff);
-    put_unsettled(out, diff, options);
+    diff_headline(diff, options, out);
     put_titles(out, diff, options);
     put_rows(out, diff, options);
     if (diff->event == EVENT_INSTRUCTIONS && diff->gained + diff->saved > 0)

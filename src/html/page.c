@@ -11,6 +11,7 @@ static json_object *start_data(const PageOptions *options)
     json_object *data = json_object_new_object();
     json_add_text(data, "version", QPROF_VERSION);
     json_add_text(data, "title", options->title);
+    json_add_text(data, "filters", options->filters ? options->filters : "");
     json_add_array(data, "recordings");
     return data;
 }
@@ -59,6 +60,9 @@ void page_of_diff(const Diff *diff, DiffInput before, DiffInput after, const Pag
     json_object *object = json_add_object(data, "diff");
     add_side(data, json_add_array(object, "before"), before, options);
     add_side(data, json_add_array(object, "after"), after, options);
+    g_autoptr(GString) headline = g_string_new(NULL);
+    diff_headline(diff, &(DiffOptions){0}, headline);
+    json_add_text(object, "headline", headline->str);
     g_autoptr(GString) result = g_string_new(NULL);
     diff_json(diff, result);
     json_object_object_add(object, "result", json_tokener_parse(result->str));

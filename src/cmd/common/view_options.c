@@ -9,6 +9,7 @@
 #include "cmd/common/command.h"
 #include "selection/off_cpu.h"
 #include "selection/task_filter.h"
+#include "view/next_step.h"
 
 static const char *const modes[] = {
     [FILTER_MODE_ALL] = "all", [FILTER_MODE_KERNEL] = "kernel", [FILTER_MODE_USER] = "user", NULL};
@@ -175,6 +176,35 @@ bool view_options_filter(const ViewFlags *options, Filter *filter, GError **erro
            parse_patterns("--ignore", options->ignore, &filter->ignore, error) &&
            parse_patterns("--hide", options->hide, &filter->hide, error) &&
            parse_cpus(options->cpus, filter, error) && parse_time(options->time, filter, error);
+}
+
+char *view_options_describe(const ViewFlags *options)
+{
+    const struct {
+        const char *flag;
+        char *const *values;
+    } filters[] = {
+        {"--time", (char *[]){options->time, NULL}},
+        {"-C", (char *[]){options->cpus, NULL}},
+        {"--mode", (char *[]){options->mode, NULL}},
+        {"--process", options->processes},
+        {"--thread", options->threads},
+        {"--label", options->labels},
+        {"--focus", options->focus},
+        {"--ignore", options->ignore},
+        {"--hide", options->hide},
+    };
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(filters); i++) {
+        for (char *const *value = filters[i].values; value && *value; value++) {
+            g_autofree char *word = next_step_word(*value);
+            g_string_append_printf(text, " %s %s", filters[i].flag, word);
+        }
+    }
+    g_string_append(text, options->idle ? " --idle" : "");
+    g_string_append(text, options->off_cpu ? " --off-cpu" : "");
+    g_string_append(text, options->wall ? " --wall" : "");
+    return g_strdup(g_strchug(text->str));
 }
 
 static bool check_cpus(const Filter *filter, const Profile *profile, GError **error)

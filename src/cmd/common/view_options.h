@@ -47,6 +47,9 @@ const char *view_options_input(const ViewFlags *options);
 // Fails with ERROR_USAGE if a flag's value is wrong. Clear the filter either way.
 bool view_options_filter(const ViewFlags *options, Filter *filter, GError **error);
 
+// The flags that choose samples or frames, as they could be typed again, and fit to print.
+char *view_options_describe(const ViewFlags *options);
+
 // A recording, filtered. Start from all zero, and do not move it.
 typedef struct {
     Filter filter;
