@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode
 
 import pytest
 
-from harness import bare, sampling, synthetic
+from harness import bare, qemu, sampling, small, synthetic
 from harness.firefox import firefox
 from harness.qemu import Machine
 from harness.qprof import Qprof
@@ -309,6 +309,42 @@ def test_a_diff_leads_with_the_result_and_finds_what_vanished(show, calls, mixed
     page.call("fill", "#search", "calls_branch ")
     assert "calls_branch" in [row["name"] for row in rows(page, "functions")]
     assert page.call("innerText", "#matched").endswith("before")
+    page.call("click", "#tab-flame")
+    assert rows(page, "verdicts")[0]["cells"]["name"] == "calls_branchgone"
+
+
+def test_a_diff_of_marked_workloads_has_their_seconds(show, qprof):
+    guest = small.guest("sleepers.c threads.S", "riscv64 gcc cfi")
+    qprof.run("record", "-k", guest.elf, "--start-at", "begin", "--stop-at", "end",
+              "--", *qemu.command(guest, "11.1"))
+    command = ("diff", qprof.data, qprof.data)
+    result = json.loads(qprof.run(*command, "--json").stdout)
+    page = show(qprof, *command, "--html")
+    assert numbers(page.call("innerText", "#result"))[0] == pytest.approx(
+        result["workload"]["before_seconds"], abs=0.001)
+    first = result["functions"][0]
+    assert numbers(rows(page, "verdicts")[0]["cells"]["seconds"]) == pytest.approx(
+        [first["before_seconds"], first["after_seconds"]], abs=0.001)
+
+
+def test_instructions_without_a_line_stand_under_none(show, calls):
+    listing = show(calls).evaluate("""listingOf({lines: [{}], places: [], rows: [
+        {kind: 'source', text: 'i++', parent: null, lineIndex: 0},
+        {kind: 'instruction', text: 'inc', parent: 0, lineIndex: null},
+        {kind: 'instruction', text: 'mov', parent: null, lineIndex: null},
+        {kind: 'instruction', text: 'jmp', parent: null, lineIndex: null},
+    ]}).map(row => row.text)""")
+    assert listing == ["i++", "inc", "(no line)", "mov", "jmp"]
+
+
+def test_the_flame_graphs_root_stays_in_sight_when_the_window_shrinks(show, qprof):
+    synthetic.write_recording(qprof.data, 4_000, 500)
+    page = show(qprof)
+    page.call("setViewportSize", {"width": 900, "height": 450})
+    page.settle()
+    top, room, whole = page.evaluate(
+        "[flameGraph.rowTop(0), flameGraph.scroller.clientHeight, flameGraph.extent.offsetHeight]")
+    assert 0 <= top < room < whole
 
 
 CLIPPED = """[...document.querySelectorAll('.panel:not([hidden]) [data-column=name]')]
@@ -339,6 +375,8 @@ def test_a_name_loses_its_scopes_first(show, calls):
         'Kernel::Memory::Region::map_page', room))""")
     assert fitted == [
         "Kernel::Memory::Region::map_page", "…Memory::Region::map_page", "…map_page", "…map_pa…"]
+    parts = show(calls).evaluate("scopesAndName('A::B<C::D>::f(E::F)').map(p => p.textContent)")
+    assert parts == ["A::B<C::D>", "::f(E::F)"]
 
 
 def test_frames_under_a_pixel_are_drawn_together(show, qprof):

@@ -57,11 +57,23 @@ function noteCell(text, explanation) {
   return el("span", { class: "list-note", title: explanation }, text);
 }
 
+/** Apart, so that a narrow cell can shorten the scopes first. @param {string} label */
+function scopesAndName(label) {
+  let [depth, split] = [0, 0];
+  for (const { 0: token, index } of label.matchAll(/::|[<({]|[>)}]/g)) {
+    if (token !== "::") depth += "<({".includes(token) ? 1 : -1;
+    else if (depth === 0) split = index;
+  }
+  if (!split) return [label];
+  return [styled("span", "list-scopes", label.slice(0, split)), el("span", {}, label.slice(split))];
+}
+
 /** @param {number} fn an index in `functions` @param {boolean} inlined */
 function nameCell(fn, inlined = false) {
   const { name, label, drift } = functions[fn];
   const tag = searchMatches()?.[fn] ? "mark" : "span";
-  const cell = styled("span", "", el(tag, { class: "list-name", title: name }, label));
+  const text = el(tag, { class: "list-name", title: name }, ...scopesAndName(label));
+  const cell = styled("span", "", text);
   if (inlined) cell.append(noteCell("inlined", "Compiled into its caller"));
   if (drift) cell.append(noteCell("drift", "Samples drift here, so its share is too high"));
   return cell;

@@ -43,12 +43,16 @@ function layOutFlame(zoomed, width) {
   return rows;
 }
 
-/** A narrow box stands for all beyond it too. @param {FlameBox} box @param {Uint8Array} matches */
+/**
+ * A narrow box stands for all beyond it too.
+ * @param {FlameBox} box @param {Uint8Array} matches
+ */
 function boxMatches({ node, narrow }, matches) {
   if (!narrow) return matches[node.fn];
   return narrow.some((each) => {
     const shown = each instanceof DiffNode ? each.sides[Number(!state.baseline)] : each;
-    return matches[each.fn] || (shown instanceof CallNode && !followsMatch(shown) && liesOnMatch(shown));
+    const leadsOn = shown instanceof CallNode && !followsMatch(shown) && liesOnMatch(shown);
+    return matches[each.fn] || leadsOn;
   });
 }
 
@@ -64,6 +68,9 @@ class FlameGraph {
     /** @type {FlameBox[][]} */
     this.rows = [];
     this.zoomed = flameTree();
+    /** The pixels of the graph that do not fit, and those of them that lie below the view. */
+    this.hiddenHeight = 0;
+    this.belowSight = 0;
     /** The keyboard's place. */
     this.cursor = this.zoomed;
     /** @type {FlameNode | undefined} */
@@ -99,6 +106,12 @@ class FlameGraph {
     this.rows = layOutFlame(zoomed, this.canvas.clientWidth);
     const height = Math.max((this.rows.length + 1) * FLAME_ROW, this.scroller.clientHeight);
     this.extent.style.height = `${height}px`;
+    // The graph stands on its root, so it keeps its distance from the bottom when its size changes.
+    const hidden = height - this.scroller.clientHeight;
+    if (!state.inverted && hidden !== this.hiddenHeight) {
+      this.scroller.scrollTop = hidden - this.belowSight;
+    }
+    this.hiddenHeight = hidden;
     // A scroll bar may have come or gone.
     const width = this.canvas.clientWidth;
     if (width !== this.rows[0][0].width) this.rows = layOutFlame(zoomed, width);
@@ -142,6 +155,9 @@ class FlameGraph {
 
   paint() {
     const height = this.scroller.clientHeight;
+    if (height && this.extent.offsetHeight - height === this.hiddenHeight) {
+      this.belowSight = this.hiddenHeight - this.scroller.scrollTop;
+    }
     const context = prepareCanvas(this.canvas, height);
     const matches = searchMatches();
     const marked = this.canvas.matches(":focus-visible") ? this.cursor : null;

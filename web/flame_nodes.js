@@ -142,7 +142,8 @@ function formatShares(node, measure) {
 
 /** Empty unless the workload was marked. @param {DiffAmounts} amounts */
 function formatSeconds({ before_seconds: before, after_seconds: after }) {
-  return before === undefined || after === undefined ? "" : `${before.toFixed(3)} → ${after.toFixed(3)}`;
+  if (before === undefined || after === undefined) return "";
+  return `${before.toFixed(3)} → ${after.toFixed(3)}`;
 }
 
 /** @param {CallNode | null} side */

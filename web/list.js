@@ -151,16 +151,18 @@ class VirtualList {
     const em = parseFloat(getComputedStyle(this.element).fontSize);
     /** @param {ListColumn} column */
     const ems = ({ width }) => (/^[\d.]+em$/.test(width) ? parseFloat(width) : 0);
-    let spare = columns.reduce((left, c) => left - ems(c), this.element.clientWidth / em - LIST_NAME_EMS);
+    const room = this.element.clientWidth / em - LIST_NAME_EMS;
+    let spare = columns.reduce((left, column) => left - ems(column), room);
     const dropped = new Set();
-    for (const column of columns.filter((c) => c.worth).sort((a, b) => (a.worth ?? 0) - (b.worth ?? 0))) {
+    const byWorth = columns.filter((c) => c.worth).sort((a, b) => (a.worth ?? 0) - (b.worth ?? 0));
+    for (const column of byWorth) {
       // Columns of equal worth belong together.
       if (spare >= 0 && column.worth !== [...dropped].at(-1)?.worth) break;
       dropped.add(column);
       spare += ems(column);
     }
     this.shownColumns = columns.filter((column) => !dropped.has(column));
-    columns.forEach((column, i) => this.head.children[i].toggleAttribute("hidden", dropped.has(column)));
+    columns.forEach((c, i) => this.head.children[i].toggleAttribute("hidden", dropped.has(c)));
     this.element.style.setProperty("--columns", this.shownColumns.map((c) => c.width).join(" "));
   }
 

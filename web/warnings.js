@@ -19,7 +19,8 @@ function cautionsOf({ header, warnings, hints }) {
 function cutShare() {
   const { frameTotal, total, profile } = currentSelection();
   const { fn } = profile.frames;
-  return frameTotal.reduce((sum, weight, i) => sum + (i && fn[i] === cutFunction ? weight : 0), 0) / total;
+  const cut = frameTotal.filter((_, frame) => frame > 0 && fn[frame] === cutFunction);
+  return cut.reduce((a, b) => a + b, 0) / total;
 }
 
 function selectionWarnings() {

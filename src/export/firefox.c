@@ -76,7 +76,7 @@ static void number_stacks(const Thread *thread)
 static int64_t interval_ns(const Selection *selection)
 {
     if (selection->profile->weighing == ON_CPU)
-        return export_period_ns(selection->profile);
+        return MAX(export_period_ns(selection->profile), 1);
     uint64_t count = CLAMP(selection->profile->sample_count * WAIT_SAMPLES_A_RECORD,
                            FEWEST_WAIT_SAMPLES, MOST_WAIT_SAMPLES);
     return MAX((int64_t)(selection->counts.selected / count), MIN_WAIT_INTERVAL_NS);
