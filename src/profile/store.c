@@ -2,7 +2,8 @@
 
 #include "base/text.h"
 
-#define ARRAY_OF(Type) g_array_new(false, false, sizeof(Type))
+// With room for one, so that even an empty array has an address to which its length may be added.
+#define ARRAY_OF(Type) g_array_sized_new(false, false, sizeof(Type), 1)
 #define STRING_BLOCK_BYTES 65536
 
 Profile *store_new_profile(const char *path)
