@@ -99,7 +99,8 @@ def speed_kept(qprof: Qprof, plain: Runner, plugged: Runner, mode: Mode, seconds
                 sampling.recording(qprof, plugged.machine, mode.sampler, *mode.flags))
         # QEMU translates anew when qprof comes or goes, and qprof reads the kernel's tables.
         plugged.take_turn(SETTLE_SECONDS)
-        return relative_speed(plain, plugged, seconds)
+        speed = relative_speed(plain, plugged, seconds)
+    return speed
 
 
 def measure_start(

@@ -232,7 +232,8 @@ static void write_owners(const Track *track, Numbering *pids, Numbering *tids, F
     write_id("tid", &track->thread, (uintptr_t)track, tids, out);
 }
 
-static void write_tables(const Selection *selection, const Track *track, int64_t interval, bool first, FILE *out)
+static void write_tables(const Selection *selection, const Track *track, int64_t interval,
+                         bool first, FILE *out)
 {
     g_autoptr(Numbering) stacks = numbering_new();
     g_autoptr(Numbering) frames = numbering_new();
