@@ -211,6 +211,8 @@ def test_a_diff_holds_every_recording_and_the_verdicts(made_up):
     sides = ("qprof.data", "qprof.data", "vs", "new.data")
     result = made_up.run("diff", "--html", "--json", *sides)
     data = Page((made_up.folder / "qprof.html").read_text()).data
+    headline = data["diff"].pop("headline")
+    assert "Result" in headline and headline in made_up.run("diff", *sides).stdout
     assert data["diff"] == {"before": [0, 1], "after": [2], "result": json.loads(result.stdout)}
     assert weights_of(data["recordings"][2]) == reported_weights(made_up, "new.data")
 
