@@ -144,7 +144,7 @@ def test_colour_only_on_a_terminal_that_wants_it(calls):
     coloured = report_on_a_terminal(calls)
     assert coloured != plain
     assert re.sub("\x1b\\[\\d+m", "", coloured) == plain
-    assert plain.startswith(calls.run("report").stdout)
+    assert re.sub(r"\nTo see .*\n\Z", "", plain) == calls.run("report").stdout
     assert "█" in report_on_a_terminal(calls, LANG="C.UTF-8")
 
 
