@@ -248,7 +248,7 @@ static void write_tables(const Selection *selection, const Track *track, int64_t
 }
 
 // Left to itself, the viewer would end at the outermost samples, and hide the marks beyond them.
-static void write_span(const Selection *selection, FILE *out)
+static void write_span(const Selection *selection, int64_t period_ns, FILE *out)
 {
     const Profile *profile = selection->profile;
     int64_t first_ns = INT64_MAX;
@@ -267,19 +267,18 @@ static void write_span(const Selection *selection, FILE *out)
     if (profile->weighing != ON_CPU)
         last_ns = MAX(last_ns,
                       selection->filter->to_ns ? selection->filter->to_ns : waits_end_ns(profile));
-    int64_t period_ns = interval_ns(selection);
     fputs(",\"profilingStartTime\":", out);
     write_milliseconds(first_ns, out);
     fputs(",\"profilingEndTime\":", out);
     write_milliseconds(MIN(last_ns, INT64_MAX - period_ns) + period_ns, out);
 }
 
-static void write_meta(const Selection *selection, FILE *out)
+static void write_meta(const Selection *selection, int64_t interval, FILE *out)
 {
     const Profile *profile = selection->profile;
     fputs("\"meta\":{\"version\":24,\"interval\":", out);
-    write_milliseconds(interval_ns(selection), out);
-    write_span(selection, out);
+    write_milliseconds(interval, out);
+    write_span(selection, interval, out);
     fprintf(out,
             ",\"startTime\":%" PRId64 ",\"shutdownTime\":null,\"processType\":0,"
             "\"product\":\"qprof\",\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,\"asyncstack\":0,"
@@ -304,7 +303,7 @@ static void write_firefox(const Tracks *tracks, FILE *out)
     g_autoptr(Numbering) tids = numbering_new();
     int64_t interval = interval_ns(tracks->selection);
     fputc('{', out);
-    write_meta(tracks->selection, out);
+    write_meta(tracks->selection, interval, out);
     fputs("\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[", out);
     for (uint32_t i = 0; i < tracks->count; i++) {
         const Track *track = &tracks->tracks[i];
