@@ -34,6 +34,12 @@ char *text_printable_lines(const char *text)
     return escape(text, true);
 }
 
+char *text_shell_word(const char *text)
+{
+    bool plain = !text[strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "/.,:=_+-@")];
+    return plain && *text ? g_strdup(text) : g_shell_quote(text);
+}
+
 // ECMA-48: ESC [ runs to a final byte, ESC ] to BEL or ESC \, and any other to its first letter.
 static EscapeState after_escape_byte(EscapeState state, unsigned char byte)
 {

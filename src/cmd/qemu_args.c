@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/text.h"
 #include "cmd/commands.h"
 #include "sampler/plugin/plugin_link.h"
 
@@ -27,9 +28,8 @@ static const OptionGroup groups[] = {
 // Quotes are added only where a shell needs them, so that the usual output also works in $(...).
 static void print_word(const char *before, const char *word)
 {
-    bool plain = !word[strspn(word, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "/.,:=_+-@")];
-    g_autofree char *quoted = g_shell_quote(word);
-    printf("%s%s", before, plain ? word : quoted);
+    g_autofree char *quoted = text_shell_word(word);
+    printf("%s%s", before, quoted);
 }
 
 static bool print_environment(GError **error)

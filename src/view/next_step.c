@@ -6,8 +6,7 @@
 char *next_step_word(const char *text)
 {
     g_autofree char *printable = text_printable(text);
-    bool plain = g_regex_match_simple("^[\\w./,:=+@-]+$", printable, 0, 0);
-    return plain ? g_steal_pointer(&printable) : g_shell_quote(printable);
+    return text_shell_word(printable);
 }
 
 char *next_step(const Selection *selection, const BreakdownRow *leader)
