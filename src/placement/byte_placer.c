@@ -343,22 +343,29 @@ static bool saw_its_code(const void *state)
     return placer->base.mappings->len > 0;
 }
 
+// How many of these CodePages ran where the mapping has the file's code.
+static uint32_t count_covered(const BytePlacer *placer, const Mapping *mapping,
+                              const GPtrArray *pages)
+{
+    uint32_t count = 0;
+    for (unsigned i = 0; i < pages->len; i++) {
+        const CodePage *page = pages->pdata[i];
+        count += page->space == mapping->space &&
+                 code_map_find(placer->code, page->address + page->first_pc - mapping->offset);
+    }
+    return count;
+}
+
 // Whether code has moved, in a program that is otherwise this one. Another program may share a
 // library with it, as a kernel's decompressor does, but then most of its pages are unlike the file.
 static bool shows_another_build(const BytePlacer *placer, const Mapping *mapping)
 {
     uint32_t doubts = count_doubts(placer, mapping);
-    uint32_t unlike = 0;
-    const GPtrArray *unmatched = find_space(placer, mapping->space)->unmatched;
-    for (unsigned i = 0; i < unmatched->len; i++) {
-        const CodePage *page = unmatched->pdata[i];
-        unlike +=
-            code_map_find(placer->code, page->address + page->first_pc - mapping->offset) != NULL;
-    }
+    uint32_t unlike = count_covered(placer, mapping, find_space(placer, mapping->space)->unmatched);
     return doubts > 0 && doubts + mapping->matching_pages + mapping->rewritten_pages >= unlike;
 }
 
-static char *warning(const void *state)
+static char *warning(const void *state, const GPtrArray *unnamed)
 {
     const BytePlacer *placer = state;
     const char *path = image_path(placer->base.image);
@@ -368,6 +375,10 @@ static char *warning(const void *state)
         uint32_t doubts = count_doubts(placer, trusted);
         if (refused && refused->stale && refused->matching_pages > trusted->matching_pages)
             doubts += refused->matching_pages;
+        // Static programs share their library's pages, so this may be another program's process.
+        // A page that the other's file names is no reason to doubt this one.
+        if (trusted->space)
+            doubts = MIN(doubts, count_covered(placer, trusted, unnamed));
         if (doubts == 0 && trusted->rewritten_pages == 0)
             return NULL;
         if (doubts == 0)

@@ -21,7 +21,7 @@ static void clear_status(void *status)
 }
 
 // Those of the files that may deserve a warning. Hold the lock.
-static GArray *take_statuses(const ImageSet *set)
+static GArray *take_statuses(const ImageSet *set, const GPtrArray *unnamed)
 {
     bool any_placed = false;
     for (uint32_t i = 0; i < set->listed->len; i++)
@@ -33,7 +33,7 @@ static GArray *take_statuses(const ImageSet *set)
         bool placed = placer_main_mapping(entry->placer) != NULL;
         if (entry->found || (entry->optional && any_placed && !placed))
             continue;
-        FileStatus status = {entry->image, placer_warning(entry->placer), placed,
+        FileStatus status = {entry->image, placer_warning(entry->placer, unnamed), placed,
                              placer_saw_its_code(entry->placer)};
         g_array_append_val(statuses, status);
     }
@@ -46,7 +46,7 @@ static void add_placement_warnings(ImageSet *set, GPtrArray *warnings)
     g_mutex_lock(&set->lock);
     g_autoptr(GPtrArray) unnamed = unnamed_pages(set);
     unsigned named_count = g_hash_table_size(set->owners) - unnamed->len;
-    g_autoptr(GArray) statuses = take_statuses(set);
+    g_autoptr(GArray) statuses = take_statuses(set, unnamed);
     g_autofree const char **given = g_new0(const char *, set->listed->len + 1);
     for (uint32_t i = 0; i < set->listed->len; i++)
         given[i] = entry_at(set, i)->absolute_path;

@@ -32,7 +32,7 @@ bool placer_saw_its_code(const Placer *placer)
     return placer->method->saw_its_code(placer);
 }
 
-char *placer_warning(const Placer *placer)
+char *placer_warning(const Placer *placer, const GPtrArray *unnamed)
 {
-    return placer->method->warning(placer);
+    return placer->method->warning(placer, unnamed);
 }

@@ -21,4 +21,5 @@ const Mapping *placer_main_mapping(const Placer *placer);
 bool placer_saw_its_code(const Placer *placer);
 
 // Why the file names nothing or not all that it should, or NULL. The caller frees it.
-char *placer_warning(const Placer *placer);
+// `unnamed` has the CodePages that no file at all names.
+char *placer_warning(const Placer *placer, const GPtrArray *unnamed);

@@ -44,7 +44,7 @@ struct PlacerMethod {
     void (*add_page)(void *state, const CodePage *page, GPtrArray *changed);
     const PageHit *(*find_hit)(const void *state, const CodePage *page);
     bool (*saw_its_code)(const void *state);
-    char *(*warning)(const void *state);
+    char *(*warning)(const void *state, const GPtrArray *unnamed);
 };
 
 // Of the mappings that are trusted, or of those that are not, the one with the most pages; or NULL.

@@ -242,7 +242,7 @@ static char *explain_refusal(const SymbolPlacer *placer, const char *path)
                            path, path);
 }
 
-static char *warning(const void *state)
+static char *warning(const void *state, const GPtrArray *unnamed)
 {
     const SymbolPlacer *placer = state;
     const char *path = image_path(placer->base.image);

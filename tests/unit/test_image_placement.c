@@ -108,6 +108,27 @@ static void test_programs_at_one_address_keep_their_names(void **state)
     }
 }
 
+// Most of what is seen of `first` is what it shares with `second`, in the process of `second`.
+static void run_twins(bool both_given)
+{
+    fixture_open("first");
+    if (both_given)
+        assert_true(image_set_add_file(fixture_set, "second", false, NULL));
+    Loaded *first = fixture_load("first", 0, 0x1000);
+    image_set_add_page(fixture_set, &first->pages[first->page_count - 1]);
+    fixture_add_pages(fixture_load("second", 0, 0x2000));
+}
+
+static void test_a_page_that_another_program_names_casts_no_doubt(void **state)
+{
+    build_kernel("first", 1, NO_FUNCTION, "");
+    build_kernel("second", 1, KERNEL_FUNCTIONS - 1, "");
+    run_twins(false);
+    fixture_assert_warning("first does not fit 1 of the code pages");
+    run_twins(true);
+    fixture_assert_warning(NULL);
+}
+
 static void test_programs_that_differ_in_one_name(void **state)
 {
     build_kernel("first", 1, NO_FUNCTION, "");
@@ -407,6 +428,7 @@ int main(void)
         FIXTURE_TEST(test_any_offset_is_found),
         FIXTURE_TEST(test_one_file_at_several_offsets),
         FIXTURE_TEST(test_programs_at_one_address_keep_their_names),
+        FIXTURE_TEST(test_a_page_that_another_program_names_casts_no_doubt),
         FIXTURE_TEST(test_programs_that_differ_in_one_name),
         FIXTURE_TEST(test_a_floating_page_has_only_names_that_all_its_files_share),
         FIXTURE_TEST(test_a_floating_page_that_its_file_has_twice_gets_no_name),
