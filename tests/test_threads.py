@@ -38,6 +38,19 @@ def test_three_threads_that_share_their_code(boot, qprof, build, sampler):
     assert [row["name"] for row in processes] == ["[kernel]"]
 
 
+@pytest.mark.parametrize("build", [
+    "x86_64 gcc cfi", "x86_64 clang cfi -mretpoline", "riscv64 gcc cfi", "aarch64 clang fp",
+])
+def test_a_thread_is_not_named_after_a_tail_call(boot, qprof, build):
+    guest = small.guest("entry_function.c", f"{build} -foptimize-sibling-calls")
+    machine = boot(guest, "11.1", extra=sampling.qemu_flags(qprof, "plugin"), wait=False)
+    with sampling.recording(qprof, machine, "plugin"):
+        sampling.wait_for_report(qprof, lambda report: any(
+            row["name"] == "work" and row["self"] >= 300 for row in report["functions"]))
+    assert ("_start", "guest_main", "entry", "work") in qprof.folded()
+    assert threads_of(qprof, "--focus", "^work$").most_common(1)[0][0] == "entry"
+
+
 LIBRARIES = ("/lib/x86_64-linux-gnu/libc.so.6", "/lib64/ld-linux-x86-64.so.2")
 # Each turn of the shell's loop frees a page table and a stack, and leaves work for kernel threads.
 SCRIPT = linux.AWAIT_ENTROPY + """

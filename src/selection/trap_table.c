@@ -86,7 +86,7 @@ static bool is_dispatched(Forest *forest, uint32_t stack)
     bool added;
     Numbered *call = numbering_get(forest->calls, key, &added);
     if (added)
-        call->value = origins_called_through_pointer(profile, stack);
+        call->value = origins_called_indirectly(profile, stack);
     return call->value;
 }
 

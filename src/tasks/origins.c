@@ -1,9 +1,12 @@
 #include "tasks/origins.h"
 
 #include "tasks/evidence.h"
+#include "unwind/tables/rule_hooks.h"
 
 // Enough for _start, __libc_start_main, __libc_start_call_main and main.
 #define MAX_ENTRY_DEPTH 4
+// A thunk may begin with a landing pad and a barrier.
+#define MAX_THUNK_INSTRUCTIONS 3
 
 // For each image. One that is not named as a library is one if a program calls into it.
 static bool *find_libraries(const Profile *profile)
@@ -35,20 +38,63 @@ static bool *find_libraries(const Profile *profile)
     return libraries;
 }
 
-// A call that names another address than its callee's went through a thunk, as retpolines do.
-bool origins_called_through_pointer(const Profile *profile, uint32_t stack)
+// False unless the stack's innermost function was reached by a call that names no target, or
+// another one than that function.
+static bool find_detour(const Profile *profile, uint32_t stack, LocationCode *code,
+                        Instruction *call)
 {
     const ProfileLocation *callee = evidence_location(profile, stack);
     const ProfileFunction *function = &profile->functions[evidence_function(profile, stack)];
     uint32_t caller = profile->stacks[profile->stacks[stack].caller].location;
-    LocationCode code = evidence_code(profile, caller);
-    Instruction call;
+    *code = evidence_code(profile, caller);
     if (function->bucket ||
-        !isa_decode_before(code.isa, &code.memory, code.address, FLOW_CALL, &call))
+        !isa_decode_before(code->isa, &code->memory, code->address, FLOW_CALL, call))
         return false;
     const ProfileLocation *site = &profile->locations[caller];
-    return !call.has_target || site->image != callee->image ||
-           site->file_address + (call.target - frame_code_address(&site->frame)) != function->start;
+    call->has_target &= site->image == callee->image;
+    uint64_t target = site->file_address + (call->target - frame_code_address(&site->frame));
+    return !call->has_target || target != function->start;
+}
+
+bool origins_called_indirectly(const Profile *profile, uint32_t stack)
+{
+    LocationCode code;
+    Instruction call;
+    return find_detour(profile, stack, &code, &call);
+}
+
+// Whether the target of a call in `code` may do nothing but jump through a pointer. A recording
+// that lacks its page cannot tell.
+static bool may_be_thunk(const Profile *profile, LocationCode code, uint64_t target)
+{
+    const RuleHooks *hooks = rule_hooks(code.isa);
+    if (!hooks->thunk_rule)
+        return false;
+    uint64_t space = code.page->space;
+    for (uint32_t i = 0; i < profile->page_count && code.page->address != PAGE_START(target); i++) {
+        if (profile->pages[i]->address == PAGE_START(target) && profile->pages[i]->space == space)
+            code.page = profile->pages[i];
+    }
+    for (unsigned i = 0; i < MAX_THUNK_INSTRUCTIONS; i++) {
+        ScanRequest request = {code.isa, &code.memory, target, false, target, target + 1};
+        Instruction next;
+        if (!isa_decode_at(code.isa, &code.memory, target, &next) ||
+            next.flow == FLOW_JUMP_INDIRECT || hooks->thunk_rule(&request).kind != RULE_NONE)
+            return true;
+        if (next.flow != FLOW_NEXT)
+            break;
+        target += next.length;
+    }
+    return false;
+}
+
+// Unlike a thunk, a function that ends in a tail call has chosen its callee itself.
+static bool called_through_pointer(const Profile *profile, uint32_t stack)
+{
+    LocationCode code;
+    Instruction call;
+    return find_detour(profile, stack, &code, &call) &&
+           (!call.has_target || may_be_thunk(profile, code, call.target));
 }
 
 static uint32_t add_entry(Origins *origins, Numbering *known, Entry entry)
@@ -85,7 +131,7 @@ Origins origins_find(const Profile *profile)
         bool outermost = stack->caller == PROFILE_EMPTY_STACK;
         origin->user |= outermost && user;
         if (stack->end == STACK_WHOLE && !in_trap[i] && stack->depth <= MAX_ENTRY_DEPTH &&
-            (outermost || origins_called_through_pointer(profile, i)))
+            (outermost || called_through_pointer(profile, i)))
             origin->entry = add_entry(
                 &origins, known,
                 (Entry){evidence_function(profile, i), origin->entry, .in_library = in_library});

@@ -36,7 +36,7 @@ void origins_clear(Origins *origins);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Origins, origins_clear)
 
 // Whether the code shows that the stack's innermost function was not its caller's direct target.
-bool origins_called_through_pointer(const Profile *profile, uint32_t stack);
+bool origins_called_indirectly(const Profile *profile, uint32_t stack);
 
 static inline const Entry *origins_entry(const Origins *origins, uint32_t entry)
 {
