@@ -32,7 +32,9 @@ __attribute__((noinline)) void run_end(uint64_t number)
 void run_workload(uint64_t number)
 {
     run_begin(number);
-    if (!vm_map(USER_MEMORY_END - USER_STACK_SIZE, USER_STACK_SIZE))
+    /* Until the page with the workload's return address exists, no walk can get to that root. */
+    if (!vm_map(USER_MEMORY_END - USER_STACK_SIZE, USER_STACK_SIZE) ||
+        !vm_handle_fault(USER_MEMORY_END - PAGE_SIZE))
         power_fail("demo: cannot map the workload's stack");
     uint64_t status = entry_run_user(workload_main, USER_MEMORY_END);
     if (status != 0)
