@@ -139,3 +139,14 @@ def test_namesakes_and_inlined_functions_without_samples(qprof, tmp_path):
     folded = annotate(qprof, "ded_two")
     assert rows(folded, "heading")[0]["text"] == "folded_two, inlined into namesake"
     assert [row["text"].split()[0] for row in rows(folded)] == ["imull"]
+
+
+def test_instructions_without_a_line_stand_under_none(qprof, tmp_path):
+    (tmp_path / "strays.c").write_text(
+        '__attribute__((naked)) void strays(void) {\n__asm__("inc %eax");\n#line 0\n'
+        '__asm__("dec %eax; neg %eax");\n#line 8\n__asm__("ret"); }\n')
+    subprocess.check_call(["clang", "-w", "-g", "-c", "strays.c"], cwd=tmp_path)
+    record_copy(qprof, bare.guest("calls", flags=(str(tmp_path / "strays.o"),)))
+    listing = qprof.run("annotate", "strays").stdout.partition("Code\n")[2]
+    assert re.findall(r"strays.c:\d|\(no line\)|(?:inc|dec|neg)l", listing)[:6] == [
+        "strays.c:2", "incl", "(no line)", "decl", "negl", "strays.c:8"]

@@ -57,6 +57,21 @@ static void put_row(const Listing *listing, AnnotationRow row, bool is_sum)
     g_string_append_c(listing->out, '\n');
 }
 
+static bool has_line(const Annotation *annotation, const AnnotationRow *row)
+{
+    if (row->kind == ANNOTATION_INSTRUCTION && row->parent != ANNOTATION_NONE)
+        row = &g_array_index(annotation->rows, AnnotationRow, row->parent);
+    return row->kind == ANNOTATION_SOURCE;
+}
+
+// Without this row, the next instructions would seem to belong to the line above.
+static void put_lack_of_line(const Listing *listing, uint32_t depth)
+{
+    put_weight(listing, 0, true);
+    put_weight(listing, 0, true);
+    g_string_append_printf(listing->out, "%*s(no line)\n", 2 * (int)depth, "");
+}
+
 static void put_titles(const Listing *listing, const char *subject)
 {
     int width = listing->count_width + (int)strlen(" 100.0%");
@@ -123,10 +138,15 @@ void annotation_text(const Annotation *annotation, const Selection *selection,
     put_head(&listing, selection);
     put_hottest_lines(&listing);
     put_titles(&listing, "Code");
+    bool under_line = false;
     for (guint i = 0; i < annotation->rows->len; i++) {
         AnnotationRow row = g_array_index(annotation->rows, AnnotationRow, i);
         if (row.kind == ANNOTATION_HEADING && i > 0)
             g_string_append_c(out, '\n');
+        if (row.kind == ANNOTATION_INSTRUCTION && under_line && !has_line(annotation, &row))
+            put_lack_of_line(&listing, row.depth);
+        if (row.kind != ANNOTATION_GAP)
+            under_line = has_line(annotation, &row);
         put_row(&listing, row, row.kind != ANNOTATION_INSTRUCTION);
     }
 }
