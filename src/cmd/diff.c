@@ -206,7 +206,7 @@ static bool write_page(const Diff *diff, const Side *before, const Side *after,
     g_autofree char *filters = view_options_describe(&flags->view);
     g_autoptr(GString) page = g_string_new(NULL);
     page_of_diff(
-        diff, side_input(before), side_input(after),
+        diff, options->kind, side_input(before), side_input(after),
         &(PageOptions){.title = title, .full_names = options->full_names, .filters = filters},
         page);
     fflush(stdout);

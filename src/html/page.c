@@ -53,15 +53,15 @@ static void add_side(json_object *data, json_object *indices, DiffInput side,
     }
 }
 
-void page_of_diff(const Diff *diff, DiffInput before, DiffInput after, const PageOptions *options,
-                  GString *out)
+void page_of_diff(const Diff *diff, TallyKind judged, DiffInput before, DiffInput after,
+                  const PageOptions *options, GString *out)
 {
     json_object *data = start_data(options);
     json_object *object = json_add_object(data, "diff");
     add_side(data, json_add_array(object, "before"), before, options);
     add_side(data, json_add_array(object, "after"), after, options);
     g_autoptr(GString) headline = g_string_new(NULL);
-    diff_headline(diff, &(DiffOptions){0}, headline);
+    diff_headline(diff, &(DiffOptions){.kind = judged}, headline);
     json_add_text(object, "headline", headline->str);
     g_autoptr(GString) result = g_string_new(NULL);
     diff_json(diff, result);

@@ -6,5 +6,6 @@
 
 // Both append to `out`.
 void page_of_recording(const Selection *selection, const PageOptions *options, GString *out);
-void page_of_diff(const Diff *diff, DiffInput before, DiffInput after, const PageOptions *options,
-                  GString *out);
+// `judged` is the weight that the headline speaks of.
+void page_of_diff(const Diff *diff, TallyKind judged, DiffInput before, DiffInput after,
+                  const PageOptions *options, GString *out);
