@@ -1,6 +1,7 @@
 """Fixtures over the harness package; docs/internals/development.md shows their use."""
 
 import contextlib
+from urllib.parse import urlencode
 
 import pytest
 
@@ -36,6 +37,24 @@ def boot():
 def browser():
     with Browser() as chromium:
         yield chromium
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Writes a page and opens it. However it is then used, it may neither fetch nor fail."""
+    file = tmp_path / "page.html"
+    pages = []
+    with contextlib.ExitStack() as stack:
+        def open_page(qprof, *command, **state):
+            qprof.run(*(command or ["html"]), "-o", file)
+            pages.append(stack.enter_context(browser.open(file, urlencode(state))))
+            pages[-1].call("waitForSelector", "body[data-ready]")
+            return pages[-1]
+
+        yield open_page
+        for page in pages:
+            assert page.errors == []
+            assert {url.partition("#")[0] for url in page.requests} == {file.as_uri()}
 
 
 @pytest.fixture(scope="session")

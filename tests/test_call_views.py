@@ -5,13 +5,10 @@ import re
 
 import export_readers
 import pytest
-import test_page
-from test_page import assert_functions_match, numbers, rows
+from page_driver import assert_functions_match, numbers, rows, visit_every_view
 
 from harness import qemu, small
 from harness.qprof import Qprof
-
-show = test_page.show
 
 CALLS = {"handle": 100_000, "usual_work": 99_999, "rare_work": 1, "poll_device": 50_000}
 
@@ -96,4 +93,4 @@ def test_the_page_has_calls_and_time_per_call(show, recorded):
     assert {name: numbers(cells[name]["calls"])[0] for name in CALLS} == CALLS
     rare = next(row for row in recorded.report()["functions"] if row["name"] == "rare_work")
     assert cells["rare_work"]["each"] == f"{rare['total'] / 1e6:.1f} ms"
-    test_page.visit_every_view(page)
+    assert len(list(visit_every_view(page))) >= 4

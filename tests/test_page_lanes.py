@@ -2,11 +2,8 @@
 
 import pytest
 import task_recordings
-import test_page
 from task_recordings import HOSTILE, ROUNDS
-from test_page import assert_functions_match, data, fragment, press, rows, visit_every_view
-
-show = test_page.show
+from page_driver import assert_functions_match, data, fragment, press, rows, visit_every_view
 
 LANES = """[...document.querySelectorAll('#track-names [role=toolbar] button')].map(lane =>
     [lane.children[0].textContent, lane.children[1].textContent, Number(lane.dataset.weight)])"""

@@ -5,12 +5,9 @@ from collections import Counter
 
 import export_readers as readers
 import pytest
-import test_page
-from test_page import fragment, press, rows, visit_every_view
+from page_driver import fragment, press, record, rows, visit_every_view, weights
 
 from harness import bare, stored
-
-show = test_page.show
 
 MS = 10**6
 HOSTILE = '<b>&"\\x1b[2J</script>'
@@ -28,7 +25,7 @@ def waits(qprof):
 
 @pytest.fixture(scope="module")
 def sampled(tmp_path_factory):
-    return test_page.record(tmp_path_factory.mktemp("sampled"), bare.guest("calls"))
+    return record(tmp_path_factory.mktemp("sampled"), bare.guest("calls"))
 
 
 def export(qprof, form, *flags):
@@ -125,6 +122,6 @@ def test_a_console_line_selects_its_time(show, waits):
 @pytest.mark.parametrize("flag", ["--off-cpu", "--wall"])
 def test_a_page_of_waits(show, waits, flag):
     page = show(waits, "html", flag, view="functions")
-    shown = test_page.weights(rows(page, "functions"))
-    assert shown == test_page.weights(waits.report(flag)["functions"])
+    shown = weights(rows(page, "functions"))
+    assert shown == weights(waits.report(flag)["functions"])
     visit_every_view(page)
