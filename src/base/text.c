@@ -40,6 +40,12 @@ char *text_shell_word(const char *text)
     return plain && *text ? g_strdup(text) : g_shell_quote(text);
 }
 
+char *text_printable_word(const char *text)
+{
+    g_autofree char *printable = text_printable(text);
+    return text_shell_word(printable);
+}
+
 // ECMA-48: ESC [ runs to a final byte, ESC ] to BEL or ESC \, and any other to its first letter.
 static EscapeState after_escape_byte(EscapeState state, unsigned char byte)
 {

@@ -14,6 +14,9 @@ char *text_printable_lines(const char *text);
 // As one word for a shell, in quotes only if it needs them. The caller frees it.
 char *text_shell_word(const char *text);
 
+// The same, after text_printable(): for a command that is shown to the user.
+char *text_printable_word(const char *text);
+
 // How far a stream is into one of a terminal's escape sequences. It starts at ESCAPE_NONE.
 typedef enum {
     ESCAPE_NONE,

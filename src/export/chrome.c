@@ -103,12 +103,9 @@ static Lane add_lane(Writer *writer, const Track *track, const char *suffix)
 static void add_stack(const Selection *selection, uint32_t frame, Slice time, GArray *slices,
                       GArray *open)
 {
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
-    for (; frame != SELECTION_ROOT; frame = selection->frames[frame].caller)
-        g_ptr_array_add(
-            names, (void *)selection_function(selection, selection->frames[frame].function)->name);
+    g_autoptr(GPtrArray) names = selection_stack_names(selection, frame);
     for (guint depth = 0; depth < names->len; depth++) {
-        time.name = names->pdata[names->len - 1 - depth];
+        time.name = names->pdata[depth];
         Slice *same = depth < open->len
                           ? &g_array_index(slices, Slice, g_array_index(open, guint, depth))
                           : NULL;

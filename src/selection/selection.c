@@ -15,6 +15,16 @@ const ProfileFunction *selection_function(const Selection *selection, uint32_t f
     return &marks[MIN(function - selection->cut_function, G_N_ELEMENTS(marks) - 1)];
 }
 
+GPtrArray *selection_stack_names(const Selection *selection, uint32_t frame)
+{
+    GPtrArray *names = g_ptr_array_new();
+    for (; frame != SELECTION_ROOT; frame = selection->frames[frame].caller)
+        g_ptr_array_insert(
+            names, 0,
+            (void *)selection_function(selection, selection->frames[frame].function)->name);
+    return names;
+}
+
 const Tasks *selection_tasks(const Selection *selection)
 {
     if (!*selection->tasks)

@@ -70,6 +70,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
 
 const ProfileFunction *selection_function(const Selection *selection, uint32_t function);
 
+// The names of that frame's function and its callers, the outermost first. They are borrowed.
+GPtrArray *selection_stack_names(const Selection *selection, uint32_t frame);
+
 // With the filter's `group`, the root's callees are frames without a location, whose functions bear
 // the names of processes or threads. [cut] comes after them.
 static inline bool selection_is_group(const Selection *selection, uint32_t function)

@@ -3,16 +3,10 @@
 #include "base/text.h"
 #include "profile/short_name.h"
 
-char *next_step_word(const char *text)
-{
-    g_autofree char *printable = text_printable(text);
-    return text_shell_word(printable);
-}
-
 char *next_step(const Selection *selection, const BreakdownRow *leader)
 {
     const Profile *profile = selection->profile;
-    g_autofree char *path = next_step_word(profile->path);
+    g_autofree char *path = text_printable_word(profile->path);
     const SampleCounts *counts = &selection->counts;
     if (profile->weighing != ON_CPU)
         return NULL;
@@ -22,7 +16,7 @@ char *next_step(const Selection *selection, const BreakdownRow *leader)
     if (leader->function->bucket)
         return NULL;
     g_autofree char *name = short_name(leader->function->name, (NameDetail){0});
-    g_autofree char *word = next_step_word(name);
+    g_autofree char *word = text_printable_word(name);
     if (profile_has_calls(profile) || (!leader->function->file && selection_walked(selection)))
         return g_strdup_printf("To see who calls the first: qprof report -i %s --peek %s", path,
                                word);

@@ -4,8 +4,5 @@
 #include "selection/breakdown.h"
 
 // A sentence that ends in the command, or NULL if the report suggests none. `leader` is the table's
-// first row. The caller frees both functions' results.
+// first row. The caller frees it.
 char *next_step(const Selection *selection, const BreakdownRow *leader);
-
-// As one word for a shell, quoted only if need be, and fit to print.
-char *next_step_word(const char *text);

@@ -435,11 +435,8 @@ void summary_add_advice(json_object *root, const Selection *selection)
 
 void summary_add_stack(json_object *object, const Selection *selection, uint32_t frame)
 {
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
-    for (; frame != SELECTION_ROOT; frame = selection->frames[frame].caller)
-        g_ptr_array_add(
-            names, (void *)selection_function(selection, selection->frames[frame].function)->name);
+    g_autoptr(GPtrArray) names = selection_stack_names(selection, frame);
     json_object *stack = json_add_array(object, "stack");
-    for (guint i = names->len; i-- > 0;)
+    for (guint i = 0; i < names->len; i++)
         json_add_text(stack, NULL, names->pdata[i]);
 }

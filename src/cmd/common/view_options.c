@@ -9,7 +9,6 @@
 #include "cmd/common/command.h"
 #include "selection/off_cpu.h"
 #include "selection/task_filter.h"
-#include "view/next_step.h"
 
 static const char *const modes[] = {
     [FILTER_MODE_ALL] = "all", [FILTER_MODE_KERNEL] = "kernel", [FILTER_MODE_USER] = "user", NULL};
@@ -197,7 +196,7 @@ char *view_options_describe(const ViewFlags *options)
     g_autoptr(GString) text = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(filters); i++) {
         for (char *const *value = filters[i].values; value && *value; value++) {
-            g_autofree char *word = next_step_word(*value);
+            g_autofree char *word = text_printable_word(*value);
             g_string_append_printf(text, " %s %s", filters[i].flag, word);
         }
     }
