@@ -41,7 +41,7 @@ def cost_row(host: KvmHost, way: str, effort: Effort) -> list[str]:
     }
     return [f"From {way}", f"{statistics.median(rate for _, rate in results['kvm']):.0f}",
             spread(costs["kvm"], ".0f"), spread(costs["gdb"], ".0f"),
-            goals.at_most(f"from {way}, cost against gdb", ratios(costs["kvm"], costs["gdb"]), 0.1,
+            goals.at_most(f"from {way}, cost against gdb", ratios(costs["kvm"], costs["gdb"]), 0.05,
                           ".3f")]
 
 
