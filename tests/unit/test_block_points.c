@@ -101,6 +101,17 @@ static void test_a_loaded_link_register_must_match_its_slot(void **unused)
     assert_points("0 4");
 }
 
+static void test_a_call_may_have_set_the_link_register_first(void **unused)
+{
+    static const uint16_t code[] = {0xb508, 0x680b, 0x4798}; // push {r3, lr}; ldr r3, [r1]; blx r3
+    set_scene(ISA_THUMB, code, sizeof code, 0);
+    put(4, 0x2001);
+    cpu_state_set(&scene.state, REG_LR, 0x3001);
+    assert_points("0 2!");
+    cpu_state_set(&scene.state, REG_LR, (CODE + sizeof code) | 1);
+    assert_points("0 2! 4");
+}
+
 static void test_a_pop_may_have_loaded_the_pc_first(void **unused)
 {
     static const uint16_t code[] = {0xe7fe}; // b .
@@ -192,6 +203,7 @@ int main(void)
         cmocka_unit_test(test_a_prologue_is_held_against_the_registers),
         cmocka_unit_test(test_a_return_may_have_popped_its_address),
         cmocka_unit_test(test_a_loaded_link_register_must_match_its_slot),
+        cmocka_unit_test(test_a_call_may_have_set_the_link_register_first),
         cmocka_unit_test(test_a_pop_may_have_loaded_the_pc_first),
         cmocka_unit_test(test_a_block_ends_with_its_page),
         cmocka_unit_test(test_walks_that_lead_nowhere_give_way),

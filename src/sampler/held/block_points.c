@@ -127,6 +127,16 @@ static int64_t find_stack_shift(const Evidence *evidence, const Instruction *las
     return last->flow == FLOW_CALL && stack_holds(evidence, 0, address + last->length) ? word : 0;
 }
 
+// Where a call sets a link register, it does that a moment before the pc.
+static bool may_have_linked(const Evidence *evidence, const Instruction *last, uint64_t address)
+{
+    const CpuState *state = evidence->state;
+    return !evidence->info->calls_push && last->flow == FLOW_CALL &&
+           (state->known & REG_BIT(REG_LR)) &&
+           (state->registers[REG_LR] & evidence->mask & -(uint64_t)evidence->info->alignment) ==
+               address + last->length;
+}
+
 // The return that led here may have loaded the pc, and not yet have moved the stack pointer past
 // it. Returns what is missing of that move, or 0.
 static int64_t find_unfinished_pop(const Evidence *evidence)
@@ -175,9 +185,12 @@ unsigned block_points_find(const CpuState *state, const CodePage *code, Memory *
         if (next.flow != FLOW_NEXT) {
             int64_t shift = find_stack_shift(&evidence, &next, address);
             shifted.registers[REG_SP] += (uint64_t)shift;
+            bool linked = may_have_linked(&evidence, &next, address);
+            if (linked)
+                shifted.known &= ~REG_BIT(REG_LR);
             points[count] =
                 (BlockPoint){address, shift, certain && contradicts(&evidence, &machine)};
-            return count + (shift != 0);
+            return count + (shift != 0 || linked);
         }
         machine_execute(&machine, &next);
         certain &= !next.conditional;
