@@ -143,6 +143,7 @@ class Account(System):
         """Takes Machine's arguments."""
         options.setdefault("accel", "kvm")
         machine = qemu.Machine(*self.host.adapt(guest, version), system=self, **options)
+        self.host.machines.append(machine)
         return self.host.started.enter_context(machine)
 
     def qprof(self, program: str = "qprof") -> InsideQprof:
@@ -186,6 +187,7 @@ class KvmHost:
         self.arch = arch
         self.build = BUILD if arch == "x86_64" else cross.build()  # Has the qprof that runs inside.
         self.started = contextlib.ExitStack()
+        self.machines: list[qemu.Machine] = []  # Those booted since the last reset.
         self._home = fetched("fetch-kvm-host", linux.PLATFORMS[arch][0])
         self._ptrace_scope = 0
         with contextlib.ExitStack() as cleanup:
@@ -219,6 +221,13 @@ class KvmHost:
     def alive(self) -> bool:
         return not self._link.ended
 
+    def lost_a_guest(self) -> bool:
+        """Whether a QEMU has exited without a word or an error, as it does at a triple fault."""
+        return self.alive and any(
+            not machine.alive and machine.wait() == 0 and not machine.stderr.text
+            for machine in self.machines
+        )
+
     def qemu_command(self, guest: qemu.Guest, version: str = "7.2", smp: int = 1) -> list[str]:
         """What follows `record --`."""
         return qemu.command(*self.adapt(guest, version), smp, "kvm")
@@ -246,6 +255,7 @@ class KvmHost:
     def reset(self) -> None:
         """Ends what the accounts' start() and boot() began, and restores the ptrace scope."""
         self.started.close()
+        self.machines.clear()
         if self.alive:
             self.set_ptrace_scope(0)
 

@@ -70,6 +70,14 @@ def kvm_hosts():
         yield living
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    outcome = yield
+    host = pyfuncitem.funcargs.get("kvm")
+    if outcome.excinfo and host and host.lost_a_guest():
+        raise RuntimeError("the KVM host lost a guest") from outcome.excinfo[1]
+
+
 def lend(host):
     yield host
     host.reset()
