@@ -105,3 +105,11 @@ def test_a_frame_saved_off_the_stack_leads_into_the_program(qprof, build):
         qprof, guest, truth, leaves="serve_first serve_second",
         may_be_cut="enter_kernel leave_kernel",
     )
+
+
+@pytest.mark.parametrize("build", ["riscv64 gcc c-cfi", "riscv32 clang bare"])
+def test_a_trap_that_stayed_on_its_stack_is_over_when_it_returns(qprof, build):
+    guest = small.guest("swapped_stack.c swapped_stack.S", build)
+    truth = small.paths(*(f"_start guest_main leaf {handler}"
+                          for handler in ("trap_stub", "from_kernel on_trap")))
+    small.check(qprof, guest, truth, leaves="leaf on_trap", may_be_cut="trap_stub")

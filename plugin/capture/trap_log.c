@@ -132,6 +132,16 @@ static bool find_interrupted(const Rule *rule, const WalkPoint *stub, Memory *me
     return true;
 }
 
+// A stub may swap the stack pointer only to find that it came from the kernel, swap it back and
+// jump on. Its stack and link are then those of the interrupted function, which has them again once
+// the trap is over, so a record would make that function's later samples seem to be in the trap.
+static bool changes_nothing(const TrapRecord *trap)
+{
+    const CpuState *interrupted = &trap->interrupted;
+    return !interrupted->user && trap->link == interrupted->registers[REG_LR] &&
+           interrupted->registers[REG_SP] - trap->stack < PAGE_BYTES;
+}
+
 void trap_log_note(TrapWatch *watch, const Arch *arch, const CpuState *state, uint64_t translated,
                    Memory *physical, PageCache *pages)
 {
@@ -159,6 +169,7 @@ void trap_log_note(TrapWatch *watch, const Arch *arch, const CpuState *state, ui
     trap.interrupted.space = watch->interrupted_space;
     memory = paged_memory_init(&paged, arch, &trap.interrupted.mmu, physical);
     if (trap.stub.page &&
-        find_interrupted(&handover->interrupted, &stub, memory, &trap.interrupted))
+        find_interrupted(&handover->interrupted, &stub, memory, &trap.interrupted) &&
+        !changes_nothing(&trap))
         put(&trap);
 }
