@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "api/block_setting.h"
 #include "api/qemu_api.h"
 #include "api/registers.h"
 #include "base/clock.h"
@@ -213,19 +214,6 @@ static void watch_trap_site(QemuInstruction *instruction)
                             (void *)(uintptr_t)qemu.instruction_address(instruction));
 }
 
-static bool is_halt(const QemuInstruction *instruction)
-{
-    uint32_t code = 0;
-    if (qemu.instruction_size(instruction) > sizeof code)
-        return false;
-    qemu.instruction_bytes(instruction, &code, sizeof code);
-    for (size_t i = 0; i < G_N_ELEMENTS(arch->halt_codes); i++) {
-        if (code && code == arch->halt_codes[i])
-            return true;
-    }
-    return false;
-}
-
 static uint64_t list_block(uint64_t address, const QemuInstruction *last)
 {
     uint32_t index = FIRST_BLOCK + atomic_fetch_add(&block_count, 1);
@@ -262,7 +250,7 @@ static void on_translate(QemuBlock *block)
     // Halts are noted in bare code too, since qprof may attach while a vCPU is halted.
     for (size_t i = 0; i < length; i++) {
         QemuInstruction *instruction = qemu.block_instruction(block, i);
-        if (is_halt(instruction))
+        if (instruction_halts(arch, instruction))
             qemu.on_instruction(instruction, on_halt, QEMU_READS_REGISTERS,
                                 (void *)(uintptr_t)qemu.instruction_address(instruction));
     }

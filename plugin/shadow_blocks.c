@@ -87,6 +87,8 @@ ShadowBlock *shadow_blocks_find(ShadowBlocks *blocks, const BlockSetting *settin
         if (code.count > 0 && code.count + 1 == length &&
             is_left_out(setting, code.start.address + size, bytes + size, sizes[code.count]))
             break;
+        if (instruction_halts(blocks->arch, next))
+            length = code.count + 1;
     }
     code.start.page =
         block_page_find(&blocks->pages, blocks->attachment.code_cache, setting, first, size);

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from bench.audit import read_audit
-from harness import bare, qemu, sampling, small
+from harness import bare, qemu, sampling, small, truth
 
 OUTER = "_start guest_main outer"
 
@@ -35,6 +35,18 @@ def test_qemu_7_2_gives_true_stacks(qprof, build):
     assert stacks.keys() <= calls | {(*call, *handler) for call in calls for handler in handlers}
     assert {"leaf", "tick_leaf"} <= {stack[-1] for stack in stacks}
     assert qprof.report()["sampler"] == "shadow"
+
+
+def test_a_halt_in_the_middle_of_a_block_is_idle_time(qprof):
+    guest = bare.guest("mixed", arch="riscv64")
+    record(qprof, guest, "7.2", "--start-on", guest.ready)
+    report = qprof.report()
+    samples = report["samples"]
+    # The guest paces itself by a clock that counts stolen and missed time, which may lie anywhere.
+    unplaced = samples["stolen"] + samples["missed"]
+    low, high = ((samples["idle"] + n) / (samples["total"] + unplaced) for n in (0, unplaced))
+    assert report["sampler"] == "shadow" and samples["idle"] > 0
+    assert low - 0.06 <= truth.MIXED_SHARES["idle"] <= high + 0.06, samples
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64", "riscv64"])

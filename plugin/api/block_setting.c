@@ -69,3 +69,16 @@ uint32_t block_page_find(KnownPages *known, CodeCache *code_cache, const BlockSe
     *slot = (typeof(*slot)){host, state->user, code_cache_add_page(code_cache, &page)};
     return slot->id;
 }
+
+bool instruction_halts(const Arch *arch, const QemuInstruction *instruction)
+{
+    uint32_t code = 0;
+    if (qemu.instruction_size(instruction) > sizeof code)
+        return false;
+    qemu.instruction_bytes(instruction, &code, sizeof code);
+    for (size_t i = 0; i < G_N_ELEMENTS(arch->halt_codes); i++) {
+        if (code && code == arch->halt_codes[i])
+            return true;
+    }
+    return false;
+}

@@ -18,6 +18,9 @@ typedef struct {
 // `registers` are those of the vCPU in this thread, or NULL. Without them the encoding is a guess.
 BlockSetting block_setting_read(const Arch *arch, RegisterReader *registers, QemuBlock *block);
 
+// Whether it waits for an interrupt. QEMU then leaves the block, though on RISC-V it translates on.
+bool instruction_halts(const Arch *arch, const QemuInstruction *instruction);
+
 // NULL unless the whole page can be read around it.
 const uint8_t *block_page_in_host(const QemuInstruction *instruction);
 
