@@ -154,8 +154,8 @@ static char *find_reason(const TaskSource *source)
                                image_set_describe(source->images, source->file).path);
     return g_strdup(
         "a pointer was null or led nowhere, the result was no name or id, or the "
-        "sampler could not read a register; check the expression, and add the CPU's base, such as "
-        "$gs_base, to the address of a per-CPU variable");
+        "sampler could not read a register; check the expression, and add the CPU's base to "
+        "the address of a per-CPU variable");
 }
 
 const char *task_source_explain_silence(TaskSource *source)

@@ -383,6 +383,7 @@ static void put_neighbours(const Page *page, const char *title, const GArray *ne
 
 static void put_peeks(const Page *page, const GArray *peeks)
 {
+    Metric metric = profile_metric(page->selection->profile);
     uint64_t selected = page->selection->counts.selected;
     for (guint i = 0; i < report_limit(page->options, peeks->len); i++) {
         const Peek *peek = &g_array_index(peeks, Peek, i);
@@ -390,9 +391,11 @@ static void put_peeks(const Page *page, const GArray *peeks)
             end_line(page);
         put_row_function(page, &peek->row);
         put_drift(page, peek->row.suspect, peek->row.self);
-        put(page, NULL, ": self %.2f%% (%" PRIu64 "), total %.2f%% (%" PRIu64 ")\n",
-            percent_of(peek->row.self, selected), peek->row.self,
-            percent_of(peek->row.total, selected), peek->row.total);
+        put(page, NULL, ": self %.2f%% (%s), total %.2f%% (%s)\n",
+            percent_of(peek->row.self, selected),
+            summary_amount(metric, (double)peek->row.self).text,
+            percent_of(peek->row.total, selected),
+            summary_amount(metric, (double)peek->row.total).text);
         if (peek->row.calls)
             put(page, NULL, "  Called %" PRIu64 " times\n", peek->row.calls);
         for (const char *const *alias = peek->row.function->aliases; alias && *alias; alias++)
