@@ -75,10 +75,15 @@ def test_idle_vcpus_are_found(boot, arch, version, accel):
 @pytest.mark.parametrize("arch, version", FAMILIES)
 def test_vcpus_that_are_alike_at_power_on_are_not_mixed_up(boot, arch, version):
     guest = bare.guest("mixed", "fp", arch, solo=True)
-    machine = boot(guest, version, smp=3, extra=["-S"], wait=False, accel="tcg,thread=single")
-    first, *parked = watch(machine, 1.2, lambda: machine.owner.execute("cont"))
+    # On a busy host the guest may not get as far as user mode in the shortest time.
+    for seconds in 1.2, 5, 20:
+        machine = boot(guest, version, smp=3, extra=["-S"], wait=False, accel="tcg,thread=single")
+        first, *parked = watch(machine, seconds, lambda: machine.owner.execute("cont"))
+        assert [cpu["user"] for cpu in parked] == [0, 0]
+        if first["user"] > 0:
+            break
+        machine.owner.execute("stop")
     assert first["user"] > 0 and first["root"]
-    assert [cpu["user"] for cpu in parked] == [0, 0]
     assert all(cpu["halted"] > cpu["kernel"] for cpu in parked)
 
 

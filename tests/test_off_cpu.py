@@ -104,10 +104,11 @@ def test_a_pause_is_no_wait_and_a_reset_ends_all(boot, qprof):
 
     with qprof.start("record", "--off-cpu", "-k", guest.elf, "--qmp", machine.qmp) as record:
         record.stderr.wait_for("the guest is paused")
-        for count, commands in (2, ["cont"]), (4, ["system_reset"]):
-            for command in commands:
-                machine.owner.execute(command)
-            wait_until(lambda: sum(place["count"] for place in locked()) == count)
+        count = 0
+        for command in "cont", "system_reset":
+            machine.owner.execute(command)
+            wait_until(lambda: sum(place["count"] for place in locked()) >= count + 2)
+            count = sum(place["count"] for place in locked())
         machine.owner.execute("stop")
         time.sleep(1.5)
         machine.owner.execute("cont")

@@ -91,7 +91,9 @@ def test_qemu_is_profiled_and_ends_with_the_recording(qprof, guest, started, ver
         time.sleep(0.5)
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait() == 0
-        assert not process.session_pids()
+        assert not started.alive
+        # A helper that qprof has forked may still be in the middle of its exit.
+        wait_until(lambda: not process.session_pids())
     report = assert_sampled(qprof)
     assert (report["sampler"] == "plugin") == (version in qemu.PLUGIN_VERSIONS)
     assert report["images"][0]["path"] == str(guest.elf)
