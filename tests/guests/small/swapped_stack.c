@@ -15,9 +15,11 @@ FUNCTION void on_trap(void)
 
 FUNCTION void leaf(void)
 {
+#ifdef __riscv // The linter reads this as the host would.
     __asm__ volatile("ecall" ::
                          : "t0", "t1", "t2", "t3", "t4", "t5", "t6", "a0", "a1", "a2", "a3", "a4",
                            "a5", "a6", "a7", "memory");
+#endif
     spin(1000);
 }
 
