@@ -17,11 +17,14 @@ const ProfileFunction *selection_function(const Selection *selection, uint32_t f
 
 GPtrArray *selection_stack_names(const Selection *selection, uint32_t frame)
 {
+    gint depth = 0;
+    for (uint32_t at = frame; at != SELECTION_ROOT; at = selection->frames[at].caller)
+        depth++;
     GPtrArray *names = g_ptr_array_new();
-    for (; frame != SELECTION_ROOT; frame = selection->frames[frame].caller)
-        g_ptr_array_insert(
-            names, 0,
-            (void *)selection_function(selection, selection->frames[frame].function)->name);
+    g_ptr_array_set_size(names, depth);
+    for (uint32_t at = frame; depth > 0; at = selection->frames[at].caller)
+        names->pdata[--depth] =
+            (void *)selection_function(selection, selection->frames[at].function)->name;
     return names;
 }
 
