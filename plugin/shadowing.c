@@ -464,11 +464,11 @@ void shadowing_tend_journals(void)
     }
 }
 
-void shadowing_send_waiting(int64_t now_ns)
+void shadowing_send_waiting(int64_t since_ns)
 {
     pthread_mutex_lock(&lock);
     if (attached)
-        journal_send_waiting(journal, machine.parked, now_ns);
+        journal_send_waiting(journal, machine.parked, since_ns);
     pthread_mutex_unlock(&lock);
 }
 

@@ -46,7 +46,7 @@ void shadowing_visit_meters(void (*visit)(Meter *meter, unsigned cpu, void *data
 
 // journal_tend() on each vCPU, as above; and journal_send_waiting().
 void shadowing_tend_journals(void);
-void shadowing_send_waiting(int64_t now_ns);
+void shadowing_send_waiting(int64_t since_ns);
 
 // The thread that the vCPU runs; NULL if it has no shadow stack. For its own thread.
 const ShadowThread *shadowing_thread(unsigned index);

@@ -104,11 +104,9 @@ def test_a_pause_is_no_wait_and_a_reset_ends_all(boot, qprof):
 
     with qprof.start("record", "--off-cpu", "-k", guest.elf, "--qmp", machine.qmp) as record:
         record.stderr.wait_for("the guest is paused")
-        count = 0
-        for command in "cont", "system_reset":
+        for command, count in ("cont", 2), ("system_reset", 4):
             machine.owner.execute(command)
-            wait_until(lambda: sum(place["count"] for place in locked()) >= count + 2)
-            count = sum(place["count"] for place in locked())
+            wait_until(lambda: sum(place["count"] for place in locked()) == count)
         machine.owner.execute("stop")
         time.sleep(1.5)
         machine.owner.execute("cont")

@@ -172,6 +172,7 @@ void journal_switch(Journal *journal, ShadowThread *last)
             last->left.span.kind = SPAN_RAN_ON;
         set_traps_running(journal, last, false, now_ns);
         end_run(journal, last->left, now_ns);
+        last->left.span.start_ns = now_ns;
     }
     journal->run_since_ns = now_ns;
     if (next)
@@ -211,7 +212,7 @@ void journal_tend(Journal *journal)
 
 typedef struct {
     const JournalSetup *setup;
-    int64_t now_ns;
+    int64_t since_ns;
     GByteArray *batch;
 } Census;
 
@@ -219,14 +220,16 @@ static void add_waiting(const ShadowThread *thread, void *data)
 {
     Census *census = data;
     JournalEntry entry = thread->left;
-    entry.span.start_ns = census->now_ns;
+    // The vCPUs run on meanwhile. A thread that has left one since must not seem to have waited
+    // before that run too.
+    entry.span.start_ns = MAX(entry.span.start_ns, census->since_ns);
     if (span_begins_wait(entry.span.kind))
         append(census->setup, &census->batch, &entry);
 }
 
-void journal_send_waiting(JournalSetup *setup, Parked *parked, int64_t now_ns)
+void journal_send_waiting(JournalSetup *setup, Parked *parked, int64_t since_ns)
 {
-    Census census = {setup, now_ns};
+    Census census = {setup, since_ns};
     parked_visit(parked, add_waiting, &census);
     if (census.batch)
         setup->send(census.batch);

@@ -36,5 +36,6 @@ void journal_note_reset(Journal *journal);
 // For any thread: follows JournalSetup.open, and sends what has gathered.
 void journal_tend(Journal *journal);
 
-// Sends a run of no length for each thread that is waiting by now.
-void journal_send_waiting(JournalSetup *setup, Parked *parked, int64_t now_ns);
+// Sends a run of no length for each thread that is waiting: at that time, or when it left
+// its vCPU if that was later.
+void journal_send_waiting(JournalSetup *setup, Parked *parked, int64_t since_ns);
