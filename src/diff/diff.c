@@ -87,6 +87,8 @@ static void judge_sampled(const Judge *judge, const TallyMeasure *before, const 
         .variances = {variance_before, variance_after / square(scale) + from_scale},
     };
     measure->change = diff_noise_change(&judge->noise, &contrast);
+    // No function can save more than all of the time.
+    measure->change.low = fmax(measure->change.low, -1);
     if (verdict_of(measure->change) == DIFF_SAME)
         measure->recordings_needed = diff_noise_recordings_needed(&judge->noise, &contrast);
 }

@@ -217,6 +217,14 @@ static void functions_appear_and_vanish(void **state)
     assert_string_equal(flags(disjoint), "f0 faster, f1 slower");
 }
 
+static void no_interval_saves_more_than_all_of_the_time(void **state)
+{
+    const Workload before = {{90, 10}, .phased = true};
+    const Workload after = {{2, 10}, .phased = true};
+    g_autoptr(Diff) diff = compare(&before, &after);
+    assert_true(measure(diff, "f0", TALLY_SELF)->change.low == -1);
+}
+
 static void long_phases_are_not_taken_for_noise(void **state)
 {
     g_autoptr(Diff) diff = compare(&(Workload){{1000, 1000, 1000, 1000}, .phased = true},
@@ -420,6 +428,7 @@ int main(void)
         SEEDED(a_dominant_function_does_not_set_the_scale),
         SEEDED(most_large_functions_may_change_together),
         SEEDED(functions_appear_and_vanish),
+        SEEDED(no_interval_saves_more_than_all_of_the_time),
         SEEDED(long_phases_are_not_taken_for_noise),
         SEEDED(the_floor_hides_drift_and_falls_with_more_recordings),
         SEEDED(four_recordings_a_side_show_a_small_function_halved),
