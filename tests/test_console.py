@@ -26,12 +26,12 @@ def record(qprof, before, *flags):
 
 
 def test_lines_are_kept_as_text_with_their_times(qprof):
-    odd = r"printf 'caf\303\251 \377\r\n\033[1;31mred\033[0m\n%02000d\n' 7"
+    odd = r"printf 'caf\303\251 \377\r\n\033[1;31mred\033[0m\ttext\n%02000d\n' 7"
     record(qprof, f"echo begin; {odd}; sleep 0.3; echo end; sleep 0.01; echo late")
     begin, accent, red, long, end, *later = lines(qprof)
     # Lines that are read together have one time.
     assert all(line["seconds"] == end["seconds"] for line in later)
-    assert (begin["text"], red["text"], end["text"]) == ("begin", "red", "end")
+    assert (begin["text"], red["text"], end["text"]) == ("begin", "red text", "end")
     assert accent["text"].startswith("café ") and "\r" not in accent["text"]
     assert long["text"] == "0" * 1000 + "..."
     assert 0.25 < end["seconds"] - long["seconds"] <= qprof.report()["workload"]["seconds"]

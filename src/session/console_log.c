@@ -49,6 +49,8 @@ void console_log_add(ConsoleLog *log, int64_t time_ns, const char *text, size_t 
     Line line = {time_ns};
     char *end = mempcpy(line.text, text, MIN(length, MAX_LINE_BYTES));
     end = stpcpy(end, length > MAX_LINE_BYTES ? ELLIPSIS : "");
+    // Views would show it as an escape, like any other control character.
+    g_strdelimit(line.text, "\t", ' ');
     if (!ring_write(&log->board->lines, &line, (uint32_t)(end + 1 - (char *)&line)))
         atomic_store(&log->board->dropped_ns, time_ns);
 }
