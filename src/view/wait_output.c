@@ -38,8 +38,10 @@ static void put_thread(const Selection *selection, const DisplayNames *names,
 {
     g_autofree char *thread = task_label(row->thread->name, "tid", row->thread->id);
     g_autofree char *process = task_label(row->process->name, "pid", row->process->id);
-    g_string_append_printf(out, "%s in %s: ran %s", thread, process,
-                           summary_duration((double)row->ran_ns).text);
+    g_string_append(out, thread);
+    if (!g_str_equal(thread, process))
+        g_string_append_printf(out, " in %s", process);
+    g_string_append_printf(out, ": ran %s", summary_duration((double)row->ran_ns).text);
     const struct {
         const char *name;
         uint64_t ns;
