@@ -50,7 +50,14 @@ def phase_shares(qprof: Qprof) -> Shares:
     return shares
 
 
-def busy_row(qprof: Qprof, sampler: str, effort: Effort) -> list[str]:
+def phases_alone(shares: Shares) -> Shares:
+    """Between its phases the guest prints. On a busy host the reader of its console then takes the
+    vCPU's core for each byte, and those switches are real work for QEMU's thread.
+    """
+    return {phase: shares[phase] / (1 - shares["other"]) for phase in truth.PHASES}
+
+
+def busy_rows(qprof: Qprof, sampler: str, effort: Effort) -> list[list[str]]:
     def measure(busy: bool) -> tuple[Shares, float]:
         with load.busy_host() if busy else contextlib.nullcontext():
             # At the default rate. Twice as long on the busy host, where most of it is stolen.
@@ -61,10 +68,15 @@ def busy_row(qprof: Qprof, sampler: str, effort: Effort) -> list[str]:
     flags = sampling.qemu_flags(qprof, sampler)
     with qemu.Machine(bare.guest("phases"), VERSION, extra=flags, limit=900) as machine:
         quiet, busy = alternate((False, True), measure, effort.halved().rounds).values()
-    misplaced = (distance(first, second) for (first, _), (second, _) in zip(quiet, busy))
-    return ["Phases on a busy host: misplaced against a quiet one", sampler,
-            goals.at_most(f"{sampler}, misplaced on a busy host", misplaced, 0.02, ".1%"),
-            f"{statistics.median(stolen for _, stolen in busy):.0%}"]
+    pairs = [(first, second) for (first, _), (second, _) in zip(quiet, busy)]
+    misplaced = (distance(*pair) for pair in pairs)
+    return [
+        ["Phases on a busy host: misplaced against a quiet one", sampler,
+         goals.at_most(f"{sampler}, misplaced on a busy host", misplaced, 0.02, ".1%"),
+         f"{statistics.median(stolen for _, stolen in busy):.0%}"],
+        ["The same without the guest's printing", sampler,
+         spread((distance(*map(phases_alone, pair)) for pair in pairs), ".1%"), ""],
+    ]
 
 
 def icount_row(qprof: Qprof, name: str, guest: qemu.Guest, effort: Effort) -> list[str]:
@@ -92,7 +104,7 @@ def run(effort: Effort) -> None:
         # With nohz_full, three of the four vCPUs take next to no timer interrupts.
         rows = [row for options in ("", "tsc=reliable", "tsc=reliable nohz_full=1-3")
                 for row in spinner_rows(qprof, options, effort)]
-        rows += [busy_row(qprof, sampler, effort) for sampler in SAMPLERS]
+        rows += [row for sampler in SAMPLERS for row in busy_rows(qprof, sampler, effort)]
         rows += [icount_row(qprof, name, guest, effort) for name, guest in guests.items()]
     print("A busy host runs twice as many spinning threads as it has cores.\n")
     print_table(("Case", "Sampler", "Result", "Stolen"), rows)
