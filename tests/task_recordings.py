@@ -17,6 +17,28 @@ TOLD = [
 ROUNDS = 20
 
 
+def told(process, pid, thread, tid, pid_step=0):
+    return {"process-name": process, "pid": pid + pid_step,
+            "thread-name": thread, "tid": tid + pid_step}
+
+
+def add_sample(made, stack, labels, kind=KERNEL, cpu=0, after_us=1000):
+    texts = [made.string(str(text)) for label in labels.items() for text in label]
+    made.add(made_up.SAMPLES, numbers(cpu << 4 | LABELS, len(labels), *texts))
+    made.add(made_up.SAMPLES, numbers(cpu << 4 | kind, after_us, stack))
+
+
+def on_stacks(runs):
+    """Each run is a stack's address, the name and id that the guest gives or None, and a count."""
+    made = made_up.Recording()
+    made.add_functions(["start"])
+    made.add(made_up.STACKS, numbers(0, 0, WHOLE))
+    for address, task, count in runs:
+        for _ in range(count):
+            add_sample(made, 1, {"stack": hex(address), **(told(*task, *task) if task else {})})
+    return made.finish()
+
+
 def recording(short=0, pid_step=0):
     """Two vCPUs, between which the threads move: those of TOLD, a kernel thread without an id, and
     idle time. Then that many processes of one sample, half named `ls` and half each its own way."""
@@ -28,22 +50,16 @@ def recording(short=0, pid_step=0):
     def add(stack, labels, kind=KERNEL, after_us=1000):
         nonlocal count
         count += 1
-        texts = [made.string(str(text)) for label in labels.items() for text in label]
-        head = count % 2 << 4
-        made.add(made_up.SAMPLES, numbers(head | LABELS, len(labels), *texts))
-        made.add(made_up.SAMPLES, numbers(head | kind, after_us, stack))
-
-    def told(process, pid, thread, tid):
-        return {"process-name": process, "pid": pid + pid_step,
-                "thread-name": thread, "tid": tid + pid_step}
+        add_sample(made, stack, labels, kind, count % 2, after_us)
 
     for turn in range(ROUNDS):
         for index, (task, samples) in enumerate(TOLD):
             for _ in range(samples):
-                add(2 + (index + turn // 15) % 2, told(*task), USER if index % 2 else KERNEL)
+                add(2 + (index + turn // 15) % 2, told(*task, pid_step),
+                    USER if index % 2 else KERNEL)
         for stack, kind in [(4, KERNEL)] * 5 + [(5, IDLE)] * 7:
             add(stack, {"stack": "0x9000"}, kind)
     for index in range(short):
         name = f"job{index}" if index % 2 else "ls"
-        add(2, told(name, 1000 + index, name, 1000 + index), after_us=100)
+        add(2, told(name, 1000 + index, name, 1000 + index, pid_step), after_us=100)
     return made.finish((count - short) * 10**6 + short * 10**5)

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+import task_recordings
 from harness import exec_loop, linux, processes, sampling, small
 
 NAMES = {11: "sensor", 12: "net rx", 13: "sensor"}
@@ -149,3 +150,20 @@ def test_other_linux_kernels(boot, qprof, arch, newest):
         for process, flags in (hasher, ("--mode", "user")), (reader, ("--focus", "chacha")):
             counts = processes.sampled(qprof, *flags)
             assert counts[process] >= 0.95 * counts.total() > 0, (sampler, counts)
+
+
+A, B, C = ("a", 1), ("b", 2), ("c", 3)
+
+
+@pytest.mark.parametrize("runs, wanted", [
+    # In a switch the guest names b on a's stack: once before it has named a at all, and once later.
+    ([(16, None, 20), (16, B, 1), (16, A, 5), (16, B, 1), (16, None, 20), (32, B, 5)],
+     {A: 45, B: 7}),
+    # Tasks that take turns on one stack, and one that has two stacks.
+    ([(16, A, 5), (16, None, 20), (16, C, 1), (16, None, 10)], {A: 25, C: 11}),
+    ([(16, A, 5), (32, A, 1), (32, None, 10)], {A: 16}),
+])
+def test_a_sample_without_a_name_goes_to_the_owner_of_its_stack(qprof, runs, wanted):
+    qprof.data.write_bytes(task_recordings.on_stacks(runs))
+    rows = qprof.report("--by", "thread")["threads"]
+    assert {(row["name"], row["tid"]): row["self"] for row in rows} == wanted

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/isa.h"
+#include "profile/numbering.h"
 #include "profile/profile.h"
 
 // A set of labels, taken apart. Equal strings are equal pointers, and NULL where a label is
@@ -11,6 +12,17 @@ typedef struct {
     const char *task, *thread_name, *thread_id, *process_name, *process_id;
     TrapCause cause;
 } Evidence;
+
+static inline bool evidence_names_task(const Evidence *evidence)
+{
+    return evidence->thread_name || evidence->thread_id;
+}
+
+// Stands for the thread that the guest names, under one name.
+static inline Key evidence_task_key(const Evidence *told)
+{
+    return (Key){{(uintptr_t)told->thread_id, (uintptr_t)told->task, (uintptr_t)told->thread_name}};
+}
 
 typedef struct {
     GArray *sets;        // of Evidence; the first is for samples without labels

@@ -2,6 +2,7 @@ core_sources += files(
   'evidence.c',
   'lives.c',
   'origins.c',
+  'strays.c',
   'tasks.c',
   'traps.c',
   'waits.c',

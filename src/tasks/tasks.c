@@ -3,6 +3,7 @@
 #include "profile/numbering.h"
 #include "profile/short_name.h"
 #include "tasks/lives.h"
+#include "tasks/strays.h"
 #include "tasks/traps.h"
 
 #define NO_LENDING UINT32_MAX
@@ -29,6 +30,7 @@ typedef struct {
     Tasks *tasks;
     EvidenceTable evidence;
     Lives lives;
+    bool *strays;
     TaskList processes, threads;
     Numbering *homes; // see find_homes()
 } Builder;
@@ -109,16 +111,6 @@ static int64_t parse_id(const char *text)
     return text && g_ascii_string_to_signed(text, 10, 0, G_MAXINT64, &id, NULL) ? id : TASK_NO_ID;
 }
 
-static bool names_a_task(const Evidence *evidence)
-{
-    return evidence->thread_name || evidence->thread_id;
-}
-
-static Key home_key(const Evidence *told)
-{
-    return (Key){{(uintptr_t)told->thread_id, (uintptr_t)told->task, (uintptr_t)told->thread_name}};
-}
-
 // Where the guest tells of threads alone, each belongs to the last program that it was seen in: it
 // begins in the kernel, and `exec` renames it while it is still the old program's. The value for a
 // thread is that life.
@@ -128,9 +120,9 @@ static Numbering *find_homes(const Builder *builder)
     for (size_t i = 0; i < builder->profile->labelled_count; i++) {
         const Evidence *told = evidence_of(&builder->evidence, i);
         uint32_t life = builder->lives.of_sample[i];
-        if (names_a_task(told) && !told->process_name && life != NO_LIFE &&
-            lives_at(&builder->lives, life)->user)
-            numbering_get(homes, home_key(told), NULL)->value = life;
+        if (evidence_names_task(told) && !told->process_name && life != NO_LIFE &&
+            !builder->strays[i] && lives_at(&builder->lives, life)->user)
+            numbering_get(homes, evidence_task_key(told), NULL)->value = life;
     }
     return homes;
 }
@@ -151,7 +143,7 @@ static uint32_t thread_of_guest(Builder *builder, const Evidence *told)
     if (known)
         return known->number;
     if (process == UINT32_MAX) {
-        const Numbered *home = numbering_find(builder->homes, home_key(told));
+        const Numbered *home = numbering_find(builder->homes, evidence_task_key(told));
         process = process_of_life(builder, home ? home->value : NO_LIFE);
     }
     name = told->thread_name ? told->thread_name
@@ -169,9 +161,9 @@ static uint32_t *first_accounts(const Builder *builder)
     for (size_t i = builder->profile->labelled_count; i-- > 0;) {
         uint32_t life = builder->lives.of_sample[i];
         const Evidence *evidence = evidence_of(&builder->evidence, i);
-        if (life == NO_LIFE || accounts[life] == NO_LENDING)
+        if (life == NO_LIFE || accounts[life] == NO_LENDING || builder->strays[i])
             continue;
-        if (names_a_task(evidence))
+        if (evidence_names_task(evidence))
             accounts[life] = builder->evidence.of_sample[i];
         else if (g_strcmp0(evidence->task, LABEL_NO_TASK) == 0)
             accounts[life] = NO_LENDING;
@@ -202,9 +194,9 @@ static void assign_threads(Builder *builder)
         uint32_t life = builder->lives.of_sample[i];
         bool lends = life != NO_LIFE && accounts[life] != NO_LENDING;
         uint32_t account = lends ? accounts[life] : 0;
-        if (names_a_task(evidence_of(&builder->evidence, i)))
+        if (evidence_names_task(evidence_of(&builder->evidence, i)))
             account = builder->evidence.of_sample[i];
-        if (lends)
+        if (lends && !builder->strays[i])
             accounts[life] = account;
         builder->tasks->known |= life != NO_LIFE || account;
         builder->tasks->sample_threads[i] = find_thread(builder, i, account, life);
@@ -246,9 +238,11 @@ Tasks *tasks_new(const Profile *profile)
     tasks->trap_entries = g_new0(uint32_t, profile->stack_count);
     traps_classify(profile, &builder.evidence, tasks->sample_traps, tasks->trap_entries);
     builder.lives = lives_find(profile, &builder.evidence);
+    builder.strays = strays_find(profile, &builder.evidence, &builder.lives);
     builder.homes = find_homes(&builder);
     assign_threads(&builder);
     numbering_free(builder.homes);
+    g_free(builder.strays);
     tasks->processes = number_repeats(&builder, &builder.processes, &tasks->process_count);
     tasks->threads = number_repeats(&builder, &builder.threads, &tasks->thread_count);
     lives_clear(&builder.lives);
