@@ -5,10 +5,12 @@ docs/reference/file-format.md lists each record's fields.
 
 import struct
 import zlib
+from collections.abc import Mapping
 
 (STRINGS, SETUP, WARNINGS, IMAGES, PAGES, LOCATIONS, NAMES, STACKS, SAMPLES, MARKS, TOTALS,
  END) = range(12)
 X86_64 = 2
+LABELS = 7
 WEIGHTED = 8
 
 
@@ -70,6 +72,11 @@ class Recording:
         """That many stacks, each one deeper, that go round the locations."""
         self.add(STACKS, numbers(0, 0, 0))
         self.add(STACKS, b"".join(numbers(i % self.locations, 1) for i in range(1, depth)))
+
+    def add_labels(self, labels: Mapping[str, object], cpu: int = 0) -> None:
+        """They come before the sample that bears them."""
+        texts = [self.string(str(text)) for label in labels.items() for text in label]
+        self.add(SAMPLES, numbers(cpu << 4 | LABELS, len(labels), *texts))
 
     def add_sample(self, stack: int, cpu: int = 0, after_us: int = 1000, weight: int = 1) -> None:
         self.add(SAMPLES, numbers(cpu << 4 | WEIGHTED, after_us, stack, weight))

@@ -4,7 +4,6 @@ from harness import made_up
 from harness.made_up import numbers
 
 KERNEL, USER, IDLE = range(3)
-LABELS = 7
 IN_USER, RETURN_ADDRESS = 1, 2
 WHOLE, CUT_NO_RULE = 0, 5
 ROUNDS = 100
@@ -76,8 +75,7 @@ def recording(read=20, pid_step=0, marked=False):
                        "thread-name": thread, "tid": tid + pid_step}
         elif "[cut]" not in text:
             labels["stack"] = hex(0x1000 * stacks[text])
-        texts = [made.string(str(part)) for label in labels.items() for part in label]
-        made.add(made_up.SAMPLES, numbers(LABELS, len(labels), *texts))
+        made.add_labels(labels)
         head = made_up.WEIGHTED | kind
         made.add(made_up.SAMPLES, numbers(head, 1000 * weight, stacks[text], weight))
     length_ns = 10**6 * ROUNDS * sum(weight for *_, weight in mix(read))

@@ -4,7 +4,6 @@ from harness import made_up
 from harness.made_up import numbers
 
 KERNEL, USER, IDLE = range(3)
-LABELS = 7
 WHOLE = 0
 HOSTILE = '{"<img src=x> 7 1.5:'
 # Each is what the guest tells of a thread, and its samples in a round: process and pid, thread and
@@ -23,8 +22,7 @@ def told(process, pid, thread, tid, pid_step=0):
 
 
 def add_sample(made, stack, labels, kind=KERNEL, cpu=0, after_us=1000):
-    texts = [made.string(str(text)) for label in labels.items() for text in label]
-    made.add(made_up.SAMPLES, numbers(cpu << 4 | LABELS, len(labels), *texts))
+    made.add_labels(labels, cpu)
     made.add(made_up.SAMPLES, numbers(cpu << 4 | kind, after_us, stack))
 
 
