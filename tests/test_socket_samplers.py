@@ -279,11 +279,16 @@ def test_a_guest_that_was_never_started_stays_so(boot, qprof, way):
 
 
 def pause_as_owner(machine):
-    """QEMU ignores a stop that falls within a sample's pause, so this may take another try."""
+    """QEMU ignores a stop that falls within a sample's pause, so this may take another try.
+
+    The status alone does not show that it took effect, as that may fall within a later pause.
+    """
+    owner = machine.owner
     for _ in range(6):
-        machine.owner.execute("stop")
+        owner.execute("stop")
+        seen = len(owner.events)
         time.sleep(0.4)
-        if machine.owner.status() == "paused":
+        if owner.status() == "paused" and not owner.events[seen:]:
             return
     pytest.fail("qprof keeps resuming the guest")
 
