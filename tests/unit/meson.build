@@ -27,6 +27,7 @@ foreach name : [
   'holder',
   'ram_survey',
   'arm_env',
+  'x86_isolation',
   'qmp',
   'socket_address',
   'socket_memory',

@@ -73,9 +73,9 @@ void x86_undo_isolation(Memory *physical, CpuState *state)
     if (mmu->format < X86_PAGING_4_LEVEL || twin > mmu->root[0])
         return;
     // The kernel's entry and exit code runs on the program's tables too. Its pc proves nothing, so
-    // the places of a 64-bit and of a 32-bit program's stack stand in.
-    if (state->user ? are_twins_at(mmu, twin, physical, state->pc)
-                    : are_twins_at(mmu, twin, physical, USUAL_STACK_TOP) ||
-                          are_twins_at(mmu, twin, physical, 0))
+    // the places of a 64-bit and of a 32-bit program's stack stand in. The mode does not tell which
+    // case this is: a thread that is held within a trap's return has the new mode and the old pc.
+    if (are_twins_at(mmu, twin, physical, state->pc) ||
+        are_twins_at(mmu, twin, physical, USUAL_STACK_TOP) || are_twins_at(mmu, twin, physical, 0))
         state->space = mmu->root[0] = twin;
 }
