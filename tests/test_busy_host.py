@@ -70,7 +70,9 @@ def test_nothing_is_stolen_from_a_halted_vcpu(boot, qprof):
 @pytest.mark.parametrize("sampler", ["plugin", "direct"])
 def test_ticks_that_the_timer_missed_are_not_made_up(boot, qprof, sampler):
     machine = boot(bare.guest("calls"), "11.1", extra=sampling.qemu_flags(qprof, sampler))
-    flags = ("--qmp", machine.qmp, "--sampler", sampler, "-F", 2000, "--max-pause", 90)
+    # Slow holds would make direct lower its rate, and fewer ticks would fall due.
+    pace = ("--max-pause", 0) if sampler == "direct" else ()
+    flags = ("--qmp", machine.qmp, "--sampler", sampler, "-F", 2000, *pace)
     with qprof.start("record", *flags) as record:
         record.stderr.wait_for("sampling with")
         timer = machine if sampler == "plugin" else record
