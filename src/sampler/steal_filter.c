@@ -78,12 +78,27 @@ static bool owes(const Account *account)
     return account->owed_ns > account->period_ns / 2;
 }
 
+static uint64_t periods_in(const Account *account, int64_t ns)
+{
+    return (MAX(ns, 0) + account->period_ns / 2) / account->period_ns;
+}
+
+// Missed ticks come as one sample, dated at their end. Those after the latest reading were not in
+// any wait that it told of, and to pay with them would leave the wait's own samples to the guest.
+static uint64_t payable(const Account *account, const Held *held)
+{
+    uint64_t unpaid = held->sample.weight - held->stolen;
+    uint64_t later = periods_in(account, held->sample.time_ns - account->latest.time_ns);
+    return held->sample.kind == SAMPLE_PARKED ? 0 : unpaid - MIN(later, unpaid);
+}
+
+// Not every sample within a wait is taken, but as many as its length pays for: the sampling timer
+// often takes the vCPU's core itself, so more ticks lie within waits than chance would put there.
 static void pay_with(Account *account, Held *held)
 {
-    if (!owes(account) || held->sample.kind == SAMPLE_PARKED)
+    if (!owes(account))
         return;
-    uint64_t periods = (account->owed_ns + account->period_ns / 2) / account->period_ns;
-    periods = MIN(periods, held->sample.weight - held->stolen);
+    uint64_t periods = MIN(periods_in(account, account->owed_ns), payable(account, held));
     held->stolen += periods;
     account->owed_ns -= (int64_t)periods * account->period_ns;
 }
@@ -114,9 +129,9 @@ void steal_filter_note(StealFilter *steal_filter, uint32_t cpu, const ThreadTime
         return;
     account->owed_ns = MIN(account->owed_ns, MAX_OWED_PERIODS * account->period_ns) +
                        times->waited_ns - before.waited_ns + taken_from_host(account, times);
+    account->latest = *times;
     for (GList *link = account->held.tail; link && owes(account); link = link->prev)
         pay_with(account, link->data);
-    account->latest = *times;
     account->lately_ran_ns += times->ran_ns - before.ran_ns;
     account->lately_waited_ns += times->waited_ns - before.waited_ns;
     if (account->lately_ran_ns + account->lately_waited_ns > LATELY_NS) {

@@ -62,6 +62,14 @@ static void miss(Bench *bench, int count)
     steal_filter_add(bench->steal_filter, &(Sample){bench->times.time_ns, count, 0, SAMPLE_MISSED});
 }
 
+// A reading that the vCPU took by itself, so long from now, while the timer was late.
+static void note_within_gap(Bench *bench, int64_t from_now_ms, int64_t waited_ms)
+{
+    bench->times.time_ns += from_now_ms * NS_PER_MS;
+    note(bench, 0, waited_ms);
+    bench->times.time_ns -= from_now_ms * NS_PER_MS;
+}
+
 static void end(Bench *bench, const char *expected)
 {
     steal_filter_close(bench->steal_filter);
@@ -144,10 +152,22 @@ static void ticks_missed_during_a_wait_are_stolen(void **state)
     Bench bench;
     begin(&bench);
     add(&bench, SAMPLE_KERNEL, 2);
-    note(&bench, 0, 7);
+    note_within_gap(&bench, 5, 7);
     miss(&bench, 8);
     add(&bench, SAMPLE_USER, 1);
     end(&bench, "-------mmmu");
+}
+
+static void ticks_missed_after_a_wait_do_not_pay_for_it(void **state)
+{
+    Bench bench;
+    begin(&bench);
+    add(&bench, SAMPLE_USER, 2);
+    add(&bench, SAMPLE_KERNEL, 4);
+    miss(&bench, 8);
+    note_within_gap(&bench, -6, 6);
+    add(&bench, SAMPLE_USER, 1);
+    end(&bench, "uu------mmmmmmu");
 }
 
 static void a_sleeping_vcpu_is_not_held_for_long(void **state)
@@ -169,6 +189,7 @@ int main(void)
         cmocka_unit_test(a_core_that_the_host_itself_lost_is_stolen),
         cmocka_unit_test(short_waits_add_up),
         cmocka_unit_test(ticks_missed_during_a_wait_are_stolen),
+        cmocka_unit_test(ticks_missed_after_a_wait_do_not_pay_for_it),
         cmocka_unit_test(a_sleeping_vcpu_is_not_held_for_long),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
