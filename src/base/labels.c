@@ -4,7 +4,8 @@
 #include <string.h>
 
 struct LabelPool {
-    GStringChunk *strings;
+    GStringChunk *texts;
+    GHashTable *strings; // those in `texts`
     GHashTable *sets;
 };
 
@@ -28,7 +29,7 @@ static gboolean is_same_set(const void *first, const void *second)
 LabelPool *label_pool_new(void)
 {
     LabelPool *pool = g_new(LabelPool, 1);
-    *pool = (LabelPool){g_string_chunk_new(1024),
+    *pool = (LabelPool){g_string_chunk_new(1024), g_hash_table_new(g_str_hash, g_str_equal),
                         g_hash_table_new_full(hash_set, is_same_set, g_free, NULL)};
     return pool;
 }
@@ -36,22 +37,36 @@ LabelPool *label_pool_new(void)
 void label_pool_free(LabelPool *pool)
 {
     g_hash_table_unref(pool->sets);
-    g_string_chunk_free(pool->strings);
+    g_hash_table_unref(pool->strings);
+    g_string_chunk_free(pool->texts);
     g_free(pool);
 }
 
-static LabelSet intern_strings(LabelPool *pool, const LabelSet *set)
+static const char *find_string(LabelPool *pool, const char *text)
+{
+    return g_hash_table_lookup(pool->strings, text);
+}
+
+static const char *intern_string(LabelPool *pool, const char *text)
+{
+    char *known = g_hash_table_lookup(pool->strings, text);
+    if (!known)
+        g_hash_table_add(pool->strings, known = g_string_chunk_insert(pool->texts, text));
+    return known;
+}
+
+static LabelSet map_strings(LabelPool *pool, const LabelSet *set,
+                            const char *(*map)(LabelPool *pool, const char *text))
 {
     LabelSet wanted = {set->count};
     for (uint32_t i = 0; i < set->count; i++)
-        wanted.labels[i] = (Label){g_string_chunk_insert_const(pool->strings, set->labels[i].key),
-                                   g_string_chunk_insert_const(pool->strings, set->labels[i].text)};
+        wanted.labels[i] = (Label){map(pool, set->labels[i].key), map(pool, set->labels[i].text)};
     return wanted;
 }
 
 const LabelSet *label_pool_find(LabelPool *pool, const LabelSet *set)
 {
-    LabelSet wanted = intern_strings(pool, set);
+    LabelSet wanted = map_strings(pool, set, find_string);
     return g_hash_table_lookup(pool->sets, &wanted);
 }
 
@@ -59,7 +74,7 @@ const LabelSet *label_pool_intern(LabelPool *pool, const LabelSet *set)
 {
     if (set->count == 0)
         return NULL;
-    LabelSet wanted = intern_strings(pool, set);
+    LabelSet wanted = map_strings(pool, set, intern_string);
     LabelSet *known = g_hash_table_lookup(pool->sets, &wanted);
     if (!known)
         g_hash_table_add(pool->sets, known = g_memdup2(&wanted, offsetof(LabelSet, labels) +

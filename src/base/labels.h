@@ -41,7 +41,7 @@ void label_pool_free(LabelPool *pool);
 // The strings are copied. Give a key once, and keys always in the same order.
 const LabelSet *label_pool_intern(LabelPool *pool, const LabelSet *set);
 
-// As that, but NULL if the set is new.
+// As that, but NULL if the set is new. The pool does not grow.
 const LabelSet *label_pool_find(LabelPool *pool, const LabelSet *set);
 
 uint32_t label_pool_count(const LabelPool *pool);

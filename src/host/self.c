@@ -1,6 +1,7 @@
 #include "host/self.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +51,12 @@ void self_make_thread_punctual(void)
     attributes.flags = RESET_ON_FORK;
     attributes.turn_ns = SHORTEST_TURN_NS;
     syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+// Left to itself, the C library raises this to the largest block that was ever freed.
+void self_return_large_blocks(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
 }
 
 unsigned self_core_count(void)

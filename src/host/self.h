@@ -20,6 +20,9 @@ void self_lower_thread_priority(int niceness);
 // For a thread that sleeps and wakes thousands of times a second, and must be on time.
 void self_make_thread_punctual(void);
 
+// For a process whose tables keep doubling: the room that they leave goes back to the host.
+void self_return_large_blocks(void);
+
 // How many cores this thread may run on; 0 if that is unknown.
 unsigned self_core_count(void);
 

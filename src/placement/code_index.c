@@ -21,7 +21,7 @@ typedef struct {
 struct CodeIndex {
     const CodeMap *code;
     unsigned stride;
-    unsigned slot_bits;
+    size_t slot_count; // half as many again as there are windows
     Slot *slots;
 };
 
@@ -38,10 +38,9 @@ bool code_window_hash(const uint8_t *window, uint64_t *hash)
 // The slot that holds the hash, or the empty one where it belongs.
 static Slot *find_slot(const CodeIndex *index, uint64_t hash)
 {
-    size_t mask = ((size_t)1 << index->slot_bits) - 1;
-    size_t i = hash >> (64 - index->slot_bits);
+    size_t i = (hash >> 32) * index->slot_count >> 32;
     while (index->slots[i].tag != 0 && index->slots[i].tag != (uint32_t)hash)
-        i = (i + 1) & mask;
+        i = i + 1 < index->slot_count ? i + 1 : 0;
     return &index->slots[i];
 }
 
@@ -50,8 +49,8 @@ CodeIndex *code_index_new(const CodeMap *code)
     CodeIndex *index = g_new(CodeIndex, 1);
     index->code = code;
     index->stride = MIN(code->total_bytes / DENSE_WINDOWS + 1, MAX_STRIDE);
-    index->slot_bits = g_bit_storage((code->total_bytes / index->stride + code->count) * 3 / 2);
-    index->slots = g_new0(Slot, (size_t)1 << index->slot_bits);
+    index->slot_count = (code->total_bytes / index->stride + code->count) * 3 / 2 + 1;
+    index->slots = g_new0(Slot, index->slot_count);
 
     uint64_t base = 0;
     for (size_t i = 0; i < code->count; i++) {

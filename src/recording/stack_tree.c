@@ -4,8 +4,8 @@
 
 #include "recording/format.h"
 
-// With their slots, these take 40 MiB.
-#define REMEMBERED_NODES ((1U << 21) - FORMAT_MAX_DEPTH)
+// With their slots, these take 20 MiB.
+#define REMEMBERED_NODES ((1U << 20) - FORMAT_MAX_DEPTH)
 #define FIRST_SLOTS 1024
 #define MIXER UINT64_C(0x9e3779b97f4a7c15)
 

@@ -164,6 +164,7 @@ static bool open_tasks(Session *session, const SessionOptions *options, GError *
 
 Session *session_open(const SessionOptions *options, GError **error)
 {
+    self_return_large_blocks();
     g_autoptr(Session) session = g_new0(Session, 1);
     session->strings = g_string_chunk_new(64);
     session->notes = g_ptr_array_new_with_free_func(g_free);

@@ -131,6 +131,8 @@ static void labels_and_values_reach_filters_and_breakdowns(void **state)
     LabelPool *pool = label_pool_new();
     const LabelSet *shell = label_pool_intern(pool, &(LabelSet){2, {{"name", "sh"}, {"id", "1"}}});
     const LabelSet *editor = label_pool_intern(pool, &(LabelSet){2, {{"name", "ed"}, {"id", "1"}}});
+    assert_ptr_equal(label_pool_find(pool, &(LabelSet){2, {{"name", "ed"}, {"id", "1"}}}), editor);
+    assert_null(label_pool_find(pool, &(LabelSet){2, {{"name", "ed"}, {"id", "2"}}}));
     const LabelSet *order[] = {shell, editor, shell, NULL, editor, editor, NULL};
     for (uint32_t i = 0; i < G_N_ELEMENTS(order); i++)
         encoder_add_sample(encoder, &(Sample){.weight = 1,

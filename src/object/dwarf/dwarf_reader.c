@@ -47,7 +47,7 @@ struct DwarfReader {
     Elf *elf; // mapped, since DWARF is large and little of it is read
     Lane lanes[MAX_LANES];
     unsigned lane_count;
-    Cursor mapped[2];    // the large sections, where they are the file's own pages
+    Cursor mapped[3];    // the large sections, where they are the file's own pages
     atomic_uint visits;  // to units
     GArray *unit_ranges; // of AddressRange, by the first lane's handle; NULL before the first use
     GHashTable *units;   // Dwarf_CU to Unit
@@ -134,14 +134,18 @@ static Cursor mapped_pages(const DwarfReader *reader, Cursor section)
 }
 
 // Pages that were read would otherwise stay ours: 170 MB of a Linux kernel's.
-static void count_visit(DwarfReader *reader)
+static void release_pages(DwarfReader *reader)
 {
-    if (++reader->visits % UNITS_PER_RELEASE != 0)
-        return;
     for (size_t i = 0; i < G_N_ELEMENTS(reader->mapped); i++) {
         if (cursor_left(&reader->mapped[i]) > 0)
             madvise((void *)reader->mapped[i].at, cursor_left(&reader->mapped[i]), MADV_DONTNEED);
     }
+}
+
+static void count_visit(DwarfReader *reader)
+{
+    if (++reader->visits % UNITS_PER_RELEASE == 0)
+        release_pages(reader);
 }
 
 static bool add_lane(DwarfReader *reader)
@@ -171,6 +175,7 @@ static void map_units(DwarfReader *reader)
         return;
     reader->mapped[0] = mapped_pages(reader, debug_section(reader, "info"));
     reader->mapped[1] = mapped_pages(reader, debug_section(reader, "line"));
+    reader->mapped[2] = mapped_pages(reader, debug_section(reader, "abbrev"));
 
     Dwarf_CU *unit = NULL;
     Dwarf_Die entry;
@@ -366,6 +371,8 @@ void dwarf_reader_prepare(DwarfReader *reader, const uint64_t *addresses, size_t
     if (reader->tasks->len > 0)
         run_lanes(reader, reader->lane_count);
     g_array_sort(reader->tasks, compare_addresses);
+    // Late in a recording few units are new, but each lookup still brings in pages of the others.
+    release_pages(reader);
     if (!end_reading(reader))
         g_clear_pointer(&reader->tasks, g_array_unref);
 }
