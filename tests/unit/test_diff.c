@@ -1,6 +1,7 @@
 // Comparisons of generated profiles, whose true shares are known.
 #include <math.h>
 
+#include "diff/diff_noise.h"
 #include "diff/diff_output.h"
 #include "profile_fixture.h"
 
@@ -419,6 +420,22 @@ static int unseed(void **state)
 
 #define SEEDED(test) cmocka_unit_test_setup_teardown(test, seed, unseed)
 
+static bool is_slower(double before, double after, double stolen)
+{
+    const double samples = 3000;
+    DiffNoise noise = {{1, 1}, {stolen, stolen}, .deviations = 4, .assumed = 0.4};
+    DiffContrast contrast = {{before, after}, {before / samples, after / samples}};
+    return diff_noise_change(&noise, &contrast).low > 0;
+}
+
+// Identical runs of Linux on a busy host give its APIC's writes either of these small shares.
+static void a_busy_host_widens_the_margin_of_small_functions(void **state)
+{
+    assert_true(is_slower(0.005, 0.025, 0));
+    assert_false(is_slower(0.005, 0.025, 0.78));
+    assert_true(is_slower(0.2, 0.4, 0.78));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -440,6 +457,7 @@ int main(void)
         SEEDED(instructions_are_compared_exactly),
         SEEDED(counts_that_vary_within_a_side_are_no_change),
         SEEDED(unlike_recordings_are_refused_or_warned_of),
+        cmocka_unit_test(a_busy_host_widens_the_margin_of_small_functions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
