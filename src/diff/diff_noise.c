@@ -69,8 +69,8 @@ DiffEstimate diff_noise_change(const DiffNoise *noise, const DiffContrast *contr
     // This falls with the number of recordings, not with its root: one odd run among several is
     // averaged down, and it also shows in the measured variance.
     double small = square(noise->assumed) * SMALL_SHARE * mean_inverse(noise, 2);
-    // On a busy host, code that wakes QEMU's other threads costs several times more in one run than
-    // in the next, as they share the vCPU's core or not. It weighs more the less the guest runs.
+    // On a busy host, code that wakes QEMU's other threads can cost several times more in one run
+    // than in the next, probably by which share a core. This factor is fitted to such runs.
     small /= 1 - fmax(noise->stolen[DIFF_BEFORE], noise->stolen[DIFF_AFTER]);
     double margin = sqrt(square(noise->deviations) * measured_variance(contrast) +
                          square(relative * fmin(before, after)) + small * fmax(before, after));

@@ -92,8 +92,8 @@ static uint64_t payable(const Account *account, const Held *held)
     return held->sample.kind == SAMPLE_PARKED ? 0 : unpaid - MIN(later, unpaid);
 }
 
-// Not every sample within a wait is taken, but as many as its length pays for: the sampling timer
-// often takes the vCPU's core itself, so more ticks lie within waits than chance would put there.
+// Not every sample within a wait is taken, but as many as its length pays for. More ticks lie
+// within waits than chance would put there, probably as the sampling timer takes the vCPU's core.
 static void pay_with(Account *account, Held *held)
 {
     if (!owes(account))
